@@ -1,0 +1,26 @@
+"""Compare two builds of an inference runtime.
+
+The names in `__all__` are the whole public surface. Every submodule is private.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from compare import telemetry
+from compare.errors import Error
+
+if TYPE_CHECKING:
+    from compare.api import Comparison, load, run
+
+__version__ = "0.1.0"
+__all__ = ["Comparison", "Error", "load", "run"]
+
+telemetry.switch_off()
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `--help` does not wait for numpy.
+    if name in __all__:
+        from compare import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'compare' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""From records to a comparison: verdicts, geomeans, node matching and causes. Pure."""

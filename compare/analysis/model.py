@@ -1,0 +1,61 @@
+"""One model's verdict, from its record."""
+
+from compare.analysis import nodes
+from compare.analysis.notes import model_notes
+from compare.records.jobs import Rule
+from compare.records.results import Exit, MetricResult, ModelResult, ModelVerdict, NodeDiff
+from compare.records.samples import Failure, Record
+from compare.stats.outputs import judge_outputs
+from compare.stats.verdicts import judge_pairs
+
+
+def judge_model(record: Record, rule: Rule) -> ModelResult:
+    if len(record.models) == 1:
+        return ModelResult(record, "removed" if "ref" in record.models else "added")
+    if record.failures:
+        return _failed(record)
+    metrics = judge_pairs(record.pairs, rule)
+    outputs = judge_outputs(record.outputs)
+    gated = {name: result for name, result in metrics.items() if name in rule.gates}
+    regressed = [name for name, result in gated.items() if result.verdict == "regressed"]
+    regressed += ["outputs"] * ("outputs" in rule.gates and outputs.verdict == "differ")
+    leaning = [name for name, result in gated.items() if result.leans_worse]
+    verdict: ModelVerdict = metrics[rule.main].verdict
+    exit_code = Exit.OK
+    if regressed:
+        verdict, exit_code = "regressed", Exit.REGRESSED
+    elif leaning:
+        verdict = "inconclusive"
+    if verdict == "inconclusive" and (rule.strict or any(each.suspect for each in gated.values())):
+        exit_code = Exit.SUSPECT
+    node_diff = diff_nodes(record, metrics, rule)
+    notes = model_notes(record, metrics, outputs, node_diff, rule)
+    because = regressed or leaning or [rule.main]
+    return ModelResult(
+        record, verdict, because, None, metrics, outputs, node_diff, notes, exit_code
+    )
+
+
+def diff_nodes(record: Record, metrics: dict[str, MetricResult], rule: Rule) -> NodeDiff | None:
+    if not (record.nodes.get("ref") and record.nodes.get("target")):
+        return None
+    latency = metrics.get("latency")
+    change_us = (latency.target - latency.ref) * 1000 if latency else None
+    return nodes.diff(record.nodes, change_us, rule.threshold(rule.main))
+
+
+def _failed(record: Record) -> ModelResult:
+    by_side = {failure.side: failure for failure in record.failures}
+    notes = list(record.notes)
+    if len(by_side) == 2:
+        ref, target = by_side["ref"], by_side["target"]
+        if ref.message != target.message:
+            notes.append(f"the ref failed too, at {ref.stage}: {ref.message}")
+        error = Failure("both", target.stage, target.message)
+        return ModelResult(record, "failed", error=error, notes=notes, exit_code=Exit.NOT_MEASURED)
+    error = record.failures[0]
+    # A ref that fails after it has run the model is flaky, which no target can be said to fix.
+    if error.side == "ref" and not record.pairs:
+        return ModelResult(record, "fixed", error=error, notes=notes)
+    exit_code = Exit.REGRESSED if error.side == "target" else Exit.NOT_MEASURED
+    return ModelResult(record, "failed", error=error, notes=notes, exit_code=exit_code)

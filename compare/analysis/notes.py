@@ -1,0 +1,86 @@
+"""Caveats that travel with a model's result, so that every report shows them."""
+
+from compare.records.jobs import Rule
+from compare.records.results import MetricResult, NodeDiff, OutputsResult
+from compare.records.samples import Record
+from compare.stats import intervals, pairs
+
+CALL_SHARE_WORTH_SAYING = 0.2
+
+
+def model_notes(
+    record: Record,
+    metrics: dict[str, MetricResult],
+    outputs: OutputsResult,
+    nodes: NodeDiff | None,
+    rule: Rule,
+) -> list[str]:
+    notes = [
+        outputs.detail,
+        _undecided(metrics, rule),
+        _outliers(record, rule),
+        _slow_calls(metrics, rule),
+        _call_overhead(record, metrics),
+        _default_shapes(record),
+        *record.notes,
+    ]
+    return [note for note in notes if note]
+
+
+def _undecided(metrics: dict[str, MetricResult], rule: Rule) -> str:
+    reasons = []
+    for name, result in metrics.items():
+        is_open = result.leans_worse and name in rule.gates
+        if not (is_open or (name == rule.main and result.verdict == "inconclusive")):
+            continue
+        if result.low is None or result.high is None:
+            reasons.append(f"{name} is unconfirmed, with one reading a side")
+        else:
+            reasons.append(
+                f"{name} is between {result.low - 1:+.1%} and {result.high - 1:+.1%} after "
+                f"{result.count} pairs, against a threshold of {rule.threshold(name) * 100:g}%"
+            )
+    return "; ".join(reasons)
+
+
+def _outliers(record: Record, rule: Rule) -> str:
+    logs = pairs.log_ratios(rule.main, pairs.pairs_for(rule.main, record.pairs)[0])
+    mean = intervals.lopsided_outliers(logs, rule.threshold(rule.main)) if logs else None
+    if mean is None:
+        return ""
+    return (
+        f"some pairs were far out, all on one side; with them, {rule.main} would read "
+        f"{mean - 1:+.1%}. Either a build has a slow mode, or the machine was disturbed"
+    )
+
+
+def _slow_calls(metrics: dict[str, MetricResult], rule: Rule) -> str:
+    verdicts = [metrics[name].verdict for name in ("latency", "throughput") if name in metrics]
+    if rule.main == "latency" and verdicts == ["unchanged", "regressed"]:
+        return "the typical call is as fast as before, but some calls are much slower"
+    return ""
+
+
+def _call_overhead(record: Record, metrics: dict[str, MetricResult]) -> str:
+    if not record.empty_call_ms or "latency" not in metrics:
+        return ""
+    share = record.empty_call_ms / metrics["latency"].ref
+    if share < CALL_SHARE_WORTH_SAYING:
+        return ""
+    return (
+        f"the Python call is {'most' if share > 0.5 else 'much'} of this time: an empty model "
+        f"takes {record.empty_call_ms * 1000:.2g} us, so a change in the model's own work reads "
+        "smaller than it is"
+    )
+
+
+def _default_shapes(record: Record) -> str:
+    by_shape: dict[str, list[str]] = {}
+    for each in record.inputs:
+        if each.defaulted:
+            by_shape.setdefault(str(each.shape), []).append(each.name)
+    parts = [
+        f"{', '.join(names[:3])}{', ...' * (len(names) > 3)} {shape}"
+        for shape, names in by_shape.items()
+    ]
+    return f"default shapes: {'; '.join(parts)}" if parts else ""

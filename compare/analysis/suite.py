@@ -1,0 +1,89 @@
+"""The whole comparison, as a function of the records and a rule."""
+
+from collections.abc import Iterable, Sequence
+
+from compare.analysis.model import judge_model
+from compare.records.jobs import ROLES, Role, Rule
+from compare.records.metrics import METRICS
+from compare.records.results import Comparison, Difference, Exit, MetricResult, ModelResult
+from compare.records.samples import Record, Run
+from compare.stats.verdicts import geomean
+
+WORST_FIRST = ["regressed", "failed", "inconclusive", "unchanged", "improved"]
+WORST_FIRST += ["fixed", "added", "removed", "skipped"]
+EXIT_PRECEDENCE = [Exit.REGRESSED, Exit.NOT_MEASURED, Exit.SUSPECT, Exit.OK]
+
+
+def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
+    models = sorted((judge_model(record, rule) for record in records), key=lambda m: _rank(m, rule))
+    geomeans = {
+        name: result
+        for name in METRICS
+        if (result := geomean(name, [m.metrics[name] for m in models if name in m.metrics], rule))
+    }
+    effective = {role: _effective(models, role) for role in ROLES}
+    unattempted = len(run.model_ids) - len(models)
+    codes = {model.exit_code for model in models} | _geomean_codes(geomeans, rule)
+    if run.builds["target"].error:
+        codes.add(Exit.REGRESSED)
+    if run.builds["ref"].error or unattempted:
+        codes.add(Exit.NOT_MEASURED)
+    exit_code = min(codes | {Exit.OK}, key=EXIT_PRECEDENCE.index)
+    differences = _differences(run, effective)
+    notes = _notes(run)
+    return Comparison(
+        run, rule, models, geomeans, effective, differences, notes, unattempted, exit_code
+    )
+
+
+def _rank(model: ModelResult, rule: Rule) -> tuple[int, float, str]:
+    main = model.metrics.get(rule.main)
+    slowdown = (main.ratio or 1.0) ** (1 if rule.main == "latency" else -1) if main else 1.0
+    return WORST_FIRST.index(model.verdict), -slowdown, model.name
+
+
+def _geomean_codes(geomeans: dict[str, MetricResult], rule: Rule) -> set[Exit]:
+    gated = [each for name, each in geomeans.items() if {name, "geomean"} <= set(rule.gates)]
+    return {
+        Exit.REGRESSED if each.verdict == "regressed" else Exit.SUSPECT if each.suspect else Exit.OK
+        for each in gated
+    }
+
+
+def _effective(models: Sequence[ModelResult], role: Role) -> dict[str, str]:
+    """Each setting as read back, with every value that some model had."""
+    values: dict[str, set[str]] = {}
+    for model in models:
+        if len(model.record.effective) == len(ROLES):  # else a failure would look like a difference
+            for key, value in model.record.effective[role].items():
+                values.setdefault(key, set()).add(value)
+    return {key: " or ".join(sorted(each)) for key, each in values.items()}
+
+
+def _differences(run: Run, effective: dict[Role, dict[str, str]]) -> list[Difference]:
+    shared = effective["ref"].keys() & effective["target"].keys()  # two runtimes share few
+    sides = []
+    for role in ROLES:
+        started, build = run.builds[role], run.builds[role].config
+        settings = {"python": started.python, "cpus": build.cpus, "extra_cmd": build.extra_cmd}
+        settings |= {key: value for key, value in effective[role].items() if key in shared}
+        settings |= {f"options.{k}": v for k, v in build.options.items() if k.lower() not in shared}
+        settings |= {f"env.{key}": value for key, value in build.env.items()}
+        sides.append({key: str(value) for key, value in settings.items() if value is not None})
+    ref, target = sides
+    return [
+        Difference(key, ref.get(key, "unset"), target.get(key, "unset"))
+        for key in ref | target
+        if ref.get(key) != target.get(key) and not any(b.error for b in run.builds.values())
+    ]
+
+
+def _notes(run: Run) -> list[str]:
+    ref, target = run.builds["ref"], run.builds["target"]
+    files = [build.libraries or [build.imported_from or ""] for build in (ref, target)]
+    if files[0] != files[1] or not ref.imported_from:
+        return []
+    places = [(b.config.python, b.config.bin_folder, b.config.packages) for b in (ref, target)]
+    if places[0] == places[1]:
+        return ["both sides are the same installation of the runtime"]
+    return [f"both sides load the same file, {files[0][0]}, though their configs name two builds"]

@@ -1,0 +1,97 @@
+"""From a Build to the interpreter and the variables that its processes start with."""
+
+import json
+import logging
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from compare import telemetry
+from compare.errors import Error
+from compare.records.jobs import Build
+
+log = logging.getLogger(__name__)
+
+LIBRARY_PATH = {"darwin": "DYLD_LIBRARY_PATH", "win32": "PATH"}.get(sys.platform, "LD_LIBRARY_PATH")
+DUMP_ENVIRONMENT = "import json, os, sys; open(sys.argv[1], 'w').write(json.dumps({**os.environ}))"
+
+
+@dataclass(frozen=True)
+class Launch:
+    python: str
+    env: dict[str, str]
+
+
+def prepare(build: Build, timeout_s: float) -> Launch:
+    python = build.python
+    if build.packages:
+        from compare.builds.environments import environment_for
+
+        python = environment_for(build.packages, build.python)
+    env = dict(os.environ)
+    if python:  # ours would shadow that environment's own packages
+        env.pop("PYTHONPATH", None)
+        env.pop("PYTHONHOME", None)
+    if build.extra_cmd:
+        before, env = env, _after_command(build, env, timeout_s)
+        activated = shutil.which("python", path=env.get("PATH"))
+        if activated != shutil.which("python", path=before.get("PATH")):
+            python = python or activated
+    env |= build.env
+    if build.bin_folder:
+        folder = Path(build.bin_folder)
+        _prepend(env, "PYTHONPATH", folder / "python", folder)
+        _prepend(env, LIBRARY_PATH, folder, folder / "lib")
+        _prepend(env, "PATH", folder)
+    return Launch(python or sys.executable, env | telemetry.CHILD_SWITCHES)
+
+
+def _prepend(env: dict[str, str], name: str, *folders: Path) -> None:
+    parts = [str(folder) for folder in folders if folder.is_dir()] + [env.get(name, "")]
+    env[name] = os.pathsep.join(filter(None, parts))
+
+
+def _after_command(build: Build, env: dict[str, str], timeout_s: float) -> dict[str, str]:
+    """The variables that `extra_cmd` leaves behind."""
+    log.debug("$ %s", build.extra_cmd)
+    with tempfile.TemporaryDirectory() as folder:
+        dump = Path(folder, "env.json")
+        save = shlex.join([sys.executable, "-I", "-c", DUMP_ENVIRONMENT, str(dump)])
+        script = f'{build.extra_cmd}\nstatus=$?; [ "$status" = 0 ] || exit "$status"\n{save}'
+        status, output = run_shell(script, build.extra_cmd_dir, env, timeout_s)
+        if status != 0 or not dump.exists():
+            how = "did not end in time" if status is None else f"exited with status {status}"
+            raise Error(
+                f"{build.name}: extra_cmd {how}; try it in a shell, in {build.extra_cmd_dir}."
+                f"\n{output}".strip()
+            )
+        return json.loads(dump.read_text())
+
+
+def run_shell(
+    script: str, folder: str | None, env: dict[str, str], timeout_s: float
+) -> tuple[int | None, str]:
+    """A user's shell command: its status (None if it timed out) and the end of its output."""
+    # A file and not a pipe, which a command's background jobs would hold open.
+    with tempfile.TemporaryFile() as output:
+        try:
+            status: int | None = subprocess.run(
+                script,
+                shell=True,
+                executable=shutil.which("bash"),  # `source` is not in every sh
+                cwd=folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                timeout=timeout_s,
+            ).returncode
+        except subprocess.TimeoutExpired:
+            status = None
+        output.seek(max(0, output.seek(0, os.SEEK_END) - 2000))
+        return status, output.read().decode(errors="replace").strip()

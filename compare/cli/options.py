@@ -1,0 +1,161 @@
+"""What the commands share: grouped help, common options, and printing a comparison."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from compare.records.results import Comparison
+
+WHAT, HOW_LONG, FAILS, EVIDENCE, RUN = (
+    "What to run",
+    "How long",
+    "What fails",
+    "Evidence",
+    "The run",
+)
+PATH = click.Path(path_type=Path)
+
+
+class Option(click.Option):
+    def __init__(self, *arguments: Any, group: str, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.group = group
+
+
+class Command(click.Command):
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.no_args_is_help = True
+        self.context_settings = {
+            "token_normalize_func": lambda token: token.replace("_", "-"),
+            "help_option_names": ["-h", "--help"],
+            "max_content_width": 100,
+        }
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                groups.setdefault(getattr(parameter, "group", RUN), []).append(record)
+        for title, records in groups.items():
+            with formatter.section(title):
+                formatter.write_dl(records, col_max=26)
+
+
+def option(group: str, *names: str, **settings: Any) -> Any:
+    return click.option(*names, cls=Option, group=group, **settings)
+
+
+def choice(*words: str) -> click.Choice[str]:
+    return click.Choice(words, case_sensitive=False)
+
+
+def together(*decorators: Any) -> Any:
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+overrides = option(
+    WHAT,
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="[ref.|target.]KEY=VALUE",
+    help="Override a config key, on both sides or one. Repeatable.",
+)
+mode = together(
+    option(
+        WHAT,
+        "--mode",
+        type=choice("latency", "throughput"),
+        help="One request at a time (default), or the device kept full.",
+    ),
+    option(WHAT, "--latency", is_flag=True, help="Short for --mode latency."),
+    option(WHAT, "--tput", is_flag=True, help="Short for --mode throughput."),
+)
+rule = together(
+    option(
+        FAILS,
+        "--threshold",
+        multiple=True,
+        metavar="[METRIC=]N%",
+        help="The smallest change that matters. A bare value sets latency and throughput. "
+        "Defaults: 3%, load=10%, rss=5%. Repeatable.",
+    ),
+    option(
+        FAILS,
+        "--gate",
+        metavar="LIST",
+        help="What can fail the run. Default: latency,throughput,load,rss,outputs, less latency "
+        "in throughput mode. geomean may be added.",
+    ),
+    option(FAILS, "--strict", is_flag=True, help="Any undecided model fails the run, with exit 4."),
+)
+display = together(
+    option(RUN, "-v", "--verbose", is_flag=True, help="Show commands, and what they print."),
+    option(
+        RUN,
+        "--color",
+        type=choice("auto", "always", "never"),
+        default="auto",
+        help="auto colours a terminal, unless NO_COLOR is set.",
+    ),
+)
+
+
+def output_dir(help: str, **settings: Any) -> Any:
+    return option(RUN, "-o", "--output-dir", type=PATH, metavar="DIR", help=help, **settings)
+
+
+def chosen_mode(mode: str | None, latency: bool, tput: bool) -> str:
+    chosen = {mode, "latency" * latency, "throughput" * tput} - {None, ""}
+    if len(chosen) > 1:
+        raise click.UsageError("Give one of --mode, --latency and --tput.")
+    return (chosen.pop() if chosen else None) or "latency"
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        from compare.report.text import printable
+
+        return "\n".join(map(printable, record.getMessage().splitlines()))
+
+
+def start_logging(verbose: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Printable())
+    logger = logging.getLogger("compare")
+    logger.handlers = [handler]
+    logger.setLevel(logging.DEBUG if verbose else logging.INFO)
+
+
+def wants_colour(color: str) -> bool:
+    is_wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    return color == "always" or (color == "auto" and is_wanted)
+
+
+def say(report: str) -> None:
+    """Print to stdout. A reader that has left, like `head`, does not change the exit code."""
+    import colorama
+
+    colorama.just_fix_windows_console()
+    try:
+        print(report, end="", flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def show(comparison: "Comparison", folder: Path, color: str) -> int:
+    from compare.report import terminal
+
+    say(terminal.render(comparison, str(folder), wants_colour(color)))
+    return comparison.exit_code

@@ -1,0 +1,167 @@
+"""One side's config: a file with those that it extends, and `--set` on top."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from compare.config import files
+from compare.config.model_lists import YAML_SUFFIXES, Entry, is_address, read_entries
+from compare.config.schema import RUNTIMES, BuildKeys, validate
+from compare.config.short_forms import environment_python, short_form
+from compare.errors import Error
+from compare.records.jobs import ROLES, Build, Mode, Role
+
+BuildSource = str | os.PathLike[str] | Mapping[str, Any]
+Layer = dict[str, Any]
+
+MAPS = ("options", "env")
+NOT_EXPANDED = ("extra_cmd", "models")  # the shell expands the one, and each entry the other
+MAX_EXTENDED_FILES = 50
+
+
+@dataclass(frozen=True)
+class Config:
+    build: Build
+    models_dir: str | None
+    models: list[Entry] | None
+
+
+def read_config(source: BuildSource, role: Role, overrides: Sequence[str], mode: Mode) -> Config:
+    origin = f"the {role} config" if isinstance(source, Mapping) else os.fspath(source)
+    keys = _source_layer(source, role, origin)
+    for override in overrides:
+        keys = _merge(keys, _override_layer(override, role))
+    keys = {key: value for key, value in keys.items() if value is not None}
+    if "runtime" not in keys:
+        raise Error(
+            f"{origin}: does not say which runtime to use; add `runtime:` or --set "
+            f"{role}.runtime=NAME, with one of {', '.join(RUNTIMES)}"
+        )
+    for key in MAPS:
+        keys[key] = {name: text for name, text in keys.get(key, {}).items() if text is not None}
+    if "python" in keys:
+        keys["python"] = _interpreter(keys["python"], origin, is_base="packages" in keys)
+    models_dir, models = keys.pop("models_dir", None), keys.pop("models", None)
+    build = Build(**{"name": role, **keys})
+    _refuse_what_cannot_work(build, origin, mode)
+    return Config(build, models_dir, models)
+
+
+def _source_layer(source: BuildSource, role: Role, origin: str) -> Layer:
+    if isinstance(source, Mapping):
+        return _layer(_as_text(source), Path.cwd(), origin, [])
+    path = Path(source).expanduser()
+    suffix = path.suffix.lower()
+    if suffix in YAML_SUFFIXES or (path.is_file() and suffix != ".whl"):
+        # A name is not inherited: two sides often extend one file.
+        data = files.read_yaml(path) or {}
+        name = {} if isinstance(data, dict) and data.get("name") else {"name": path.stem}
+        return _layer(data, path.absolute().parent, origin, [path.resolve()]) | name
+    return _layer(short_form(origin), Path.cwd(), origin, [])
+
+
+def _as_text(value: Any) -> Any:
+    """Python values as YAML would give them."""
+    if isinstance(value, Mapping):
+        return {key: _as_text(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_text(item) for item in value]
+    return None if value is None else str(value)
+
+
+def _layer(data: Any, base: Path, origin: str, chain: list[Path]) -> Layer:
+    """One file's keys over those that it extends, with paths made absolute."""
+    if isinstance(data, dict):
+        data = {
+            key: value if key in NOT_EXPANDED else files.expand_variables(value, origin)
+            for key, value in data.items()
+        }
+    own = validate(BuildKeys, data, origin).model_dump(exclude_unset=True)
+    merged: Layer = {}
+    for name in own.pop("extends", None) or []:
+        path = files.local_path(name, base)
+        if path.resolve() in chain:
+            raise Error(f"{origin}: extending {name} makes a cycle; remove one `extends`")
+        if len(chain) >= MAX_EXTENDED_FILES:
+            raise Error(f"{origin}: `extends` is past the limit of {MAX_EXTENDED_FILES} files")
+        layer = _layer(
+            files.read_yaml(path) or {}, path.parent, str(path), [*chain, path.resolve()]
+        )
+        merged = _merge(merged, layer)
+    return _merge(merged, _with_paths(own, base, origin))
+
+
+def _with_paths(keys: Layer, base: Path, origin: str) -> Layer:
+    for key in ("bin_folder", "models_dir"):
+        if keys.get(key) and not is_address(keys[key]):
+            keys[key] = str(files.local_path(keys[key], base))
+    python = keys.get("python")
+    if python and (re.search(r"[/\\]", python) or (base / python).exists()):
+        keys["python"] = str(files.local_path(python, base))
+    if keys.get("packages"):
+        keys["packages"] = [_package(item.strip(), base, origin) for item in keys["packages"]]
+    if keys.get("extra_cmd"):
+        keys["extra_cmd_dir"] = str(base)
+    if keys.get("models") is not None:
+        keys["models"] = read_entries(keys["models"], base, f"{origin}: models")
+    return keys
+
+
+def _package(item: str, base: Path, origin: str) -> str:
+    listed = re.fullmatch(r"(?:-r|--requirement[ =])\s*(.+)", item)
+    if not listed and ("://" in item or not item.lower().endswith(".whl")):
+        return item
+    path = files.local_path(listed[1] if listed else item, base)
+    if not path.is_file():
+        raise Error(f"{origin}: packages: {path} does not exist; check the path")
+    return f"-r {path}" if listed else str(path)
+
+
+def _merge(lower: Layer, upper: Layer) -> Layer:
+    maps = {key: lower[key] | upper[key] for key in MAPS if lower.get(key) and upper.get(key)}
+    return lower | upper | maps
+
+
+def _override_layer(override: str, role: Role) -> Layer:
+    origin = f"--set {override}"
+    path, equals, text = override.partition("=")
+    if not equals:
+        raise Error(f"{origin}: expected [ref.|target.]KEY=VALUE, such as target.threads=2")
+    side, _, rest = path.partition(".")
+    if side in ROLES:
+        if side != role:
+            return {}
+        path = rest
+    key, dot, inner = path.strip().partition(".")
+    value: Any = text or None
+    if dot:
+        value = {inner: value}
+    elif text.startswith(("[", "{")) and key != "extra_cmd":
+        value = files.parse_yaml(text, origin)
+    return _layer({key: value}, Path.cwd(), origin, [])
+
+
+def _interpreter(python: str, origin: str, is_base: bool) -> str:
+    if not os.path.isabs(python):
+        found = python if is_base else shutil.which(python)  # uv finds a base by its version
+    elif os.path.isdir(python):
+        found = str(environment_python(Path(python)) or "")
+    else:
+        found = python if os.access(python, os.X_OK) else None
+    if not found:
+        raise Error(
+            f"{origin}: python: {python} is not an interpreter; give the path of one, "
+            "or a version together with `packages`"
+        )
+    return found
+
+
+def _refuse_what_cannot_work(build: Build, origin: str, mode: Mode) -> None:
+    if build.streams and mode == "latency":
+        raise Error(f"{origin}: `streams` does nothing in latency mode; add --tput, or remove it")
+    if build.bin_folder and not os.path.isdir(build.bin_folder):
+        raise Error(f"{origin}: bin_folder: {build.bin_folder} is not a folder; check the path")

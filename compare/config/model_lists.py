@@ -1,0 +1,97 @@
+"""Model entries, from a config, the command line or a list file."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from compare.config import files
+from compare.config.schema import ModelKeys, validate
+from compare.errors import Error
+
+YAML_SUFFIXES = (".yaml", ".yml")
+TEXT_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", "")
+MODEL_SUFFIXES = {
+    "onnxruntime": (".onnx", ".ort"),
+    "openvino": (".onnx", ".xml", ".tflite", ".pdmodel"),
+}
+_ANY_SUFFIX = "|".join(re.escape(s) for each in MODEL_SUFFIXES.values() for s in each)
+# Paths can hold spaces, so the first column ends at a closing quote or after a model's suffix.
+_FIRST_COLUMN = re.compile(
+    rf"""["'](.+?)["'](?=[\s,;]|$)|(\w+://\S+|builtin:[\w*]+|.+?(?:{_ANY_SUFFIX})(?=[\s,;]|$))""",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    keys: ModelKeys
+    written: str  # the path before `${VAR}` was expanded, which is what identifies a model
+    base: Path
+    origin: str  # where it was written, for errors
+    from_text_list: bool = False
+
+
+def is_address(path: str) -> bool:
+    return bool(re.match(r"builtin:|[a-z]\w+://", path, re.IGNORECASE))
+
+
+def read_entries(items: list[Any], base: Path, origin: str) -> list[Entry]:
+    """The entries of `items`, with every list file among them read in its place."""
+    return _entries([(item, origin) for item in items], base, parents=())
+
+
+def _entries(
+    items: list[tuple[Any, str]], base: Path, parents: tuple[Path, ...], text: bool = False
+) -> list[Entry]:
+    entries: list[Entry] = []
+    lists_read: set[Path] = set()
+    for item, origin in items:
+        data = {"path": item} if isinstance(item, str) else item
+        keys = validate(ModelKeys, files.expand_variables(data, origin), origin)
+        list_file = _list_file(keys.path, base)
+        if list_file is None:
+            entries.append(Entry(keys, data["path"], base, origin, text))
+        elif len(data) > 1:
+            raise Error(f"{origin}: {keys.path} is a list, so put its models' keys inside it")
+        elif list_file.resolve() in parents:
+            raise Error(f"{origin}: {keys.path} includes itself; remove that line")
+        elif list_file not in lists_read:
+            lists_read.add(list_file)
+            entries += _read_list(list_file, (*parents, list_file.resolve()))
+    return entries
+
+
+def _list_file(path: str, base: Path) -> Path | None:
+    suffix = Path(path).suffix.lower()
+    if is_address(path) or suffix not in YAML_SUFFIXES + TEXT_SUFFIXES:
+        return None
+    file = files.local_path(path, base)
+    return file if suffix or file.is_file() else None
+
+
+def _read_list(path: Path, parents: tuple[Path, ...]) -> list[Entry]:
+    if path.suffix.lower() in YAML_SUFFIXES:
+        data = files.read_yaml(path) or []
+        if isinstance(data, dict) and list(data) == ["models"]:
+            data = data["models"] or []
+        if not isinstance(data, list):
+            raise Error(f"{path}: expected a list of models, each line starting with `- `")
+        items = [(item, f"{path}, model {number}") for number, item in enumerate(data, 1)]
+        return _entries(items, path.parent, parents)
+    lines = files.read_text(path, files.MAX_LIST_MIB).splitlines()
+    items = [
+        (column, f"{path}, line {number}")
+        for number, line in enumerate(lines, 1)
+        if (column := _first_column(line))
+    ]
+    return _entries(items, path.parent, parents, text=True)
+
+
+def _first_column(line: str) -> str:
+    line = line.strip()
+    if line.startswith("#"):
+        return ""
+    if match := _FIRST_COLUMN.match(line if line[:1] in "\"'" else re.split(r"\s#", line)[0]):
+        return match[1] or match[2]
+    return re.split(r"\s#|\t", line)[0].strip(" ,;")

@@ -1,0 +1,131 @@
+"""The keys of a config and of a model's entry, and errors about them in plain words."""
+
+import re
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from compare.errors import Error, suggest
+
+RUNTIMES = ("onnxruntime", "openvino")
+PRECISIONS = ("f32", "f16", "bf16")
+MAX_CPU = 8191
+
+
+def _runtime(text: str) -> str:
+    if text.lower() not in RUNTIMES:
+        raise ValueError(f"'{text}' is unknown; {suggest(text, RUNTIMES)}")
+    return text.lower()
+
+
+def _precision(text: str) -> str:
+    name = text.lower().replace("fp", "f").replace("float", "f")
+    if name not in PRECISIONS:
+        raise ValueError(f"'{text}' is unknown; choose from {', '.join(PRECISIONS)}")
+    return name
+
+
+def _cpus(value: Any) -> list[int]:
+    parts = map(str, value) if isinstance(value, list) else str(value).split(",")
+    cpus: set[int] = set()
+    for part in parts:
+        match = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", part)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) <= MAX_CPU:
+            raise ValueError(f"'{part}' is not a CPU or a range of them; write them as 0,2,4-7")
+        cpus.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return sorted(cpus)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+Words = Annotated[list[str], BeforeValidator(_listed)]
+Size = Annotated[int, Field(ge=0)]
+
+
+class Keys(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            raise ValueError("expected lines of `key: value`")
+        for key in data:
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key '{key}'; {suggest(str(key), cls.model_fields)}")
+        return data
+
+
+class InputKeys(Keys):
+    range: tuple[float, float] | None = None
+    value: Annotated[float | str | None, Field(union_mode="left_to_right")] = None
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> "InputKeys":
+        if (self.range is None) == (self.value is None):
+            raise ValueError("give either `range: [LOW, HIGH]` or `value: V`")
+        if self.range and not self.range[0] <= self.range[1]:
+            raise ValueError("the range must be [LOW, HIGH]")
+        return self
+
+
+class ModelKeys(Keys):
+    path: Annotated[str, Field(min_length=1)]
+    name: str | None = None
+    shapes: dict[str, Size | list[Size]] | None = None
+    inputs: dict[str, InputKeys] | str | None = None
+    expected: str | None = None
+    tolerance: Annotated[float, Field(ge=0)] | None = None
+
+
+class BuildKeys(Keys):
+    runtime: Annotated[str, AfterValidator(_runtime)] | None = None
+    name: str | None = None
+    revision: str | None = None
+    packages: Words | None = None
+    python: str | None = None
+    bin_folder: str | None = None
+    device: str | None = None
+    threads: PositiveInt | None = None
+    streams: PositiveInt | None = None
+    cpus: Annotated[list[int], BeforeValidator(_cpus)] | None = None
+    precision: Annotated[str, AfterValidator(_precision)] | None = None
+    options: dict[str, str | None] | None = None
+    env: dict[str, str | None] | None = None
+    extra_cmd: str | None = None
+    extends: Words | None = None
+    models_dir: str | None = None
+    models: Annotated[list[Any], BeforeValidator(_listed)] | None = None
+
+
+Schema = TypeVar("Schema", bound=Keys)
+
+
+def validate(schema: type[Schema], data: Any, origin: str) -> Schema:
+    try:
+        return schema.model_validate(data)
+    except ValidationError as error:
+        # Of a union's several complaints, the one that got deepest is about what was meant.
+        problem = max(error.errors(), key=lambda each: len(each["loc"]))
+    keys = [str(part) for part in problem["loc"] if not re.search(r"\[|^constrained-", str(part))]
+    where = f"{origin}: {'.'.join(keys)}" if keys else origin
+    if problem["type"] == "value_error":
+        raise Error(f"{where}: {problem['ctx']['error']}")
+    if problem["type"] == "missing":
+        raise Error(f"{where}: is missing; add it")
+    wanted = problem["msg"].split(", unable")[0].replace("Input should", "should")
+    wanted = wanted.replace("valid dictionary", "map of `key: value`").replace("valid ", "")
+    raise Error(
+        f"{where}: {wanted.replace('a integer', 'an integer')}, not {problem['input']!r:.60}"
+    )

@@ -1,0 +1,51 @@
+"""A requirement, a wheel or a virtual environment, given in place of a config file."""
+
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from compare.errors import Error
+
+# The start of a distribution's name, and the runtime that it holds.
+DISTRIBUTIONS = {"onnxruntime": "onnxruntime", "ort-nightly": "onnxruntime", "openvino": "openvino"}
+
+
+def short_form(text: str) -> dict[str, Any]:
+    """The keys that `text` stands for. `runtime` is None where it cannot be told."""
+    path = Path(text).expanduser()
+    if path.is_dir():
+        return _environment(path)
+    if path.suffix.lower() == ".whl":
+        return {"name": path.stem, "runtime": _runtime_of(path.name), "packages": [text]}
+    try:
+        requirement = Requirement(text)
+    except InvalidRequirement:
+        requirement = None
+    if requirement is None or not (requirement.specifier or _runtime_of(requirement.name)):
+        raise Error(
+            f"{text}: no such file; give a config file, a requirement such as "
+            "onnxruntime==1.21.0, a wheel, or a virtual environment's folder"
+        )
+    return {"name": text, "runtime": _runtime_of(requirement.name), "packages": [text]}
+
+
+def environment_python(folder: Path) -> Path | None:
+    places = (folder / "bin/python", folder / "Scripts/python.exe", folder / "python.exe")
+    return next((place for place in places if place.exists()), None)
+
+
+def _environment(folder: Path) -> dict[str, Any]:
+    if environment_python(folder) is None:
+        raise Error(f"{folder}: holds no bin/python; give a virtual environment or a config file")
+    installed = [*folder.glob("lib/*/site-packages/*.dist-info")]
+    installed += folder.glob("Lib/site-packages/*.dist-info")
+    runtimes = {_runtime_of(info.name) for info in installed} - {None}
+    runtime = runtimes.pop() if len(runtimes) == 1 else None
+    return {"name": folder.absolute().name, "runtime": runtime, "python": str(folder.absolute())}
+
+
+def _runtime_of(distribution: str) -> str | None:
+    name = canonicalize_name(distribution)
+    return next((runtime for key, runtime in DISTRIBUTIONS.items() if name.startswith(key)), None)

@@ -1,0 +1,20 @@
+"""The one error that users are meant to see."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """Wrong usage, config or input. The message names the subject, the cause and the next step."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The next step after an unknown name: the nearest known one, or else the list."""
+    by_folded = {name.casefold(): name for name in known}
+    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    if nearest:
+        return f"did you mean '{by_folded[nearest[0]]}'?"
+    names = list(by_folded.values())
+    if not names:
+        return "there are none to choose from"
+    return "choose from " + ", ".join(names[:24]) + (", ..." if len(names) > 24 else "")

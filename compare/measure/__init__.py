@@ -1,0 +1,1 @@
+"""Processes, turn-taking and stopping."""

@@ -1,0 +1,68 @@
+"""This machine: what it is, and how much memory it can spare."""
+
+import functools
+import os
+import platform
+import re
+from pathlib import Path
+
+import psutil
+
+from compare.records.samples import Host
+
+# Per cgroup version: the files of its limit and its use, and its page cache's key in memory.stat.
+CGROUP_MEMORY = {
+    2: ("memory.max", "memory.current", "file"),
+    1: ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_cache"),
+}
+
+
+@functools.cache
+def this_host() -> Host:
+    model = re.search(r"^model name\s*: (.*)", read_or_empty(Path("/proc/cpuinfo")), re.MULTILINE)
+    return Host(
+        name=platform.node(),
+        system=f"{platform.system()} {platform.machine()}",
+        cpu=model[1] if model else platform.processor(),
+        cpus=len(usable_cpus()),
+        memory_mib=psutil.virtual_memory().total >> 20,
+    )
+
+
+def usable_cpus() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
+def free_memory_mib(root: Path = Path("/")) -> float:
+    """What workers may take before the machine, or our container, runs out."""
+    free = [psutil.virtual_memory().available]
+    for version, folder in cgroup_folders("memory", root):
+        limit_file, usage_file, cache_key = CGROUP_MEMORY[version]
+        limit, usage = read_or_empty(folder / limit_file), read_or_empty(folder / usage_file)
+        if limit.isdecimal() and usage.isdecimal():
+            stat = read_or_empty(folder / "memory.stat")
+            cache = re.search(rf"^{cache_key} (\d+)", stat, re.MULTILINE)
+            free.append(int(limit) - int(usage) + (int(cache[1]) if cache else 0))
+    return min(free) / 2**20
+
+
+def cgroup_folders(controller: str, root: Path = Path("/")) -> list[tuple[int, Path]]:
+    """Our control groups and their ancestors, any of which can set a limit, with their versions."""
+    folders = []
+    for line in read_or_empty(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            own = Path(path.lstrip("/"))
+            mount = root / "sys/fs/cgroup" / controllers
+            folders += [(1 if controllers else 2, mount / each) for each in (own, *own.parents)]
+    return folders
+
+
+def read_or_empty(path: Path) -> str:
+    """For the kernel's files, any of which may be absent."""
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""

@@ -1,0 +1,1 @@
+"""Finding, fetching and naming models; their inputs; reading their graphs."""

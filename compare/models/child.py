@@ -1,0 +1,42 @@
+"""Calls a function in a short-lived process, so that a model's weights never enter ours."""
+
+import importlib
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from compare import telemetry
+from compare.errors import Error
+
+_PROGRAM = (
+    "import sys; sys.path.append(sys.argv[1]); from compare.models.child import serve; serve()"
+)
+
+
+def call(module: str, function: str, *arguments: Any) -> Any:
+    """`compare.models.MODULE.FUNCTION(*arguments)`. Its failure is raised as an Error."""
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", _PROGRAM, str(Path(__file__).parents[2])],
+        input=pickle.dumps((module, function, arguments)),
+        capture_output=True,
+        env=os.environ | telemetry.CHILD_SWITCHES,
+    )
+    if done.returncode:
+        last_words = done.stderr.decode(errors="replace").strip().splitlines()[-1:]
+        raise Error(last_words[0] if last_words else f"exit status {done.returncode}")
+    return pickle.loads(done.stdout)
+
+
+def serve() -> None:
+    reply = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    module, function, arguments = pickle.load(sys.stdin.buffer)
+    try:
+        result = getattr(importlib.import_module(f"compare.models.{module}"), function)(*arguments)
+    except Error as error:
+        sys.exit(str(error))
+    with reply:
+        pickle.dump(result, reply)

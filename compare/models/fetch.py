@@ -1,0 +1,86 @@
+"""Brings a model from an address to a local file."""
+
+import hashlib
+import logging
+import posixpath
+import re
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit, urlunsplit
+
+from compare.config.cache import cache_folder
+from compare.config.model_lists import is_address
+from compare.errors import Error, suggest
+from compare.models import builtin, graphs
+
+log = logging.getLogger(__name__)
+
+HUB_ADDRESS = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@([^/]+))?/(.+)", re.IGNORECASE)
+
+
+def check_address(address: str, origin: str) -> None:
+    scheme, _, rest = address.partition(":")
+    scheme = scheme.lower()
+    if scheme == "builtin" and rest.lower() not in builtin.NETWORKS:
+        raise Error(f"{origin}: no built-in model '{rest}'; {suggest(rest, builtin.NETWORKS)}")
+    if scheme == "hf" and not HUB_ADDRESS.fullmatch(address):
+        raise Error(f"{origin}: {address} names no file; write hf://ORG/REPO/PATH/model.onnx")
+    if scheme not in ("builtin", "hf", "http", "https"):
+        raise Error(f"{origin}: cannot fetch {address}; use http, https or hf, or download it")
+
+
+def local_file(location: str) -> str:
+    if not is_address(location):
+        return location
+    if location.lower().startswith("builtin:"):
+        return str(builtin.network(location.partition(":")[2].lower()))
+    try:
+        return _from_hub(location) if HUB_ADDRESS.fullmatch(location) else _from_url(location)
+    except Exception as error:  # each client has its own family of errors
+        cause = " ".join(str(error).split())[:300]
+        raise Error(f"cannot download {location}: {cause}; check the address") from None
+
+
+def _with_weights(name: str, download: Callable[[str], str]) -> str:
+    path = download(name)
+    for weights in graphs.weight_files(path):
+        if posixpath.isabs(weights) or ".." in Path(weights).parts:
+            raise Error(f"its weights are outside its folder, at {weights}")
+        download(posixpath.join(posixpath.dirname(name), weights))
+    return path
+
+
+def _from_hub(address: str) -> str:
+    from huggingface_hub import hf_hub_download
+
+    match = HUB_ADDRESS.fullmatch(address)
+    assert match
+    repository, revision, name = match.groups()
+    # Real files and not the hub cache's links, which runtimes refuse for external weights.
+    folder = cache_folder("hub") / repository / quote(revision or "main", safe="")
+    # A token is optional, and the client asks for one at every request.
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    return _with_weights(
+        name,
+        lambda file: str(hf_hub_download(repository, file, revision=revision, local_dir=folder)),
+    )
+
+
+def _from_url(url: str) -> str:
+    import pooch
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    parts = urlsplit(url)
+    remote, name = posixpath.split(parts.path)
+    key = hashlib.sha256(urlunsplit(parts._replace(path=remote)).encode()).hexdigest()[:16]
+    folder = cache_folder("downloads") / key
+
+    def download(file: str) -> str:
+        address = urlunsplit(parts._replace(path=f"{remote}/{quote(file)}"))
+        target = folder / file
+        if not target.exists():
+            log.info("Downloading %s", file)
+        # pooch writes to a temporary name first, so a file in the cache is always whole.
+        return str(pooch.retrieve(address, None, fname=target.name, path=target.parent))
+
+    return _with_weights(posixpath.basename(unquote(name)), download)

@@ -1,0 +1,170 @@
+"""From entries to models: expands folders and globs, and gives each model its id and name."""
+
+import glob
+import hashlib
+import json
+import os
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote, unquote, urlsplit
+
+from compare.config.files import local_path
+from compare.config.model_lists import Entry, is_address
+from compare.errors import Error, suggest
+from compare.models.fetch import check_address
+
+MAX_ID_STEM = 60
+
+
+@dataclass(frozen=True)
+class Found:
+    entry: Entry
+    source: str  # as written, with what a folder or glob matched filled in
+    location: str  # an absolute path or an address; it may not exist
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The folders and the file name, wherever the model is."""
+        if self.source.lower().startswith("builtin:"):
+            return tuple(self.source.lower().split(":"))
+        path = (
+            unquote("/".join(urlsplit(self.source)[1:3])) if "://" in self.source else self.source
+        )
+        return tuple(part for part in PurePosixPath(path).parts if part not in ("/", ".."))
+
+    @property
+    def stem(self) -> str:
+        return self.entry.keys.name or PurePosixPath(*self.parts).stem
+
+    @property
+    def id(self) -> str:
+        keys = self.entry.keys
+        identity = {"model": keys.name or self.source, "shapes": keys.shapes}
+        text = json.dumps({key: value for key, value in identity.items() if value}, sort_keys=True)
+        stem = re.sub(r"[^\w.-]+", "_", self.stem, flags=re.ASCII).strip("._-")[:MAX_ID_STEM]
+        return f"{stem or 'model'}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
+def find(entries: list[Entry], models_dir: str | None, suffixes: Sequence[str]) -> dict[str, Found]:
+    """One side's models by id, in the order given. A repeat counts once."""
+    models: dict[str, Found] = {}
+    for entry in entries:
+        for found in _expand(entry, models_dir, suffixes):
+            first = models.setdefault(found.id, found)
+            if first is not found and _differ(first, found):
+                raise Error(
+                    f"{entry.origin}: {found.source} would share an id with another model, from "
+                    f"{first.entry.origin}; give each its own `name`"
+                )
+    return models
+
+
+def names(models: dict[str, Found]) -> dict[str, str]:
+    """Each model's stem, lengthened only as far as it takes to tell it from the others."""
+    choices = {key: _longer_and_longer(found) for key, found in models.items()}
+    chosen = {key: next(options) for key, options in choices.items()}
+    while True:
+        counts = Counter(chosen.values())
+        clashing = [key for key, name in chosen.items() if counts[name] > 1]
+        if not clashing:
+            return chosen
+        chosen |= {key: next(choices[key], key) for key in clashing}
+
+
+def require_file(found: Found) -> None:
+    if is_address(found.location) or os.path.exists(found.location):
+        return
+    path = Path(found.location)
+    folder = next(parent for parent in path.parents if parent.is_dir())
+    missing = path.relative_to(folder).parts[0]
+    hint = suggest(missing, sorted(os.listdir(folder)))
+    hint = hint if hint.startswith("did") else "check the path, and `models_dir` if there is one"
+    raise Error(f"{found.entry.origin}: {path} does not exist; {hint}")
+
+
+def _differ(a: Found, b: Found) -> bool:
+    same_keys = a.entry.keys.model_dump(exclude={"path"}) == b.entry.keys.model_dump(
+        exclude={"path"}
+    )
+    return a.location != b.location or not same_keys
+
+
+def _longer_and_longer(found: Found) -> Iterator[str]:
+    keys = found.entry.keys
+    sizes = (f"{key}={str(size).replace(' ', '')}" for key, size in (keys.shapes or {}).items())
+    yield found.stem
+    if keys.shapes:
+        yield f"{found.stem}[{','.join(sizes)}]"
+    if not keys.name:
+        *folders, file = found.parts
+        for depth in range(1, len(folders) + 1):
+            yield "/".join([*folders[-depth:], found.stem])
+        yield "/".join([*folders, file])
+
+
+def _expand(entry: Entry, models_dir: str | None, suffixes: Sequence[str]) -> list[Found]:
+    path = entry.keys.path.strip()
+    if is_address(path):
+        check_address(path, entry.origin)
+        is_builtin = path.lower().startswith("builtin:")
+        written = entry.written.strip()
+        return [Found(entry, *((path.lower(),) * 2 if is_builtin else (written, path)))]
+    source = posixpath.normpath(entry.written.strip().replace("\\", "/"))
+    # `./x` on the command line is a file here, whatever the build's `models_dir` says.
+    is_here = entry.origin == "--models" and path.startswith(("./", ".\\"))
+    if models_dir and is_address(models_dir) and not is_here and not os.path.isabs(path):
+        relative = posixpath.normpath(path.replace("\\", "/"))
+        address = (
+            f"{models_dir.rstrip('/')}/{relative if models_dir[:3] == 'hf:' else quote(relative)}"
+        )
+        check_address(address, entry.origin)
+        return [Found(entry, source, address)]
+    bases = [entry.base, Path.cwd()] if entry.from_text_list else [entry.base]
+    if models_dir and not is_here:
+        bases = [Path(models_dir)]
+    for base in bases:
+        place = local_path(path, base)
+        if place.is_file():
+            return [Found(entry, source, str(place))]
+        if matches := _matches(entry, source, base, suffixes):
+            return matches
+    place = local_path(path, bases[0])
+    if place.is_dir() or glob.has_magic(path):
+        raise Error(f"{entry.origin}: no {' or '.join(suffixes)} model at {place}; check the path")
+    return [Found(entry, source, str(place))]
+
+
+def _matches(entry: Entry, source: str, base: Path, suffixes: Sequence[str]) -> list[Found]:
+    """The models in a folder, or those that a glob matches."""
+    path = entry.keys.path.strip().replace("\\", "/")
+    root, pattern = local_path(path, base), "**/*"
+    if not root.is_dir():
+        if not glob.has_magic(path):
+            return []
+        fixed, pattern = _split_glob(path)
+        root, source = local_path(fixed, base), _split_glob(source)[0]
+    found = []
+    for name in sorted(glob.glob(pattern, root_dir=root, recursive=True)):
+        named_suffix = name.endswith(PurePosixPath(pattern).suffix or "/")
+        if (root / name).is_file() and (named_suffix or _is_model(root / name, suffixes)):
+            written = posixpath.normpath(posixpath.join(source, Path(name).as_posix()))
+            found.append(Found(entry, written, str(root / name)))
+    return found
+
+
+def _split_glob(path: str) -> tuple[str, str]:
+    parts = path.split("/")
+    first = next((index for index, part in enumerate(parts) if glob.has_magic(part)), len(parts))
+    return "/".join([*parts[:first], "."]), "/".join(parts[first:])
+
+
+def _is_model(path: Path, suffixes: Sequence[str]) -> bool:
+    if path.suffix.lower() != ".xml":
+        return path.suffix.lower() in suffixes
+    with path.open("rb") as file:  # folders of models hold other XML too
+        head = file.read(1024)
+    return ".xml" in suffixes and (b"<net " in head or b"git-lfs" in head)

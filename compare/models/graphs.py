@@ -1,0 +1,66 @@
+"""A model's graph, for the formats that we can read, and the files that make up a model."""
+
+import functools
+import logging
+import os
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+
+from compare.errors import Error
+from compare.models import child, ir_graph
+from compare.records.graphs import Graph
+
+log = logging.getLogger(__name__)
+
+CHUNK = 2**20
+EXTERNAL_DATA_KEY = b"\n\x08location\x12"  # how protobuf spells the key of a weights file
+
+
+def read_graph(path: str) -> Graph | None:
+    """None where the format is only the runtime's to read, or the file is broken."""
+    stat = os.stat(path)
+    return _read(path, stat.st_mtime_ns, stat.st_size)
+
+
+@functools.lru_cache(maxsize=4)
+def _read(path: str, *_version: int) -> Graph | None:
+    suffix = Path(path).suffix.lower()
+    try:
+        if suffix == ".onnx":
+            return child.call("onnx_graph", "read", path)
+        if suffix == ".xml":
+            return ir_graph.read(path)
+    except (Error, ParseError, KeyError, ValueError, StopIteration) as error:
+        log.debug("%s: cannot read the graph: %s", path, error)  # the runtime will say why
+    return None
+
+
+def weight_files(path: str) -> list[str]:
+    """The names of the files beside a model that hold its weights."""
+    suffix = Path(path).suffix.lower()
+    if suffix == ".xml":
+        return [Path(path).with_suffix(".bin").name]
+    # Reading the graph takes a process; most files can be ruled out without one.
+    graph = read_graph(path) if suffix == ".onnx" and _holds(path, EXTERNAL_DATA_KEY) else None
+    return graph.weight_files if graph else []
+
+
+def warm_page_cache(path: str) -> int:
+    """Read a model's files once, so that neither side waits for the disk. Returns their bytes."""
+    files = [Path(path), *(Path(path).parent / name for name in weight_files(path))]
+    total, buffer = 0, bytearray(CHUNK)
+    for each in filter(Path.is_file, files):
+        with each.open("rb", buffering=0) as file:
+            while count := file.readinto(buffer):
+                total += count
+    return total
+
+
+def _holds(path: str, marker: bytes) -> bool:
+    with open(path, "rb") as file:
+        tail = b""
+        while chunk := file.read(CHUNK):
+            if marker in chunk or marker in tail + chunk[: len(marker)]:
+                return True
+            tail = chunk[-len(marker) :]
+    return False

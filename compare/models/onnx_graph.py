@@ -1,0 +1,84 @@
+"""Reads an ONNX graph. Runs in a child process."""
+
+import math
+from collections.abc import Iterator
+
+import onnx
+from onnx import TensorProto
+
+from compare.records.graphs import Dim, Graph, GraphNode, InputSpec
+from compare.records.samples import Precision
+
+HALF_TYPES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
+QUANTISED_WORDS = ("Quantize", "QLinear", "Integer", "NBits", "QGemm", "QAttention", "Bnb4")
+
+
+def read(path: str, keep_constant: bool = False) -> Graph:
+    root = onnx.load(path, format="protobuf", load_external_data=False).graph
+    graph = Graph(precision=_precision(root))
+    weights = [tensor for each in _graphs(root) for tensor in each.initializer]
+    graph.constant_shapes = {tensor.name: list(tensor.dims) for tensor in weights}
+    # IR version 3 lists the weights as inputs too.
+    graph.inputs = [_spec(value) for value in root.input if value.name not in graph.constant_shapes]
+    constants = set(graph.constant_shapes)
+    for node in all_nodes(root):
+        inputs = [name for name in node.input if name]
+        weights += [attribute.t for attribute in node.attribute if attribute.HasField("t")]
+        if node.op_type == "Constant":
+            graph.constant_shapes[node.output[0]] = list(node.attribute[0].t.dims)
+        elif node.op_type in ("DequantizeLinear", "Cast", "Identity") and inputs[0] in constants:
+            graph.constant_shapes[node.output[0]] = graph.constant_shapes.get(inputs[0], [])
+        varies = node.op_type.startswith("Random") or any(True for _ in _subgraphs(node))
+        if constants.issuperset(inputs) and not varies and not keep_constant:
+            constants.update(node.output)
+            continue
+        axis = next((attribute.i for attribute in node.attribute if attribute.name == "axis"), 0)
+        outputs = [name for name in node.output if name]
+        graph.nodes.append(
+            GraphNode(
+                node_name(node), node.op_type, inputs, outputs, node.domain, bool(node.name), axis
+            )
+        )
+    locations = {e.value for t in weights for e in t.external_data if e.key == "location"}
+    graph.weight_files = sorted(locations)
+    return graph
+
+
+def node_name(node: onnx.NodeProto) -> str:
+    return node.name or next(filter(None, node.output), node.op_type)
+
+
+def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """Every node, with the body of an If or Loop just before it."""
+    for node in graph.node:
+        for subgraph in _subgraphs(node):
+            yield from all_nodes(subgraph)
+        yield node
+
+
+def _subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    return (attribute.g for attribute in node.attribute if attribute.HasField("g"))
+
+
+def _graphs(root: onnx.GraphProto) -> list[onnx.GraphProto]:
+    return [root, *(subgraph for node in all_nodes(root) for subgraph in _subgraphs(node))]
+
+
+def _spec(value: onnx.ValueInfoProto) -> InputSpec:
+    tensor = value.type.tensor_type
+    shape: list[Dim] = [
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
+        for dim in tensor.shape.dim
+    ]
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name if tensor.elem_type else ""
+    return InputSpec(value.name, dtype, shape if tensor.HasField("shape") else None)
+
+
+def _precision(root: onnx.GraphProto) -> Precision:
+    nodes = list(all_nodes(root))
+    if any(word in node.op_type for node in nodes for word in QUANTISED_WORDS):
+        return "quantised"
+    types = {t.data_type for each in _graphs(root) for t in each.initializer if math.prod(t.dims)}
+    types.update(value.type.tensor_type.elem_type for value in [*root.input, *root.output])
+    types.update(a.i for node in nodes if node.op_type == "Cast" for a in node.attribute)
+    return "f16" if types.intersection(HALF_TYPES) else "f32"

@@ -1,0 +1,1 @@
+"""Logs and profiles to readings and node times. Pure."""

@@ -1,0 +1,136 @@
+"""ONNX Runtime's profile.
+
+It is JSON only by luck, since names are not escaped, and it can be hundreds of megabytes. It has
+an event a line, so it is read by line.
+"""
+
+import re
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from compare.records.graphs import Graph, GraphNode
+from compare.records.profiles import Profile
+from compare.records.samples import Node
+
+EVENT = re.compile(
+    r'"cat" ?: ?"(Node|Session)",.*?"tid" ?: ?(\d+), ?"dur" ?: ?(\d+), ?"ts" ?: ?(\d+),'
+    r'.*?"name" ?: ?"(.*)_(?:kernel_time|run)", ?"args" ?: ?(.*)'
+)
+CONTAINERS = ("If", "Loop", "Scan", "SequenceMap", "BeamSearch", "GreedySearch", "Sampling")
+PRECISIONS = {"float": "f32", "float16": "f16", "bfloat16": "bf16", "double": "f64"}
+
+
+@dataclass
+class _Run:
+    thread: str
+    start: int
+    us: Counter[int] = field(default_factory=Counter)
+
+
+def parse(lines: Iterable[str], turn_sizes: Sequence[int], graph: Graph | None = None) -> Profile:
+    """The last runs of a profile, in turns of the given sizes. `graph` is the optimised one."""
+    nodes, runs = _read(lines)
+    runs = sorted(runs, key=lambda run: run.start)[-sum(turn_sizes) :]
+    threads = list(dict.fromkeys(run.thread for run in runs))
+    turns = []
+    for size in turn_sizes:
+        turn, runs = runs[:size], runs[size:]
+        streams = [[run for run in turn if run.thread == thread] for thread in threads]
+        turns.append([_typical(stream, len(nodes)) for stream in streams if stream])
+    profile = Profile(nodes, [turn for turn in turns if turn], [[node.name] for node in nodes])
+    if graph:
+        _connect(profile, graph)
+    return profile
+
+
+def count_runs(lines: Iterable[str]) -> int:
+    return sum('"model_run"' in line for line in lines)
+
+
+def _typical(runs: list[_Run], count: int) -> list[float]:
+    runs = runs[1:] or runs  # the first after a switch finds cold caches
+    # A branch that is seldom taken has a median of nothing.
+    times = ([run.us[position] for run in runs] for position in range(count))
+    return [statistics.median(each) if all(each) else statistics.fmean(each) for each in times]
+
+
+def _read(lines: Iterable[str]) -> tuple[list[Node], list[_Run]]:
+    nodes: list[Node] = []
+    positions: dict[tuple[str, str], int] = {}
+    runs: list[_Run] = []
+    # An event is written when it ends, so a run follows its nodes and a Loop follows its body.
+    ended: dict[str, list[tuple[int, int, int]]] = defaultdict(list)
+    for line in lines:
+        if not (match := EVENT.search(line)):
+            continue
+        category, thread, duration, start, name, arguments = match.groups()
+        if category == "Session":
+            if name == "model":
+                runs.append(_close_run(ended, thread, int(start), nodes))
+            continue
+        key = name, _argument(arguments, "node_index")
+        if key not in positions:
+            positions[key] = len(nodes)
+            nodes.append(_node(name, arguments))
+        ended[thread].append((positions[key], int(start), int(duration)))
+    return nodes, runs
+
+
+def _close_run(
+    ended: dict[str, list[tuple[int, int, int]]], thread: str, start: int, nodes: list[Node]
+) -> _Run:
+    run = _Run(thread, start)
+    # The parallel executor runs nodes on threads that never end a run themselves.
+    owners = [thread] if ended.get(thread) else list(ended)
+    for owner in owners:
+        finished: list[tuple[int, int]] = []
+        for position, begin, duration in ended.pop(owner):
+            own = duration
+            while nodes[position].op in CONTAINERS and finished and finished[-1][0] >= begin:
+                own -= finished.pop()[1]
+            finished.append((begin, duration))
+            run.us[position] += max(own, 0)
+    return run
+
+
+def _argument(arguments: str, key: str) -> str:
+    match = re.search(rf'"{key}" ?: ?"([^"]*)"', arguments)
+    return match[1] if match else ""
+
+
+def _first_tensor(arguments: str, key: str) -> tuple[str, str]:
+    match = re.search(rf'"{key}" ?: ?\[\{{"(\w+)": ?(\[[^\]]*\])', arguments)
+    return (match[1], match[2]) if match else ("", "")
+
+
+def _node(name: str, arguments: str) -> Node:
+    op = _argument(arguments, "op_name")
+    provider = _argument(arguments, "provider").removesuffix("ExecutionProvider")
+    element = _first_tensor(arguments, "input_type_shape")[0]
+    precision = PRECISIONS.get(element, element.replace("uint", "u").replace("int", "i"))
+    shape = _first_tensor(arguments, "output_type_shape")[1]
+    return Node(name, op, f"{provider} {op}", provider, precision, shape=shape)
+
+
+def _connect(profile: Profile, graph: Graph) -> None:
+    """Add what only the graph knows: edges, tensor names and the kernel's domain."""
+    named = {node.name: node for node in graph.nodes if node.named}
+    unnamed: dict[str, list[GraphNode]] = defaultdict(list)
+    for each in graph.nodes:
+        if not each.named:  # the profile calls it OP_INDEX, and runs them in the graph's order
+            unnamed[each.op].append(each)
+    writers: dict[str, int] = {}
+    for position, node in enumerate(profile.nodes):
+        found = named.get(node.name) or (unnamed[node.op].pop(0) if unnamed[node.op] else None)
+        if found is None:
+            continue
+        writers |= dict.fromkeys(found.outputs, position)
+        profile.live_tensors.update(found.inputs, found.outputs)
+        profile.labels[position] = [node.name] * found.named + found.outputs
+        after = [writers[tensor] for tensor in found.inputs if tensor in writers]
+        profile.nodes[position] = replace(node, name=found.name, after=after)
+        if found.domain.endswith("nchwc"):
+            profile.nodes[position].kernel = f"{node.provider} nchwc {node.op}"
+            profile.nodes[position].layout = "nchwc"

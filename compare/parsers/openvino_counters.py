@@ -1,0 +1,64 @@
+"""OpenVINO's performance counters and runtime model, as our worker saves them."""
+
+import itertools
+from typing import Any
+
+from compare.records.profiles import Profile
+from compare.records.samples import Node
+
+NOT_WORK = ("Const", "Input", "Output", "Parameter", "Result")
+
+
+def parse(data: dict[str, Any], turns: int) -> Profile:
+    """The last `turns` turns of a process."""
+    snapshots = data["snapshots"]
+    ran = {name for each in snapshots for stream in each["average_us"] for name in stream}
+    ops = _computed_each_time(data["nodes"], ran)
+    positions = {op["name"]: position for position, op in enumerate(ops)}
+    nodes = [
+        Node(
+            name=op["name"],
+            op=op.get("layerType", ""),
+            kernel=op.get("primitiveType", ""),
+            provider=data["device"],
+            precision=op.get("runtimePrecision", "").lower(),
+            layout=op.get("outputLayouts", ""),
+            shape=op["shape"],
+            after=[positions[name] for name in op["after"] if name in positions],
+        )
+        for op in ops
+    ]
+    labels = [
+        [op["name"], *filter(None, op.get("originalLayersNames", "").split(","))] for op in ops
+    ]
+    nothing = {"inferences": 0, "average_us": [{}]}
+    steps = list(itertools.pairwise([nothing, *snapshots]))[-turns:]
+    is_average = data["device"].startswith(("CPU", "GPU"))  # others give the last inference
+    return Profile(nodes, [_turn(a, b, list(positions), is_average) for a, b in steps], labels)
+
+
+def _computed_each_time(ops: list[dict[str, Any]], ran: set[str]) -> list[dict[str, Any]]:
+    """Those that ran, and the free ones between them, such as a Reshape done in place."""
+    varying: set[str] = set()
+    for op in ops:
+        if op["name"] in ran or op.get("layerType") == "Input" or varying.intersection(op["after"]):
+            varying.add(op["name"])
+    kept = [op for op in ops if op["name"] in varying and op.get("layerType") not in NOT_WORK]
+    if all(op.get("execOrder", "").isdecimal() for op in kept):
+        kept.sort(key=lambda op: int(op["execOrder"]))
+    return kept
+
+
+def _turn(
+    before: dict[str, Any], after: dict[str, Any], names: list[str], is_average: bool
+) -> list[list[float]]:
+    streams = after["average_us"]
+    if len(streams) > 1 or not is_average:
+        # A request shows the stream that last ran it, so two may show the same one.
+        distinct = dict.fromkeys(tuple(each.get(name, 0.0) for name in names) for each in streams)
+        return [list(times) for times in distinct if any(times)] or [[0.0] * len(names)]
+    # A counter is the average since the load, cold first inference and all.
+    old, new = before["inferences"], after["inferences"]
+    earlier = before["average_us"][0]
+    totals = (streams[0].get(name, 0.0) * new - earlier.get(name, 0.0) * old for name in names)
+    return [[max(total, 0.0) / (new - old) for total in totals]]

@@ -1,0 +1,37 @@
+"""A model's graph without its weights."""
+
+from dataclasses import dataclass, field
+
+from compare.records.samples import Precision
+
+# A size, or an open dimension: its name, its [least, most], or None.
+Dim = int | str | list[int] | None
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    name: str
+    dtype: str
+    shape: list[Dim] | None
+
+
+@dataclass(frozen=True)
+class GraphNode:
+    name: str  # its first output's name, where it has none of its own
+    op: str
+    inputs: list[str]
+    outputs: list[str]
+    domain: str = ""
+    named: bool = True
+    axis: int = 0
+
+
+@dataclass
+class Graph:
+    """`nodes` are in an order that they could run in, and leave out what is constant."""
+
+    nodes: list[GraphNode] = field(default_factory=list)
+    inputs: list[InputSpec] = field(default_factory=list)
+    constant_shapes: dict[str, list[int]] = field(default_factory=dict)
+    weight_files: list[str] = field(default_factory=list)  # relative to the model's folder
+    precision: Precision = "f32"

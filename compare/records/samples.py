@@ -1,0 +1,155 @@
+"""What was measured. These types are the stored format: give every new field a default."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from compare.records.jobs import Build, Model, Role, Rule, Settings
+
+FORMAT = 1
+
+# sliced: in alternate 5 ms slices. alone: one after the other. together: side by side, untimed.
+Loading = Literal["sliced", "alone", "together"]
+Method = Literal["paired", "sequential"]
+Precision = Literal["f32", "f16", "quantised", "unknown"]
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One stretch of inferences by one process."""
+
+    count: int
+    wall_ms: float
+    median_ms: float
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One process's metrics, in the units of `METRICS`, and the turns behind them."""
+
+    metrics: dict[str, float]
+    turns: list[Turn] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """The unit of evidence: one process of each build. Their turns match up by position."""
+
+    ref: Reading
+    target: Reading
+    first: Role = "ref"
+    fresh: bool = True
+    loading: Loading = "alone"
+
+
+@dataclass(frozen=True)
+class Failure:
+    side: Literal["ref", "target", "both"]
+    stage: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Input:
+    """An input as it was fed. `defaulted` tells that we chose some of its dimensions."""
+
+    name: str
+    dtype: str
+    shape: list[int]
+    defaulted: bool = False
+
+
+@dataclass(frozen=True)
+class OutputError:
+    """How far one side's output is from another tensor.
+
+    `error` is the relative L2 error. It is None where `mismatch` says why there is no such
+    number, or where the output is constant and so proves nothing.
+    """
+
+    name: str
+    side: Role
+    against: Literal["ref", "expected"]
+    error: float | None = None
+    mismatch: str | None = None
+    own_error: float | None = None  # between the ref and its own unoptimised run
+
+
+@dataclass(frozen=True)
+class Outputs:
+    errors: list[OutputError]
+    precision: Precision = "f32"
+    tolerance: float | None = None
+
+
+@dataclass(slots=True)
+class Node:
+    """A node as the runtime ran it, after its own fusions and insertions."""
+
+    name: str
+    op: str
+    kernel: str = ""
+    provider: str = ""
+    precision: str = ""
+    layout: str = ""
+    shape: str = ""
+    after: list[int] = field(default_factory=list)  # positions of the nodes that feed it
+    sources: dict[str, str] = field(default_factory=dict)  # the user's nodes, name to operator
+    tensors: list[str] = field(default_factory=list)  # what those nodes write
+    us: list[float] = field(default_factory=list)  # a time per profiled pair
+    stream_us: list[float] = field(default_factory=list)  # a time per stream, if several
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    system: str
+    cpu: str
+    cpus: int
+    memory_mib: int
+
+
+@dataclass
+class Record:
+    """Everything that was measured of one model: one file in samples/."""
+
+    id: str
+    name: str
+    source: str
+    models: dict[Role, Model]
+    host: Host
+    method: Method = "paired"
+    seconds: float = 0.0
+    inputs: list[Input] = field(default_factory=list)
+    effective: dict[Role, dict[str, str]] = field(default_factory=dict)
+    failures: list[Failure] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    outputs: Outputs | None = None
+    empty_call_ms: float | None = None  # a model that does nothing, where this one does little
+    pairs: list[Pair] = field(default_factory=list)
+    nodes: dict[Role, list[Node]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class StartedBuild:
+    """A build, and what was found when it was started."""
+
+    config: Build
+    version: str | None = None
+    python: str | None = None
+    imported_from: str | None = None
+    libraries: list[str] = field(default_factory=list)
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    """run.json."""
+
+    format: int
+    tool_version: str
+    started: str
+    host: Host
+    settings: Settings
+    rule: Rule
+    builds: dict[Role, StartedBuild]
+    model_ids: list[str]

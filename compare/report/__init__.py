@@ -1,0 +1,1 @@
+"""One renderer a format. They read a Comparison, and decide nothing."""

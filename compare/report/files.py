@@ -1,0 +1,16 @@
+"""Every file that a comparison is rendered to."""
+
+from collections.abc import Iterator
+
+from compare.records.results import Comparison
+from compare.report import json_report, nodes
+
+
+def render_all(comparison: Comparison) -> Iterator[tuple[str, str]]:
+    """Each file's name within the run's folder, and its content."""
+    yield "report.json", json_report.render(comparison)
+    yield "nodes.txt", nodes.render_text(comparison)
+    for model in comparison.models:
+        if model.nodes:
+            yield nodes.nodes_file(model), nodes.render_markdown(comparison, model, model.nodes)
+            yield nodes.nodes_file(model, "csv"), nodes.render_csv(model.nodes)

@@ -1,0 +1,93 @@
+"""report.json. Its fields are a public contract: add to them, and never take one away."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from compare.records.jobs import ROLES, Role
+from compare.records.metrics import METRICS
+from compare.records.results import Comparison, MetricResult, ModelResult, NodeGroup
+from compare.report.nodes import nodes_file
+
+FORMAT = 1
+
+
+def render(comparison: Comparison) -> str:
+    return json.dumps(to_dict(comparison), indent=1, allow_nan=False) + "\n"
+
+
+def to_dict(comparison: Comparison) -> dict[str, Any]:
+    rule = comparison.rule
+    return {
+        "format": FORMAT,
+        "exit_code": int(comparison.exit_code),
+        "started": comparison.run.started,
+        "host": asdict(comparison.run.host),
+        "mode": rule.main,
+        "rule": {"thresholds": rule.thresholds, "gates": list(rule.gates), "family": rule.family},
+        "builds": {role: _build(comparison, role) for role in ROLES},
+        "differences": [asdict(each) for each in comparison.differences],
+        "notes": comparison.notes,
+        "unattempted": comparison.unattempted,
+        "geomean": {
+            name: _metric(name, result) | {"models": result.count}
+            for name, result in comparison.geomean.items()
+        },
+        "models": [_model(model) for model in comparison.models],
+    }
+
+
+def _build(comparison: Comparison, role: Role) -> dict[str, Any]:
+    started = comparison.run.builds[role]
+    return {
+        "name": started.config.name,
+        "runtime": started.config.runtime,
+        "version": started.version,
+        "revision": started.config.revision,
+        "imported_from": started.imported_from,
+        "effective": comparison.effective[role],
+        "error": started.error,
+    }
+
+
+def _model(model: ModelResult) -> dict[str, Any]:
+    record = model.record
+    return {
+        "id": model.id,
+        "name": model.name,
+        "source": record.source,
+        "verdict": model.verdict,
+        "accepted": False,
+        "error": model.error and asdict(model.error),
+        "method": record.method,
+        "pairs": len(record.pairs),
+        "seconds": record.seconds,
+        "inputs": [asdict(each) for each in record.inputs],
+        "outputs": asdict(model.outputs),
+        "metrics": {name: _metric(name, result) for name, result in model.metrics.items()},
+        "notes": model.notes,
+        "nodes_file": nodes_file(model) if model.nodes else None,
+        "nodes": [_node(group) for group in model.nodes.groups] if model.nodes else [],
+    }
+
+
+def _metric(name: str, result: MetricResult) -> dict[str, Any]:
+    figures = {
+        key: number(getattr(result, key)) for key in ("ref", "target", "ratio", "low", "high")
+    }
+    metric = METRICS[name]
+    return {"unit": metric.unit, "better": metric.better, **figures, "verdict": result.verdict}
+
+
+def _node(group: NodeGroup) -> dict[str, Any]:
+    words = ("op", "ref", "target", "sources", "ref_kernel", "target_kernel", "verdict", "cause")
+    figures = ("ref_us", "target_us", "share", "low", "high")
+    return (
+        {key: getattr(group, key) for key in (*words, "evidence")}
+        | {key: number(getattr(group, key)) for key in figures}
+        | ({"stream_us": group.stream_us} if group.stream_us else {})
+    )
+
+
+def number(value: float | None) -> float | None:
+    return None if value is None else float(f"{value:.8g}")

@@ -1,0 +1,100 @@
+"""Per-node diffs: a .md and a .csv per model, and nodes.txt for the run."""
+
+from compare.records.jobs import ROLES
+from compare.records.results import Comparison, ModelResult, NodeDiff, NodeGroup
+from compare.report import sentences, tables, text
+from compare.report.text import markdown
+
+
+def nodes_file(model: ModelResult, suffix: str = "md") -> str:
+    return f"nodes/{model.id}.{suffix}"
+
+
+def render_markdown(comparison: Comparison, model: ModelResult, diff: NodeDiff) -> str:
+    builds = comparison.run.builds
+    main = model.metrics.get(comparison.rule.main)
+    sides = [
+        f"- {role}: {markdown(builds[role].config.name)} "
+        f"({markdown(sentences.build_line(comparison, role))})"
+        for role in ROLES
+    ]
+    if main:
+        sides.append(
+            f"- {comparison.rule.main}: {text.change(main.ratio)} "
+            f"({text.interval(main.low, main.high)}), {main.verdict}"
+        )
+    header = ["operator", "source nodes", "ref us", "target us", "added us", "change"]
+    header += ["95% interval", "share", "verdict", "cause", "ref kernel", "target kernel"]
+    header += ["ref nodes", "target nodes"]
+    parts = [
+        f"# {markdown(model.name)}: where the time went",
+        "\n".join(sides),
+        "## Nodes",
+        "By time added. Times are per inference, from a separate profiled pass; `share` is of "
+        "the model's own change.",
+        text.markdown_table(header, [_row(group) for group in diff.groups], range(2, 8)),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _row(group: NodeGroup) -> list[str]:
+    both = group.ref and group.target
+    return [
+        markdown(group.op),
+        markdown(text.names(group.sources, 8)),
+        text.figure(group.ref_us),
+        text.figure(group.target_us),
+        "+" * (group.added_us >= 0) + text.figure(group.added_us),
+        text.change(group.target_us / group.ref_us if both else None),
+        text.interval(group.low, group.high),
+        "-" if group.share is None else f"{group.share:z.1%}",
+        f"**{group.verdict}**" if group.verdict == "regressed" else group.verdict,
+        group.cause or "",
+        markdown(group.ref_kernel),
+        markdown(group.target_kernel),
+        markdown(text.names(group.ref, 8)),
+        markdown(text.names(group.target, 8)),
+    ]
+
+
+def render_csv(diff: NodeDiff) -> str:
+    return tables.csv([_csv_row(group) for group in diff.groups])
+
+
+def _csv_row(group: NodeGroup) -> dict[str, object]:
+    both = group.ref and group.target
+    streams = {
+        f"{role}_stream{index}_us": us
+        for role, times in group.stream_us.items()
+        for index, us in enumerate(times)
+    }
+    return {
+        "op": group.op,
+        "sources": ", ".join(group.sources),
+        "ref": ", ".join(group.ref),
+        "target": ", ".join(group.target),
+        "ref_us": group.ref_us,
+        "target_us": group.target_us,
+        "added_us": group.added_us,
+        "ratio": group.target_us / group.ref_us if both else None,
+        "low": group.low,
+        "high": group.high,
+        "share": group.share,
+        "verdict": group.verdict,
+        "cause": group.cause,
+        "evidence": group.evidence,
+        "ref_kernel": group.ref_kernel,
+        "target_kernel": group.target_kernel,
+        **streams,
+    }
+
+
+def render_text(comparison: Comparison) -> str:
+    """nodes.txt: for each regressed model, its regressed nodes as the target names them."""
+    lines = []
+    for model in comparison.models:
+        if model.verdict == "regressed" and model.nodes:
+            lines += [f"{model.record.source}:", "STREAM0:"]
+            lines += [name for group in model.nodes.guilty for name in group.target]
+            lines.append("")
+    return "".join(text.printable(line) + "\n" for line in lines)

@@ -1,0 +1,170 @@
+"""The report on stdout. Words and marks carry the verdicts; colour only repeats them."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from colorama import Fore, Style
+
+from compare.records.jobs import ROLES
+from compare.records.metrics import METRICS
+from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff
+from compare.report import sentences, text
+
+WIDTH = 100
+TOP_NODES = 3
+MODELS_WITH_NODES = 20  # past this many, the reader wants the shared cause and not each list
+INDENT = "    "
+COLOURS = {
+    "regressed": Fore.RED,
+    "failed": Fore.RED,
+    "improved": Fore.GREEN,
+    "fixed": Fore.GREEN,
+    "inconclusive": Fore.YELLOW,
+}
+MARKS = {"!": "regressed", "*": "improved", "?": "undecided, past its threshold"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    style: str = ""
+
+
+class Terminal:
+    def __init__(self, colour: bool) -> None:
+        self.colour = colour
+
+    def paint(self, words: str, style: str) -> str:
+        return f"{style}{words}{Style.RESET_ALL}" if self.colour and style and words else words
+
+    def table(self, rows: Sequence[Sequence[Cell]], left: Sequence[int]) -> list[str]:
+        widths = [max(text.width(cell.text) for cell in col) for col in zip(*rows, strict=True)]
+        lines = []
+        for row in rows:
+            cells = []
+            for column, cell in enumerate(row):
+                gap = " " * (widths[column] - text.width(cell.text))
+                painted = self.paint(cell.text, cell.style)
+                cells.append(painted + gap if column in left else gap + painted)
+            lines.append("  ".join(cells).rstrip())
+        return lines
+
+
+def wrapped(words: str, first: str = "", most: int = 6) -> list[str]:
+    return textwrap.wrap(
+        text.printable(words),
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=" " * len(first),
+        max_lines=most,
+        break_on_hyphens=False,
+    )
+
+
+def render(comparison: Comparison, folder: str, colour: bool) -> str:
+    terminal = Terminal(colour)
+    sections = [_builds(comparison, terminal)]
+    if comparison.models:
+        sections.append(_models(comparison, terminal))
+    style = {0: Fore.GREEN, 1: Fore.RED}.get(comparison.exit_code, Fore.YELLOW)
+    closing = [terminal.paint(line, style) for line in wrapped(sentences.closing(comparison))]
+    sections.append([*closing, f"The full report is in {text.printable(folder)}"])
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def _builds(comparison: Comparison, terminal: Terminal) -> list[str]:
+    builds, lines = comparison.run.builds, []
+    names = {role: text.shortened(text.printable(builds[role].config.name), 30) for role in ROLES}
+    for role in ROLES:
+        gap = " " * (max(map(text.width, names.values())) - text.width(names[role]))
+        lines += wrapped(sentences.build_line(comparison, role), f"{role:<8}{names[role]}{gap}  ")
+        if error := builds[role].error:
+            reason = wrapped(f"does not start: {text.one_line(error)}", " " * 8, 12)
+            lines += [terminal.paint(line, Fore.RED) for line in reason]
+    lines += wrapped(sentences.differences(comparison), "differ  ", 12)
+    return lines + [line for note in comparison.notes for line in wrapped(note, "note    ")]
+
+
+def _models(comparison: Comparison, terminal: Terminal) -> list[str]:
+    main = comparison.rule.main
+    others = ["throughput" if main == "latency" else "latency", "load", "rss"]
+    labels = ["model", "ref", "target", main, "95% interval"]
+    labels += [{"throughput": "tput"}.get(name, name) + " " for name in others]
+    rows = [[Cell(label, Style.BRIGHT) for label in [*labels, "verdict"]]]
+    for model in comparison.models:
+        verdict = Cell(model.verdict, COLOURS.get(model.verdict, ""))
+        rows.append([Cell(model.name), *_figures(model.metrics, main, others), verdict])
+    if mean := comparison.geomean.get(main):
+        label = Cell(f"geomean of {mean.count:,}", Style.BRIGHT)
+        verdict = Cell(mean.verdict, COLOURS.get(mean.verdict, ""))
+        rows.append([label, *_figures(comparison.geomean, main, others), verdict])
+    rest = sum(2 + max(len(row[column].text) for row in rows) for column in range(1, len(rows[0])))
+    for row in rows:
+        name = text.shortened(text.printable(row[0].text), max(WIDTH - rest, 14))
+        row[0] = Cell(name, row[0].style)
+    header, *table = terminal.table(rows, left=(0, len(labels)))
+    lines = [header]
+    for rank, model in enumerate(comparison.models):
+        lines += [table[rank], *_details(model, terminal, with_nodes=rank < MODELS_WITH_NODES)]
+    used = {cell.text[-1:] for row in rows[1:] for cell in row[1:-1]}
+    legend = "   ".join(f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in used)
+    return (
+        lines + table[len(comparison.models) :] + [terminal.paint(legend, Style.DIM)] * bool(legend)
+    )
+
+
+def _figures(metrics: dict[str, MetricResult], main: str, others: list[str]) -> list[Cell]:
+    result = metrics.get(main)
+    if result is None:
+        return [Cell("")] * (4 + len(others))
+    unit = METRICS[main].unit
+    return [
+        Cell(text.amount(result.ref, unit)),
+        Cell(text.amount(result.target, unit, like=result.ref)),
+        _change(result),
+        Cell(text.interval(result.low, result.high)),
+        *(_change(metrics[name]) if name in metrics else Cell("- ") for name in others),
+    ]
+
+
+def _change(result: MetricResult) -> Cell:
+    mark = {"regressed": "!", "improved": "*"}.get(result.verdict, "?" * result.leans_worse)
+    return Cell(text.change(result.ratio) + (mark or " "), COLOURS[result.verdict] if mark else "")
+
+
+def _details(model: ModelResult, terminal: Terminal, with_nodes: bool) -> list[str]:
+    lines = []
+    if model.error:
+        lines += wrapped(sentences.failure(model), INDENT)
+    if model.verdict == "regressed" and model.nodes and with_nodes:
+        lines += _guilty_nodes(model.nodes, terminal)
+    for name in model.because if model.verdict == "regressed" else ():
+        if name in ("load", "rss"):
+            result, unit = model.metrics[name], METRICS[name].unit
+            sizes = (text.amount(value, unit, result.ref) for value in (result.ref, result.target))
+            lines.append(f"{INDENT}{name}: {' -> '.join(sizes)}")
+    notes = [line for note in model.notes for line in wrapped(text.one_line(note), INDENT)]
+    return lines + [terminal.paint(line, Style.DIM) for line in notes]
+
+
+def _guilty_nodes(diff: NodeDiff, terminal: Terminal) -> list[str]:
+    rows = []
+    for group in diff.guilty[:TOP_NODES]:
+        like = max(group.ref_us, group.target_us) / 1000
+        ref, target = (text.duration(us / 1000, like) for us in (group.ref_us, group.target_us))
+        share = "" if group.share is None else f"{group.share:.0%} of the change"
+        label = text.shortened(text.printable(f"{group.op} {sentences.node_name(group)}"), 32)
+        rows.append([Cell(label), Cell(ref), Cell("->"), Cell(target, Fore.RED), Cell(share)])
+    lines = []
+    plain = Terminal(colour=False).table(rows, left=(0,))
+    for line, bare, group in zip(terminal.table(rows, left=(0,)), plain, diff.guilty, strict=False):
+        cause = text.printable(sentences.node_cause(group))
+        if len(INDENT) + text.width(bare) + 2 + text.width(cause) <= WIDTH:
+            lines.append(f"{INDENT}{line}  {cause}")
+        else:
+            lines += [INDENT + line, *wrapped(cause, INDENT * 2, 2)]
+    if rest := diff.guilty[TOP_NODES:]:
+        added = text.duration(sum(group.added_us for group in rest) / 1000, sign=True)
+        lines.append(f"{INDENT}and {len(rest):,} more, {added} in all")
+    return lines

@@ -1,0 +1,1 @@
+"""Intervals, verdicts and the error between two outputs. Pure: no clock, files or printing."""

@@ -1,0 +1,69 @@
+"""From log-ratios to an estimate, its interval and its test.
+
+Only scipy.special is used: scipy.stats takes a second to import. The tests compare the two.
+"""
+
+import math
+from collections.abc import Sequence
+
+from scipy.special import stdtr, stdtrit
+
+from compare.records.results import Estimate
+
+TRIM = 0.2
+LEAST_SPREAD = 0.001  # equal readings show a coarse clock, not certainty
+
+
+def trimmed_mean(logs: Sequence[float], least_spread: float = LEAST_SPREAD) -> Estimate:
+    """The 20% trimmed mean with Yuen's standard error, which a few wild pairs cannot move."""
+    ordered = sorted(logs)
+    cut = int(TRIM * len(ordered))
+    kept = ordered[cut : len(ordered) - cut]
+    centre = math.fsum(kept) / len(kept)
+    if len(kept) < 2:
+        return Estimate(centre)
+    winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
+    mean = math.fsum(winsorised) / len(winsorised)
+    squares = math.fsum((value - mean) ** 2 for value in winsorised)
+    error = math.sqrt(squares / (len(kept) * (len(kept) - 1)))
+    return Estimate(centre, max(error, least_spread / math.sqrt(len(ordered))), len(kept) - 1)
+
+
+def mean_of(estimates: Sequence[Estimate]) -> Estimate:
+    """The mean of independent estimates, with Satterthwaite's degrees of freedom."""
+    centre = math.fsum(each.log_ratio for each in estimates) / len(estimates)
+    variances = [(each.error**2, each.df) for each in estimates if each.error]
+    if len(variances) < len(estimates):
+        return Estimate(centre)
+    total = math.fsum(variance for variance, _ in variances)
+    df = total**2 / math.fsum(variance**2 / df for variance, df in variances)
+    return Estimate(centre, math.sqrt(total) / len(estimates), df)
+
+
+def critical_t(df: float, tail: float) -> float:
+    return -float(stdtrit(df, tail))
+
+
+def interval(estimate: Estimate) -> tuple[float, float] | None:
+    """The 95% interval of the ratio."""
+    if estimate.error is None:
+        return None
+    half = min(critical_t(estimate.df, 0.025) * estimate.error, 100)
+    return math.exp(estimate.log_ratio - half), math.exp(estimate.log_ratio + half)
+
+
+def p_value(estimate: Estimate) -> float:
+    """One-sided, against no change, in the direction of the estimate."""
+    if estimate.error is None:
+        return 1.0
+    return float(stdtr(estimate.df, -abs(estimate.log_ratio) / estimate.error))
+
+
+def lopsided_outliers(logs: Sequence[float], threshold: float) -> float | None:
+    """The plain mean's ratio, if trimming hid pairs that are far out and all on one side."""
+    estimate = trimmed_mean(logs)
+    reach = max(3 * threshold, 4 * (estimate.error or 0) * math.sqrt(len(logs)))
+    far = [value - estimate.log_ratio for value in logs if abs(value - estimate.log_ratio) > reach]
+    if len(far) < 2 or min(far) < 0 < max(far):
+        return None
+    return math.exp(math.fsum(logs) / len(logs))

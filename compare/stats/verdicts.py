@@ -1,0 +1,76 @@
+"""The rule: one function of pairs and a Rule gives every metric's verdict."""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from compare.records.jobs import Rule
+from compare.records.metrics import METRICS
+from compare.records.results import Estimate, MetricResult, Verdict
+from compare.records.samples import Pair
+from compare.stats import intervals
+from compare.stats.pairs import estimate, pairs_for
+
+
+def judge_pairs(
+    pairs: Sequence[Pair], rule: Rule, metrics: Iterable[str] = METRICS
+) -> dict[str, MetricResult]:
+    results = {}
+    for metric in filter(METRICS.__contains__, metrics):
+        chosen, _ = pairs_for(metric, pairs)
+        if not chosen:
+            continue
+        refs = [pair.ref.metrics[metric] for pair in chosen]
+        if found := estimate(metric, pairs):
+            results[metric] = judge(metric, found, statistics.median(refs), len(chosen), rule)
+            continue
+        ref = statistics.fmean(refs)
+        target = statistics.fmean(pair.target.metrics[metric] for pair in chosen)
+        verdict: Verdict = "unchanged" if ref == target else "inconclusive"
+        results[metric] = MetricResult(ref, target, verdict, count=len(chosen))
+    return results
+
+
+def judge(metric: str, found: Estimate, ref: float, count: int, rule: Rule) -> MetricResult:
+    ratio, threshold = math.exp(found.log_ratio), rule.threshold(metric)
+    bounds = intervals.interval(found)
+    sign = 1 if METRICS[metric].better == "lower" else -1
+    worsening = sign * (ratio - 1)
+    ends = [sign * (end - 1) for end in bounds or (ratio,)]
+    proven = intervals.p_value(found) < rule.alpha
+    verdict: Verdict = "inconclusive"
+    if abs(ratio - 1) * ref < METRICS[metric].least_change:
+        verdict = "unchanged"
+    elif proven and worsening > threshold and found.confirmed:
+        verdict = "regressed"
+    elif proven and worsening < -threshold:
+        verdict = "improved"
+    elif bounds and max(map(abs, ends)) <= threshold:
+        verdict = "unchanged"
+    low, high = bounds or (None, None)
+    undecided = verdict == "inconclusive"
+    return MetricResult(
+        ref=ref,
+        target=ref * ratio,
+        verdict=verdict,
+        ratio=ratio,
+        low=low,
+        high=high,
+        leans_worse=undecided and worsening > threshold,
+        suspect=undecided and min(ends) > threshold,
+        count=count,
+        estimate=found,
+    )
+
+
+def geomean(metric: str, results: Sequence[MetricResult], rule: Rule) -> MetricResult | None:
+    rated = [(each.ref, each.estimate) for each in results if each.estimate]
+    if not rated:
+        return None
+    estimates = [found for _, found in rated]
+    mean = intervals.mean_of(estimates)
+    if not all(found.confirmed for found in estimates):
+        sure = math.fsum(found.log_ratio for found in estimates if found.confirmed) / len(rated)
+        mean = replace(mean, confirmed=math.exp(sure) > 1 + rule.threshold(metric))
+    return judge(metric, mean, statistics.geometric_mean(ref for ref, _ in rated), len(rated), rule)

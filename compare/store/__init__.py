@@ -1,0 +1,1 @@
+"""The run's folder and its format versions."""

@@ -1,0 +1,159 @@
+"""ONNX Runtime."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import os
+from typing import Any
+
+import onnxruntime as ort
+
+from . import system
+from .adapter import Adapter, BadOption, Profiling, Request, Setup
+
+SUFFIX = "ExecutionProvider"
+CPU = "CPU" + SUFFIX
+DTYPES = {"float": "float32", "double": "float64", "string": "str"}
+BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
+BOOLEANS.update({"false": False, "no": False, "off": False, "0": False})
+
+
+class Runtime(Adapter):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.version = ort.__version__
+        self.imported_from = ort.__file__
+
+    def check(self) -> None:
+        provider = self._provider()
+        self._options(provider)
+        if provider not in ort.get_available_providers():
+            available = ", ".join(ort.get_available_providers())
+            raise RuntimeError(f"this build has no {provider}, only {available}")
+
+    def load(self, path: str, profile: Profiling | None, unoptimised: bool) -> None:
+        provider = self._provider()
+        options, provider_options = self._options(provider)
+        if unoptimised:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        self.graph_path: str | None = None
+        if profile:
+            options.enable_profiling = True
+            options.profile_file_prefix = os.path.join(profile.folder, "profile")
+            # Other providers compile parts of the graph, and such a graph cannot be saved.
+            if profile.with_graph and provider == CPU and not path.lower().endswith(".ort"):
+                self._save_graph(options, profile.folder)
+        threads_before = system.thread_count()
+        self.session = ort.InferenceSession(
+            path, options, providers=[provider], provider_options=[provider_options]
+        )
+        self.threads_started = (system.thread_count() or 0) - (threads_before or 0)
+        self.session.disable_fallback()
+        if self.session.get_providers()[0] != provider:
+            raise RuntimeError(f"{provider} did not start, and the session fell back to the CPU")
+
+    def inputs(self) -> list[dict[str, Any]]:
+        described = []
+        for spec in self.session.get_inputs():
+            element = spec.type.removeprefix("tensor(").removesuffix(")")
+            dtype = DTYPES.get(element, element) if spec.type.startswith("tensor(") else spec.type
+            described.append({"name": spec.name, "dtype": dtype, "shape": spec.shape})
+        return described
+
+    def effective(self) -> dict[str, str]:
+        options = self.session.get_session_options()
+        provider = self.session.get_providers()[0]
+        # The default is stored as 0; the pool's real size shows in the threads that it started.
+        threads = options.intra_op_num_threads or (system.LINUX and self.threads_started + 1)
+        return {
+            "device": provider.removesuffix(SUFFIX),
+            "precision": "f32",
+            "threads": str(threads or "default"),
+            "streams": str(self._streams()),
+            "graph_optimization_level": _short(options.graph_optimization_level.name),
+            "execution_mode": _short(options.execution_mode.name),
+        }
+
+    def requests(self, feed: dict[str, Any]) -> list[Request]:
+        feed = {k: v.astype(object) if v.dtype.kind == "U" else v for k, v in feed.items()}
+        self.output_names = [output.name for output in self.session.get_outputs()]
+        infer = functools.partial(self.session.run, self.output_names, feed)
+        return [Request(infer) for _ in range(self._streams())]
+
+    def outputs(self, result: Any) -> dict[str, Any]:
+        return dict(zip(self.output_names, result))
+
+    def end_profile(self) -> dict[str, Any]:
+        profile = self.session.end_profiling()
+        return {"format": "onnxruntime", "profile": profile, "graph": self.graph_path}
+
+    def _save_graph(self, options: Any, folder: str) -> None:
+        self.graph_path = os.path.join(folder, "optimised.onnx")
+        options.optimized_model_filepath = self.graph_path
+        # Only the graph is wanted. With the weights apart it is small, and may pass 2 GB.
+        key = "session.optimized_model_external_initializers_file_name"
+        options.add_session_config_entry(key, "optimised.weights")
+
+    def _streams(self) -> int:
+        if self.setup.mode == "latency":
+            return 1
+        cpus = system.cpu_count()
+        return self.setup.streams or max(2, cpus // (self.setup.threads or cpus))
+
+    def _provider(self) -> str:
+        known = {*ort.get_all_providers(), *ort.get_available_providers()}
+        wanted = self.setup.device.lower().removesuffix(SUFFIX.lower())
+        for provider in known:
+            if provider.removesuffix(SUFFIX).lower() == wanted:
+                return str(provider)
+        available = ", ".join(name.removesuffix(SUFFIX) for name in ort.get_available_providers())
+        raise BadOption(f"device '{self.setup.device}' is no provider; this build has {available}")
+
+    def _options(self, provider: str) -> tuple[Any, dict[str, str]]:
+        if self.setup.precision not in (None, "f32"):
+            raise BadOption(
+                f"precision: {self.setup.precision} would do nothing, since onnxruntime runs a "
+                "model in the types that it was saved with; remove the key, or convert the model"
+            )
+        options = ort.SessionOptions()
+        # Left to itself, the pool counts every core and pins its threads outside `cpus`.
+        options.intra_op_num_threads = self.setup.threads or len(self.setup.cpus or ())
+        known = [n for n, v in vars(type(options)).items() if isinstance(v, property)]
+        provider_options = {}
+        for key, text in self.setup.options.items():
+            if key in known:
+                setattr(options, key, _convert(key, text, like=getattr(options, key)))
+            elif "." in key:
+                flag = {"true": "1", "false": "0"}.get(text.lower(), text)
+                options.add_session_config_entry(key, flag)
+            elif provider != CPU:
+                provider_options[key] = text
+            else:
+                nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
+                raise BadOption(f"onnxruntime has no option '{key}'; did you mean '{nearest}'?")
+        return options, provider_options
+
+
+def _short(member: str) -> str:
+    """ORT_ENABLE_BASIC as `basic`, ORT_DISABLE_ALL as `disable_all`."""
+    return member.lower().removeprefix("ort_").removeprefix("enable_")
+
+
+def _convert(key: str, text: str, like: Any) -> Any:
+    """An option's text as the type of its default value."""
+    if isinstance(like, str):
+        return text
+    if isinstance(like, bool):
+        choices: dict[str, Any] = dict(BOOLEANS)
+    elif isinstance(like, int):
+        if not text.lstrip("-").isdecimal():
+            raise BadOption(f"options.{key} must be a whole number, not '{text}'")
+        return int(text)
+    else:
+        choices = {_short(name): member for name, member in type(like).__members__.items()}
+    word = _short(text)
+    word = "disable_all" if word in ("disable", "disabled", "none") else word
+    if word not in choices:
+        raise BadOption(f"options.{key} cannot be '{text}'; choose from {', '.join(choices)}")
+    return choices[word]

@@ -1,0 +1,196 @@
+"""OpenVINO."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import re
+import sys
+from typing import Any
+
+import numpy as np
+
+from .adapter import Adapter, BadOption, Profiling, Request, Setup
+
+# The package imports its converter if it can. That is slow, and it is what sends telemetry.
+sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+
+import openvino as ov  # noqa: E402
+
+READ_BACK = {
+    "device": "EXECUTION_DEVICES",
+    "precision": "INFERENCE_PRECISION_HINT",
+    "threads": "INFERENCE_NUM_THREADS",
+    "streams": "NUM_STREAMS",
+    "performance_hint": "PERFORMANCE_HINT",
+    "execution_mode_hint": "EXECUTION_MODE_HINT",
+    "cpu_pinning": "ENABLE_CPU_PINNING",
+    "hyper_threading": "ENABLE_HYPER_THREADING",
+    "dynamic_quantization_group_size": "DYNAMIC_QUANTIZATION_GROUP_SIZE",
+}
+
+
+class Runtime(Adapter):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.version = ov.get_version()
+        self.imported_from = ov.__file__
+        self.device = setup.device.upper()
+
+    def check(self) -> None:
+        self.open()
+        parameter = ov.op.Parameter(ov.Type.f32, ov.Shape([1, 8]))
+        model = ov.Model([ov.op.Result(parameter.output(0))], [parameter])
+        try:
+            self.core.compile_model(model, self.device)
+        except RuntimeError as error:
+            available = ", ".join(self.core.available_devices)
+            message = f"device {self.device} does not work here (available: {available})"
+            raise RuntimeError(f"{message}: {_cause(error)}") from error
+        for key, value in self._properties().items():
+            try:
+                self.core.compile_model(model, self.device, {key: value})
+            except RuntimeError as error:
+                raise BadOption(f"openvino refuses {key}={value}: {_cause(error)}") from error
+
+    def open(self) -> None:
+        self.core = ov.Core()
+
+    def load(self, path: str, profile: Profiling | None, unoptimised: bool) -> None:
+        properties = self._properties()
+        self.profiling = profile
+        self.snapshots: list[dict[str, Any]] = []
+        if profile:
+            properties["PERF_COUNT"] = "YES"
+        if unoptimised:  # the nearest that OpenVINO has: its fusions cannot be switched off
+            properties.update(EXECUTION_MODE_HINT="ACCURACY", INFERENCE_PRECISION_HINT="f32")
+        self.compiled = self.core.compile_model(path, self.device, properties)
+
+    def inputs(self) -> list[dict[str, Any]]:
+        described = []
+        for index, port in enumerate(self.compiled.inputs):
+            shape, element = port.get_partial_shape(), port.get_element_type()
+            dims = None if shape.rank.is_dynamic else [_size(dim) for dim in shape]
+            is_text = element.get_type_name() == "string"
+            dtype = "str" if is_text else np.dtype(element.to_dtype()).name
+            described.append({"name": _port_name(port, index), "dtype": dtype, "shape": dims})
+        return described
+
+    def effective(self) -> dict[str, str]:
+        supported = self.compiled.get_property("SUPPORTED_PROPERTIES")
+        values = {"device": self.device}
+        for name, key in READ_BACK.items():
+            if key in supported:
+                values[name] = _text(self.compiled.get_property(key))
+        return values
+
+    def requests(self, feed: dict[str, Any]) -> list[Request]:
+        parallel = self.setup.mode == "throughput"
+        count = self.compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS") if parallel else 1
+        self.infer_requests = [self.compiled.create_infer_request() for _ in range(count)]
+        ready = []
+        for request in self.infer_requests:
+            for index, port in enumerate(self.compiled.inputs):
+                request.set_input_tensor(index, _tensor(feed[_port_name(port, index)], port))
+            if parallel:
+                infer = functools.partial(_infer_on_a_stream, request)
+            else:
+                infer = functools.partial(request.infer, share_outputs=True)
+            ready.append(Request(infer, request.reset_state if request.query_state() else None))
+        return ready
+
+    def outputs(self, result: Any) -> dict[str, Any]:
+        request = self.infer_requests[0]
+        return {
+            _port_name(port, index): _array(request.get_output_tensor(index))
+            for index, port in enumerate(self.compiled.outputs)
+        }
+
+    def after_turn(self, inferences: int) -> None:
+        streams = [
+            {
+                node.node_name: node.real_time.total_seconds() * 1e6
+                for node in request.profiling_info
+                if node.status.name == "EXECUTED"
+            }
+            for request in self.infer_requests
+        ]
+        self.snapshots.append({"inferences": inferences, "average_us": streams})
+
+    def end_profile(self) -> dict[str, Any]:
+        nodes = []
+        for op in self.compiled.get_runtime_model().get_ordered_ops():
+            info = {key: value.astype(str) for key, value in op.get_rt_info().items()}
+            after = [value.get_node().get_friendly_name() for value in op.input_values()]
+            shape = str(op.get_output_partial_shape(0)) if op.get_output_size() else ""
+            nodes.append({**info, "name": op.get_friendly_name(), "after": after, "shape": shape})
+        assert self.profiling
+        path = os.path.join(self.profiling.folder, "counters.json")
+        with open(path, "w", encoding="utf-8") as file:
+            device = self.effective()["device"]
+            json.dump({"device": device, "nodes": nodes, "snapshots": self.snapshots}, file)
+        return {"format": "openvino", "profile": path}
+
+    def _properties(self) -> dict[str, str]:
+        chosen = {
+            "PERFORMANCE_HINT": self.setup.mode.upper(),
+            "INFERENCE_NUM_THREADS": self.setup.threads,
+            "NUM_STREAMS": self.setup.streams,
+            "INFERENCE_PRECISION_HINT": self.setup.precision,
+        }
+        properties = {key: str(value) for key, value in chosen.items() if value is not None}
+        for key, text in self.setup.options.items():
+            word = {"true": "YES", "yes": "YES", "false": "NO", "no": "NO"}.get(text.lower(), text)
+            is_enum = key.upper().endswith(("_MODE", "_MODE_HINT", "PERFORMANCE_HINT"))
+            properties[key.upper()] = word.upper() if is_enum else word
+        return properties
+
+
+def _infer_on_a_stream(request: Any) -> None:
+    request.start_async()
+    request.wait()
+
+
+def _port_name(port: Any, index: int) -> str:
+    """A tensor can have many names. The one that its node shares is the model's own."""
+    names = port.get_names()
+    own = port.get_node().get_friendly_name().removesuffix("/sink_port_0")
+    return str(own if own in names else min(names, default=index))
+
+
+def _size(dim: Any) -> int | list[int] | None:
+    if dim.is_static:
+        return int(dim.get_length())
+    bounds = [int(dim.get_min_length()), int(dim.get_max_length())]
+    return bounds if bounds[1] > 0 else None
+
+
+def _tensor(array: Any, port: Any) -> Any:
+    if port.get_element_type() == ov.Type.bf16:  # numpy has no such type: keep the top 16 bits
+        bits = (array.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+        tensor = ov.Tensor(ov.Type.bf16, list(array.shape))
+        tensor.data.view(np.uint16)[...] = bits
+        return tensor
+    return ov.Tensor(array)
+
+
+def _array(tensor: Any) -> Any:
+    kind = tensor.element_type.get_type_name()
+    if kind == "bf16":
+        return (tensor.data.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    return tensor.str_data if kind == "string" else tensor.data
+
+
+def _text(value: Any) -> str:
+    """One spelling for a property, which releases print in different ways."""
+    if isinstance(value, ov.Type):
+        return str(value.get_type_name())
+    if isinstance(value, list):
+        return ",".join(value)
+    return re.sub(r"^[A-Za-z]+\.(?=[A-Z_]+$)", "", str(value))
+
+
+def _cause(error: Exception) -> str:
+    lines = [line for line in str(error).splitlines() if line.strip()]
+    return " ".join(line for line in lines if not line.startswith("Exception from"))

@@ -1,0 +1,36 @@
+"""Progress on stderr: a bar on a terminal, and a line a model in a log."""
+
+import sys
+
+from tqdm import tqdm
+
+from compare.report import text
+
+tqdm.monitor_interval = 0  # its thread would wake during measurements
+
+
+class Progress:
+    def __init__(self, total: int, shown: bool) -> None:
+        self._total, self._done, self._name = total, 0, ""
+        self._logs = shown and not sys.stderr.isatty()
+        self._bar = tqdm(
+            total=total,
+            disable=not shown or self._logs,
+            leave=False,
+            bar_format="{bar:24} {n_fmt}/{total_fmt} [{elapsed}<{remaining}] {desc}",
+        )
+
+    def begin(self, name: str) -> None:
+        self._name = text.shortened(text.printable(name), 40)
+
+    def step(self, what: str) -> None:
+        self._bar.set_description_str(f"{self._name}: {what}")
+
+    def end(self, outcome: str) -> None:
+        self._done += 1
+        self._bar.update()
+        if self._logs:
+            print(f"[{self._done}/{self._total}] {self._name}: {outcome}", file=sys.stderr)
+
+    def close(self) -> None:
+        self._bar.close()
