@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from compare import telemetry
 from compare.errors import Error
+from compare.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from compare.api import Comparison, load, run
 
-__version__ = "0.1.0"
 __all__ = ["Comparison", "Error", "load", "run"]
 
 telemetry.switch_off()

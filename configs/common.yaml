@@ -4,6 +4,6 @@ python: ">=3.10,<3.14" # onnxruntime 1.20 has wheels for these only
 threads: 1
 models:
   - builtin:inception_v1
-  - builtin:alexnet
+  - builtin:resnet50
   - builtin:squeezenet
   - builtin:shufflenet

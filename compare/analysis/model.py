@@ -14,7 +14,7 @@ def judge_model(record: Record, rule: Rule) -> ModelResult:
         return ModelResult(record, "removed" if "ref" in record.models else "added")
     if record.failures:
         return _failed(record)
-    metrics = judge_pairs(record.pairs, rule)
+    metrics = judge_pairs(record.pairs, rule, record.learnt)
     outputs = judge_outputs(record.outputs)
     gated = {name: result for name, result in metrics.items() if name in rule.gates}
     regressed = [name for name, result in gated.items() if result.verdict == "regressed"]

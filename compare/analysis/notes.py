@@ -33,7 +33,7 @@ def _undecided(metrics: dict[str, MetricResult], rule: Rule) -> str:
         is_open = result.leans_worse and name in rule.gates
         if not (is_open or (name == rule.main and result.verdict == "inconclusive")):
             continue
-        if result.low is None or result.high is None:
+        if result.count == 1 or result.low is None or result.high is None:
             reasons.append(f"{name} is unconfirmed, with one reading a side")
         else:
             reasons.append(

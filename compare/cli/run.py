@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from compare import __version__
 from compare.cli import options
 from compare.cli.options import EVIDENCE, HOW_LONG, WHAT, choice, option
+from compare.version import __version__
 
 EPILOG = """\b
 Other commands, each with its own --help:

@@ -1,8 +1,6 @@
-"""Runs one model's processes: starts them, loads, feeds, warms up and gives them turns."""
+"""Runs one model's processes: starts them, loads the model, and feeds it."""
 
 import contextlib
-import math
-import random
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,19 +10,13 @@ import numpy as np
 
 from compare.errors import Error
 from compare.measure import loading
+from compare.measure.pace import Pace
 from compare.measure.process import SideFailed
 from compare.measure.side import Side, Worker
 from compare.models.inputs import make_inputs
 from compare.records.graphs import InputSpec
 from compare.records.jobs import ROLES, Job, Role
 from compare.records.samples import Input, Loading, Method, Pair
-
-TURN_S = {"latency": 0.02, "throughput": 0.05}  # shorter turns bend the ratio
-THROUGHPUT_REQUESTS = 20  # so that filling and draining the queue is a small part of a turn
-LONGEST_TURN_S = {"latency": 0.2, "throughput": 0.5}
-ROUNDS = 6
-PAIR_S = 0.3  # per side; a slow model gets fewer rounds than ROUNDS, down to two
-SLOW_S = 0.25  # an inference this long warms itself up
 
 
 class Bench:
@@ -33,18 +25,19 @@ class Bench:
         self.method: Method = "paired"
         self.inputs: list[Input] = []
         self._files: dict[str, Path] = {}
-        self._random = random.Random(job.id)
+        self.pace = Pace(job, list(sides.values()))
 
-    def pair(
-        self, index: int, fresh: bool, how: Loading, effort: float, least: tuple[int, float]
-    ) -> Pair:
-        """Measure a process of each side, each for at least `least` inferences and seconds."""
+    def pair(self, index: int, fresh: bool, how: Loading, timed: bool = True) -> Pair:
+        """Measure one process of each side. One that is not `timed` is for load and RSS alone."""
         how = how if self.method == "paired" else "alone"
         done: dict[Role, Worker] = {}
         for roles in self.shifts(index):
             with self.running(roles, fresh, how) as workers:
-                self.warm_up(workers)
-                self._take_turns(workers, effort, least)
+                self.pace.warm_up(workers)
+                if timed:
+                    self.pace.take_turns(workers)
+                for worker in workers:
+                    worker.metrics["rss"] = worker.call("inference", "peak_rss")["mib"]
                 done |= {worker.side.role: worker for worker in workers}
         fresh = all(worker.fresh for worker in done.values())
         return Pair(done["ref"].reading(), done["target"].reading(), next(iter(done)), fresh, how)
@@ -78,63 +71,6 @@ class Bench:
                 worker.process.kill()
             for worker in workers:
                 worker.process.close()
-
-    def warm_up(self, workers: Sequence[Worker]) -> int:
-        """Returns the number of turns that it took."""
-        for worker in workers:
-            if worker.side.inference_s is None:
-                self._calibrate(worker)
-        if min(self._inference_s()) > SLOW_S:
-            return 0
-        count = max(self.turn_size() // 4, *(worker.side.requests for worker in workers))
-        for worker in workers:
-            worker.infer(count, "warm-up")
-        return 1
-
-    def turn_size(self) -> int:
-        """Inferences a turn: the same on both sides, so that each runs the same schedule."""
-        mode, times = self.job.settings.mode, self._inference_s()
-        wanted, least = math.ceil(TURN_S[mode] / min(times)), 1
-        if mode == "throughput":
-            requests = max(side.requests for side in self.sides.values())
-            wanted, least = max(wanted, THROUGHPUT_REQUESTS, 4 * requests), 2 * requests
-        return max(least, min(wanted, int(LONGEST_TURN_S[mode] / max(times))))
-
-    def rounds(self, count: int, effort: float = 1.0) -> int:
-        fit = 2 * round(PAIR_S / (count * max(self._inference_s())) / 2)
-        return 2 * round(max(2, min(ROUNDS, fit)) * effort / 2)
-
-    def two_rounds(self, workers: Sequence[Worker]) -> list[Worker]:
-        """ABBA or BAAB: random, and yet a steady drift cancels."""
-        order = self._random.sample(list(workers), len(workers))
-        return order + order[::-1]
-
-    def _take_turns(
-        self, workers: Sequence[Worker], effort: float, least: tuple[int, float]
-    ) -> None:
-        count = self.turn_size()
-        rounds = self.rounds(count, effort)
-        # The first inference after a switch finds cold caches, and is up to 8% slow.
-        skip_first = count > 1 and self.job.settings.mode == "latency"
-        while len(workers[0].turns) < rounds or any(
-            inferences < least[0] or seconds < least[1]
-            for inferences, seconds in (worker.measured for worker in workers)
-        ):
-            for worker in self.two_rounds(workers):
-                worker.timed_turn(count, skip_first)
-
-    def _inference_s(self) -> list[float]:
-        return [side.inference_s for side in self.sides.values() if side.inference_s]
-
-    def _calibrate(self, worker: Worker) -> None:
-        side, count = worker.side, worker.side.requests
-        seconds = worker.metrics["first_inference"] / 1000
-        if seconds < 4 * SLOW_S:
-            seconds = worker.infer(count, "warm-up")["wall_ms"] / 1000 / count
-        if seconds < 0.002:  # a fast model's first few calls are far from its pace
-            count *= math.ceil(0.004 / seconds / count)
-            seconds = worker.infer(count, "warm-up")["wall_ms"] / 1000 / count
-        side.inference_s = seconds
 
     def _first_inference(self, worker: Worker) -> None:
         side = worker.side

@@ -16,15 +16,21 @@ def load(workers: Sequence[Worker], how: Loading, arguments: Sequence[Arguments]
         worker.process.send("load", "load", path=worker.side.model.path, **given)
     if how == "sliced":
         _in_slices(workers)
-        return
-    if how == "together":
+    else:
+        _whole(workers, at_once=how == "together")
+    if how != "together":  # side by side, two equal loads differ by 10 to 40%
         for worker in workers:
-            worker.process.thaw()
+            worker.metrics["load"] = worker.load_s * 1000
+
+
+def _whole(workers: Sequence[Worker], at_once: bool) -> None:
+    for worker in workers if at_once else ():
+        worker.process.thaw()
     for worker in workers:
         worker.process.thaw()
         reply = worker.process.reply(worker.side.timeout_s)
         worker.process.freeze()
-        worker.metrics["load"] = (reply["end"] - reply["start"]) * 1000
+        worker.load_s = reply["end"] - reply["start"]
 
 
 def _in_slices(workers: Sequence[Worker]) -> None:
@@ -45,6 +51,6 @@ def _in_slices(workers: Sequence[Worker]) -> None:
                     min(end, reply["end"]) - max(begin, reply["start"])
                     for begin, end in slices.pop(worker)
                 )
-                worker.metrics["load"] = sum(s for s in overlaps if s > 0) * 1000
+                worker.load_s = sum(seconds for seconds in overlaps if seconds > 0)
             elif spent[worker] > worker.side.timeout_s:
                 raise worker.process.timed_out(worker.side.timeout_s)

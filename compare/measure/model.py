@@ -1,6 +1,5 @@
 """Measures one model: prepares, checks outputs, samples until decided, and profiles."""
 
-import statistics
 import tempfile
 import time
 from dataclasses import replace
@@ -19,7 +18,7 @@ from compare.measure.side import Side, rounded
 from compare.models import builtin
 from compare.models.graphs import warm_page_cache
 from compare.records.jobs import ROLES, Job, Model, Role
-from compare.records.samples import Failure, Record
+from compare.records.samples import Failure, Record, Spread
 from compare.stats.verdicts import judge_pairs
 
 PROFILE_LOOKS = (4, 8)
@@ -30,11 +29,15 @@ MEMORY_HEADROOM = 0.8
 
 
 def measure_model(
-    job: Job, launchers: dict[Role, Launcher], folder: Path, progress: Progress = lambda _: None
+    job: Job,
+    launchers: dict[Role, Launcher],
+    folder: Path,
+    learnt: dict[str, Spread],
+    progress: Progress = lambda _: None,
 ) -> Record:
     """Logs and captures go under `folder`. A side's failure is recorded, not raised."""
     started = time.monotonic()
-    record = Record(job.id, job.name, job.source, job.models, host.this_host())
+    record = Record(job.id, job.name, job.source, job.models, host.this_host(), learnt=learnt)
     if len(job.models) < len(ROLES):
         return record
     with tempfile.TemporaryDirectory(prefix="compare-perf-") as scratch:
@@ -42,7 +45,7 @@ def measure_model(
         try:
             _first_pair(bench, record, progress)
             _check_outputs(bench, record)
-            sampling.sample(bench, record.pairs, started, progress)
+            sampling.sample(bench, record, started, progress)
         except SideFailed as failed:
             record.failures = [failed.failure, *_other_sides_failure(bench, failed, record)]
         else:
@@ -77,12 +80,12 @@ def _first_pair(bench: Bench, record: Record, progress: Progress) -> None:
     surely_fits = 2 * (PEAK_PER_FILE_BYTE * max(sizes.values()) + PEAK_BASE_MIB) < room_mib
     if method == "sequential" or (method == "auto" and not surely_fits):
         bench.method = "sequential"
-    pair = sampling.next_pair(bench, 0, [])
+    pair = bench.pair(0, True, "sliced")
     if method == "auto" and not surely_fits:
         needed_mib = pair.ref.metrics["rss"] + pair.target.metrics["rss"]
         if needed_mib < room_mib:
             bench.method = "paired"
-            pair = sampling.next_pair(bench, 0, [])
+            pair = bench.pair(0, True, "sliced")
         else:
             record.notes.append(
                 f"measured one side at a time, which is noisier: both need {needed_mib:,.0f} MiB, "
@@ -114,7 +117,7 @@ def _other_sides_failure(bench: Bench, failed: SideFailed, record: Record) -> li
 def _time_empty_call(
     bench: Bench, record: Record, launchers: dict[Role, Launcher], folder: Path
 ) -> None:
-    if statistics.median(pair.ref.metrics["latency"] for pair in record.pairs) > TINY_MS:
+    if record.pairs[0].ref.metrics["latency"] > TINY_MS:
         return
     job = replace(bench.job, models=dict.fromkeys(ROLES, Model(str(builtin.empty()))))
     empty = _bench(job, launchers, folder, Path(tempfile.mkdtemp(dir=bench.scratch)))
@@ -128,7 +131,7 @@ def _time_empty_call(
 
 def _profile(bench: Bench, record: Record, captures: Path, progress: Progress) -> None:
     rule, wanted = bench.job.rule, bench.job.settings.nodes
-    metrics = judge_pairs(record.pairs, rule, ("latency", "throughput"))
+    metrics = judge_pairs(record.pairs, rule, record.learnt, ("latency", "throughput"))
     changed = any(
         result.verdict in ("regressed", "improved") or result.suspect
         for name, result in metrics.items()

@@ -52,8 +52,10 @@ class Profiler:
             for role, folder in folders.items()
         }
         requests = max(side.requests for side in bench.sides.values())
-        count = min(bench.turn_size(), max(MOST_PER_TURN[bench.job.settings.mode], 2 * requests))
-        rounds = bench.rounds(count)
+        count = min(
+            bench.pace.turn_size(), max(MOST_PER_TURN[bench.job.settings.mode], 2 * requests)
+        )
+        rounds = bench.pace.profiled_rounds(count)
         replies: dict[Role, Reply] = {}
         for folder in folders.values():
             folder.mkdir()
@@ -63,7 +65,7 @@ class Profiler:
                     for worker in workers:
                         worker.infer(requests, "profile")
                     for _ in range(rounds // 2):
-                        for worker in bench.two_rounds(workers):
+                        for worker in bench.pace.two_rounds(workers):
                             worker.infer(count, "profile")
                     replies |= {w.side.role: w.call("profile", "end_profile") for w in workers}
             if is_first:

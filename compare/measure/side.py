@@ -28,6 +28,8 @@ class Side:
     outputs: dict[str, str] | None = None
     requests: int = 1
     inference_s: float | None = None  # a rough figure, to size the turns by
+    needs_warm_up: bool = True
+    starts_cold: bool = False  # its first inference after a switch is plainly slow
 
 
 class Worker:
@@ -39,6 +41,7 @@ class Worker:
         self.fresh = forked is None
         self.process: Process = forked or side.launcher.spawn(side.log, env)
         self.metrics: dict[str, float] = {}
+        self.load_s = 0.0
         self.turns: list[Turn] = []
         self._timed_ms: list[float] = []
         self._used: Counter[str] = Counter()
@@ -67,7 +70,6 @@ class Worker:
         self.turns.append(Turn(count, reply["wall_ms"], statistics.median(times)))
         self._timed_ms += times
         self._used.update(reply["used"])
-        self.metrics["rss"] = reply["rss"]
 
     @property
     def measured(self) -> tuple[int, float]:
@@ -75,19 +77,24 @@ class Worker:
         return sum(t.count for t in self.turns), sum(t.wall_ms for t in self.turns) / 1000
 
     def reading(self) -> Reading:
+        metrics = self.metrics | (self._speed() if self.turns else {})
+        turns = [Turn(t.count, rounded(t.wall_ms), rounded(t.median_ms)) for t in self.turns]
+        return Reading({name: rounded(value) for name, value in metrics.items()}, turns)
+
+    def _speed(self) -> dict[str, float]:
         count, seconds = self.measured
         times = np.array(self._timed_ms)
-        metrics = self.metrics | {
-            "latency": np.median(times),
-            "latency_avg": times.mean(),
-            "latency_min": times.min(),
-            "latency_p95": np.percentile(times, 95),
+        per_inference = {
+            name: used / count for name, used in self._used.items() if name != "cpu_ms"
+        }
+        return per_inference | {
+            "latency": float(np.median(times)),
+            "latency_avg": float(times.mean()),
+            "latency_min": float(times.min()),
+            "latency_p95": float(np.percentile(times, 95)),
             "throughput": count / seconds,
             "cpu": self._used["cpu_ms"] / seconds / 10,
         }
-        metrics |= {name: used / count for name, used in self._used.items() if name != "cpu_ms"}
-        turns = [Turn(t.count, rounded(t.wall_ms), rounded(t.median_ms)) for t in self.turns]
-        return Reading({name: rounded(value) for name, value in metrics.items()}, turns)
 
 
 def rounded(value: float) -> float:

@@ -11,7 +11,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 # The onnx package stamps its newest version, which older runtimes refuse.
 IR_VERSION = 7
-CHAIN_ROWS, CHAIN_WIDTH = 32, 128
+# With fewer rows, two threads mostly wait for each other, and a link's cost is no longer fixed.
+CHAIN_ROWS, CHAIN_WIDTH = 128, 128
 LOGIT_SPREAD = 2.0
 
 

@@ -10,6 +10,7 @@ class Metric:
     threshold_from: str  # the gated metric whose threshold this one shares
     better: Literal["lower", "higher"] = "lower"
     least_change: float = 0.0  # in `unit`; anything smaller is `unchanged`
+    least_spread: float = 0.0  # in `unit`; pairs are taken to scatter by at least this
 
 
 METRICS = {
@@ -21,7 +22,9 @@ METRICS = {
     # Two copies of one build differ by a steady 3 to 4% on a 10 ms load.
     "load": Metric("ms", "load", least_change=5.0),
     "first_inference": Metric("ms", "load"),
-    "rss": Metric("MiB", "rss", least_change=5.0),
+    # A peak can take one of two values some 8 MiB apart, by where the heap happens to lie. Four
+    # pairs then agree to the last digit once in 250 times, and would look like proof.
+    "rss": Metric("MiB", "rss", least_change=5.0, least_spread=1.5),
     "cpu": Metric("%", "load"),
     "page_faults": Metric("1/inference", "load"),
     "voluntary_switches": Metric("1/inference", "load"),

@@ -42,6 +42,14 @@ class Pair:
 
 
 @dataclass(frozen=True)
+class Spread:
+    """The standard deviation of a log-ratio between pairs, and its degrees of freedom."""
+
+    deviation: float
+    df: int
+
+
+@dataclass(frozen=True)
 class Failure:
     side: Literal["ref", "target", "both"]
     stage: str
@@ -125,6 +133,7 @@ class Record:
     notes: list[str] = field(default_factory=list)
     outputs: Outputs | None = None
     empty_call_ms: float | None = None  # a model that does nothing, where this one does little
+    learnt: dict[str, Spread] = field(default_factory=dict)  # by metric, from the models before
     pairs: list[Pair] = field(default_factory=list)
     nodes: dict[Role, list[Node]] = field(default_factory=dict)
 

@@ -5,9 +5,10 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
+from compare.records.metrics import METRICS
 from compare.records.results import Estimate
 from compare.records.samples import Pair, Turn
-from compare.stats.intervals import trimmed_mean
+from compare.stats.intervals import LEAST_SPREAD, trimmed_mean
 
 # Throughput is read over runs of at least this many inferences, so that rare slow calls count.
 BLOCK = 20
@@ -48,12 +49,13 @@ def estimate(metric: str, pairs: Sequence[Pair]) -> Estimate | None:
     logs = log_ratios(metric, chosen)
     if not logs:
         return None
+    least = max(LEAST_SPREAD, METRICS[metric].least_spread / chosen[0].ref.metrics[metric])
     if metric == "rss" and len(chosen) == 1 and len(pairs) > 1:
         # One fresh pair gives the value, and the forks tell how far one pair can be off.
-        spread = trimmed_mean(log_ratios(metric, pairs) or logs)
+        spread = trimmed_mean(log_ratios(metric, pairs) or logs, least)
         error = spread.error and spread.error * math.sqrt(len(pairs))
         return Estimate(logs[0], error, spread.df, confirmed=False)
-    return replace(trimmed_mean(logs), confirmed=confirmed)
+    return replace(trimmed_mean(logs, least), confirmed=confirmed)
 
 
 def _blocks(rounds: list[tuple[Turn, Turn]]) -> list[list[tuple[Turn, Turn]]]:

@@ -3,6 +3,7 @@
 import math
 
 from compare.records.jobs import Rule
+from compare.records.metrics import METRICS
 from compare.records.results import MetricResult
 from compare.stats.intervals import critical_t
 
@@ -40,6 +41,14 @@ def hopeless(metric: str, result: MetricResult, pairs_left: int, rule: Rule) -> 
     threshold = math.log1p(rule.threshold(metric))
     can_clear = max(0.0, size - slack) + critical_t(df, 0.025) * error <= threshold
     can_prove = size + slack > max(threshold, critical_t(df, rule.alpha) * error)
+    if metric == rule.main and not rule.strict and _is_no_worse(metric, result):
+        return True  # all that is open is whether to call it a gain
     if metric != rule.main:  # it stops mattering once its estimate is back within the threshold
         can_clear = size - slack <= threshold
     return not (can_clear or can_prove)
+
+
+def _is_no_worse(metric: str, result: MetricResult) -> bool:
+    if METRICS[metric].better == "lower":
+        return result.high is not None and result.high < 1
+    return result.low is not None and result.low > 1

@@ -2,19 +2,24 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from compare.records.jobs import Rule
 from compare.records.metrics import METRICS
 from compare.records.results import Estimate, MetricResult, Verdict
-from compare.records.samples import Pair
+from compare.records.samples import Pair, Spread
 from compare.stats import intervals
 from compare.stats.pairs import estimate, pairs_for
+from compare.stats.spread import borrow_spread
+from compare.stats.stopping import LOOKS
 
 
 def judge_pairs(
-    pairs: Sequence[Pair], rule: Rule, metrics: Iterable[str] = METRICS
+    pairs: Sequence[Pair],
+    rule: Rule,
+    learnt: Mapping[str, Spread] | None = None,
+    metrics: Iterable[str] = METRICS,
 ) -> dict[str, MetricResult]:
     results = {}
     for metric in filter(METRICS.__contains__, metrics):
@@ -23,7 +28,13 @@ def judge_pairs(
             continue
         refs = [pair.ref.metrics[metric] for pair in chosen]
         if found := estimate(metric, pairs):
-            results[metric] = judge(metric, found, statistics.median(refs), len(chosen), rule)
+            typical = statistics.median(refs)
+            results[metric] = judge(metric, found, typical, len(chosen), rule)
+            if learnt and metric in learnt and len(chosen) < LOOKS[0]:
+                # Other models' spread may clear this one, and never convict it.
+                found = borrow_spread(found, len(chosen), learnt[metric])
+                cleared = judge(metric, found, typical, len(chosen), rule)
+                results[metric] = cleared if cleared.verdict == "unchanged" else results[metric]
             continue
         ref = statistics.fmean(refs)
         target = statistics.fmean(pair.target.metrics[metric] for pair in chosen)

@@ -18,6 +18,13 @@ sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
 
 import openvino as ov  # noqa: E402
 
+EMPTY_MODEL = b"""<net name="empty" version="11"><layers>
+<layer id="0" name="x" type="Parameter" version="opset1"><data shape="8" element_type="f32"/>
+<output><port id="0" precision="FP32"><dim>8</dim></port></output></layer>
+<layer id="1" name="y" type="Result" version="opset1">
+<input><port id="0"><dim>8</dim></port></input></layer>
+</layers><edges><edge from-layer="0" from-port="0" to-layer="1" to-port="0"/></edges></net>"""
+
 READ_BACK = {
     "device": "EXECUTION_DEVICES",
     "precision": "INFERENCE_PRECISION_HINT",
@@ -40,8 +47,7 @@ class Runtime(Adapter):
 
     def check(self) -> None:
         self.open()
-        parameter = ov.op.Parameter(ov.Type.f32, ov.Shape([1, 8]))
-        model = ov.Model([ov.op.Result(parameter.output(0))], [parameter])
+        model = self.core.read_model(EMPTY_MODEL, b"")
         try:
             self.core.compile_model(model, self.device)
         except RuntimeError as error:

@@ -98,6 +98,9 @@ class Worker:
             self.runtime.after_turn(self.inferences)
         return reply
 
+    def peak_rss(self) -> Reply:
+        return {"mib": system.peak_rss_mib()}
+
     def end_profile(self) -> Reply:
         return self.runtime.end_profile()
 

@@ -37,7 +37,7 @@ class Timer:
         wall = time.perf_counter() - start
         used = {name: value - before[name] for name, value in system.counters().items()}
         gc.enable()
-        return {"ns": times, "wall_ms": wall * 1000, "used": used, "rss": system.peak_rss_mib()}
+        return {"ns": times, "wall_ms": wall * 1000, "used": used}
 
 
 def _run(request: Request, tickets: Iterator[int]) -> list[int]:

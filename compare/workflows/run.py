@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from compare import __version__
 from compare.analysis.model import judge_model
 from compare.measure.host import this_host
 from compare.measure.launcher import Launcher
@@ -15,7 +14,9 @@ from compare.measure.model import measure_model
 from compare.records.jobs import ROLES, Build, Role, Settings
 from compare.records.results import Comparison
 from compare.records.samples import FORMAT, Run, StartedBuild
+from compare.stats.spread import Experience
 from compare.store.folder import RunFolder
+from compare.version import __version__
 from compare.workflows.plan import Plan, Request, make_plan
 from compare.workflows.progress import Progress
 from compare.workflows.report import judge, publish
@@ -61,9 +62,11 @@ def _measure(
     plan: Plan, launchers: dict[Role, Launcher], folder: RunFolder, show_progress: bool
 ) -> None:
     with contextlib.closing(Progress(len(plan.jobs), show_progress)) as progress:
+        experience = Experience()
         for job in plan.jobs:
             progress.begin(job.name)
-            record = measure_model(job, launchers, folder.path, progress.step)
+            record = measure_model(job, launchers, folder.path, experience.spreads(), progress.step)
+            experience.add(record.pairs)
             folder.write_record(record)
             verdict = judge_model(record, job.rule).verdict
             progress.end(f"{verdict}, {len(record.pairs)} pairs, {record.seconds:.1f} s")

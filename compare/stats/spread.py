@@ -1,0 +1,47 @@
+"""The spread between pairs, learnt across a suite.
+
+A model's own two pairs say next to nothing about how far pairs scatter, which is why the first
+look is at four. The models before it do, so that an unchanged model can be cleared sooner.
+"""
+
+import math
+import statistics
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+from compare.records.results import Estimate
+from compare.records.samples import Pair, Spread
+from compare.stats.pairs import log_ratios, pairs_for
+
+LEARNT_METRICS = ("latency", "throughput", "load")
+REMEMBERED_MODELS = 8  # a machine's noise changes within minutes
+MOST_DF = 6  # models differ, so the others count for no more than this many pairs of its own
+LEAST_DEVIATION = 0.005
+
+
+class Experience:
+    def __init__(self) -> None:
+        self._seen: dict[str, deque[Spread]] = defaultdict(lambda: deque(maxlen=REMEMBERED_MODELS))
+
+    def add(self, pairs: Sequence[Pair]) -> None:
+        for metric in LEARNT_METRICS:
+            logs = log_ratios(metric, pairs_for(metric, pairs)[0]) or []
+            if len(logs) > 1:
+                self._seen[metric].append(Spread(statistics.stdev(logs), len(logs) - 1))
+
+    def spreads(self) -> dict[str, Spread]:
+        return {
+            metric: Spread(
+                max(LEAST_DEVIATION, math.sqrt(statistics.fmean(s.deviation**2 for s in seen))),
+                min(MOST_DF, sum(spread.df for spread in seen)),
+            )
+            for metric, seen in self._seen.items()
+        }
+
+
+def borrow_spread(own: Estimate, count: int, learnt: Spread) -> Estimate:
+    """The estimate, with its own variance and the learnt one pooled by degrees of freedom."""
+    df = own.df + learnt.df
+    variance = (own.df * (own.error or 0) ** 2 * count + learnt.df * learnt.deviation**2) / df
+    return replace(own, error=math.sqrt(variance / count), df=df)
