@@ -2,14 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint benchmark benchmark-quick
 
 setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[dev]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[dev,benchmarks]'
 	touch $@
 
 # The demo is meant to find a regression, which is exit 1. Any other error still fails.
@@ -24,3 +24,10 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Both need hyperfine on PATH. The full run goes on where it was stopped, and rewrites the docs.
+benchmark: $(READY)
+	$(BIN)/python -m benchmarks
+
+benchmark-quick: $(READY)
+	$(BIN)/python -m benchmarks --quick

@@ -82,6 +82,9 @@ mode = together(
     option(WHAT, "--latency", is_flag=True, help="Short for --mode latency."),
     option(WHAT, "--tput", is_flag=True, help="Short for --mode throughput."),
 )
+max_pairs = option(
+    HOW_LONG, "--max-pairs", type=int, metavar="N", help="Budget per model. Default: 40."
+)
 rule = together(
     option(
         FAILS,

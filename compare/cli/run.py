@@ -11,7 +11,8 @@ from compare.version import __version__
 
 EPILOG = """\b
 Other commands, each with its own --help:
-  report RUN    Judge and render a stored run again.
+  report RUN       Judge and render a stored run again.
+  selftest BUILD   Show what this machine can detect.
 
 \b
 Exit: 0 no regression found; 1 the target regressed or fails; 2 wrong usage;
@@ -50,7 +51,7 @@ Exit: 0 no regression found; 1 the target regressed or fails; 2 wrong usage;
 @options.mode
 @option(HOW_LONG, "-t", "--time", type=float, metavar="S", help="Least time per side and model.")
 @option(HOW_LONG, "--iterations", type=int, metavar="N", help="Least inferences, likewise.")
-@option(HOW_LONG, "--max-pairs", type=int, metavar="N", help="Budget per model. Default: 40.")
+@options.max_pairs
 @option(HOW_LONG, "--max-time", type=float, metavar="S", help="Budget per model. Default: none.")
 @option(
     HOW_LONG,

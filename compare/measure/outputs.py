@@ -31,7 +31,7 @@ def check_outputs(bench: Bench) -> Outputs:
             errors += _errors(read_arrays(path, list(arrays[role])), arrays[role], role, "expected")
     tolerances = [side.model.tolerance for side in bench.sides.values()]
     tolerance = max((each for each in tolerances if each is not None), default=None)
-    # The graph's own precision takes a process to read, and matters only past the strictest limit.
+    # The graph's own precision is slow to read, and matters only past the strictest limit.
     is_close = all((each.error or 0) <= LIMITS["f32"][0] for each in errors)
     outputs = Outputs(errors, _precision(bench, read_graphs=not is_close), tolerance)
     if tolerance is None and judge_outputs(outputs).verdict == "differ":

@@ -100,7 +100,7 @@ class Pace:
         centre = statistics.median(logs)
         deviation = 1.48 * statistics.median(abs(log - centre) for log in logs)
         error = 1.25 * deviation / math.sqrt(len(logs))  # of a median
-        return error > max(self.job.rule.threshold(self.mode) / 4, abs(centre) / 25)
+        return error > max(self.job.rule.threshold(self.mode) / 3, abs(centre) / 25)
 
     def _find_cold_starts(self, workers: Sequence[Worker]) -> None:
         ratios: dict[Worker, list[float]] = {worker: [] for worker in workers}

@@ -13,8 +13,7 @@ from compare.errors import Error
 from compare.measure.bench import Bench
 from compare.measure.process import Reply
 from compare.measure.side import rounded
-from compare.models import child
-from compare.models.graphs import read_graph
+from compare.models.graphs import read_graph, read_onnx
 from compare.parsers import onnxruntime_profile, openvino_counters
 from compare.records.jobs import ROLES, Role
 from compare.records.profiles import Profile
@@ -86,7 +85,7 @@ def _parse(reply: Reply, turn_sizes: list[int]) -> Profile:
         if reply["format"] == "openvino":
             profile = openvino_counters.parse(json.load(file), len(turn_sizes))
         else:
-            graph = reply["graph"] and child.call("onnx_graph", "read", reply["graph"], True)
+            graph = reply["graph"] and read_onnx(reply["graph"], keep_constant=True)
             profile = onnxruntime_profile.parse(file, turn_sizes, graph)
     if not profile.nodes or len(profile.turns) < len(turn_sizes):
         raise Error("the runtime's profile holds no node times")

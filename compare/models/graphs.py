@@ -13,6 +13,7 @@ from compare.records.graphs import Graph
 log = logging.getLogger(__name__)
 
 CHUNK = 2**20
+READ_HERE_BYTES = 32 * 2**20  # a larger file is read in a child, which costs a second
 EXTERNAL_DATA_KEY = b"\n\x08location\x12"  # how protobuf spells the key of a weights file
 
 
@@ -27,12 +28,20 @@ def _read(path: str, *_version: int) -> Graph | None:
     suffix = Path(path).suffix.lower()
     try:
         if suffix == ".onnx":
-            return child.call("onnx_graph", "read", path)
+            return read_onnx(path)
         if suffix == ".xml":
             return ir_graph.read(path)
-    except (Error, ParseError, KeyError, ValueError, StopIteration) as error:
+    except (Error, ParseError, KeyError, ValueError, IndexError, StopIteration) as error:
         log.debug("%s: cannot read the graph: %s", path, error)  # the runtime will say why
     return None
+
+
+def read_onnx(path: str, keep_constant: bool = False) -> Graph:
+    if os.path.getsize(path) > READ_HERE_BYTES:
+        return child.call("onnx_graph", "read", path, keep_constant)
+    from compare.models import onnx_graph
+
+    return onnx_graph.read(path, keep_constant)
 
 
 def weight_files(path: str) -> list[str]:
@@ -40,7 +49,7 @@ def weight_files(path: str) -> list[str]:
     suffix = Path(path).suffix.lower()
     if suffix == ".xml":
         return [Path(path).with_suffix(".bin").name]
-    # Reading the graph takes a process; most files can be ruled out without one.
+    # Reading the graph is slow, and most files can be ruled out without that.
     graph = read_graph(path) if suffix == ".onnx" and _holds(path, EXTERNAL_DATA_KEY) else None
     return graph.weight_files if graph else []
 

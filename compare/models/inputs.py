@@ -41,7 +41,7 @@ def make_inputs(model: Model, specs: list[InputSpec]) -> dict[str, Fed]:
     )
     to_make = [spec for spec in specs if spec.name not in given]
     plain = all(spec.dtype.startswith("float") and _is_fixed(spec) for spec in to_make)
-    # Reading the graph takes a process, and a single float image needs nothing from it.
+    # Reading the graph is slow, and a single float image needs nothing from it.
     graph = None if plain and len(to_make) < 2 else read_graph(model.path)
     if graph:  # OpenVINO drops the dimensions' names
         declared = {spec.name: spec for spec in graph.inputs}

@@ -1,11 +1,13 @@
-"""Reads an ONNX graph. Runs in a child process."""
+"""Reads an ONNX graph."""
 
 import math
 from collections.abc import Iterator
 
 import onnx
+from google.protobuf.message import DecodeError
 from onnx import TensorProto
 
+from compare.errors import Error
 from compare.records.graphs import Dim, Graph, GraphNode, InputSpec
 from compare.records.samples import Precision
 
@@ -14,7 +16,10 @@ QUANTISED_WORDS = ("Quantize", "QLinear", "Integer", "NBits", "QGemm", "QAttenti
 
 
 def read(path: str, keep_constant: bool = False) -> Graph:
-    root = onnx.load(path, format="protobuf", load_external_data=False).graph
+    try:
+        root = onnx.load(path, format="protobuf", load_external_data=False).graph
+    except DecodeError as error:
+        raise Error(f"{path}: is not an ONNX model: {error}") from None
     graph = Graph(precision=_precision(root))
     weights = [tensor for each in _graphs(root) for tensor in each.initializer]
     graph.constant_shapes = {tensor.name: list(tensor.dims) for tensor in weights}

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from compare.records.results import Estimate
 from compare.records.samples import Pair, Spread
+from compare.stats.intervals import critical_t
 from compare.stats.pairs import log_ratios, pairs_for
 
 LEARNT_METRICS = ("latency", "throughput", "load")
@@ -45,3 +46,12 @@ def borrow_spread(own: Estimate, count: int, learnt: Spread) -> Estimate:
     df = own.df + learnt.df
     variance = (own.df * (own.error or 0) ** 2 * count + learnt.df * learnt.deviation**2) / df
     return replace(own, error=math.sqrt(variance / count), df=df)
+
+
+def least_threshold(spread: float, bias: float, max_pairs: int) -> float:
+    """The threshold, to half a point, within which identical builds get cleared 19 times in 20."""
+    if not math.isfinite(spread):
+        return math.inf
+    error = 1.1 * spread / math.sqrt(max_pairs)  # trimming costs a tenth
+    df = max(1.0, 0.6 * max_pairs - 1)
+    return math.ceil(((critical_t(df, 0.025) + 2) * error + abs(bias)) * 200) / 200

@@ -32,6 +32,8 @@ def undecided(results: dict[str, MetricResult], rule: Rule) -> list[str]:
 def hopeless(metric: str, result: MetricResult, pairs_left: int, rule: Rule) -> bool:
     """Whether the metric would stay undecided even if the remaining pairs were lucky."""
     found = result.estimate
+    if not rule.strict and result.count > LOOKS[0] and _is_small_gain(metric, result, rule):
+        return True
     if not found or not found.error or result.count < GIVE_UP_FROM:
         return False
     growth = (result.count + pairs_left) / result.count
@@ -41,14 +43,14 @@ def hopeless(metric: str, result: MetricResult, pairs_left: int, rule: Rule) -> 
     threshold = math.log1p(rule.threshold(metric))
     can_clear = max(0.0, size - slack) + critical_t(df, 0.025) * error <= threshold
     can_prove = size + slack > max(threshold, critical_t(df, rule.alpha) * error)
-    if metric == rule.main and not rule.strict and _is_no_worse(metric, result):
-        return True  # all that is open is whether to call it a gain
     if metric != rule.main:  # it stops mattering once its estimate is back within the threshold
         can_clear = size - slack <= threshold
     return not (can_clear or can_prove)
 
 
-def _is_no_worse(metric: str, result: MetricResult) -> bool:
-    if METRICS[metric].better == "lower":
-        return result.high is not None and result.high < 1
-    return result.low is not None and result.low > 1
+def _is_small_gain(metric: str, result: MetricResult, rule: Rule) -> bool:
+    """Surely no worse, and about a threshold better: only the word for it is still open."""
+    if result.low is None or result.high is None or result.ratio is None:
+        return False
+    is_better = result.high < 1 if METRICS[metric].better == "lower" else result.low > 1
+    return is_better and abs(result.ratio - 1) <= rule.threshold(metric)

@@ -6,18 +6,19 @@ from tqdm import tqdm
 
 from compare.report import text
 
+BAR = "{bar:24} {n_fmt}/{total_fmt} [{elapsed}<{remaining}] {desc}"
 tqdm.monitor_interval = 0  # its thread would wake during measurements
 
 
 class Progress:
-    def __init__(self, total: int, shown: bool) -> None:
+    def __init__(self, total: int | None, shown: bool) -> None:
         self._total, self._done, self._name = total, 0, ""
         self._logs = shown and not sys.stderr.isatty()
         self._bar = tqdm(
             total=total,
             disable=not shown or self._logs,
             leave=False,
-            bar_format="{bar:24} {n_fmt}/{total_fmt} [{elapsed}<{remaining}] {desc}",
+            bar_format=BAR if total else "{n_fmt} [{elapsed}] {desc}",
         )
 
     def begin(self, name: str) -> None:
@@ -30,7 +31,8 @@ class Progress:
         self._done += 1
         self._bar.update()
         if self._logs:
-            print(f"[{self._done}/{self._total}] {self._name}: {outcome}", file=sys.stderr)
+            count = f"{self._done}/{self._total}" if self._total else self._done
+            print(f"[{count}] {self._name}: {outcome}", file=sys.stderr)
 
     def close(self) -> None:
         self._bar.close()

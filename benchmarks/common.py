@@ -1,0 +1,90 @@
+"""The models, the noisy neighbour, and running compare-perf as a user would."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from compare import telemetry
+from compare.config.cache import cache_folder
+from compare.models import builtin
+
+ENV = os.environ | telemetry.CHILD_SWITCHES
+BIN = Path(sys.executable).parent
+LINKS = 100
+
+# Busy and idle by turns, for 20 to 400 ms each. It ends when its stdin closes.
+NEIGHBOUR = """
+import random, select, sys, time
+rng = random.Random(1)
+while not select.select([sys.stdin], [], [], rng.uniform(0.02, 0.4))[0]:
+    end = time.monotonic() + rng.uniform(0.02, 0.4)
+    while time.monotonic() < end:
+        pass
+"""
+TO_IR = """
+import sys, openvino as ov
+ov.save_model(ov.Core().read_model(sys.argv[1]), sys.argv[2], compress_to_fp16=False)
+"""
+
+
+@contextlib.contextmanager
+def neighbour(present: bool) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if present:
+            command = [sys.executable, "-c", NEIGHBOUR]
+            stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE))
+        yield
+
+
+def chain(percent: int) -> str:
+    return str(builtin.chain(LINKS + percent))
+
+
+def network(name: str, runtime: str) -> str:
+    """A built-in model, in the runtime's own format."""
+    onnx = chain(0) if name == "chain" else str(builtin.network(name))
+    if runtime != "openvino":
+        return onnx
+    ir = cache_folder(f"benchmark-ir-{builtin.RECIPE}") / f"{name}.xml"
+    if not ir.exists():
+        timed([sys.executable, "-c", TO_IR, onnx, ir])
+    return str(ir)
+
+
+def timed(command: Sequence[object], allowed: Sequence[int] = (0,)) -> tuple[str, float]:
+    """A command's output and its wall time."""
+    start = time.monotonic()
+    done = subprocess.run(
+        [str(word) for word in command], env=ENV, capture_output=True, text=True, timeout=1800
+    )
+    if done.returncode not in allowed:
+        raise RuntimeError(f"{command} exited {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout, time.monotonic() - start
+
+
+def compare_perf(
+    build: dict[str, Any], pairs: Sequence[tuple[str, str]], *options: str
+) -> tuple[list[dict[str, Any]], float]:
+    """Compare each (ref file, target file). Returns report.json's models, in that order."""
+    with tempfile.TemporaryDirectory() as folder:
+        command: list[object] = [BIN / "compare-perf", "-o", f"{folder}/run", *options]
+        for side, role in enumerate(("ref", "target")):
+            models = [{"name": str(index), "path": pair[side]} for index, pair in enumerate(pairs)]
+            Path(folder, f"{role}.yaml").write_text(json.dumps(build | {"models": models}))
+            command += [f"--{role}", f"{folder}/{role}.yaml"]
+        _, seconds = timed(command, allowed=(0, 1, 4))
+        report = json.loads(Path(folder, "run/report.json").read_text())
+    return sorted(report["models"], key=lambda model: int(model["name"])), seconds
+
+
+def slowdown(model: dict[str, Any], mode: str = "latency") -> float:
+    """In percent, whichever way the mode's metric points."""
+    ratio = model["metrics"][mode]["ratio"]
+    return 100 * ((ratio if mode == "latency" else 1 / ratio) - 1)

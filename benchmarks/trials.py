@@ -1,0 +1,152 @@
+"""The trials. Each is short and returns rows, so that a run can stop between any two."""
+
+import itertools
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import peers
+from benchmarks.common import BIN, chain, compare_perf, network, slowdown, timed
+from benchmarks.peers import Row
+
+RUNTIMES = ("onnxruntime", "openvino")
+NULL_SUITE = ("chain", "squeezenet", "shufflenet", "inception_v1", "chain")
+SPEED_SUITE = (
+    "squeezenet",
+    "shufflenet",
+    "inception_v1",
+    "inception_v2",
+    "resnet50",
+    "densenet121",
+)
+PLANTED_SUITE = 5
+PEAK_OF_HARNESS = """
+import sys
+from compare.cli import invoke
+invoke(sys.argv[1:])
+print([line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")][0])
+"""
+
+
+def schedule(quick: bool) -> Iterator[dict[str, Any]]:
+    """Repeats come last, so that every kind of trial sees the same stretches of time."""
+    for repeat in range(1 if quick else 5):
+        for runtime, threads, busy in itertools.product(RUNTIMES, (1, None), (False, True)):
+            if not (quick and threads):
+                yield _trial("identical", repeat, busy, runtime=runtime, threads=threads)
+        for runtime, mode in itertools.product(RUNTIMES, ("latency", "throughput")):
+            if repeat < 4 and not (quick and mode == "throughput"):
+                yield _trial("planted", repeat, runtime=runtime, mode=mode, size=5, threshold=3)
+        if repeat < 3:
+            yield _trial("speed", repeat)
+            for busy, method in itertools.product((False, True), peers.METHODS):
+                if not (quick and (busy or method in ("hyperfine", "pyperf"))):
+                    yield _trial("peer", repeat, busy, method=method)
+        if repeat == 0 and not quick:
+            for runtime in RUNTIMES:
+                yield _trial("planted", 0, runtime=runtime, mode="latency", size=2, threshold=1)
+                yield _trial("offset", 0, runtime=runtime)
+            yield _trial("footprint", 0)
+
+
+def _trial(kind: str, repeat: int, busy: bool = False, **settings: object) -> dict[str, Any]:
+    return {"kind": kind, "repeat": repeat, "busy": busy, "settings": settings}
+
+
+def _outcome(model: dict[str, Any], mode: str = "latency") -> Row:
+    return {
+        "verdict": model["verdict"],
+        "main": model["metrics"][mode]["verdict"],
+        "read": slowdown(model, mode),
+        "pairs": model["pairs"],
+        "s": model["seconds"],
+    }
+
+
+def identical(runtime: str, threads: int | None) -> list[Row]:
+    files = [network(name, runtime) for name in NULL_SUITE]
+    models, _ = compare_perf({"runtime": runtime, "threads": threads}, [(f, f) for f in files])
+    return [_outcome(each) | {"model": name} for name, each in zip(NULL_SUITE, models, strict=True)]
+
+
+def planted(runtime: str, mode: str, size: int, threshold: int) -> list[Row]:
+    pairs = [(chain(0), chain(size))] * PLANTED_SUITE
+    options = ["--mode", mode, "--threshold", f"{threshold}%", "--nodes", "none"]
+    return [_outcome(each, mode) for each in compare_perf({"runtime": runtime}, pairs, *options)[0]]
+
+
+def peer(method: str) -> list[Row]:
+    return peers.METHODS[method]()
+
+
+def speed() -> list[Row]:
+    """One side's benchmark_app runs go before ours and the other's after, against drift."""
+    files = [network(name, "openvino") for name in SPEED_SUITE]
+    before = [peers.benchmark_app_once(file) for file in files]
+    models, seconds = compare_perf({"runtime": "openvino"}, [(file, file) for file in files])
+    after = [peers.benchmark_app_once(file) for file in files]
+    return [
+        {
+            "ours_s": seconds,
+            "peer_s": sum(wall for _, wall in before + after),
+            "ours_read": [slowdown(model) for model in models],
+            "peer_read": [100 * (b[0] / a[0] - 1) for a, b in zip(before, after, strict=True)],
+            "unchanged": sum(model["verdict"] == "unchanged" for model in models),
+        }
+    ]
+
+
+def offset(runtime: str) -> list[Row]:
+    """Our latency over a plain loop's. The machine drifts, so the two alternate many times."""
+    import compare
+
+    rows: list[Row] = []
+    for name in ("chain", "squeezenet"):
+        file, build = network(name, runtime), {"runtime": runtime}
+        ours, plain = [], []
+        for _ in range(8):
+            plain.append(float(timed([sys.executable, peers.WORKLOAD, "steady", runtime, file])[0]))
+            with tempfile.TemporaryDirectory() as folder:
+                result = compare.run(build, build, file, max_pairs=1, output_dir=folder)
+            ours.append(result.models[0]["metrics"]["latency"]["ref"])
+        ratios = [100 * (a / b - 1) for a, b in zip(ours, plain, strict=True)]
+        rows.append({"model": name, "ms": statistics.median(plain), "offsets": ratios})
+    return rows
+
+
+def footprint() -> list[Row]:
+    """Start-up beside a bare Python's and benchmark_app's; our own memory beside a large model."""
+    commands = {
+        "help_s": [BIN / "compare-perf", "--help"],
+        "peer_help_s": [BIN / "benchmark_app", "--help"],
+        "python_s": [sys.executable, "-c", "pass"],
+    }
+    row: Row = {
+        key: float(np.median([timed(command)[1] for _ in range(7)]))
+        for key, command in commands.items()
+    }
+    model = network("vgg19", "onnxruntime")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "build.yaml").write_text("runtime: onnxruntime")
+        sides = ["--ref", f"{folder}/build.yaml", "--target", f"{folder}/build.yaml"]
+        options = ["--models", model, "--max-pairs", 2, "--nodes", "all", "-o", f"{folder}/run"]
+        output, _ = timed([sys.executable, "-c", PEAK_OF_HARNESS, *sides, *options])
+    return [
+        row
+        | {"model_mib": Path(model).stat().st_size >> 20, "peak_mib": int(output.split()[-1]) >> 10}
+    ]
+
+
+KINDS = {
+    "identical": identical,
+    "planted": planted,
+    "peer": peer,
+    "speed": speed,
+    "offset": offset,
+    "footprint": footprint,
+}

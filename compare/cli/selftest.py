@@ -1,0 +1,52 @@
+"""compare-perf selftest BUILD"""
+
+import click
+
+from compare.cli import options
+from compare.cli.options import FAILS, HOW_LONG, option
+
+
+@click.command(cls=options.Command)
+@click.argument("build")
+@options.overrides
+@options.mode
+@option(
+    HOW_LONG,
+    "-t",
+    "--time",
+    type=click.FloatRange(min=0),
+    default=60,
+    metavar="S",
+    help="Start no new trial after this long, once each size has had one. Default: 60.",
+)
+@options.max_pairs
+@option(FAILS, "--threshold", multiple=True, metavar="N%", help="The one to try. Default: 3%.")
+@options.display
+def command(
+    build: str,
+    overrides: tuple[str, ...],
+    mode: str | None,
+    latency: bool,
+    tput: bool,
+    time: float,
+    max_pairs: int | None,
+    threshold: tuple[str, ...],
+    verbose: bool,
+    color: str,
+) -> None:
+    """\b
+      compare-perf selftest cfg_a.yaml
+
+    Show what this machine can detect: run BUILD against itself, and against slowdowns of known
+    size. BUILD is anything that --ref takes.
+    """
+    from compare.config.rule import amend_rule, default_rule
+    from compare.config.settings import make_settings
+    from compare.report.selftest import render
+    from compare.workflows.selftest import selftest
+
+    options.start_logging(verbose)
+    settings = make_settings(mode=options.chosen_mode(mode, latency, tput), max_pairs=max_pairs)
+    rule = amend_rule(default_rule(settings.mode), threshold, None, None)
+    result = selftest(build, overrides, settings, rule, time)
+    options.say(render(result, options.wants_colour(color)))

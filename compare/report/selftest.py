@@ -1,0 +1,40 @@
+"""The selftest's result, for the terminal."""
+
+import math
+
+from colorama import Fore, Style
+
+from compare.records.results import Planted, Selftest
+from compare.report.terminal import Cell, Terminal, wrapped
+
+
+def render(result: Selftest, colour: bool) -> str:
+    labels = ["planted", "threshold", "trials", "outcome", "undecided", "error (RMS)", "time each"]
+    rows = [[Cell(label, Style.BRIGHT) for label in labels], *map(_row, result.planted)]
+    lines = wrapped(f"{result.build} against itself, on the {result.mode} of chains of MatMuls")
+    lines += ["", *Terminal(colour).table(rows, left=(0, 3)), ""]
+    if math.isfinite(result.least_threshold):
+        lines += wrapped(
+            f"Pairs of processes scatter by {result.spread:.1%}. The smallest threshold that this "
+            f"machine supports is about {result.least_threshold * 100:g}%."
+        )
+    else:
+        lines.append("No trial got two pairs, so no threshold can be named.")
+    lines += [line for source in result.noise for line in wrapped(source, "noise: ")]
+    return "\n".join(lines) + "\n"
+
+
+def _row(planted: Planted) -> list[Cell]:
+    if planted.size:
+        outcome, is_right = f"{planted.flagged} found", planted.flagged == planted.trials
+    else:
+        outcome, is_right = f"{planted.flagged} false alarms", planted.flagged == 0
+    return [
+        Cell(f"{planted.size:+.0%}" if planted.size else "nothing"),
+        Cell(f"{planted.threshold * 100:g}%"),
+        Cell(str(planted.trials)),
+        Cell(outcome, Fore.GREEN if is_right else Fore.RED),
+        Cell(str(planted.undecided)),
+        Cell(f"{planted.error * 100:.1f} points"),
+        Cell(f"{planted.seconds:.1f} s"),
+    ]
