@@ -1,5 +1,6 @@
 """The trials. Each is short and returns rows, so that a run can stop between any two."""
 
+import contextlib
 import itertools
 import statistics
 import sys
@@ -7,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -51,6 +53,7 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
             for runtime in RUNTIMES:
                 yield _trial("planted", 0, runtime=runtime, mode="latency", size=2, threshold=1)
                 yield _trial("offset", 0, runtime=runtime)
+            yield _trial("turn_length", 0)
             yield _trial("footprint", 0)
 
 
@@ -119,6 +122,27 @@ def offset(runtime: str) -> list[Row]:
     return rows
 
 
+def turn_length() -> list[Row]:
+    """Short turns against 60 ms ones, on sides that wake and use caches in different ways."""
+    import compare
+    from compare.measure import pace
+
+    long_turns = {"TURN_S": {"latency": 0.06}, "MAY_RUN_ALONE_S": 0.06, "RUNS_ALONE_S": 0.06}
+    builds = [{"runtime": runtime, "precision": "f32"} for runtime in RUNTIMES]
+    rows: list[Row] = []
+    for name in ("chain", "squeezenet"):
+        ratios: dict[str, list[float]] = {"short": [], "long": []}
+        for kind in ("short", "long", "long", "short") * 2:
+            with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+                if kind == "long":
+                    stack.enter_context(mock.patch.multiple(pace, **long_turns))
+                options = {"max_pairs": 2, "nodes": "none", "gate": "latency", "time": 0.6}
+                result = compare.run(*builds, network(name, ""), output_dir=folder, **options)
+            ratios[kind].append(result.models[0]["metrics"]["latency"]["ratio"])
+        rows.append({"model": name, **ratios})
+    return rows
+
+
 def footprint() -> list[Row]:
     """Start-up beside a bare Python's and benchmark_app's; our own memory beside a large model."""
     commands = {
@@ -148,5 +172,6 @@ KINDS = {
     "peer": peer,
     "speed": speed,
     "offset": offset,
+    "turn_length": turn_length,
     "footprint": footprint,
 }

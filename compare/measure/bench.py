@@ -35,7 +35,7 @@ class Bench:
             with self.running(roles, fresh, how) as workers:
                 self.pace.warm_up(workers)
                 if timed:
-                    self.pace.take_turns(workers)
+                    self.pace.take_turns(workers, index)
                 for worker in workers:
                     worker.metrics["rss"] = worker.call("inference", "peak_rss")["mib"]
                 done |= {worker.side.role: worker for worker in workers}

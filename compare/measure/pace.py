@@ -62,11 +62,17 @@ class Pace:
     def profiled_rounds(self, count: int) -> int:
         return self._fitting(LEAST_ROUNDS, count, LEAST_WITHIN_S / 2)
 
-    def take_turns(self, workers: Sequence[Worker]) -> None:
+    def take_turns(self, workers: Sequence[Worker], index: int) -> None:
         count = self.turn_size()
+        # Two rough pairs clear most models. One that needs more is worth measuring closely.
+        precision = self.job.rule.threshold(self.mode) / (2 if index < 2 else 4)
         wanted = max(LEAST_ROUNDS, math.ceil(LEAST_INFERENCES / count))
         least_rounds = self._fitting(wanted, count, LEAST_WITHIN_S)
-        while len(workers[0].turns) < least_rounds or self._owed(workers) or self._noisy(workers):
+        while (
+            len(workers[0].turns) < least_rounds
+            or self._owed(workers)
+            or self._noisy(workers, precision)
+        ):
             for worker in self.two_rounds(workers):
                 worker.timed_turn(count, skip_first=count > 1 and self.mode == "latency")
 
@@ -86,7 +92,7 @@ class Pace:
             for count, seconds in (worker.measured for worker in workers)
         )
 
-    def _noisy(self, workers: Sequence[Worker]) -> bool:
+    def _noisy(self, workers: Sequence[Worker], precision: float) -> bool:
         """More rounds are cheaper than more processes, for as long as the rounds are the noise."""
         if len(workers) < 2:
             return False
@@ -100,7 +106,7 @@ class Pace:
         centre = statistics.median(logs)
         deviation = 1.48 * statistics.median(abs(log - centre) for log in logs)
         error = 1.25 * deviation / math.sqrt(len(logs))  # of a median
-        return error > max(self.job.rule.threshold(self.mode) / 3, abs(centre) / 25)
+        return error > max(precision, abs(centre) / 25)
 
     def _find_cold_starts(self, workers: Sequence[Worker]) -> None:
         ratios: dict[Worker, list[float]] = {worker: [] for worker in workers}

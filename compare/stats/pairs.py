@@ -18,7 +18,7 @@ CONFIRMING_PAIRS = 4
 def pairs_for(metric: str, pairs: Sequence[Pair]) -> tuple[list[Pair], bool]:
     """The pairs to judge by, and whether they are good enough to call a regression."""
     pairs = [p for p in pairs if metric in p.ref.metrics and metric in p.target.metrics]
-    if metric == "rss":  # a fork never counts the pages that its parent's imports touched
+    if metric == "rss":  # a fork's is some 8 MiB low, and shares its parent's luck with the heap
         return [pair for pair in pairs if pair.fresh], True
     if metric == "load":  # forking and slicing are quick, but each can bend a load's ratio
         plain = [pair for pair in pairs if pair.fresh and pair.loading == "alone"]
@@ -50,11 +50,6 @@ def estimate(metric: str, pairs: Sequence[Pair]) -> Estimate | None:
     if not logs:
         return None
     least = max(LEAST_SPREAD, METRICS[metric].least_spread / chosen[0].ref.metrics[metric])
-    if metric == "rss" and len(chosen) == 1 and len(pairs) > 1:
-        # One fresh pair gives the value, and the forks tell how far one pair can be off.
-        spread = trimmed_mean(log_ratios(metric, pairs) or logs, least)
-        error = spread.error and spread.error * math.sqrt(len(pairs))
-        return Estimate(logs[0], error, spread.df, confirmed=False)
     return replace(trimmed_mean(logs, least), confirmed=confirmed)
 
 

@@ -32,14 +32,14 @@ def undecided(results: dict[str, MetricResult], rule: Rule) -> list[str]:
 def hopeless(metric: str, result: MetricResult, pairs_left: int, rule: Rule) -> bool:
     """Whether the metric would stay undecided even if the remaining pairs were lucky."""
     found = result.estimate
-    if not rule.strict and result.count > LOOKS[0] and _is_small_gain(metric, result, rule):
+    if not rule.strict and result.count >= LOOKS[2] and _is_small_gain(metric, result, rule):
         return True
     if not found or not found.error or result.count < GIVE_UP_FROM:
         return False
     growth = (result.count + pairs_left) / result.count
-    # Lucky: half the spread seen so far, and an estimate that moves two errors the right way.
-    error, df = 0.5 * found.error / math.sqrt(growth), (found.df + 1) * growth - 1
-    size, slack = abs(found.log_ratio), 2 * found.error
+    # Lucky: a quarter less spread than so far, and an estimate that moves well the right way.
+    error, df = 0.75 * found.error / math.sqrt(growth), (found.df + 1) * growth - 1
+    size, slack = abs(found.log_ratio), 2 * found.error * math.sqrt(1 - 1 / growth)
     threshold = math.log1p(rule.threshold(metric))
     can_clear = max(0.0, size - slack) + critical_t(df, 0.025) * error <= threshold
     can_prove = size + slack > max(threshold, critical_t(df, rule.alpha) * error)

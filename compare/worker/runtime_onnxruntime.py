@@ -99,7 +99,13 @@ class Runtime(Adapter):
         if self.setup.mode == "latency":
             return 1
         cpus = system.cpu_count()
-        return self.setup.streams or max(2, cpus // (self.setup.threads or cpus))
+        return self.setup.streams or max(1, cpus // (self.setup.threads or 1))
+
+    def _threads(self) -> int:
+        """0 leaves it to the runtime, whose pool counts every core and pins itself to them."""
+        if self.setup.mode == "throughput":  # the pool spins, and must not crowd out the streams
+            return self.setup.threads or max(1, system.cpu_count() // self._streams())
+        return self.setup.threads or len(self.setup.cpus or ())
 
     def _provider(self) -> str:
         known = {*ort.get_all_providers(), *ort.get_available_providers()}
@@ -117,8 +123,7 @@ class Runtime(Adapter):
                 "model in the types that it was saved with; remove the key, or convert the model"
             )
         options = ort.SessionOptions()
-        # Left to itself, the pool counts every core and pins its threads outside `cpus`.
-        options.intra_op_num_threads = self.setup.threads or len(self.setup.cpus or ())
+        options.intra_op_num_threads = self._threads()
         known = [n for n, v in vars(type(options)).items() if isinstance(v, property)]
         provider_options = {}
         for key, text in self.setup.options.items():

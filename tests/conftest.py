@@ -1,0 +1,33 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from compare import telemetry
+
+os.environ.update(telemetry.CHILD_SWITCHES)  # tests import the runtimes themselves
+os.environ.pop("GITHUB_ACTIONS", None)
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["COMPARE_PERF_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command line in this process, and returns its exit code, stdout and stderr."""
+    from compare.cli import invoke
+
+    def run(*arguments):
+        code = invoke([str(argument) for argument in arguments])
+        return code, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,115 @@
+"""A scripted stand-in for a build, for logic and for faults that real ones lack on demand.
+
+The variable SCRIPT maps a model's stem (or "*") to what it does. Inference takes no real time:
+it advances the worker's clock by the scripted amount.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+__version__ = "0.0-fake"
+SCRIPT = json.loads(os.environ.get("SCRIPT", "{}"))
+GraphOptimizationLevel = SimpleNamespace(ORT_DISABLE_ALL="off")
+_clock = SimpleNamespace(ns=0)
+time.perf_counter_ns = lambda: _clock.ns
+time.perf_counter = lambda: _clock.ns / 1e9
+
+
+def get_available_providers():
+    return ["CPUExecutionProvider"]
+
+
+get_all_providers = get_available_providers
+
+
+def _fault(name):
+    if name == "raise":
+        raise RuntimeError("the runtime's own words")
+    if name == "segfault":
+        print("about to go", flush=True)
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if name == "killed":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if name == "exit":
+        os._exit(7)
+    if name == "hang":
+        time.sleep(600)
+    if name == "junk":
+        os.write(1, b'{"error": "not a reply"}\n\xff\xfe\n')
+    while name == "flood":
+        os.write(1, b"x" * 2**20)
+
+
+_fault(SCRIPT.get("import"))
+
+
+class SessionOptions:
+    intra_op_num_threads = 0
+    graph_optimization_level = execution_mode = SimpleNamespace(name="ORT_ENABLE_ALL")
+
+    def add_session_config_entry(self, key, value):
+        pass
+
+
+class InferenceSession:
+    def __init__(self, path, options, providers, provider_options):
+        self.script = SCRIPT.get(Path(path).stem, SCRIPT.get("*", {}))
+        self.options, self.calls = options, 0
+        self._note("load")
+        if self.script.get("child"):
+            self._note(
+                "child",
+                subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]).pid,
+            )
+        _fault(self.script.get("load"))
+        end = time.thread_time() + self.script.get("load_s", 0)
+        while time.thread_time() < end:
+            pass
+        self.ballast = b"x" * (self.script.get("mib", 0) * 2**20)
+        self.factor = 1.0
+        if counter := self.script.get("counter"):  # a file that numbers this build's processes
+            with open(counter, "a") as file:
+                number = file.tell()
+                file.write(".")
+            factors = self.script.get("factors", [1.0])
+            self.factor = factors[number % len(factors)]
+            if number == self.script.get("dies_in_process"):
+                _fault("segfault")
+
+    def _note(self, what, pid=None):
+        if journal := os.environ.get("JOURNAL"):
+            with open(journal, "a") as file:
+                print(os.environ.get("SIDE"), what, pid or os.getpid(), file=file)
+
+    def run(self, names, feed):
+        self.calls += 1
+        self._note("run")
+        _fault(self.script.get("infer"))
+        slow = self.calls % self.script.get("slow_every", 10**9) == 0
+        _clock.ns += int(self.script.get("ms", 25) * self.factor * (5 if slow else 1) * 1e6)
+        is_plain = self.options.graph_optimization_level == "off"
+        return [feed["x"] * self.script.get("plain_scale" if is_plain else "scale", 1.0)]
+
+    def end_profiling(self):
+        raise RuntimeError("this build cannot profile")
+
+    def get_inputs(self):
+        return [SimpleNamespace(name="x", type="tensor(float)", shape=[1, 8])]
+
+    def get_outputs(self):
+        return [SimpleNamespace(name="y")]
+
+    def get_providers(self):
+        return ["CPUExecutionProvider"]
+
+    def get_session_options(self):
+        return self.options
+
+    def disable_fallback(self):
+        pass

@@ -1,0 +1,117 @@
+import json
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import onnx
+import psutil
+from onnx import TensorProto, helper, numpy_helper
+
+from compare.models import builtin
+from compare.records.jobs import Build, Model, Rule, Settings
+from compare.records.samples import Host, Pair, Reading, Record, Run, StartedBuild
+
+ROOT = Path(__file__).parents[1]
+COMMAND = [sys.executable, "-m", "compare"]
+RUNTIMES = ["onnxruntime", "openvino"]
+HOST = Host("host", "Linux x86_64", "a CPU", 2, 1024)
+
+
+def write(path, content):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
+    return path
+
+
+def fake(script=None, env=None, **keys):
+    """A scripted build's config. See fake_build/."""
+    env = {"SCRIPT": json.dumps(script or {}), **(env or {})}
+    folder = str(ROOT / "tests/fake_build")
+    return {"runtime": "onnxruntime", "bin_folder": folder, "env": env, **keys}
+
+
+def blank_models(*names):
+    return [str(write(f"{name}.onnx", "never read by a scripted build")) for name in names]
+
+
+def chain_build(runtime, links, **keys):
+    model = {"name": "chain", "path": str(builtin.chain(links))}
+    return {"runtime": runtime, "threads": 1, "precision": "f32", "models": [model], **keys}
+
+
+def tensor(name, shape, kind=TensorProto.FLOAT):
+    return helper.make_tensor_value_info(name, kind, shape)
+
+
+def save_model(path, nodes, inputs, outputs, weights=None, **options):
+    weights = [numpy_helper.from_array(np.asarray(v), k) for k, v in (weights or {}).items()]
+    graph = helper.make_graph(nodes, "test", inputs, outputs, weights)
+    opsets = [helper.make_opsetid("", 13), helper.make_opsetid("ai.onnx.ml", 1)]
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(helper.make_model(graph, ir_version=7, opset_imports=opsets), str(path), **options)
+    return str(path)
+
+
+def dense_model(path, seed=0, shape=(8, 64), name="dense", **options):
+    weights = {"w": np.random.default_rng(seed).standard_normal((64, 64), np.float32)}
+    node = helper.make_node("MatMul", ["x", "w"], ["y"], name)
+    return save_model(path, [node], [tensor("x", shape)], [tensor("y", shape)], weights, **options)
+
+
+def to_ir(onnx_path, xml_path, half=False):
+    import openvino as ov
+
+    ov.save_model(ov.Core().read_model(str(onnx_path)), str(xml_path), compress_to_fp16=half)
+    return str(xml_path)
+
+
+def pairs_of(ratios, metric="latency", ref=10.0, **kind):
+    return [Pair(Reading({metric: ref}), Reading({metric: ref * r}), **kind) for r in ratios]
+
+
+def record_of(name, ratio=1.0, spread=0.002, count=6, **fields):
+    """A model whose latency changes by `ratio`, and whose load and RSS do not."""
+    pairs = []
+    for index in range(count):
+        noisy = ratio * (1 + spread * (index % 3 - 1))
+        ref, target = (
+            Reading({"latency": 10 * r, "throughput": 100 / r, "load": 100.0, "rss": 200.0})
+            for r in (1, noisy)
+        )
+        pairs.append(Pair(ref, target))
+    models = dict.fromkeys(("ref", "target"), Model("model.onnx"))
+    model_id = "".join(filter(str.isalnum, name))[:40] + "-0"
+    return Record(
+        model_id, name, name, **{"models": models, "host": HOST, "pairs": pairs, **fields}
+    )
+
+
+def run_of(records, rule=None, names=("a", "b")):
+    builds = {
+        role: StartedBuild(Build("onnxruntime", name), "1.0", "3.11.0", f"{role}/__init__.py")
+        for role, name in zip(("ref", "target"), names, strict=True)
+    }
+    ids = [record.id for record in records]
+    return Run(1, "0", "2026-01-01T00:00:00+00:00", HOST, Settings(), rule or Rule(), builds, ids)
+
+
+def judged(*records, rule=None, names=("a", "b")):
+    from compare.analysis.suite import compare
+
+    return compare(run_of(records, rule, names), records, rule or Rule())
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -1,0 +1,96 @@
+"""Faults, in real child processes."""
+
+import signal
+import subprocess
+
+import psutil
+import pytest
+from helpers import COMMAND, RUNTIMES, blank_models, dense_model, fake, is_alive, wait_for, write
+
+import compare
+
+
+def by_name(result):
+    return {model["name"]: model for model in result.models}
+
+
+@pytest.mark.parametrize(
+    ("script", "stage", "words"),
+    [
+        ({"load": "raise"}, "load", "the runtime's own words"),
+        ({"load": "segfault"}, "load", "killed by SIGSEGV: about to go"),
+        ({"load": "hang"}, "load", "no reply within 1.5 s"),
+        ({"infer": "killed"}, "first inference", "as when memory runs out"),
+        ({"infer": "exit"}, "first inference", "exited with status 7"),
+        ({"infer": "hang"}, "first inference", "raise --timeout"),
+    ],
+)
+def test_a_fault_costs_one_model(script, stage, words):
+    models = blank_models("bad", "good")
+    result = compare.run(fake(), fake({"bad": script}), models, timeout=1.5, gate="latency")
+    bad, good = by_name(result)["bad"], by_name(result)["good"]
+    assert (bad["verdict"], good["verdict"], result.exit_code) == ("failed", "unchanged", 1)
+    assert (bad["error"]["side"], bad["error"]["stage"]) == ("target", stage)
+    assert words in bad["error"]["message"]
+    assert psutil.Process().children(recursive=True) == []
+
+
+def test_a_fork_that_crashes_is_reported_like_any_process(tmp_path):
+    flaky = fake({"m": {"counter": str(tmp_path / "n"), "dies_in_process": 1}})
+    result = compare.run(flaky, fake(), blank_models("m"))
+    assert (result.models[0]["verdict"], result.exit_code) == ("failed", 3)
+    assert "SIGSEGV" in result.models[0]["error"]["message"]
+
+
+def test_a_model_that_only_the_target_runs_is_fixed():
+    result = compare.run(fake({"m": {"infer": "raise"}}), fake(), blank_models("m"))
+    assert (result.models[0]["verdict"], result.exit_code) == ("fixed", 0)
+
+
+def test_what_a_runtime_prints_goes_to_the_log_and_not_into_replies():
+    result = compare.run(fake(), fake({"m": {"load": "junk"}}), blank_models("m"), gate="latency")
+    assert result.models[0]["verdict"] == "unchanged"
+    assert b"not a reply" in next(result.folder.glob("logs/m-*.target.log")).read_bytes()
+
+
+@pytest.mark.parametrize(("broken", "exit_code"), [("ref", 3), ("target", 1)])
+def test_a_build_that_does_not_start(broken, exit_code):
+    builds = {"ref": fake(), "target": fake(), broken: fake({"import": "segfault"})}
+    result = compare.run(**builds, models=blank_models("m"))
+    assert (result.exit_code, result.models) == (exit_code, [])
+    assert "SIGSEGV" in result.builds[broken]["error"]
+    assert f"The {broken} does not start." in str(result)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_broken_file_fails_on_both_sides_in_the_runtimes_words(runtime):
+    build = {"runtime": runtime}
+    result = compare.run(
+        build,
+        build,
+        [write("bad.onnx", "\x01junk"), dense_model("m.onnx")],
+        max_pairs=1,
+        gate="outputs",
+    )
+    error = by_name(result)["bad"]["error"]
+    assert (error["side"], error["stage"], result.exit_code) == ("both", "load", 3)
+    assert "bad.onnx" in error["message"]
+    assert by_name(result)["m"]["outputs"]["verdict"] == "match"
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_no_worker_outlives_the_harness(how, tmp_path):
+    journal = write(tmp_path / "journal", "")
+    write("a.yaml", fake(env={"JOURNAL": str(journal)}))
+    write("b.yaml", fake({"m": {"infer": "hang"}}, {"JOURNAL": str(journal)}))
+    command = [*COMMAND, "--ref", "a.yaml", "--target", "b.yaml", "--models", *blank_models("m")]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as harness:
+        try:
+            wait_for(lambda: journal.read_text().count("run") == 2)
+            workers = psutil.Process(harness.pid).children(recursive=True)
+            assert psutil.STATUS_STOPPED in {worker.status() for worker in workers}
+            harness.send_signal(how)
+            assert harness.wait(30) == (-how if how == signal.SIGKILL else 130)
+        finally:
+            harness.kill()
+    wait_for(lambda: not any(is_alive(worker.pid) for worker in workers), seconds=2)

@@ -1,0 +1,142 @@
+import functools
+import http.server
+import shutil
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import dense_model, to_ir, write
+
+from compare import Error
+from compare.models import builtin, fetch
+from compare.records.jobs import Rule, Settings
+from compare.workflows.plan import Request, make_plan
+
+OPENVINO = {"runtime": "openvino"}
+
+
+def jobs(*models, ref=OPENVINO, target=OPENVINO, **request):
+    return make_plan(Request(ref, target, Settings(), Rule(), models, **request)).jobs
+
+
+def names(*models, **request):
+    return [job.name for job in jobs(*models, **request)]
+
+
+def test_folders_and_globs_give_only_models():
+    for name in ("zoo/a.onnx", "zoo/deep/B.ONNX", "zoo/c.bin", "zoo/notes.xml", "zoo/d.ort"):
+        write(name, "<notes/>")
+    write("zoo/c.xml", '<net name="c">')
+    assert names("zoo") == ["a", "c", "B"]
+    assert names("zoo", target={"runtime": "onnxruntime"}) == ["a", "B"]
+    assert names("zoo/**/*.onnx", "zoo/c.*", "./zoo/a.onnx") == ["a", "c"]
+
+
+def test_a_text_list_as_people_keep_them():
+    for name in ("lists/FP32/net.xml", "FP16/net.xml", "lists/my models/né.onnx", "lists/x.onnx"):
+        write(name, "")
+    text = (
+        "# nightly\r\n\r\nFP32\\net.xml  accuracy/net.yml\r\n  FP16/net.xml # half\r\n"
+        'my models/né.onnx\tné.yml\r\n"x.onnx",x.yml\r\nx.onnx\r\n'
+    )
+    Path("lists/all.txt").write_bytes(text.encode("utf-16"))
+    assert names("lists/all.txt") == ["FP32/net", "FP16/net", "né", "x"]
+
+
+def test_an_id_depends_only_on_the_entry_as_written(tmp_path, monkeypatch):
+    write("one/zoo/m.onnx", "old")
+    monkeypatch.chdir(tmp_path / "one")
+    before = jobs("zoo/m.onnx")[0].id
+    shutil.copytree(tmp_path / "one", tmp_path / "two")
+    monkeypatch.chdir(tmp_path / "two")
+    write("zoo/m.onnx", "new")
+    write("zoo/other/m.onnx", "")
+    assert before == "m-8f4b4a44"
+    assert [job.id == before for job in jobs("zoo")] == [True, False]
+
+
+def test_an_id_is_a_safe_file_name():
+    job = jobs({"path": str(write("m.onnx", "")), "name": "../a b/\x1b" + "x" * 300})[0]
+    assert job.id[:-9] == "a_b_" + "x" * 56
+
+
+def test_each_side_finds_its_own_file(tmp_path):
+    write("old/m.xml", "")
+    write("new/m.xml", "")
+    ref, target = (OPENVINO | {"models_dir": folder} for folder in ("old", "new"))
+    (job,) = jobs("m.xml", ref=ref, target=target)
+    assert job.models["ref"].path == str(tmp_path / "old/m.xml")
+    assert job.models["target"].path == str(tmp_path / "new/m.xml")
+
+
+def test_the_name_filter():
+    for name in ("int8/bert.onnx", "resnet.onnx", "vgg.onnx"):
+        write(name, "")
+    assert names(".", name_filter="INT8,vgg") == ["bert", "vgg"]
+    with pytest.raises(Error, match="matches none of the 3 models"):
+        names(".", name_filter="gpt")
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        ("resnt.onnx", "did you mean 'resnet.onnx'?"),
+        ("builtin:resnet", "did you mean 'resnet50'?"),
+        ("*.xml", "no .onnx"),
+        ("hf://org/repo", "names no file"),
+        ("s3://bucket/m.onnx", "cannot fetch"),
+        ("gone.txt", "No such file"),
+        ({"path": "resnet.onnx", "shapes": {"bach": 2}}, "did you mean 'batch'?"),
+        ({"path": "resnet.onnx", "shapes": {"x": [2, 3]}}, "does not fit the input 'x'"),
+        ({"path": "resnet.onnx", "inputs": {"z": {"value": 1}}}, "no input 'z'"),
+        ({"path": "resnet.onnx", "inputs": "resnet.onnx"}, "not a .npz"),
+    ],
+)
+def test_a_wrong_entry_is_refused_before_measuring(model, words):
+    dense_model("resnet.onnx", shape=("batch", 64))
+    with pytest.raises(Error) as raised:
+        jobs(model)
+    assert words in str(raised.value)
+
+
+@pytest.fixture
+def server(tmp_path):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
+        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{httpd.server_port}"
+        httpd.shutdown()
+
+
+def test_a_url_brings_its_weights_and_is_cached(server):
+    dense_model("m.onnx", save_as_external_data=True, location="any name.data")
+    to_ir("m.onnx", "ir.xml")
+    for model, weights in (("m.onnx", "any name.data"), ("ir.xml", "ir.bin")):
+        local = Path(fetch.local_file(f"{server}/{model}"))
+        assert local.with_name(weights).read_bytes() == Path(weights).read_bytes()
+        Path(model).unlink()
+        assert fetch.local_file(f"{server}/{model}") == str(local)
+    with pytest.raises(Error, match=r"cannot download .*404"):
+        fetch.local_file(f"{server}/gone.onnx")
+
+
+def test_models_dir_may_be_a_url(server):
+    dense_model("served/my model.onnx")
+    build = OPENVINO | {"models_dir": f"{server}/served/"}
+    (job,) = jobs("my model.onnx", ref=build, target=build)
+    assert Path(job.models["ref"].path).read_bytes() == Path("served/my model.onnx").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["squeezenet", "shufflenet"])
+def test_a_builtin_gives_finite_varied_outputs(name, tmp_path, monkeypatch):
+    import onnxruntime
+
+    path = builtin.network(name)
+    session = onnxruntime.InferenceSession(path)
+    (spec,), rng = session.get_inputs(), np.random.default_rng(0)
+    a, b = (session.run(None, {spec.name: rng.standard_normal(spec.shape, "f")})[0] for _ in "ab")
+    assert 0.005 < a.max() < 0.9
+    assert np.linalg.norm(a - b) / np.linalg.norm(a) > 1e-3
+    monkeypatch.setenv("COMPARE_PERF_CACHE", str(tmp_path))
+    assert builtin.network(name).read_bytes() == path.read_bytes()
