@@ -109,10 +109,10 @@ def offset(runtime: str) -> list[Row]:
     import compare
 
     rows: list[Row] = []
-    for name in ("chain", "squeezenet"):
+    for name in ("chain", "squeezenet", "resnet50"):
         file, build = network(name, runtime), {"runtime": runtime}
         ours, plain = [], []
-        for _ in range(8):
+        for _ in range(6):
             plain.append(float(timed([sys.executable, peers.WORKLOAD, "steady", runtime, file])[0]))
             with tempfile.TemporaryDirectory() as folder:
                 result = compare.run(build, build, file, max_pairs=1, output_dir=folder)

@@ -1,10 +1,10 @@
 """Three ways to load a model on both sides. Each leaves the workers frozen."""
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
 from compare.measure.side import Worker
+from compare.measure.slicing import in_slices
 from compare.records.samples import Loading
 
 SLICE_S = 0.005
@@ -15,7 +15,8 @@ def load(workers: Sequence[Worker], how: Loading, arguments: Sequence[Arguments]
     for worker, given in zip(workers, arguments, strict=True):
         worker.process.send("load", "load", path=worker.side.model.path, **given)
     if how == "sliced":
-        _in_slices(workers)
+        for worker, (_, seconds) in in_slices(workers, SLICE_S).items():
+            worker.load_s = seconds
     else:
         _whole(workers, at_once=how == "together")
     if how != "together":  # side by side, two equal loads differ by 10 to 40%
@@ -31,26 +32,3 @@ def _whole(workers: Sequence[Worker], at_once: bool) -> None:
         reply = worker.process.reply(worker.side.timeout_s)
         worker.process.freeze()
         worker.load_s = reply["end"] - reply["start"]
-
-
-def _in_slices(workers: Sequence[Worker]) -> None:
-    """Alternate short slices, so that whatever the machine does falls on both loads alike."""
-    slices: dict[Worker, list[tuple[float, float]]] = {worker: [] for worker in workers}
-    spent = dict.fromkeys(workers, 0.0)
-    while slices:
-        for worker in list(slices):
-            begin = time.monotonic()
-            worker.process.thaw()
-            reply = worker.process.poll(SLICE_S)
-            worker.process.freeze()
-            end = time.monotonic()
-            slices[worker].append((begin, end))
-            spent[worker] += end - begin
-            if reply:
-                overlaps = (
-                    min(end, reply["end"]) - max(begin, reply["start"])
-                    for begin, end in slices.pop(worker)
-                )
-                worker.load_s = sum(seconds for seconds in overlaps if seconds > 0)
-            elif spent[worker] > worker.side.timeout_s:
-                raise worker.process.timed_out(worker.side.timeout_s)

@@ -123,7 +123,7 @@ def _time_empty_call(
     empty = _bench(job, launchers, folder, Path(tempfile.mkdtemp(dir=bench.scratch)))
     try:
         with empty.running(["ref"], False, "alone") as (worker,):
-            worker.timed_turn(1000, skip_first=True)
+            worker.add_turn(worker.infer(1000), skip_first=True)
     except SideFailed:  # only a caveat depends on it
         return
     record.empty_call_ms = rounded(worker.turns[0].median_ms)

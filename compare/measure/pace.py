@@ -10,6 +10,7 @@ import statistics
 from collections.abc import Sequence
 
 from compare.measure.side import Side, Worker
+from compare.measure.slicing import in_slices
 from compare.records.jobs import Job
 from compare.stats.stopping import looks
 
@@ -19,6 +20,10 @@ THROUGHPUT_REQUESTS = 20  # so that filling and draining the queue is a small pa
 # One inference is a whole turn: above the first figure if it starts warm, above the second always.
 MAY_RUN_ALONE_S, RUNS_ALONE_S = 0.005, 0.02
 COLD = 1.04
+# A long inference is cut into about ten slices within these limits, which adds up to 4% to both
+# sides' times. Several threads do not stop at once, so they gain from it only on longer ones.
+SLICE_S = (0.01, 0.04)
+THREADS_SLICED_FROM_S = 0.05
 SLOW_S = 0.25  # an inference this long warms itself up
 SETTLED_FAULTS = 50  # a second inference with more page faults than this is still allocating
 
@@ -73,8 +78,16 @@ class Pace:
             or self._owed(workers)
             or self._noisy(workers, precision)
         ):
-            for worker in self.two_rounds(workers):
-                worker.timed_turn(count, skip_first=count > 1 and self.mode == "latency")
+            order = self.two_rounds(workers)
+            if self._can_slice(workers, count):
+                _sliced_round(order[:2])
+                _sliced_round(order[2:])
+                continue
+            for worker in order:
+                worker.add_turn(worker.infer(count), count > 1 and self.mode == "latency")
+
+    def _can_slice(self, workers: Sequence[Worker], count: int) -> bool:
+        return count == 1 and len(workers) == 2 and all(side.can_slice for side in self.sides)
 
     def _times(self) -> list[float]:
         return [side.inference_s for side in self.sides if side.inference_s]
@@ -117,12 +130,23 @@ class Pace:
             worker.side.starts_cold = sorted(each)[1] > COLD
 
 
+def _sliced_round(workers: Sequence[Worker]) -> None:
+    for worker in workers:
+        worker.process.send("inference", "turn", count=1)
+    tenth = min(worker.side.inference_s or 0 for worker in workers) / 10
+    for worker, (reply, seconds) in in_slices(
+        workers, min(max(tenth, SLICE_S[0]), SLICE_S[1])
+    ).items():
+        worker.add_turn(reply | {"ns": [seconds * 1e9], "wall_ms": seconds * 1000}, False)
+
+
 def _calibrate(worker: Worker) -> None:
     side, count = worker.side, worker.side.requests
-    seconds, faults = worker.metrics["first_inference"] / 1000, 0
-    if seconds < 4 * SLOW_S:
-        reply = worker.infer(count, "warm-up")
-        seconds, faults = reply["wall_ms"] / 1000 / count, reply["used"]["page_faults"]
+    reply = worker.infer(count, "warm-up")
+    seconds, faults = reply["wall_ms"] / 1000 / count, reply["used"]["page_faults"]
+    busy_cpus = reply["used"]["cpu_ms"] / reply["wall_ms"]
+    is_long = seconds >= (RUNS_ALONE_S if busy_cpus < 1.1 else THREADS_SLICED_FROM_S)
+    side.can_slice = is_long and busy_cpus > 0.8 and side.effective.get("device") == "CPU"
     if seconds < MAY_RUN_ALONE_S:  # a fast model's first few calls are far from its pace
         count *= math.ceil(MAY_RUN_ALONE_S / seconds / count)
         seconds = worker.infer(count, "warm-up")["wall_ms"] / 1000 / count

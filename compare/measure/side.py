@@ -29,6 +29,7 @@ class Side:
     requests: int = 1
     inference_s: float | None = None  # a rough figure, to size the turns by
     needs_warm_up: bool = True
+    can_slice: bool = False  # its inference is long, and waits for nothing but the CPU
     starts_cold: bool = False  # its first inference after a switch is plainly slow
 
 
@@ -64,10 +65,9 @@ class Worker:
     def infer(self, count: int, stage: str = "inference") -> Reply:
         return self.call(stage, "turn", 2 * count * (self.side.inference_s or 0), count=count)
 
-    def timed_turn(self, count: int, skip_first: bool) -> None:
-        reply = self.infer(count)
+    def add_turn(self, reply: Reply, skip_first: bool) -> None:
         times = [max(ns, 1) / 1e6 for ns in reply["ns"][skip_first:]]
-        self.turns.append(Turn(count, reply["wall_ms"], statistics.median(times)))
+        self.turns.append(Turn(len(reply["ns"]), reply["wall_ms"], statistics.median(times)))
         self._timed_ms += times
         self._used.update(reply["used"])
 

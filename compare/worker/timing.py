@@ -28,6 +28,7 @@ class Timer:
         tickets = iter(range(count))
         gc.disable()
         before = system.counters()
+        span = {"start": time.monotonic()}
         start = time.perf_counter()
         if self.threads:
             running = [t.submit(_run, r, tickets) for t, r in zip(self.threads, self.requests)]
@@ -35,9 +36,10 @@ class Timer:
         else:
             times = _run(self.requests[0], tickets)
         wall = time.perf_counter() - start
+        span["end"] = time.monotonic()
         used = {name: value - before[name] for name, value in system.counters().items()}
         gc.enable()
-        return {"ns": times, "wall_ms": wall * 1000, "used": used}
+        return {"ns": times, "wall_ms": wall * 1000, "used": used, **span}
 
 
 def _run(request: Request, tickets: Iterator[int]) -> list[int]:
