@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test lint benchmark benchmark-quick
+.PHONY: setup demo test lint benchmark benchmark-quick example
 
 setup: $(READY)
 
@@ -31,3 +31,7 @@ benchmark: $(READY)
 
 benchmark-quick: $(READY)
 	$(BIN)/python -m benchmarks --quick
+
+# Renders reports/example and the README's output again. MEASURE=1 runs the demo for them first.
+example: $(READY)
+	$(BIN)/python docs/make_example.py $(if $(MEASURE),--measure)

@@ -46,6 +46,7 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
                 yield _trial("planted", repeat, runtime=runtime, mode=mode, size=5, threshold=3)
         if repeat < 3:
             yield _trial("speed", repeat)
+        if repeat < 2:
             for busy, method in itertools.product((False, True), peers.METHODS):
                 if not (quick and (busy or method in ("hyperfine", "pyperf"))):
                     yield _trial("peer", repeat, busy, method=method)
@@ -97,6 +98,8 @@ def speed() -> list[Row]:
         {
             "ours_s": seconds,
             "peer_s": sum(wall for _, wall in before + after),
+            "ours_each": [model["seconds"] for model in models],
+            "peer_each": [a[1] + b[1] for a, b in zip(before, after, strict=True)],
             "ours_read": [slowdown(model) for model in models],
             "peer_read": [100 * (b[0] / a[0] - 1) for a, b in zip(before, after, strict=True)],
             "unchanged": sum(model["verdict"] == "unchanged" for model in models),

@@ -84,6 +84,7 @@ def run(
     gate: Gates | None = None,
     strict: bool = False,
     nodes: str = "auto",
+    debug: str | Sequence[str] = (),
     progress: bool = False,
 ) -> Comparison:
     """Benchmark `models` on both builds, write the run's folder, and return the comparison.
@@ -101,6 +102,7 @@ def run(
         max_time=max_time,
         timeout=timeout,
         nodes=nodes,
+        debug=_listed(debug),
     )
     request = Request(
         ref,

@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from compare.models import builtin
 from compare.records.jobs import Build, Model, Rule, Settings
-from compare.records.samples import Host, Pair, Reading, Record, Run, StartedBuild
+from compare.records.samples import Failure, Host, Node, Pair, Reading, Record, Run, StartedBuild
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "compare"]
@@ -115,3 +115,31 @@ def is_alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def _node(name, op, us, kernel):
+    return Node(name, op, kernel, "CPU", sources={name: op}, us=[us] * 4)
+
+
+def hostile_comparison():
+    name = "=1+1|<script>alert(1)</script>"
+    nodes = {"ref": [_node(name, "Conv", 5000, "<b>")], "target": [_node(name, "Conv", 9000, "@k")]}
+    slow = record_of(
+        "red\x1b[31m", 1.4, nodes=nodes, notes=["</script><img src=x onerror=alert(1)>"]
+    )
+    failure = Failure("target", "load", "=cmd()\n[link](http://example.com) \x1b]0;title\x07")
+    broken = record_of("@team *x*", count=0, failures=[failure])
+    return judged(slow, broken, record_of("fine"), names=("<img src=x>", "`b`\n# c"))
+
+
+def large_comparison(count, name="model"):
+    nodes = {
+        role: [
+            _node(f"/encoder/layer.{i}/attention/MatMul", f"Op{i}", 800 + (i == 0) * extra, kernel)
+            for i in range(12)
+        ]
+        for role, extra, kernel in (("ref", 0, "jit_avx2"), ("target", 2000, "ref_any"))
+    }
+    return judged(
+        *(record_of(f"{i}{name}", 1.2 + i / 1e5, count=8, nodes=nodes) for i in range(count))
+    )

@@ -40,7 +40,9 @@ def diff_nodes(record: Record, metrics: dict[str, MetricResult], rule: Rule) -> 
     if not (record.nodes.get("ref") and record.nodes.get("target")):
         return None
     latency = metrics.get("latency")
-    change_us = (latency.target - latency.ref) * 1000 if latency else None
+    change_us = None
+    if latency and abs((latency.ratio or 1) - 1) > rule.threshold("latency"):
+        change_us = (latency.target - latency.ref) * 1000
     return nodes.diff(record.nodes, change_us, rule.threshold(rule.main))
 
 

@@ -3,9 +3,11 @@
 import math
 import statistics
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from compare.analysis import causes, matching
 from compare.analysis.attribution import family
+from compare.analysis.totals import fate, kernel_change, operator, totals
 from compare.records.jobs import ROLES, Role
 from compare.records.results import NodeDiff, NodeGroup, Verdict
 from compare.records.samples import Node
@@ -19,31 +21,33 @@ LEAST_SPREAD = 0.01  # a node's time varies by this much between processes, seen
 
 
 def diff(nodes: dict[Role, list[Node]], change_us: float | None, threshold: float) -> NodeDiff:
-    """`change_us` is the model's own change, or None to take that of the nodes' sum."""
+    """`change_us` is the model's own change, or None where it has none to share out."""
     ran = (
         {role: [n for n in g[role] if any(n.us)] for role in ROLES} for g in matching.match(nodes)
     )
     groups = [group for group in ran if group["ref"] or group["target"]]
     pairs = min(len(node.us) for role in ROLES for node in nodes[role])
     times = [{role: _sum([n.us for n in group[role]], pairs) for role in ROLES} for group in groups]
-    totals = {role: sum(statistics.median(each[role]) for each in times) for role in ROLES}
-    if change_us is None:
-        change_us = totals["target"] - totals["ref"]
+    whole = {role: sum(statistics.median(each[role]) for each in times) for role in ROLES}
     rows = []
     for group, us in zip(groups, times, strict=True):
         # Half of the allowance goes by weight, where blame is most likely, and half evenly.
-        weight = sum(statistics.median(us[role]) for role in ROLES) / (sum(totals.values()) or 1)
+        weight = sum(statistics.median(us[role]) for role in ROLES) / (sum(whole.values()) or 1)
         alpha = FALSE_BLAME_RATE * (weight + 1 / len(groups)) / 2
-        least_us = max(2 * RESOLUTION_US, LEAST_SHARE * totals["ref"])
+        least_us = max(2 * RESOLUTION_US, LEAST_SHARE * whole["ref"])
         rows.append(_row(group, us, change_us, _Bar(threshold, least_us, alpha)))
-    return NodeDiff(sorted(rows, key=lambda row: -row.added_us), change_us)
+    rows.sort(key=lambda row: -row.added_us)
+    explained = sum(row.added_us for row in rows) / change_us if change_us else None
+    sums = (totals(rows, label, change_us) for label in (operator, kernel_change, fate))
+    return NodeDiff(rows, change_us, explained, *sums)
 
 
-class _Bar:
+class _Bar(NamedTuple):
     """What a change has to clear."""
 
-    def __init__(self, threshold: float, least_us: float, alpha: float) -> None:
-        self.threshold, self.least_us, self.alpha = threshold, least_us, alpha
+    threshold: float
+    least_us: float
+    alpha: float
 
 
 def _sum(series: Sequence[Sequence[float]], length: int) -> list[float]:
@@ -51,7 +55,7 @@ def _sum(series: Sequence[Sequence[float]], length: int) -> list[float]:
 
 
 def _row(
-    group: matching.Group, us: dict[Role, list[float]], change_us: float, bar: _Bar
+    group: matching.Group, us: dict[Role, list[float]], change_us: float | None, bar: _Bar
 ) -> NodeGroup:
     ref_us, target_us = (statistics.median(us[role]) for role in ROLES)
     bounds, proven = None, True  # a node that only one side runs is a fact, not a reading
@@ -91,7 +95,12 @@ def _row(
         cause=cause if has_changed else None,
         evidence=evidence,
         stream_us={role: times for role in ROLES if (times := _streams(group[role]))},
+        debugged={role: seen for role in ROLES if (seen := _debugged(group[role]))},
     )
+
+
+def _debugged(nodes: list[Node]) -> list[Node]:
+    return [node for node in nodes if node.primitive or node.summary_us]
 
 
 def _streams(nodes: list[Node]) -> list[float]:

@@ -6,6 +6,7 @@ from compare.records.samples import Record
 from compare.stats import intervals, pairs
 
 CALL_SHARE_WORTH_SAYING = 0.2
+LITTLE_EXPLAINED = 0.5
 
 
 def model_notes(
@@ -20,6 +21,7 @@ def model_notes(
         _undecided(metrics, rule),
         _outliers(record, rule),
         _slow_calls(metrics, rule),
+        _outside_nodes(nodes),
         _call_overhead(record, metrics),
         _default_shapes(record),
         *record.notes,
@@ -59,6 +61,15 @@ def _slow_calls(metrics: dict[str, MetricResult], rule: Rule) -> str:
     if rule.main == "latency" and verdicts == ["unchanged", "regressed"]:
         return "the typical call is as fast as before, but some calls are much slower"
     return ""
+
+
+def _outside_nodes(nodes: NodeDiff | None) -> str:
+    if nodes is None or nodes.explained is None or nodes.explained >= LITTLE_EXPLAINED:
+        return ""
+    return (
+        f"the nodes explain only {max(nodes.explained, 0):.0%} of the change, so the time went "
+        "outside them: into scheduling, allocation or copies"
+    )
 
 
 def _call_overhead(record: Record, metrics: dict[str, MetricResult]) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from compare.analysis.model import judge_model
+from compare.analysis.totals import shared_causes
 from compare.records.jobs import ROLES, Role, Rule
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, Difference, Exit, MetricResult, ModelResult
@@ -30,9 +31,9 @@ def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
         codes.add(Exit.NOT_MEASURED)
     exit_code = min(codes | {Exit.OK}, key=EXIT_PRECEDENCE.index)
     differences = _differences(run, effective)
-    notes = _notes(run)
+    causes, notes = shared_causes(models), _notes(run)
     return Comparison(
-        run, rule, models, geomeans, effective, differences, notes, unattempted, exit_code
+        run, rule, models, geomeans, effective, differences, causes, notes, unattempted, exit_code
     )
 
 

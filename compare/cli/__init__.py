@@ -8,10 +8,10 @@ from typing import NoReturn
 
 import click
 
-from compare.cli import report, run, selftest
+from compare.cli import report, repro, run, selftest
 from compare.errors import Error
 
-COMMANDS = {"report": report.command, "selftest": selftest.command}
+COMMANDS = {"report": report.command, "repro": repro.command, "selftest": selftest.command}
 USAGE, BUG, INTERRUPTED = 2, 5, 130
 
 

@@ -137,7 +137,8 @@ def start_logging(verbose: bool) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Printable())
     logger = logging.getLogger("compare")
-    logger.handlers = [handler]
+    logger.addHandler(handler)
+    click.get_current_context().call_on_close(lambda: logger.removeHandler(handler))
     logger.setLevel(logging.DEBUG if verbose else logging.INFO)
 
 

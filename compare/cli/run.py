@@ -12,6 +12,7 @@ from compare.version import __version__
 EPILOG = """\b
 Other commands, each with its own --help:
   report RUN       Judge and render a stored run again.
+  repro RUN MODEL  Cut the guilty nodes out as a small model that shows the regression.
   selftest BUILD   Show what this machine can detect.
 
 \b
@@ -72,6 +73,14 @@ Exit: 0 no regression found; 1 the target regressed or fails; 2 wrong usage;
     "--nodes",
     type=choice("auto", "all", "none"),
     help="Per-node diffs. auto: for the models whose speed changed.",
+)
+@option(
+    EVIDENCE,
+    "--debug",
+    multiple=True,
+    type=choice("onednn", "cpudbg"),
+    help="Run each regressed model once more, untimed, with oneDNN's log or OpenVINO's debug log "
+    "on. Repeatable.",
 )
 @options.output_dir("The run's folder. Default: a new one under reports/.")
 @options.display

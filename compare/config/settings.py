@@ -19,6 +19,7 @@ class _Options(Keys):
     max_time: Seconds | None = None
     timeout: Seconds = 600
     nodes: Literal["auto", "all", "none"] = "auto"
+    debug: tuple[Literal["onednn", "cpudbg"], ...] = ()
 
 
 def make_settings(**given: Any) -> Settings:
@@ -32,4 +33,5 @@ def make_settings(**given: Any) -> Settings:
         max_time_s=options.max_time,
         timeout_s=options.timeout,
         nodes=options.nodes,
+        debug=tuple(dict.fromkeys(options.debug)),
     )

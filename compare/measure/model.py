@@ -5,10 +5,11 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from compare.analysis.model import diff_nodes
+from compare.analysis.model import diff_nodes, judge_model
 from compare.errors import Error
 from compare.measure import host, sampling
 from compare.measure.bench import Bench
+from compare.measure.debugging import debug_pass
 from compare.measure.launcher import Launcher
 from compare.measure.outputs import check_outputs
 from compare.measure.process import SideFailed
@@ -41,7 +42,7 @@ def measure_model(
     if len(job.models) < len(ROLES):
         return record
     with tempfile.TemporaryDirectory(prefix="compare-perf-") as scratch:
-        bench = _bench(job, launchers, folder, Path(scratch))
+        bench = make_bench(job, launchers, folder, Path(scratch))
         try:
             _first_pair(bench, record, progress)
             _check_outputs(bench, record)
@@ -50,14 +51,14 @@ def measure_model(
             record.failures = [failed.failure, *_other_sides_failure(bench, failed, record)]
         else:
             _time_empty_call(bench, record, launchers, folder)
-            _profile(bench, record, folder / "captures" / job.id, progress)
+            _gather_evidence(bench, record, folder / "captures" / job.id, progress)
         record.method, record.inputs = bench.method, bench.inputs
         record.effective = {role: s.effective for role, s in bench.sides.items() if s.effective}
     record.seconds = rounded(time.monotonic() - started)
     return record
 
 
-def _bench(job: Job, launchers: dict[Role, Launcher], folder: Path, scratch: Path) -> Bench:
+def make_bench(job: Job, launchers: dict[Role, Launcher], folder: Path, scratch: Path) -> Bench:
     logs = {role: folder / "logs" / f"{job.id}.{role}.log" for role in ROLES}
     sides = {
         role: Side(role, launchers[role], job.models[role], logs[role], job.settings.timeout_s)
@@ -120,13 +121,21 @@ def _time_empty_call(
     if record.pairs[0].ref.metrics["latency"] > TINY_MS:
         return
     job = replace(bench.job, models=dict.fromkeys(ROLES, Model(str(builtin.empty()))))
-    empty = _bench(job, launchers, folder, Path(tempfile.mkdtemp(dir=bench.scratch)))
+    empty = make_bench(job, launchers, folder, Path(tempfile.mkdtemp(dir=bench.scratch)))
     try:
         with empty.running(["ref"], False, "alone") as (worker,):
             worker.add_turn(worker.infer(1000), skip_first=True)
     except SideFailed:  # only a caveat depends on it
         return
     record.empty_call_ms = rounded(worker.turns[0].median_ms)
+
+
+def _gather_evidence(bench: Bench, record: Record, captures: Path, progress: Progress) -> None:
+    _profile(bench, record, captures, progress)
+    if bench.job.settings.debug and judge_model(record, bench.job.rule).verdict == "regressed":
+        for kind in bench.job.settings.debug:
+            progress(kind)
+            debug_pass(bench, record, kind, captures)
 
 
 def _profile(bench: Bench, record: Record, captures: Path, progress: Progress) -> None:
@@ -139,7 +148,7 @@ def _profile(bench: Bench, record: Record, captures: Path, progress: Progress) -
     )
     if wanted == "none" or (wanted == "auto" and not changed):
         return
-    profiler = Profiler(bench, captures)
+    profiler = Profiler(bench, captures, metrics["latency"].ref)
     try:
         for look in PROFILE_LOOKS:
             while profiler.pairs < look:

@@ -17,22 +17,27 @@ from compare.models.graphs import read_graph, read_onnx
 from compare.parsers import onnxruntime_profile, openvino_counters
 from compare.records.jobs import ROLES, Role
 from compare.records.profiles import Profile
-from compare.records.samples import Node
+from compare.records.samples import Node, Turn
 
+LIGHT_PROFILE = 0.8  # of a profiled inference is within nodes
 MOST_PER_TURN = {"latency": 8, "throughput": 40}  # ONNX Runtime writes 1 kB a node and inference
 
 
 class Profiler:
     """Gathers `nodes`, with one time per node for each pair of processes."""
 
-    def __init__(self, bench: Bench, captures: Path) -> None:
-        self.bench, self.captures = bench, captures
+    def __init__(self, bench: Bench, captures: Path, ref_ms: float) -> None:
+        self.bench, self.captures, self.ref_ms = bench, captures, ref_ms
         self.nodes: dict[Role, list[Node]] = {}
         self.pairs = 0
 
     def add_pair(self) -> None:
-        profiles = self._profile_pair()
+        profiles, profiled_ms = self._profile_pair()
         times = _paired_times(profiles)
+        # The machine's speed has moved since the timing. Where profiling costs little, the
+        # ref's two latencies show by how much, and the nodes are put on the timing's scale.
+        is_light = sum(times["ref"]) / 1000 >= LIGHT_PROFILE * profiled_ms
+        scale = self.ref_ms / profiled_ms if is_light else 1.0
         for role, profile in profiles.items():
             if role not in self.nodes:
                 attribute(profile, read_graph(self.bench.sides[role].model.path))
@@ -40,10 +45,11 @@ class Profiler:
                 _note_streams(profile)
             twins = _twins(self.nodes[role], profile.nodes)
             for node, position in zip(self.nodes[role], twins, strict=True):
-                node.us.append(0.0 if position is None else rounded(times[role][position]))
+                node.us.append(0.0 if position is None else rounded(scale * times[role][position]))
         self.pairs += 1
 
-    def _profile_pair(self) -> dict[Role, Profile]:
+    def _profile_pair(self) -> tuple[dict[Role, Profile], float]:
+        """Both profiles, and the ref's latency while it was profiled."""
         bench, is_first = self.bench, self.pairs == 0
         folders = {role: bench.scratch / f"profile-{role}" for role in ROLES}
         arguments = {
@@ -56,6 +62,7 @@ class Profiler:
         )
         rounds = bench.pace.profiled_rounds(count)
         replies: dict[Role, Reply] = {}
+        turns: dict[Role, list[Turn]] = {}
         for folder in folders.values():
             folder.mkdir()
         try:
@@ -65,11 +72,13 @@ class Profiler:
                         worker.infer(requests, "profile")
                     for _ in range(rounds // 2):
                         for worker in bench.pace.two_rounds(workers):
-                            worker.infer(count, "profile")
+                            worker.add_turn(worker.infer(count, "profile"), count > 1)
+                    turns |= {worker.side.role: worker.turns for worker in workers}
                     replies |= {w.side.role: w.call("profile", "end_profile") for w in workers}
             if is_first:
                 self._keep(replies)
-            return {role: _parse(replies[role], [count] * rounds) for role in ROLES}
+            profiles = {role: _parse(replies[role], [count] * rounds) for role in ROLES}
+            return profiles, statistics.median(turn.median_ms for turn in turns["ref"])
         finally:
             for folder in folders.values():
                 shutil.rmtree(folder)

@@ -24,6 +24,7 @@ def parse(data: dict[str, Any], turns: int) -> Profile:
             precision=op.get("runtimePrecision", "").lower(),
             layout=op.get("outputLayouts", ""),
             shape=op["shape"],
+            input_shapes=op["input_shapes"],
             after=[positions[name] for name in op["after"] if name in positions],
         )
         for op in ops

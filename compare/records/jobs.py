@@ -65,6 +65,7 @@ class Settings:
     max_time_s: float | None = None
     timeout_s: float = 600.0
     nodes: Literal["auto", "all", "none"] = "auto"
+    debug: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

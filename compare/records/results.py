@@ -1,11 +1,12 @@
 """What the samples mean. Renderers and the exit code read these, and decide nothing."""
 
+import math
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal
 
 from compare.records.jobs import Role, Rule
-from compare.records.samples import Failure, Record, Run
+from compare.records.samples import Failure, Node, Record, Run
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive"]
 ModelVerdict = Verdict | Literal["failed", "skipped", "fixed", "added", "removed"]
@@ -74,6 +75,20 @@ class NodeGroup:
     cause: str | None = None
     evidence: str = ""
     stream_us: dict[Role, list[float]] = field(default_factory=dict)
+    debugged: dict[Role, list[Node]] = field(default_factory=dict)  # those that `--debug` saw
+
+    @property
+    def added_us(self) -> float:
+        return self.target_us - self.ref_us
+
+
+@dataclass(frozen=True, slots=True)
+class Total:
+    label: str
+    groups: int
+    ref_us: float
+    target_us: float
+    share: float | None
 
     @property
     def added_us(self) -> float:
@@ -81,9 +96,30 @@ class NodeGroup:
 
 
 @dataclass(frozen=True)
+class SharedCause:
+    """An operator or a kernel change, over all the regressed models that it was blamed in."""
+
+    kind: Literal["operator", "kernel"]
+    label: str
+    cause: str
+    models: list[str]
+    added_us: float
+    slowdown: float  # the median fraction that it adds to those models
+
+    @property
+    def weight(self) -> float:
+        """Roughly its part in the suite's geomean."""
+        return math.log1p(self.slowdown) * len(self.models)
+
+
+@dataclass(frozen=True)
 class NodeDiff:
     groups: list[NodeGroup]  # by time added, most first
-    change_us: float  # the model's own change, from the unprofiled pairs
+    change_us: float | None  # the model's own, from the unprofiled pairs, if it changed
+    explained: float | None  # the part of that change which is within nodes
+    by_operator: list[Total]
+    by_kernel_change: list[Total]
+    by_fate: list[Total]  # regressed, gained, new, gone and the rest
 
     @property
     def guilty(self) -> list[NodeGroup]:
@@ -126,9 +162,22 @@ class Comparison:
     geomean: dict[str, MetricResult]
     effective: dict[Role, dict[str, str]]  # as read back, over all models
     differences: list[Difference]
+    causes: list[SharedCause]
     notes: list[str]
     unattempted: int
     exit_code: Exit
+
+
+@dataclass(frozen=True)
+class Repro:
+    """The last cut that was tried, with its nodes' operators by name."""
+
+    comparison: Comparison
+    model: ModelResult
+    groups: list[NodeGroup]
+    nodes: dict[str, str]
+    cut: ModelResult
+    model_file: str
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,17 @@ class Outputs:
     tolerance: float | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Primitive:
+    """What oneDNN chose to run a node with."""
+
+    kind: str
+    implementation: str
+    layouts: str
+    problem: str
+    attributes: str = ""
+
+
 @dataclass(slots=True)
 class Node:
     """A node as the runtime ran it, after its own fusions and insertions."""
@@ -100,11 +111,14 @@ class Node:
     precision: str = ""
     layout: str = ""
     shape: str = ""
+    input_shapes: list[str] = field(default_factory=list)
     after: list[int] = field(default_factory=list)  # positions of the nodes that feed it
     sources: dict[str, str] = field(default_factory=dict)  # the user's nodes, name to operator
     tensors: list[str] = field(default_factory=list)  # what those nodes write
     us: list[float] = field(default_factory=list)  # a time per profiled pair
     stream_us: list[float] = field(default_factory=list)  # a time per stream, if several
+    primitive: Primitive | None = None
+    summary_us: list[float] = field(default_factory=list)  # a debug build's own, per stream
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 
 from compare.records.results import Comparison
-from compare.report import json_report, nodes
+from compare.report import html, json_report, junit, markdown, nodes, tables
 
 
 def render_all(comparison: Comparison) -> Iterator[tuple[str, str]]:
     """Each file's name within the run's folder, and its content."""
     yield "report.json", json_report.render(comparison)
+    yield "report.md", markdown.render(comparison)
+    yield "report.csv", tables.to_csv(tables.model_rows(comparison))
+    yield "report.html", html.render(comparison)
+    yield "junit.xml", junit.render(comparison)
     yield "nodes.txt", nodes.render_text(comparison)
     for model in comparison.models:
         if model.nodes:

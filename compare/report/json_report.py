@@ -6,7 +6,7 @@ from typing import Any
 
 from compare.records.jobs import ROLES, Role
 from compare.records.metrics import METRICS
-from compare.records.results import Comparison, MetricResult, ModelResult, NodeGroup
+from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff, NodeGroup
 from compare.report.nodes import nodes_file
 
 FORMAT = 1
@@ -33,6 +33,10 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
             name: _metric(name, result) | {"models": result.count}
             for name, result in comparison.geomean.items()
         },
+        "causes": [
+            asdict(each) | {"added_us": number(each.added_us), "slowdown": number(each.slowdown)}
+            for each in comparison.causes
+        ],
         "models": [_model(model) for model in comparison.models],
     }
 
@@ -67,6 +71,7 @@ def _model(model: ModelResult) -> dict[str, Any]:
         "metrics": {name: _metric(name, result) for name, result in model.metrics.items()},
         "notes": model.notes,
         "nodes_file": nodes_file(model) if model.nodes else None,
+        "node_totals": _totals(model.nodes) if model.nodes else None,
         "nodes": [_node(group) for group in model.nodes.groups] if model.nodes else [],
     }
 
@@ -77,6 +82,22 @@ def _metric(name: str, result: MetricResult) -> dict[str, Any]:
     }
     metric = METRICS[name]
     return {"unit": metric.unit, "better": metric.better, **figures, "verdict": result.verdict}
+
+
+def _totals(diff: NodeDiff) -> dict[str, Any]:
+    sums = {
+        "by_operator": diff.by_operator,
+        "by_kernel_change": diff.by_kernel_change,
+        "by_outcome": diff.by_fate,
+    }
+    return {"explained": number(diff.explained)} | {
+        name: [
+            {"label": total.label, "groups": total.groups}
+            | {key: number(getattr(total, key)) for key in ("ref_us", "target_us", "share")}
+            for total in totals
+        ]
+        for name, totals in sums.items()
+    }
 
 
 def _node(group: NodeGroup) -> dict[str, Any]:

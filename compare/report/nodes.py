@@ -1,7 +1,8 @@
 """Per-node diffs: a .md and a .csv per model, and nodes.txt for the run."""
 
 from compare.records.jobs import ROLES
-from compare.records.results import Comparison, ModelResult, NodeDiff, NodeGroup
+from compare.records.results import Comparison, ModelResult, NodeDiff, NodeGroup, Total
+from compare.records.samples import Primitive
 from compare.report import sentences, tables, text
 from compare.report.text import markdown
 
@@ -29,12 +30,68 @@ def render_markdown(comparison: Comparison, model: ModelResult, diff: NodeDiff) 
     parts = [
         f"# {markdown(model.name)}: where the time went",
         "\n".join(sides),
+        markdown(sentences.explained(diff)),
+        _totals("By outcome", "nodes that are", diff.by_fate),
+        _totals("By operator", "operator", diff.by_operator),
+        _totals("By kernel change", "ref -> target", diff.by_kernel_change),
+        _primitives(diff),
+        _streams(diff),
         "## Nodes",
         "By time added. Times are per inference, from a separate profiled pass; `share` is of "
         "the model's own change.",
         text.markdown_table(header, [_row(group) for group in diff.groups], range(2, 8)),
     ]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _totals(title: str, label: str, totals: list[Total]) -> str:
+    header = [markdown(label), "count", "ref us", "target us", "added us", "share"]
+    rows = [
+        [markdown(total.label), str(total.groups), *_times(total), _share(total.share)]
+        for total in totals
+    ]
+    return _section(title, header, rows, range(1, 6))
+
+
+def _primitives(diff: NodeDiff) -> str:
+    """From `--debug`: each regressed node's two sides, one above the other."""
+    header = ["node", "side", "implementation", "layouts", "problem", "attributes"]
+    rows = []
+    for group in diff.guilty:
+        for role, nodes in group.debugged.items():
+            for node in nodes:
+                found = node.primitive or Primitive("", "", "", "")
+                cells = [found.implementation, found.layouts, found.problem, found.attributes]
+                cells += [", ".join(map(text.figure, node.summary_us))]
+                rows.append([markdown(sentences.node_name(group)), role, *map(markdown, cells)])
+    if any(row[-1] for row in rows):
+        return _section("Primitives", [*header, "summary us, by stream"], rows, range(6, 7))
+    return _section("Primitives", header, [row[:-1] for row in rows], range(0))
+
+
+def _streams(diff: NodeDiff) -> str:
+    rows = [
+        [
+            markdown(f"{group.op} {sentences.node_name(group)}"),
+            *(", ".join(map(text.figure, group.stream_us.get(role, []))) for role in ROLES),
+        ]
+        for group in diff.groups
+        if group.stream_us and group.verdict in ("regressed", "improved")
+    ]
+    return _section("Changed nodes, by stream", ["node", "ref us", "target us"], rows, range(1, 3))
+
+
+def _section(title: str, header: list[str], rows: list[list[str]], right: range) -> str:
+    return f"## {title}\n\n{text.markdown_table(header, rows, right)}" if rows else ""
+
+
+def _times(row: NodeGroup | Total) -> list[str]:
+    added = "+" * (row.added_us >= 0) + text.figure(row.added_us)
+    return [text.figure(row.ref_us), text.figure(row.target_us), added]
+
+
+def _share(share: float | None) -> str:
+    return "-" if share is None else f"{share:z.1%}"
 
 
 def _row(group: NodeGroup) -> list[str]:
@@ -42,12 +99,10 @@ def _row(group: NodeGroup) -> list[str]:
     return [
         markdown(group.op),
         markdown(text.names(group.sources, 8)),
-        text.figure(group.ref_us),
-        text.figure(group.target_us),
-        "+" * (group.added_us >= 0) + text.figure(group.added_us),
+        *_times(group),
         text.change(group.target_us / group.ref_us if both else None),
         text.interval(group.low, group.high),
-        "-" if group.share is None else f"{group.share:z.1%}",
+        _share(group.share),
         f"**{group.verdict}**" if group.verdict == "regressed" else group.verdict,
         group.cause or "",
         markdown(group.ref_kernel),
@@ -58,7 +113,7 @@ def _row(group: NodeGroup) -> list[str]:
 
 
 def render_csv(diff: NodeDiff) -> str:
-    return tables.csv([_csv_row(group) for group in diff.groups])
+    return tables.to_csv([_csv_row(group) for group in diff.groups])
 
 
 def _csv_row(group: NodeGroup) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """What every format says in the same words. Users' text is not escaped yet."""
 
 from compare.records.jobs import ROLES, Role
-from compare.records.results import Comparison, Exit, ModelResult, NodeGroup
+from compare.records.results import Comparison, Exit, MetricResult, ModelResult, NodeDiff, NodeGroup
 from compare.report import text
 
 
@@ -23,7 +23,7 @@ def differences(comparison: Comparison) -> str:
 
 def verdict(model: ModelResult, main: str) -> str:
     """With the gates behind it, where the main metric is not one."""
-    others = model.because if model.because and main not in model.because else []
+    others = [] if main in model.because else model.because
     return f"{model.verdict} ({', '.join(others)})" if others else model.verdict
 
 
@@ -41,15 +41,89 @@ def node_cause(group: NodeGroup) -> str:
     return ": ".join(filter(None, [group.cause, group.evidence]))
 
 
+def guilty_node(group: NodeGroup) -> str:
+    like = max(group.ref_us, group.target_us) / 1000
+    times = " -> ".join(text.duration(us / 1000, like) for us in (group.ref_us, group.target_us))
+    share = "" if group.share is None else f", {group.share:.0%} of the change"
+    return f"{group.op} {node_name(group)}: {times}{share} ({node_cause(group)})"
+
+
+def explained(diff: NodeDiff) -> str:
+    if diff.explained is None or diff.change_us is None:
+        return ""
+    change = text.duration(diff.change_us / 1000, sign=True)
+    return f"The nodes explain {diff.explained:z.0%} of the model's change of {change}."
+
+
+def outcome(model: ModelResult, main: str) -> str:
+    """One model in one sentence."""
+    if model.error:
+        return f"{model.verdict}: {failure(model)}"
+    shown = [name for name in dict.fromkeys([*model.because, main]) if name in model.metrics]
+    parts = [f"{name} {change(model.metrics[name])}" for name in shown]
+    parts += ["outputs differ"] * (model.outputs.verdict == "differ")
+    return ": ".join(filter(None, [model.verdict, ", ".join(parts)]))
+
+
+def change(result: MetricResult) -> str:
+    bounds = f" ({text.interval(result.low, result.high)})" if result.low else ""
+    return text.change(result.ratio) + bounds
+
+
+def other_metrics(main: str) -> list[str]:
+    """The columns beside the main metric."""
+    return ["latency" if main == "throughput" else "throughput", "load", "rss"]
+
+
+def geomeans(comparison: Comparison) -> str:
+    main, means = comparison.rule.main, comparison.geomean
+    parts = [
+        f"{name} {change(means[name])}" for name in (main, *other_metrics(main)) if name in means
+    ]
+    return f"geomean of {means[main].count:,}: {', '.join(parts)}" if main in means else ""
+
+
+def shared_causes(comparison: Comparison) -> list[str]:
+    """What costs most across the suite, where there is more than one model to look across."""
+    regressed = sum(model.verdict == "regressed" for model in comparison.models)
+    if regressed < 2 or not comparison.causes:
+        return []
+    notable = [
+        each for each in comparison.causes if each.weight >= comparison.causes[0].weight / 10
+    ]
+    top = [
+        each
+        for kind in ("operator", "kernel")
+        for each in [c for c in notable if c.kind == kind][:3]
+    ]
+    return [
+        f"{each.label} ({each.cause}) adds a median {each.slowdown:,.0%} to "
+        f"{len(each.models):,} of the {regressed:,} regressed models"
+        for each in top
+    ]
+
+
+def headline(comparison: Comparison) -> str:
+    return {
+        Exit.OK: "No regression found",
+        Exit.REGRESSED: "Regression found",
+        Exit.NOT_MEASURED: "Not everything could be measured",
+    }.get(comparison.exit_code, "Undecided")
+
+
+def _brief(model: ModelResult) -> str:
+    return text.shortened(model.name, 40)
+
+
 def closing(comparison: Comparison) -> str:
     def having(*verdicts: str) -> list[str]:
-        return [model.name for model in comparison.models if model.verdict in verdicts]
+        return [_brief(model) for model in comparison.models if model.verdict in verdicts]
 
     builds, total = comparison.run.builds, text.counted(len(comparison.models), "model")
     stopped = [f"The {role} does not start." for role in ROLES if builds[role].error]
     if stopped:
         return " ".join(stopped)
-    regressed = [m.name for m in comparison.models if m.verdict == "regressed" and m.exit_code]
+    regressed = [_brief(m) for m in comparison.models if m.verdict == "regressed" and m.exit_code]
     parts = []
     if regressed:
         parts.append(f"{len(regressed):,} of {total} regressed: {text.names(regressed)}.")

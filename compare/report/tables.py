@@ -1,5 +1,7 @@
 """The comparison as a pandas table, and tables as CSV."""
 
+import csv
+import io
 from typing import TYPE_CHECKING
 
 from compare.records.results import Comparison, ModelResult
@@ -21,12 +23,20 @@ def frame(rows: list[Row]) -> "pandas.DataFrame":
     return pandas.DataFrame(rows)
 
 
-def csv(rows: list[Row]) -> str:
-    safe = [
-        {key: text.spreadsheet(v) if isinstance(v, str) else v for key, v in row.items()}
-        for row in rows
-    ]
-    return frame(safe).to_csv(index=False, float_format="%.6g", lineterminator="\n")
+def to_csv(rows: list[Row]) -> str:
+    """Without pandas, whose import would add half a second to every run."""
+    written = io.StringIO()
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    writer = csv.DictWriter(written, columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
+    return written.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return text.spreadsheet(value) if isinstance(value, str) else value
 
 
 def _row(model: ModelResult) -> Row:

@@ -52,9 +52,10 @@ class Terminal:
 
 
 def wrapped(words: str, first: str = "", most: int = 6) -> list[str]:
+    words = text.printable(words)
     return textwrap.wrap(
-        text.printable(words),
-        WIDTH,
+        words,
+        max(WIDTH // 2, WIDTH - max(0, text.width(first + words) - len(first + words))),
         initial_indent=first,
         subsequent_indent=" " * len(first),
         max_lines=most,
@@ -67,6 +68,8 @@ def render(comparison: Comparison, folder: str, colour: bool) -> str:
     sections = [_builds(comparison, terminal)]
     if comparison.models:
         sections.append(_models(comparison, terminal))
+    causes = sentences.shared_causes(comparison)
+    sections.append([line for cause in causes for line in wrapped(cause, "cause   ")])
     style = {0: Fore.GREEN, 1: Fore.RED}.get(comparison.exit_code, Fore.YELLOW)
     closing = [terminal.paint(line, style) for line in wrapped(sentences.closing(comparison))]
     sections.append([*closing, f"The full report is in {text.printable(folder)}"])
@@ -88,7 +91,7 @@ def _builds(comparison: Comparison, terminal: Terminal) -> list[str]:
 
 def _models(comparison: Comparison, terminal: Terminal) -> list[str]:
     main = comparison.rule.main
-    others = ["throughput" if main == "latency" else "latency", "load", "rss"]
+    others = sentences.other_metrics(main)
     labels = ["model", "ref", "target", main, "95% interval"]
     labels += [{"throughput": "tput"}.get(name, name) + " " for name in others]
     rows = [[Cell(label, Style.BRIGHT) for label in [*labels, "verdict"]]]

@@ -10,7 +10,7 @@ _UNPRINTABLE = re.compile(
 )
 _MARKDOWN = re.compile(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])")
 # GitHub makes mentions and links of plain text too; an empty comment splits them unseen.
-_GITHUB_MAGIC = re.compile(r"(?<=@)(?=\w)|(?<=:)(?=//|\w+:)|(?<=www)(?=\.)|(?<=#)(?=\d)")
+_GITHUB_MAGIC = re.compile(r"(?<=@)(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)|(?<=#)(?=\d)")
 
 
 def printable(text: str) -> str:

@@ -14,6 +14,7 @@ from typing import TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from compare.errors import Error
+from compare.records.jobs import Build
 from compare.records.samples import FORMAT, Record, Run, StartedBuild
 
 SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)KEY($|_)", re.IGNORECASE)
@@ -115,6 +116,11 @@ def _new_default_folder() -> Path:
         if not path.exists():
             break
     raise FileExistsError(17, "reports is not a folder")
+
+
+def usable_again(build: Build) -> Build:
+    """A stored build. Its hidden variables now come from the environment."""
+    return replace(build, env={key: value for key, value in build.env.items() if value != HIDDEN})
 
 
 def _without_secrets(build: StartedBuild) -> StartedBuild:

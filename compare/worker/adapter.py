@@ -86,6 +86,10 @@ class Adapter(ABC):
     def end_profile(self) -> dict[str, Any]:
         """Write the profile, and return its `format` and the paths of its files."""
 
+    def as_code(self) -> list[str]:
+        """For a repro: a function body from `path` and `feed` to a version and an inference."""
+        raise NotImplementedError("this runtime cannot write a repro script")
+
 
 def create(runtime: str, setup: Setup) -> Adapter:
     return importlib.import_module("." + MODULES[runtime], __package__).Runtime(setup)

@@ -88,6 +88,25 @@ class Runtime(Adapter):
         profile = self.session.end_profiling()
         return {"format": "onnxruntime", "profile": profile, "graph": self.graph_path}
 
+    def as_code(self) -> list[str]:
+        provider = self._provider()
+        options, provider_options = self._options(provider)
+        lines = ["import onnxruntime as ort", "", "options = ort.SessionOptions()"]
+        for key in ["intra_op_num_threads", *self.setup.options]:
+            if "." in key:
+                entry = options.get_session_config_entry(key)
+                lines.append(f"options.add_session_config_entry({key!a}, {entry!a})")
+            elif key not in provider_options:
+                value = getattr(options, key)
+                is_enum = hasattr(value, "name")
+                code = f"ort.{type(value).__name__}.{value.name}" if is_enum else ascii(value)
+                lines.append(f"options.{key} = {code}")
+        return [
+            *lines,
+            f"session = ort.InferenceSession(path, options, [{(provider, provider_options)!a}])",
+            "return ort.__version__, lambda: session.run(None, feed)",
+        ]
+
     def _save_graph(self, options: Any, folder: str) -> None:
         self.graph_path = os.path.join(folder, "optimised.onnx")
         options.optimized_model_filepath = self.graph_path

@@ -130,6 +130,7 @@ class Runtime(Adapter):
             info = {key: value.astype(str) for key, value in op.get_rt_info().items()}
             after = [value.get_node().get_friendly_name() for value in op.input_values()]
             shape = str(op.get_output_partial_shape(0)) if op.get_output_size() else ""
+            info["input_shapes"] = [str(value.get_partial_shape()) for value in op.input_values()]
             nodes.append({**info, "name": op.get_friendly_name(), "after": after, "shape": shape})
         assert self.profiling
         path = os.path.join(self.profiling.folder, "counters.json")
@@ -137,6 +138,17 @@ class Runtime(Adapter):
             device = self.effective()["device"]
             json.dump({"device": device, "nodes": nodes, "snapshots": self.snapshots}, file)
         return {"format": "openvino", "profile": path}
+
+    def as_code(self) -> list[str]:
+        return [
+            "import openvino as ov",
+            "",
+            f"properties = {self._properties()!a}",
+            f"compiled = ov.Core().compile_model(path, {self.device!a}, properties)",
+            "request = compiled.create_infer_request()",
+            "request.infer(feed)",
+            "return ov.get_version(), request.infer",
+        ]
 
     def _properties(self) -> dict[str, str]:
         chosen = {

@@ -7,6 +7,7 @@ method's result, or `{"error": MESSAGE, "bad_option": BOOL}`.
 from __future__ import annotations
 
 import faulthandler
+import gc
 import importlib
 import json
 import os
@@ -103,6 +104,16 @@ class Worker:
 
     def end_profile(self) -> Reply:
         return self.runtime.end_profile()
+
+    def as_code(self) -> Reply:
+        return {"lines": self.runtime.as_code()}
+
+    def release(self) -> Reply:
+        """Destroy the model, for a runtime that reports only then."""
+        del self.timer, self.runtime
+        gc.collect()
+        system.flush_native_output()
+        return {}
 
 
 def _import_numpy_without_threads() -> None:

@@ -21,6 +21,11 @@ def die_with(parent_pid: int) -> None:
             os._exit(1)
 
 
+def flush_native_output() -> None:
+    """A worker is killed, so nothing else would."""
+    ctypes.CDLL(None).fflush(None)
+
+
 def cpu_count() -> int:
     return len(os.sched_getaffinity(0)) if LINUX else os.cpu_count() or 1
 

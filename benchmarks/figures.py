@@ -1,0 +1,188 @@
+"""From the trials' rows to the tables and the plot in docs/."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.peers import METHODS, PLANTED
+from benchmarks.trials import SPEED_SUITE
+from compare.measure.host import this_host
+from compare.report.text import markdown_table
+
+DOCS = Path(__file__).parents[1] / "docs"
+CONDITIONS = {False: "quiet", True: "neighbour"}
+SIZES = sorted(set(PLANTED))
+
+
+def publish(done: list[dict[str, Any]], to_docs: bool) -> None:
+    rows = [
+        {
+            "kind": each["trial"]["kind"],
+            "busy": each["trial"]["busy"],
+            **each["trial"]["settings"],
+            **row,
+        }
+        for each in done
+        for row in each["rows"]
+    ]
+    kinds = dict(iter(pd.DataFrame(rows).groupby("kind")))
+    host, minutes = this_host(), sum(each["seconds"] for each in done) / 60
+    parts = {kind: TABLES[kind](frame) for kind, frame in kinds.items()}
+    parts["host"] = f"{host.cpu}, {host.cpus} CPUs, {host.system}; {minutes:.0f} minutes of trials."
+    print("\n\n".join(parts.values()))
+    if to_docs:
+        page = (DOCS / "benchmarks.md").read_text()
+        for name, content in parts.items():
+            marked = rf"(<!-- {name} -->\n).*?(<!-- end -->)"
+            page = re.sub(marked, lambda m, c=content: f"{m[1]}{c}\n{m[2]}", page, flags=re.S)
+        (DOCS / "benchmarks.md").write_text(page)
+        plot(kinds["peer"], DOCS / "peers.png")
+
+
+def table(header: str, rows: list[list[object]], words: int = 1) -> str:
+    columns = header.split("|")
+    return markdown_table(
+        columns, [list(map(str, row)) for row in rows], range(words, len(columns))
+    )
+
+
+def rms(values: Any) -> str:
+    return f"{np.sqrt(np.mean(np.square(np.asarray(values, float)))):.1f}"
+
+
+def out_of(flags: pd.Series) -> str:
+    return f"{int(flags.sum())}/{len(flags)}"
+
+
+def peers(frame: pd.DataFrame) -> str:
+    rows = []
+    for busy, condition in CONDITIONS.items():
+        for method in METHODS:
+            own = frame[(frame.busy == busy) & (frame.method == method)]
+            if len(own):
+                by_size = [own[own.planted == size] for size in SIZES]
+                flagged = [f"{out_of(each.at_3)} ({int(each.own.sum())})" for each in by_size]
+                error = rms(own.read - own.planted)
+                rows.append([condition, method, *flagged, error, f"{own.s.mean():.1f} s"])
+    return table("machine|method|false alarms|+2%|+5%|+10%|error, points|time", rows, words=2)
+
+
+def identical(frame: pd.DataFrame) -> str:
+    def row(own: pd.DataFrame) -> list[object]:
+        counts = [(own.verdict == each).sum() for each in ("regressed", "unchanged")]
+        return [
+            len(own),
+            *counts,
+            rms(own.read),
+            f"{own.pairs.mean():.1f}",
+            f"{own.s.mean():.1f} s",
+        ]
+
+    groups = frame.fillna({"threads": 0}).groupby(["runtime", "threads", "busy"])
+    rows = [[r, int(t) or "default", CONDITIONS[busy], *row(own)] for (r, t, busy), own in groups]
+    header = "runtime|threads|machine|models|regressed|unchanged|error, points|pairs|time"
+    return table(header, [*rows, ["all", "", "", *row(frame)]], words=3)
+
+
+def planted(frame: pd.DataFrame) -> str:
+    rows = [
+        [
+            *(runtime, mode, f"+{size:.0f}%", f"{threshold:.0f}%"),
+            out_of(own.main == "regressed"),
+            out_of((own.read - size).abs() <= 1.5),
+            *(f"{own.read.mean():+.1f}%", f"{own.pairs.mean():.0f}", f"{own.s.mean():.0f} s"),
+        ]
+        for (threshold, size, runtime, mode), own in frame.groupby(
+            ["threshold", "size", "runtime", "mode"]
+        )
+    ]
+    return table(
+        "runtime|mode|planted|threshold|found|within 1.5 points|mean reading|pairs|time", rows, 2
+    )
+
+
+def speed(frame: pd.DataFrame) -> str:
+    rows = [
+        [
+            *(
+                number,
+                f"{run.ours_s:.1f} s",
+                f"{run.peer_s:.1f} s",
+                f"{run.ours_s / run.peer_s:.2f}",
+            ),
+            *(f"{run.unchanged:.0f}/{len(SPEED_SUITE)}", rms(run.ours_read), rms(run.peer_read)),
+        ]
+        for number, run in enumerate(frame.itertuples(), 1)
+    ]
+    ratios = np.sum(list(frame.ours_each), axis=0) / np.sum(list(frame.peer_each), axis=0)
+    each = ", ".join(f"{name} {ratio:.2f}" for name, ratio in zip(SPEED_SUITE, ratios, strict=True))
+    header = "run|compare-perf|benchmark_app|ratio|unchanged|our error, points|its error, points"
+    return f"{table(header, rows)}\n\nThe ratio by model, without start-up: {each}."
+
+
+def offset(frame: pd.DataFrame) -> str:
+    rows = [
+        [
+            *(run.runtime, run.model, f"{run.ms:.1f} ms", f"{np.median(run.offsets):+.1f}%"),
+            f"{min(run.offsets):+.0f}% .. {max(run.offsets):+.0f}%",
+        ]
+        for run in frame.itertuples()
+    ]
+    return table("runtime|model|plain loop|median offset|range", rows, words=2)
+
+
+def turn_length(frame: pd.DataFrame) -> str:
+    rows = [
+        [
+            run.model,
+            *(
+                f"{np.mean(each):.3f} ± {np.std(each, ddof=1):.3f}"
+                for each in (run.short, run.long)
+            ),
+        ]
+        for run in frame.itertuples()
+    ]
+    return table("model|ratio, usual turns|ratio, 60 ms turns", rows)
+
+
+def footprint(frame: pd.DataFrame) -> str:
+    run = frame.iloc[-1]
+    return (
+        f"`--help` answers in {run.help_s:.2f} s, which is {run.help_s / run.peer_help_s:.2f} of "
+        f"`benchmark_app --help`'s time; an empty Python takes {run.python_s:.2f} s. Beside a "
+        f"{run.model_mib:.0f} MiB model, with a node diff, the harness's own process peaks at "
+        f"{run.peak_mib:.0f} MiB."
+    )
+
+
+def plot(frame: pd.DataFrame, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    jitter = np.random.default_rng(0)
+    for axes, method in zip(figure.subplots(1, len(METHODS), sharey=True), METHODS, strict=True):
+        axes.axhspan(-3, 3, color="0.92")
+        axes.plot([-1, 11], [-1, 11], color="0.5", linewidth=1, label="the truth")
+        for (busy, label), style in zip(CONDITIONS.items(), ("o", "x"), strict=True):
+            own = frame[(frame.method == method) & (frame.busy == busy)]
+            places = own.planted + jitter.uniform(-0.4, 0.4, len(own))
+            colour = "#b93c00" if busy else "#0061a8"
+            axes.plot(places, own.read, style, color=colour, markersize=4, label=label)
+        axes.set(title=method, xticks=SIZES, xlabel="planted slowdown, %")
+    figure.axes[0].set_ylabel("slowdown read, %")
+    figure.axes[0].legend(frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+TABLES = {
+    "peer": peers,
+    "identical": identical,
+    "planted": planted,
+    "speed": speed,
+    "offset": offset,
+    "turn_length": turn_length,
+    "footprint": footprint,
+}

@@ -1,0 +1,140 @@
+"""report.html: one file that needs no network. The table reads without scripts, too."""
+
+import math
+from typing import Any
+
+from compare.records.jobs import ROLES
+from compare.records.metrics import METRICS
+from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff
+from compare.report import sentences, text
+from compare.report.templating import fill
+
+BARS = 8
+LONGEST_LABEL, LONGEST_NOTE = 70, 400
+TICKS = (1.01, 1.02, 1.05, 1.1, 1.2, 1.3, 1.5, 2, 4, 8)
+SYMBOLS = {"regressed": "▲", "improved": "▼", "unchanged": "●", "inconclusive": "◇", "failed": "✕"}
+
+
+class Axis:
+    """Ratios on a log scale, as percentages of the forest plot's width."""
+
+    def __init__(self, results: list[MetricResult], threshold: float) -> None:
+        # The estimates set the range: one vague interval must not squeeze all the others.
+        logs = [math.log(each.ratio) for each in results if each.ratio]
+        least, most = 2 * math.log1p(threshold), math.log(TICKS[-1]) * 1.1
+        self.low = -min(most, max(least, -1.35 * min(logs, default=0)))
+        self.high = min(most, max(least, 1.35 * max(logs, default=0)))
+        self.band = [self.place(max(1 - threshold, 1e-3)), self.place(1 + threshold)]
+
+    def place(self, ratio: float) -> float:
+        fraction = (math.log(ratio) - self.low) / (self.high - self.low)
+        return round(2 + 96 * min(max(fraction, 0), 1), 1)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        ticks = [(self.place(1), "0")]
+        for ratio in [
+            *TICKS,
+            *(max(2 - tick, 1 / tick) if tick > 1.5 else 2 - tick for tick in TICKS),
+        ]:
+            place = self.place(ratio)
+            if 5 < place < 95 and all(abs(place - other) > 14 for other, _ in ticks):
+                ticks.append((place, f"{ratio - 1:+.0%}"))
+        return ticks
+
+
+def render(comparison: Comparison) -> str:
+    main, models = comparison.rule.main, comparison.models
+    results = [model.metrics[main] for model in models if main in model.metrics]
+    axis = Axis(results, comparison.rule.threshold(main))
+    mean = comparison.geomean.get(main)
+    return fill(
+        "report.html",
+        comparison=comparison,
+        headline=sentences.headline(comparison),
+        closing=sentences.closing(comparison),
+        builds={role: sentences.build_line(comparison, role) for role in ROLES},
+        differences=sentences.differences(comparison),
+        causes=sentences.shared_causes(comparison),
+        main=main,
+        threshold=f"{comparison.rule.threshold(main) * 100:g}%",
+        others=sentences.other_metrics(main),
+        axis=axis,
+        symbols=SYMBOLS,
+        verdicts=list(dict.fromkeys(model.verdict for model in models)),
+        rows=[
+            _row(model.name, sentences.verdict(model, main), model.metrics, main, axis)
+            for model in models
+        ],
+        mean=mean
+        and _row(f"geomean of {mean.count:,}", mean.verdict, comparison.geomean, main, axis),
+        details=[_details(model, main) for model in models],
+        unit=METRICS[main].unit,
+    )
+
+
+def _row(
+    name: str, verdict: str, metrics: dict[str, MetricResult], main: str, axis: Axis
+) -> dict[str, Any]:
+    """A cell is its text, its value to sort by, and its verdict."""
+    result, unit = metrics.get(main), METRICS[main].unit
+    changes = [metrics.get(each) for each in (main, *sentences.other_metrics(main))]
+    cells = [
+        (text.change(each.ratio), f"{each.ratio or 1:.5g}", each.verdict) if each else ("", "", "")
+        for each in changes
+    ]
+    row = {"name": name, "verdict": verdict, "kind": verdict.split()[0], "changes": cells}
+    if result is None or result.ratio is None:
+        return row | {"times": [("", "")] * 2, "mark": None}
+    ends = (result.low or result.ratio, result.ratio, result.high or result.ratio)
+    return row | {
+        "times": [
+            (text.amount(v, unit, result.ref), f"{v:.5g}") for v in (result.ref, result.target)
+        ],
+        "mark": [axis.place(end) for end in ends],
+        "mark_kind": result.verdict,
+        "interval": text.interval(result.low, result.high),
+    }
+
+
+def _details(model: ModelResult, main: str) -> dict[str, Any]:
+    pairs = [pair for pair in model.record.pairs if main in pair.ref.metrics]
+    facts = [sentences.failure(model)] if model.error else []
+    if model.metrics:
+        outputs = f"outputs: {model.outputs.verdict}"
+        facts.append(
+            f"{text.counted(len(model.record.pairs), 'pair')}, {model.record.method}; {outputs}"
+        )
+    facts += [sentences.explained(model.nodes)] if model.nodes else []
+    return {
+        "facts": [_short(fact, LONGEST_NOTE) for fact in [*facts, *model.notes] if fact],
+        "samples": [
+            [_rounded(getattr(pair, role).metrics.get(main, 0)) for pair in pairs] for role in ROLES
+        ],
+        "bars": _bars(model.nodes) if model.nodes else [],
+    }
+
+
+def _bars(diff: NodeDiff) -> list[list[object]]:
+    """The largest changes, and then all the other nodes as one."""
+    by_size = sorted(diff.groups, key=lambda group: -abs(group.added_us))
+    bars: list[list[object]] = [
+        [
+            _short(f"{group.op} {sentences.node_name(group)}", LONGEST_LABEL),
+            _rounded(group.ref_us),
+            _rounded(group.target_us),
+            _short(sentences.node_cause(group), LONGEST_LABEL),
+        ]
+        for group in sorted(by_size[:BARS], key=lambda group: -group.added_us)
+    ]
+    if rest := by_size[BARS:]:
+        totals = sum(g.ref_us for g in rest), sum(g.target_us for g in rest)
+        bars.append([f"the other {len(rest):,}", *map(_rounded, totals), ""])
+    return bars
+
+
+def _short(words: str, limit: int) -> str:
+    return text.shortened(text.one_line(words), limit)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.4g}")

@@ -1,0 +1,115 @@
+"""report.md, for a pull request: the verdict first, details folded, and never too long to post."""
+
+from collections.abc import Iterable, Sequence
+
+from compare.records.jobs import ROLES
+from compare.records.metrics import METRICS
+from compare.records.results import Comparison, MetricResult, ModelResult
+from compare.report import sentences, text
+from compare.report.text import markdown
+
+# A GitHub comment holds 65,536 characters. These are bytes for each part, and add up to less.
+HEAD, ATTENTION, DETAILS, REST = 10_000, 15_000, 20_000, 15_000
+LONGEST_NAME, LONGEST_SENTENCE = 80, 500
+TOP_NODES = 5
+NEEDS_ATTENTION = ("regressed", "failed", "inconclusive")
+
+
+def render(comparison: Comparison) -> str:
+    main = comparison.rule.main
+    attention = [model for model in comparison.models if model.verdict in NEEDS_ATTENTION]
+    rest = [model for model in comparison.models if model.verdict not in NEEDS_ATTENTION]
+    details = [section for model in comparison.models if (section := _details(model))]
+    parts = [
+        f"## {sentences.headline(comparison)}",
+        *_within(HEAD, _head(comparison)),
+        _table(attention, main, ATTENTION),
+        _folded("Why", _with_remainder(details, DETAILS, "\n\n")),
+        _folded(f"{text.counted(len(rest), 'other model')}", _table(rest, main, REST)),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _sentence(words: str) -> str:
+    return markdown(text.shortened(text.one_line(words), LONGEST_SENTENCE))
+
+
+def _name(name: str) -> str:
+    return markdown(text.shortened(name, LONGEST_NAME))
+
+
+def _head(comparison: Comparison) -> list[str]:
+    facts = []
+    for role in ROLES:
+        build = comparison.run.builds[role]
+        facts.append(f"{role}: {build.config.name} ({sentences.build_line(comparison, role)})")
+        facts += [f"the {role} does not start: {build.error}"] if build.error else []
+    facts += [f"differ: {words}" for words in [sentences.differences(comparison)] if words]
+    if means := sentences.geomeans(comparison):
+        facts.append(means)
+    facts += [*sentences.shared_causes(comparison), *comparison.notes]
+    listed = _within(HEAD // 2, (f"- {_sentence(fact)}" for fact in facts))
+    return [_sentence(sentences.closing(comparison)), "\n".join(listed)]
+
+
+def _table(models: Sequence[ModelResult], main: str, budget: int) -> str:
+    if not models:
+        return ""
+    others = sentences.other_metrics(main)
+    header = ["model", "ref", "target", main, "95% interval", *others, "verdict"]
+    rows = [_row(model, main, others) for model in models[: budget // 40]]
+    lines = text.markdown_table(header, rows, range(1, len(header) - 1)).split("\n")
+    kept = _within(budget, lines)
+    return "\n".join(kept) + _remainder(len(models) + 2 - len(kept))
+
+
+def _row(model: ModelResult, main: str, others: list[str]) -> list[str]:
+    figures = [""] * (4 + len(others))
+    if result := model.metrics.get(main):
+        figures = [
+            *(text.amount(v, METRICS[main].unit, result.ref) for v in (result.ref, result.target)),
+            _change(result),
+            text.interval(result.low, result.high),
+            *(_change(model.metrics.get(name)) for name in others),
+        ]
+    verdict = sentences.verdict(model, main)
+    return [_name(model.name), *figures, f"**{verdict}**" if model.exit_code else verdict]
+
+
+def _change(result: MetricResult | None) -> str:
+    change = text.change(result.ratio if result else None)
+    return f"**{change}**" if result and result.verdict == "regressed" else change
+
+
+def _details(model: ModelResult) -> str:
+    if model.verdict not in (*NEEDS_ATTENTION, "fixed"):
+        return ""
+    facts = [sentences.failure(model)] if model.error else []
+    for group in model.nodes.guilty[:TOP_NODES] if model.nodes else ():
+        facts.append(sentences.guilty_node(group))
+    facts += model.notes
+    listed = "\n".join(f"- {_sentence(fact)}" for fact in facts[: 2 * TOP_NODES])
+    return f"#### {_name(model.name)}\n\n{listed}" if facts else ""
+
+
+def _folded(title: str, body: str) -> str:
+    return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>" if body else ""
+
+
+def _within(budget: int, pieces: Iterable[str]) -> list[str]:
+    kept = []
+    for piece in pieces:
+        budget -= len(piece.encode()) + 2
+        if budget < 0:
+            break
+        kept.append(piece)
+    return kept
+
+
+def _with_remainder(pieces: list[str], budget: int, between: str) -> str:
+    kept = _within(budget, pieces)
+    return between.join(kept) + _remainder(len(pieces) - len(kept))
+
+
+def _remainder(count: int) -> str:
+    return f"\n\n{count:,} more are in report.html." if count else ""

@@ -1,0 +1,116 @@
+"use strict";
+// Users' text only ever enters the page through textContent and append.
+const data = JSON.parse(document.getElementById("data").textContent);
+const body = document.getElementById("models");
+const models = [...body.rows].map((row, rank) => ({ row, rank, ...data.models[rank] }));
+const filter = document.getElementById("filter");
+const verdict = document.getElementById("verdict");
+
+function make(tag, attributes, ...children) {
+  const isSvg = ["svg", "line", "circle", "rect", "text"].includes(tag);
+  const element = isSvg
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
+const figure = (value) => String(Number(value.toPrecision(3)));
+const duration = (us) => (Math.abs(us) < 1000 ? `${figure(us)} µs` : `${figure(us / 1000)} ms`);
+
+function samplesChart([refs, targets]) {
+  const least = Math.min(...refs, ...targets), most = Math.max(...refs, ...targets);
+  const margin = Math.max(0.1 * (most - least), 0.02 * most);
+  const y = (value) => 165 - (155 * (value - least + margin)) / (most - least + 2 * margin);
+  const chart = make("svg", { class: "samples", role: "img", "aria-label": "samples by pair" });
+  for (const value of [least - margin, (least + most) / 2, most + margin]) {
+    chart.append(
+      make("line", { class: "grid", x1: 52, x2: 320, y1: y(value), y2: y(value) }),
+      make("text", { class: "scale", x: 46, y: y(value) }, figure(value)),
+    );
+  }
+  refs.forEach((ref, pair) => {
+    const x = 52 + (268 * (pair + 0.5)) / refs.length, top = y(targets[pair]);
+    chart.append(
+      make("line", { class: "link", x1: x, x2: x, y1: y(ref), y2: top }),
+      make("circle", { cx: x, cy: y(ref), r: 4, fill: "var(--panel)", stroke: "currentColor" }),
+      make("rect", { x: x - 3, y: top - 3, width: 6, height: 6, fill: "currentColor" }),
+    );
+  });
+  chart.append(make("text", { x: 186, y: 182 }, "○ ref  ■ target, pair by pair"));
+  return make("div", {}, make("h2", {}, `Samples: ${data.metric} (${data.unit})`), chart);
+}
+
+function nodesChart(bars) {
+  const most = Math.max(...bars.flatMap(([, ref, target]) => [ref, target]));
+  const bar = (side, us) => make("div", { class: `bar ${side}`, style: `width:${(100 * us) / most}%` });
+  const grid = make("div", { class: "bars" });
+  for (const [label, ref, target, cause] of bars) {
+    const title = `${duration(ref)} to ${duration(target)}`;
+    grid.append(
+      make("span", {}, label),
+      make("div", { title }, bar("ref", ref), bar("target", target)),
+      make("span", {}, (target >= ref ? "+" : "") + duration(target - ref)),
+      make("span", { class: "note" }, cause),
+    );
+  }
+  const key = (side) => [make("span", { class: `bar key ${side}` }), side];
+  const legend = make("span", { class: "note" }, ...key("ref"), ...key("target"));
+  return make("div", { class: "nodes" }, make("h2", {}, "Where the time went", legend), grid);
+}
+
+function toggle(model) {
+  const opens = !model.details;
+  model.row.querySelector("button").setAttribute("aria-expanded", opens);
+  model.details?.remove();
+  model.details = null;
+  if (!opens) return;
+  const charts = make("div", { class: "charts" });
+  if (model.samples[0].length) charts.append(samplesChart(model.samples));
+  if (model.bars.length) charts.append(nodesChart(model.bars));
+  const facts = make("ul", {}, ...model.facts.map((fact) => make("li", {}, fact)));
+  const cell = make("td", { colspan: model.row.cells.length }, facts, charts);
+  model.details = make("tr", { class: "details" }, cell);
+  model.row.after(model.details);
+}
+
+function applyFilters() {
+  const words = filter.value.toLowerCase().split(/\s+/);
+  let shown = 0;
+  for (const model of models) {
+    const blamed = model.bars.filter((bar) => bar[3]).flatMap((bar) => [bar[0], bar[3]]);
+    const text = [model.row.cells[0].textContent, ...blamed].join(" ").toLowerCase();
+    const fits = !verdict.value || model.row.dataset.kind === verdict.value;
+    model.row.hidden = !(fits && words.every((word) => text.includes(word)));
+    if (model.details) model.details.hidden = model.row.hidden;
+    shown += !model.row.hidden;
+  }
+  document.getElementById("shown").textContent = `${shown} of ${models.length} models`;
+}
+
+function sortBy(heading) {
+  const column = heading.cellIndex, isName = column === 0;
+  const was = heading.getAttribute("aria-sort");
+  const sign = (was ? was === "descending" : heading.classList.contains("words")) ? 1 : -1;
+  for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
+  heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+  const names = new Intl.Collator(undefined, { numeric: true });
+  const keyed = models.map((model) => {
+    const cell = model.row.cells[column];
+    return [isName ? cell.textContent : parseFloat(cell.dataset.v ?? model.rank), model];
+  });
+  // A model without the figure goes last, whichever the direction.
+  keyed.sort(([a], [b]) => (isName ? sign * names.compare(a, b) : isNaN(a) - isNaN(b) || sign * (a - b)));
+  body.replaceChildren(...keyed.flatMap(([, model]) => [model.row, model.details ?? []].flat()));
+}
+
+for (const model of models) model.row.cells[0].addEventListener("click", () => toggle(model));
+for (const button of document.querySelectorAll("thead button")) {
+  button.addEventListener("click", () => sortBy(button.parentNode));
+}
+filter.addEventListener("input", applyFilters);
+verdict.addEventListener("change", applyFilters);
+document.getElementById("controls").hidden = false;
+if (["regressed", "failed"].includes(models[0]?.row.dataset.kind)) toggle(models[0]);
+applyFilters();
