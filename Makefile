@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+EXTRAS := .venv/.extras
 
 .PHONY: setup demo test lint benchmark benchmark-quick example
 
@@ -12,11 +13,17 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[dev,benchmarks]'
 	touch $@
 
+# Only the tests need these. pip, unlike uv, follows a pip.conf that points to a CPU build of torch.
+$(EXTRAS): $(READY)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[iree]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt torch==2.13.0
+	touch $@
+
 # The demo is meant to find a regression, which is exit 1. Any other error still fails.
 demo: $(READY)
 	$(BIN)/compare-perf --ref configs/cfg_a.yaml --target configs/cfg_b.yaml || test $$? -eq 1
 
-test: $(READY)
+test: $(EXTRAS)
 	$(BIN)/python -m pytest
 
 lint: $(READY)

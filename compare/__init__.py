@@ -10,9 +10,9 @@ from compare.errors import Error
 from compare.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from compare.api import Comparison, load, run
+    from compare.api import Comparison, Measurement, benchmark, load, run
 
-__all__ = ["Comparison", "Error", "load", "run"]
+__all__ = ["Comparison", "Error", "Measurement", "benchmark", "load", "run"]
 
 telemetry.switch_off()
 

@@ -7,32 +7,66 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from compare.config.builds import BuildSource
-from compare.config.rule import Gates, Thresholds, amend_rule, default_rule
-from compare.config.settings import make_settings
+from compare.config.rule import Gates, Thresholds
+from compare.errors import Error
+from compare.models.inputs import write_arrays
 from compare.records import results
-from compare.report import json_report, tables, terminal
+from compare.report import files, json_report, measurement, tables
 from compare.store.folder import RunFolder
 from compare.workflows import report
 from compare.workflows import run as run_workflow
-from compare.workflows.plan import Request
+from compare.workflows.request import listed, make_request
 
 if TYPE_CHECKING:
     import pandas
+    from numpy.typing import ArrayLike
 
 PathLike = str | os.PathLike[str]
 ModelSource = PathLike | Mapping[str, Any]
 
 
-class Comparison:
-    """What `run` and `load` return. Its dicts are those of report.json; `str()` is the table."""
+class _Result:
+    """Its dicts are those of report.json, and `str()` is the terminal's table."""
 
-    def __init__(self, result: results.Comparison, folder: Path) -> None:
+    def __init__(self, result: report.Result, folder: Path) -> None:
         self._result = result
         self.folder = folder
 
     @property
     def exit_code(self) -> int:
         return int(self._result.exit_code)
+
+    @property
+    def models(self) -> list[dict[str, Any]]:
+        return self._report["models"]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of report.json."""
+        if isinstance(self._result, results.Measurement):
+            return measurement.to_dict(self._result)
+        return json_report.to_dict(self._result)
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """A row a model, with the columns of report.csv."""
+        if isinstance(self._result, results.Measurement):
+            return tables.frame(measurement.rows(self._result))
+        return tables.frame(tables.model_rows(self._result))
+
+    def __str__(self) -> str:
+        return files.render_terminal(self._result, str(self.folder), colour=False)
+
+    def __repr__(self) -> str:
+        return (
+            f"<{type(self).__name__} of {len(self._result.models)} models, exit {self.exit_code}>"
+        )
+
+    @cached_property
+    def _report(self) -> dict[str, Any]:
+        return self.to_dict()
+
+
+class Comparison(_Result):
+    """Two builds, from `run` or `load`."""
 
     @property
     def builds(self) -> dict[str, dict[str, Any]]:
@@ -42,27 +76,13 @@ class Comparison:
     def geomean(self) -> dict[str, dict[str, Any]]:
         return self._report["geomean"]
 
+
+class Measurement(_Result):
+    """One build, from `benchmark` or `load`."""
+
     @property
-    def models(self) -> list[dict[str, Any]]:
-        return self._report["models"]
-
-    def to_dict(self) -> dict[str, Any]:
-        """The content of report.json."""
-        return json_report.to_dict(self._result)
-
-    def to_frame(self) -> "pandas.DataFrame":
-        """A row a model, worst first, with columns such as `latency_ratio`."""
-        return tables.frame(tables.model_rows(self._result))
-
-    def __str__(self) -> str:
-        return terminal.render(self._result, str(self.folder), colour=False)
-
-    def __repr__(self) -> str:
-        return f"<Comparison of {len(self._result.models)} models, exit {self.exit_code}>"
-
-    @cached_property
-    def _report(self) -> dict[str, Any]:
-        return self.to_dict()
+    def build(self) -> dict[str, Any]:
+        return self._report["build"]
 
 
 def run(
@@ -83,8 +103,10 @@ def run(
     threshold: Thresholds | None = None,
     gate: Gates | None = None,
     strict: bool = False,
+    drift: str | None = None,
     nodes: str = "auto",
     debug: str | Sequence[str] = (),
+    capture_tarball: PathLike | None = None,
     progress: bool = False,
 ) -> Comparison:
     """Benchmark `models` on both builds, write the run's folder, and return the comparison.
@@ -93,7 +115,11 @@ def run(
     command line's options; `overrides` is `--set`. Raises `Error` for wrong usage or config.
     A regression or a failed model raises nothing: see `exit_code`.
     """
-    settings = make_settings(
+    request = make_request(
+        {"ref": ref, "target": target},
+        models,
+        name_filter=name_filter,
+        overrides=overrides,
         mode=mode,
         method=method,
         time=time,
@@ -101,20 +127,59 @@ def run(
         max_pairs=max_pairs,
         max_time=max_time,
         timeout=timeout,
+        threshold=threshold,
+        gate=gate,
+        strict=strict,
+        drift=drift,
         nodes=nodes,
-        debug=_listed(debug),
+        debug=debug,
+        capture_tarball=capture_tarball,
     )
-    request = Request(
-        ref,
-        target,
-        settings,
-        amend_rule(default_rule(settings.mode), threshold, gate, strict),
-        _listed(models),
-        name_filter,
-        _listed(overrides),
+    folder = run_workflow.run(request, _path(output_dir), progress)
+    result = report.conclude(folder)
+    assert isinstance(result, results.Comparison)
+    return Comparison(result, folder.path)
+
+
+def benchmark(
+    build: BuildSource,
+    model: ModelSource | Sequence[ModelSource] | None = None,
+    inputs: "Mapping[str, ArrayLike] | Sequence[ArrayLike] | ArrayLike | None" = None,
+    *,
+    output_dir: PathLike | None = None,
+    overrides: str | Sequence[str] = (),
+    mode: str = "latency",
+    time: float | None = None,
+    iterations: int | None = None,
+    timeout: float = 600,
+    nodes: str = "auto",
+    progress: bool = False,
+) -> Measurement:
+    """Measure one build alone, and write a folder that `run` takes as a side.
+
+    `inputs` are numpy arrays for one model: by name, as a list in order, or the only one.
+    """
+    models, output = listed(model), _path(output_dir)
+    if inputs is not None:
+        if len(models) != 1:
+            raise Error("`inputs` are for one model; give exactly one")
+        output = RunFolder.create(output).path  # they are kept with the samples
+        entry = models[0] if isinstance(models[0], Mapping) else {"path": models[0]}
+        models = [{**entry, "inputs": str(write_arrays(output / "inputs.npz", inputs))}]
+    request = make_request(
+        {"ref": build},
+        models,
+        overrides=overrides,
+        mode=mode,
+        time=time,
+        iterations=iterations,
+        timeout=timeout,
+        nodes=nodes,
     )
-    output = None if output_dir is None else Path(output_dir)
-    return Comparison(*run_workflow.run(request, output, progress))
+    folder = run_workflow.run(request, output, progress)
+    result = report.conclude(folder)
+    assert isinstance(result, results.Measurement)
+    return Measurement(result, folder.path)
 
 
 def load(
@@ -123,13 +188,19 @@ def load(
     threshold: Thresholds | None = None,
     gate: Gates | None = None,
     strict: bool | None = None,
-) -> Comparison:
+    drift: str | None = None,
+) -> Comparison | Measurement:
     """Judge a stored run again, by its own rule or by the one given. Writes nothing."""
     path = Path(folder)
-    return Comparison(report.judge(RunFolder(path), threshold, gate, strict), path)
+    result = report.read(
+        RunFolder(path), threshold=threshold, gate=gate, strict=strict, drift=drift
+    )
+    return (
+        Comparison(result, path)
+        if isinstance(result, results.Comparison)
+        else Measurement(result, path)
+    )
 
 
-def _listed(value: Any) -> list[Any]:
-    if value is None:
-        return []
-    return [value] if isinstance(value, str | os.PathLike | Mapping) else list(value)
+def _path(given: PathLike | None) -> Path | None:
+    return None if given is None else Path(given)

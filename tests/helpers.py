@@ -143,3 +143,52 @@ def large_comparison(count, name="model"):
     return judged(
         *(record_of(f"{i}{name}", 1.2 + i / 1e5, count=8, nodes=nodes) for i in range(count))
     )
+
+
+def app_log(ms, nodes=(), network="net"):
+    """What benchmark_app prints, with a -pc table if `nodes` has names and times."""
+    rows = [
+        f"{name:<20}Status.EXECUTED layerType: Convolution execType: {kernel} "
+        f"realTime (ms): {node_ms:.3f} cpuTime (ms): {node_ms:.3f}"
+        for name, kernel, node_ms in nodes
+    ]
+    info = [f"  NETWORK_NAME: {network}", "Compile model took 50.00 ms", "Count: 500 iterations"]
+    info += ["Latency:", f"   Median: {ms:.2f} ms", f"   Average: {ms:.2f} ms"]
+    info += [f"Throughput: {1000 / ms:.2f} FPS"]
+    lines = ["[Step 1/11] Parsing and validating input arguments", *rows]
+    return "\n".join([*lines, *(f"[ INFO ] {line}" for line in info)]) + "\n"
+
+
+SAMPLE_LOGS = {
+    "benchmark_app": app_log(2, [("conv", "jit", 1.5)]),
+    "onnxruntime_perf_test": """Session creation time cost: 0.0512 s
+First inference time cost: 3 ms
+Total inference requests: 500
+Average inference time cost: 2.125 ms
+Total inference run time: 1.07 s
+Number of inferences per second: 467.29
+Peak working set size: 52428800 bytes
+Runs:500
+Min Latency: 0.0019 s
+P50 Latency: 0.002 s
+P999 Latency: 0.003 s
+""",
+    "trtexec": """&&&& RUNNING TensorRT.trtexec [TensorRT v101300] # trtexec
+[01/02/2026-03:04:05] [I] Engine deserialized in 0.025 sec.
+[01/02/2026-03:04:05] [I] Timing trace has 500 queries over 1.01 s
+[01/02/2026-03:04:05] [I] === Performance summary ===
+[01/02/2026-03:04:05] [I] Throughput: 495.05 qps
+[01/02/2026-03:04:05] [I] Latency: min = 1.9 ms, max = 3 ms, mean = 2.125 ms, median = 2 ms
+[01/02/2026-03:04:05] [I] H2D Latency: min = 0.1 ms, max = 1 ms, mean = 0.2 ms, median = 0.2 ms
+[01/02/2026-03:04:05] [I] Total GPU Compute Time: 0.9 s
+&&&& PASSED TensorRT.trtexec [TensorRT v101300] # trtexec
+""",
+    "gnu_time": """\tCommand being timed: "benchmark_app"
+\tPercent of CPU this job got: 99%
+\tElapsed (wall clock) time (h:mm:ss or m:ss): 0:01.50
+\tMaximum resident set size (kbytes): 204800
+\tMajor (requiring I/O) page faults: 0
+\tMinor (reclaiming a frame) page faults: 1500
+\tExit status: 0
+""",
+}

@@ -10,14 +10,14 @@ from helpers import dense_model, to_ir, write
 
 from compare import Error
 from compare.models import builtin, fetch
-from compare.records.jobs import Rule, Settings
-from compare.workflows.plan import Request, make_plan
+from compare.workflows.plan import make_plan
+from compare.workflows.request import make_request
 
 OPENVINO = {"runtime": "openvino"}
 
 
 def jobs(*models, ref=OPENVINO, target=OPENVINO, **request):
-    return make_plan(Request(ref, target, Settings(), Rule(), models, **request)).jobs
+    return make_plan(make_request({"ref": ref, "target": target}, models, **request)).jobs
 
 
 def names(*models, **request):

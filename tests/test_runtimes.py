@@ -2,11 +2,24 @@
 
 import csv
 import json
+import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, RUNTIMES, chain_build, dense_model, save_model, tensor, to_ir, write
+from helpers import (
+    COMMAND,
+    ROOT,
+    RUNTIMES,
+    chain_build,
+    dense_model,
+    save_model,
+    tensor,
+    to_ir,
+    write,
+)
 from onnx.helper import make_node
 
 import compare
@@ -128,7 +141,7 @@ def test_a_stateful_model_is_reset_on_a_fixed_schedule():
     ov.save_model(ov.Model([ops.result(total)], [ops.assign(total, "sum")], [x]), "sum.xml")
     runtime = adapter.create("openvino", adapter.Setup("latency", "CPU", 1, None, None, "f32", {}))
     runtime.open()
-    runtime.load("sum.xml", None, False)
+    runtime.load(adapter.Load("sum.xml", "."))
     timer = timing.Timer(runtime.requests({"x": np.ones((1, 4), "f")}))
     for count, since_reset in ((5, 5), (5, 5), (35, 3)):
         timer.turn(count)
@@ -159,3 +172,16 @@ def test_selftest_tries_each_size(cli):
         ["+10%", "3%", "1"],
     ]
     assert (code, "smallest threshold" in out) == (0, True)
+
+
+def test_the_manuals_new_runtime_is_one_file_and_one_line(tmp_path):
+    shutil.copytree(ROOT / "compare", "compare")
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/runtimes.md").read_text(), re.DOTALL)[1]
+    imports = "import numpy as np\nfrom .adapter import Adapter, Request\n"
+    write("compare/worker/runtime_numpy.py", imports + code)
+    with open("compare/worker/registry.py", "a") as registry:
+        registry.write('KINDS["numpy"] = Kind("runtime_numpy", ".npy", "")\n')
+    np.save("m.npy", np.eye(64, dtype="f"))
+    sides = ["--ref", write("a.yaml", "runtime: numpy"), "--target", "a.yaml"]
+    subprocess.run([*COMMAND, *sides, "--models", "m.npy", "--max-pairs", "1", "-o", "out"])
+    assert compare.load("out").models[0]["outputs"]["verdict"] == "match"

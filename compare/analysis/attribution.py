@@ -21,7 +21,8 @@ EPILOGUES = {
     *("Tanh", "Add", "Sum", "Mul", "Multiply", "BatchNormalization", "QuantizeLinear"),
 }
 FAMILIES = {"Conv": "Conv", "MatMul": "MatMul", "Gemm": "MatMul", "FullyConnected": "MatMul"}
-FAMILIES |= {"Pool": "Pool"}
+FAMILIES |= {"Pool": "Pool", "conv": "Conv", "matmul": "MatMul", "pool": "Pool"}
+TORCH_MATMULS = ("linear", "mm", "addmm", "bmm", "_mkl_linear", "_linear_pointwise")
 
 
 def is_conversion(op: str) -> bool:
@@ -30,8 +31,10 @@ def is_conversion(op: str) -> bool:
 
 def family(op: str) -> str | None:
     """The heavy kind of work in an operator, which runtimes spell in different ways."""
-    if "Convert" in op:
+    if "convert" in op.lower():
         return None
+    if op in TORCH_MATMULS:
+        return "MatMul"
     return next((kind for word, kind in FAMILIES.items() if word in op), None)
 
 

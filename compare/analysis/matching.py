@@ -18,10 +18,13 @@ def match(nodes: dict[Role, list[Node]]) -> list[Group]:
     # What shares no source is paired by ever weaker clues.
     clues: list[Callable[[Place, Node], Hashable]] = [
         lambda _, node: tuple(node.tensors) and (_kind(node), *node.tensors),
-        lambda place, node: (_kind(node), groups.before(place), groups.after(place)),
+        lambda place, node: (
+            any(around := (groups.before(place), groups.after(place))) and (_kind(node), around)
+        ),
         lambda place, node: groups.before(place) and (_kind(node), groups.before(place)),
         lambda place, node: groups.after(place) and (_kind(node), groups.after(place)),
         lambda _, node: (_kind(node), node.shape),
+        lambda _, node: not node.sources and family(node.op),
     ]
     for clue in clues:
         groups.pair_leftovers(clue)

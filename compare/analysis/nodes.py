@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from compare.analysis import causes, matching
@@ -20,7 +21,9 @@ LEAST_SHARE = 0.001  # of the model's time; a smaller change is `unchanged`, wha
 LEAST_SPREAD = 0.01  # a node's time varies by this much between processes, seen or not
 
 
-def diff(nodes: dict[Role, list[Node]], change_us: float | None, threshold: float) -> NodeDiff:
+def diff(
+    nodes: dict[Role, list[Node]], change_us: float | None, threshold: float, drift: float = 0.0
+) -> NodeDiff:
     """`change_us` is the model's own change, or None where it has none to share out."""
     ran = (
         {role: [n for n in g[role] if any(n.us)] for role in ROLES} for g in matching.match(nodes)
@@ -35,7 +38,7 @@ def diff(nodes: dict[Role, list[Node]], change_us: float | None, threshold: floa
         weight = sum(statistics.median(us[role]) for role in ROLES) / (sum(whole.values()) or 1)
         alpha = FALSE_BLAME_RATE * (weight + 1 / len(groups)) / 2
         least_us = max(2 * RESOLUTION_US, LEAST_SHARE * whole["ref"])
-        rows.append(_row(group, us, change_us, _Bar(threshold, least_us, alpha)))
+        rows.append(_row(group, us, change_us, _Bar(threshold, least_us, alpha, drift)))
     rows.sort(key=lambda row: -row.added_us)
     explained = sum(row.added_us for row in rows) / change_us if change_us else None
     sums = (totals(rows, label, change_us) for label in (operator, kernel_change, fate))
@@ -48,6 +51,7 @@ class _Bar(NamedTuple):
     threshold: float
     least_us: float
     alpha: float
+    drift: float
 
 
 def _sum(series: Sequence[Sequence[float]], length: int) -> list[float]:
@@ -63,7 +67,7 @@ def _row(
         floored = [[max(value, RESOLUTION_US / 2) for value in us[role]] for role in ROLES]
         logs = [math.log(target / ref) for ref, target in zip(*floored, strict=True)]
         spread = max(LEAST_SPREAD, RESOLUTION_US / max(ref_us, target_us, RESOLUTION_US))
-        estimate = intervals.trimmed_mean(logs, spread)
+        estimate = replace(intervals.trimmed_mean(logs, spread), allowance=bar.drift)
         ref_us = statistics.median(floored[0])
         target_us = ref_us * math.exp(estimate.log_ratio)
         bounds, proven = intervals.interval(estimate), intervals.p_value(estimate) < bar.alpha

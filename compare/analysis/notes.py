@@ -18,7 +18,7 @@ def model_notes(
 ) -> list[str]:
     notes = [
         outputs.detail,
-        _undecided(metrics, rule),
+        _undecided(record, metrics, rule),
         _outliers(record, rule),
         _slow_calls(metrics, rule),
         _outside_nodes(nodes),
@@ -29,8 +29,8 @@ def model_notes(
     return [note for note in notes if note]
 
 
-def _undecided(metrics: dict[str, MetricResult], rule: Rule) -> str:
-    reasons = []
+def _undecided(record: Record, metrics: dict[str, MetricResult], rule: Rule) -> str:
+    reasons, unit = [], "pairs" if record.pairs else "readings a side"
     for name, result in metrics.items():
         is_open = result.leans_worse and name in rule.gates
         if not (is_open or (name == rule.main and result.verdict == "inconclusive")):
@@ -40,7 +40,7 @@ def _undecided(metrics: dict[str, MetricResult], rule: Rule) -> str:
         else:
             reasons.append(
                 f"{name} is between {result.low - 1:+.1%} and {result.high - 1:+.1%} after "
-                f"{result.count} pairs, against a threshold of {rule.threshold(name) * 100:g}%"
+                f"{result.count} {unit}, against a threshold of {rule.threshold(name) * 100:g}%"
             )
     return "; ".join(reasons)
 

@@ -1,6 +1,7 @@
 """The whole comparison, as a function of the records and a rule."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable
 
 from compare.analysis.model import judge_model
 from compare.analysis.totals import shared_causes
@@ -16,30 +17,50 @@ EXIT_PRECEDENCE = [Exit.REGRESSED, Exit.NOT_MEASURED, Exit.SUSPECT, Exit.OK]
 
 
 def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
-    models = sorted((judge_model(record, rule) for record in records), key=lambda m: _rank(m, rule))
+    models = sorted((judge_model(record, rule) for record in records), key=_rank)
+    mains = Counter(model.main for model in models if model.main)
+    main = mains.most_common(1)[0][0] if mains else rule.main
+    for model in models:
+        if model.main and model.main != main:
+            change = (model.metrics[model.main].ratio or 1) - 1
+            model.notes.append(f"judged by {model.main}, which changed by {change:+.1%}")
     geomeans = {
         name: result
         for name in METRICS
         if (result := geomean(name, [m.metrics[name] for m in models if name in m.metrics], rule))
     }
-    effective = {role: _effective(models, role) for role in ROLES}
+    # A side that failed read nothing back, which would look like a difference.
+    read_back = [m.record.effective for m in models if len(m.record.effective) == len(ROLES)]
+    effective = {role: merged(each[role] for each in read_back) for role in ROLES}
     unattempted = len(run.model_ids) - len(models)
-    codes = {model.exit_code for model in models} | _geomean_codes(geomeans, rule)
+    codes = {model.exit_code for model in models} | _geomean_codes(geomeans, rule.given([main]))
     if run.builds["target"].error:
         codes.add(Exit.REGRESSED)
     if run.builds["ref"].error or unattempted:
         codes.add(Exit.NOT_MEASURED)
     exit_code = min(codes | {Exit.OK}, key=EXIT_PRECEDENCE.index)
     differences = _differences(run, effective)
-    causes, notes = shared_causes(models), _notes(run)
+    causes, notes = shared_causes(models), [*_stored_notes(run, rule), *_notes(run)]
     return Comparison(
-        run, rule, models, geomeans, effective, differences, causes, notes, unattempted, exit_code
+        run,
+        rule,
+        models,
+        geomeans,
+        effective,
+        differences,
+        causes,
+        notes,
+        unattempted,
+        exit_code,
+        main,
     )
 
 
-def _rank(model: ModelResult, rule: Rule) -> tuple[int, float, str]:
-    main = model.metrics.get(rule.main)
-    slowdown = (main.ratio or 1.0) ** (1 if rule.main == "latency" else -1) if main else 1.0
+def _rank(model: ModelResult) -> tuple[int, float, str]:
+    slowdown = 1.0
+    if model.main:
+        sign = 1 if METRICS[model.main].better == "lower" else -1
+        slowdown = (model.metrics[model.main].ratio or 1.0) ** sign
     return WORST_FIRST.index(model.verdict), -slowdown, model.name
 
 
@@ -51,22 +72,24 @@ def _geomean_codes(geomeans: dict[str, MetricResult], rule: Rule) -> set[Exit]:
     }
 
 
-def _effective(models: Sequence[ModelResult], role: Role) -> dict[str, str]:
-    """Each setting as read back, with every value that some model had."""
+def merged(read_back: Iterable[dict[str, str]]) -> dict[str, str]:
+    """Each setting, with every value that some model had."""
     values: dict[str, set[str]] = {}
-    for model in models:
-        if len(model.record.effective) == len(ROLES):  # else a failure would look like a difference
-            for key, value in model.record.effective[role].items():
-                values.setdefault(key, set()).add(value)
+    for settings in read_back:
+        for key, value in settings.items():
+            values.setdefault(key, set()).add(value)
     return {key: " or ".join(sorted(each)) for key, each in values.items()}
 
 
 def _differences(run: Run, effective: dict[Role, dict[str, str]]) -> list[Difference]:
-    shared = effective["ref"].keys() & effective["target"].keys()  # two runtimes share few
+    shared = effective["ref"].keys() & effective["target"].keys() - {
+        "version"
+    }  # two runtimes share few
     sides = []
     for role in ROLES:
         started, build = run.builds[role], run.builds[role].config
         settings = {"python": started.python, "cpus": build.cpus, "extra_cmd": build.extra_cmd}
+        settings |= {"compile_options": build.compile_options, "extra_options": build.extra_options}
         settings |= {key: value for key, value in effective[role].items() if key in shared}
         settings |= {f"options.{k}": v for k, v in build.options.items() if k.lower() not in shared}
         settings |= {f"env.{key}": value for key, value in build.env.items()}
@@ -82,9 +105,27 @@ def _differences(run: Run, effective: dict[Role, dict[str, str]]) -> list[Differ
 def _notes(run: Run) -> list[str]:
     ref, target = run.builds["ref"], run.builds["target"]
     files = [build.libraries or [build.imported_from or ""] for build in (ref, target)]
-    if files[0] != files[1] or not ref.imported_from:
+    is_elsewhere = ref.stored_on or target.stored_on or ref.config.command
+    if files[0] != files[1] or not ref.imported_from or is_elsewhere:
         return []
     places = [(b.config.python, b.config.bin_folder, b.config.packages) for b in (ref, target)]
     if places[0] == places[1]:
         return ["both sides are the same installation of the runtime"]
     return [f"both sides load the same file, {files[0][0]}, though their configs name two builds"]
+
+
+def _stored_notes(run: Run, rule: Rule) -> list[str]:
+    stored = [f"the {r} was stored at {b.stored_at}" for r, b in run.builds.items() if b.stored_on]
+    if not stored:
+        return []
+    notes = [
+        f"{' and '.join(stored)}. The machine may have drifted since, so every time's interval is "
+        f"wider by {rule.drift * 100:g}% (--drift) and by its own spread"
+    ]
+    ref, target = (run.builds[role].stored_on or run.host for role in ROLES)
+    if (ref.name, ref.cpu, ref.cpus) != (target.name, target.cpu, target.cpus):
+        hosts = (f"{host.name} ({host.cpu}, {host.cpus} CPUs)" for host in (ref, target))
+        notes.append(
+            "warning: the hosts differ, and so may their speed: " + " against ".join(hosts)
+        )
+    return notes

@@ -8,10 +8,16 @@ from typing import NoReturn
 
 import click
 
-from compare.cli import report, repro, run, selftest
+from compare.cli import importing, measure, report, repro, run, selftest
 from compare.errors import Error
 
-COMMANDS = {"report": report.command, "repro": repro.command, "selftest": selftest.command}
+COMMANDS = {
+    "report": report.command,
+    "repro": repro.command,
+    "selftest": selftest.command,
+    "measure": measure.command,
+    "import": importing.command,
+}
 USAGE, BUG, INTERRUPTED = 2, 5, 130
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from compare.records.results import Comparison
+    from compare.records.results import Comparison, Measurement
 
 WHAT, HOW_LONG, FAILS, EVIDENCE, RUN = (
     "What to run",
@@ -82,8 +82,73 @@ mode = together(
     option(WHAT, "--latency", is_flag=True, help="Short for --mode latency."),
     option(WHAT, "--tput", is_flag=True, help="Short for --mode throughput."),
 )
+models = together(
+    option(
+        WHAT,
+        "--models",
+        "--model-list",
+        multiple=True,
+        metavar="SOURCE",
+        help="A model file, folder, glob, list file, builtin:NAME, hf://ORG/REPO/PATH or URL. "
+        "Repeatable. Default: the configs' models.",
+    ),
+    option(
+        WHAT,
+        "-f",
+        "--name-filter",
+        multiple=True,
+        metavar="A,B",
+        help="Only the models whose name, path or device holds one of these.",
+    ),
+)
 max_pairs = option(
     HOW_LONG, "--max-pairs", type=int, metavar="N", help="Budget per model. Default: 40."
+)
+how_long = together(
+    option(
+        HOW_LONG, "-t", "--time", type=float, metavar="S", help="Least time per side and model."
+    ),
+    option(HOW_LONG, "--iterations", type=int, metavar="N", help="Least inferences, likewise."),
+    max_pairs,
+    option(
+        HOW_LONG, "--max-time", type=float, metavar="S", help="Budget per model. Default: none."
+    ),
+    option(
+        HOW_LONG,
+        "--timeout",
+        type=float,
+        metavar="S",
+        help="Deadline for one load or inference. Default: 600.",
+    ),
+)
+evidence = together(
+    option(
+        EVIDENCE,
+        "--nodes",
+        type=choice("auto", "all", "none"),
+        help="Per-node diffs. auto: for the models whose speed changed.",
+    ),
+    option(
+        EVIDENCE,
+        "--debug",
+        multiple=True,
+        type=choice("onednn", "cpudbg", "trace"),
+        help="One more run, untimed: of each regressed model with oneDNN's log or OpenVINO's "
+        "debug log on, or of every model for a trace. Repeatable.",
+    ),
+    option(
+        EVIDENCE,
+        "--capture-tarball",
+        type=click.Path(path_type=Path, dir_okay=False),
+        metavar="FILE",
+        help="Pack all profiles, traces and debug logs. Alone, it implies --debug trace.",
+    ),
+)
+drift = option(
+    FAILS,
+    "--drift",
+    metavar="N%",
+    help="How far the machine's speed may have moved since a side was stored. Default: 10%.",
 )
 rule = together(
     option(
@@ -158,8 +223,8 @@ def say(report: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def show(comparison: "Comparison", folder: Path, color: str) -> int:
-    from compare.report import terminal
+def show(result: "Comparison | Measurement", folder: Path, color: str) -> int:
+    from compare.report.files import render_terminal
 
-    say(terminal.render(comparison, str(folder), wants_colour(color)))
-    return comparison.exit_code
+    say(render_terminal(result, str(folder), wants_colour(color)))
+    return result.exit_code

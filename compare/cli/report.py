@@ -1,6 +1,7 @@
 """compare-perf report RUN"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -10,16 +11,16 @@ from compare.cli import options
 @click.command(cls=options.Command)
 @click.argument("run", type=options.PATH)
 @options.rule
+@options.drift
 @options.output_dir("Write a new run folder here. Default: rewrite the reports in RUN.")
 @options.display
 def command(
     run: Path,
-    threshold: tuple[str, ...],
-    gate: str | None,
     strict: bool,
     output_dir: Path | None,
     verbose: bool,
     color: str,
+    **changes: Any,
 ) -> int:
     """\b
       compare-perf report reports/2026-12-25_143000 --threshold 5%
@@ -32,7 +33,7 @@ def command(
 
     options.start_logging(verbose)
     folder = RunFolder(run)
-    comparison = report.judge(folder, threshold, gate, strict or None)
+    comparison = report.read(folder, strict=strict or None, **changes)
     if output_dir and output_dir.resolve() != run.resolve():
         folder = report.copy_to(comparison, output_dir)
     report.publish(comparison, folder)

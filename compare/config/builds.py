@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,13 @@ from compare.config.model_lists import YAML_SUFFIXES, Entry, is_address, read_en
 from compare.config.schema import RUNTIMES, BuildKeys, validate
 from compare.config.short_forms import environment_python, short_form
 from compare.errors import Error
-from compare.records.jobs import ROLES, Build, Mode, Role
+from compare.records.jobs import ROLES, Build, Mode, Pattern, Role, Trace
+from compare.worker.registry import KINDS
 
 BuildSource = str | os.PathLike[str] | Mapping[str, Any]
 Layer = dict[str, Any]
 
-MAPS = ("options", "env")
+MAPS = ("options", "env", "metrics", "trace")
 NOT_EXPANDED = ("extra_cmd", "models")  # the shell expands the one, and each entry the other
 MAX_EXTENDED_FILES = 50
 
@@ -46,14 +47,27 @@ def read_config(source: BuildSource, role: Role, overrides: Sequence[str], mode:
     if "python" in keys:
         keys["python"] = _interpreter(keys["python"], origin, is_base="packages" in keys)
     models_dir, models = keys.pop("models_dir", None), keys.pop("models", None)
-    build = Build(**{"name": role, **keys})
+    refuse_idle_keys(keys["runtime"], [key for key, value in keys.items() if value], origin)
+    keys["metrics"] = {name: Pattern(**each) for name, each in keys.get("metrics", {}).items()}
+    keys["trace"] = Trace(**keys["trace"]) if keys.get("trace") else None
+    build = Build(**{"name": role, "device": KINDS[keys["runtime"]].device, **keys})
     _refuse_what_cannot_work(build, origin, mode)
     return Config(build, models_dir, models)
 
 
+def refuse_idle_keys(runtime: str, keys: Iterable[str], origin: str) -> None:
+    for key in keys:
+        users = [name for name, kind in KINDS.items() if key in kind.keys.split()]
+        if users and runtime not in users:
+            raise Error(
+                f"{origin}: `{key}` would do nothing for {runtime}; remove it (it is for "
+                f"{', '.join(users)})"
+            )
+
+
 def _source_layer(source: BuildSource, role: Role, origin: str) -> Layer:
     if isinstance(source, Mapping):
-        return _layer(_as_text(source), Path.cwd(), origin, [])
+        return _layer(as_text(source), Path.cwd(), origin, [])
     path = Path(source).expanduser()
     suffix = path.suffix.lower()
     if suffix in YAML_SUFFIXES or (path.is_file() and suffix != ".whl"):
@@ -64,12 +78,12 @@ def _source_layer(source: BuildSource, role: Role, origin: str) -> Layer:
     return _layer(short_form(origin), Path.cwd(), origin, [])
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
     """Python values as YAML would give them."""
     if isinstance(value, Mapping):
-        return {key: _as_text(item) for key, item in value.items()}
+        return {key: as_text(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_as_text(item) for item in value]
+        return [as_text(item) for item in value]
     return None if value is None else str(value)
 
 
@@ -104,8 +118,9 @@ def _with_paths(keys: Layer, base: Path, origin: str) -> Layer:
         keys["python"] = str(files.local_path(python, base))
     if keys.get("packages"):
         keys["packages"] = [_package(item.strip(), base, origin) for item in keys["packages"]]
-    if keys.get("extra_cmd"):
-        keys["extra_cmd_dir"] = str(base)
+    keys |= {f"{key}_dir": str(base) for key in ("extra_cmd", "command") if keys.get(key)}
+    if (keys.get("trace") or {}).get("bin_folder"):
+        keys["trace"]["bin_folder"] = str(files.local_path(keys["trace"]["bin_folder"], base))
     if keys.get("models") is not None:
         keys["models"] = read_entries(keys["models"], base, f"{origin}: models")
     return keys
@@ -140,7 +155,7 @@ def _override_layer(override: str, role: Role) -> Layer:
     value: Any = text or None
     if dot:
         value = {inner: value}
-    elif text.startswith(("[", "{")) and key != "extra_cmd":
+    elif text.startswith(("[", "{")) and key not in ("extra_cmd", "command"):
         value = files.parse_yaml(text, origin)
     return _layer({key: value}, Path.cwd(), origin, [])
 
@@ -163,5 +178,6 @@ def _interpreter(python: str, origin: str, is_base: bool) -> str:
 def _refuse_what_cannot_work(build: Build, origin: str, mode: Mode) -> None:
     if build.streams and mode == "latency":
         raise Error(f"{origin}: `streams` does nothing in latency mode; add --tput, or remove it")
-    if build.bin_folder and not os.path.isdir(build.bin_folder):
-        raise Error(f"{origin}: bin_folder: {build.bin_folder} is not a folder; check the path")
+    for folder in (build.bin_folder, build.trace and build.trace.bin_folder):
+        if folder and not os.path.isdir(folder):
+            raise Error(f"{origin}: bin_folder: {folder} is not a folder; check the path")

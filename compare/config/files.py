@@ -14,8 +14,13 @@ from compare.errors import Error
 
 MAX_YAML_MIB = 4
 MAX_LIST_MIB = 32
+MAX_LOG_MIB = 128
 MAX_YAML_DEPTH = 20
 MAX_YAML_VALUES = 500_000  # with every alias written out
+
+
+class NotText(Error):
+    pass
 
 
 def read_text(path: Path, limit_mib: int) -> str:
@@ -28,7 +33,7 @@ def read_text(path: Path, limit_mib: int) -> str:
         raise Error(f"{path}: is over the limit of {limit_mib} MiB; split it, or check the path")
     text = charset_normalizer.from_bytes(data).best()
     if text is None:
-        raise Error(f"{path}: is not text; check the path, or save it as UTF-8")
+        raise NotText(f"{path}: is not text; check the path, or save it as UTF-8")
     return str(text)
 
 

@@ -8,13 +8,11 @@ from typing import Any
 from compare.config import files
 from compare.config.schema import ModelKeys, validate
 from compare.errors import Error
+from compare.worker.registry import KINDS
 
 YAML_SUFFIXES = (".yaml", ".yml")
 TEXT_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", "")
-MODEL_SUFFIXES = {
-    "onnxruntime": (".onnx", ".ort"),
-    "openvino": (".onnx", ".xml", ".tflite", ".pdmodel"),
-}
+MODEL_SUFFIXES = {runtime: kind.suffixes.split() for runtime, kind in KINDS.items()}
 _ANY_SUFFIX = "|".join(re.escape(s) for each in MODEL_SUFFIXES.values() for s in each)
 # Paths can hold spaces, so the first column ends at a closing quote or after a model's suffix.
 _FIRST_COLUMN = re.compile(

@@ -19,13 +19,18 @@ def default_rule(mode: Mode) -> Rule:
 
 
 def amend_rule(
-    rule: Rule, threshold: Thresholds | None, gate: Gates | None, strict: bool | None
+    rule: Rule,
+    threshold: Thresholds | None = None,
+    gate: Gates | None = None,
+    strict: bool | None = None,
+    drift: str | None = None,
 ) -> Rule:
     amended = replace(
         rule,
         thresholds=rule.thresholds | _thresholds(threshold or ()),
         gates=_gates(gate) if gate else rule.gates,
         strict=rule.strict if strict is None else strict,
+        drift=rule.drift if drift is None else percentage(drift, "--drift"),
     )
     return for_suite(amended, rule.models)
 

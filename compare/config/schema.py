@@ -1,6 +1,7 @@
 """The keys of a config and of a model's entry, and errors about them in plain words."""
 
 import re
+import shlex
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -15,16 +16,38 @@ from pydantic import (
 )
 
 from compare.errors import Error, suggest
+from compare.worker.registry import KINDS
 
-RUNTIMES = ("onnxruntime", "openvino")
+RUNTIMES = tuple(KINDS)
 PRECISIONS = ("f32", "f16", "bf16")
 MAX_CPU = 8191
 
 
 def _runtime(text: str) -> str:
-    if text.lower() not in RUNTIMES:
+    spellings = {name.replace("_", "-"): name for name in RUNTIMES} | {"pytorch": "torch"}
+    if text.lower().replace("_", "-") not in spellings:
         raise ValueError(f"'{text}' is unknown; {suggest(text, RUNTIMES)}")
-    return text.lower()
+    return spellings[text.lower().replace("_", "-")]
+
+
+def _command_line(value: Any) -> Any:
+    """Text as a shell would split it, or a list with an argument each."""
+    text = shlex.join(map(str, value)) if isinstance(value, list) else value
+    try:
+        shlex.split(str(text or ""))
+    except ValueError:
+        raise ValueError("has a quote that is never closed; close it") from None
+    return text
+
+
+def _pattern(text: str) -> str:
+    try:
+        groups = re.compile(text).groups
+    except re.error as error:
+        raise ValueError(f"is not a regular expression ({error}); correct it") from None
+    if not groups:
+        raise ValueError("has no group; put the number's part in parentheses")
+    return text
 
 
 def _precision(text: str) -> str:
@@ -50,6 +73,7 @@ def _listed(value: Any) -> Any:
 
 
 Words = Annotated[list[str], BeforeValidator(_listed)]
+CommandLine = Annotated[str | None, BeforeValidator(_command_line)]
 Size = Annotated[int, Field(ge=0)]
 
 
@@ -87,6 +111,18 @@ class ModelKeys(Keys):
     inputs: dict[str, InputKeys] | str | None = None
     expected: str | None = None
     tolerance: Annotated[float, Field(ge=0)] | None = None
+    function: str | None = None
+
+
+class PatternKeys(Keys):
+    pattern: Annotated[str, AfterValidator(_pattern)]
+    unit: str | None = None
+
+
+class TraceKeys(Keys):
+    bin_folder: str | None = None
+    env: dict[str, str] = {}
+    command: CommandLine = None
 
 
 class BuildKeys(Keys):
@@ -104,6 +140,12 @@ class BuildKeys(Keys):
     options: dict[str, str | None] | None = None
     env: dict[str, str | None] | None = None
     extra_cmd: str | None = None
+    compile_options: CommandLine = None
+    extra_options: CommandLine = None
+    command: CommandLine = None
+    format: str | None = None
+    metrics: dict[str, PatternKeys] | None = None
+    trace: TraceKeys | None = None
     extends: Words | None = None
     models_dir: str | None = None
     models: Annotated[list[Any], BeforeValidator(_listed)] | None = None

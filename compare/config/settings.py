@@ -19,7 +19,7 @@ class _Options(Keys):
     max_time: Seconds | None = None
     timeout: Seconds = 600
     nodes: Literal["auto", "all", "none"] = "auto"
-    debug: tuple[Literal["onednn", "cpudbg"], ...] = ()
+    debug: tuple[Literal["onednn", "cpudbg", "trace"], ...] = ()
 
 
 def make_settings(**given: Any) -> Settings:

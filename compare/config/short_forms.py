@@ -7,9 +7,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from compare.errors import Error
+from compare.worker.registry import KINDS
 
 # The start of a distribution's name, and the runtime that it holds.
-DISTRIBUTIONS = {"onnxruntime": "onnxruntime", "ort-nightly": "onnxruntime", "openvino": "openvino"}
+DISTRIBUTIONS = {
+    start: name for name, kind in KINDS.items() for start in kind.distributions.split()
+}
 
 
 def short_form(text: str) -> dict[str, Any]:
@@ -28,7 +31,10 @@ def short_form(text: str) -> dict[str, Any]:
             f"{text}: no such file; give a config file, a requirement such as "
             "onnxruntime==1.21.0, a wheel, or a virtual environment's folder"
         )
-    return {"name": text, "runtime": _runtime_of(requirement.name), "packages": [text]}
+    runtime, packages = _runtime_of(requirement.name), [text]
+    if runtime == "iree":  # its two halves only work at one version
+        packages = [f"iree-base-{half}{requirement.specifier}" for half in ("compiler", "runtime")]
+    return {"name": text, "runtime": runtime, "packages": packages}
 
 
 def environment_python(folder: Path) -> Path | None:

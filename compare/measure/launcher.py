@@ -1,11 +1,8 @@
 """Starts a build's workers: afresh, or forked from a parent that has only imported the runtime."""
 
-import logging
 import os
-import shlex
 import signal
 import socket
-import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +12,6 @@ from compare.measure.process import Process, SideFailed
 from compare.records.jobs import Build, Role, Settings
 from compare.records.samples import StartedBuild
 
-log = logging.getLogger(__name__)
-
-WORKER = Path(__file__).parents[1] / "worker" / "launch.py"
 LEAST_START_S = 60.0  # a short --timeout is meant for loads, not for a cold import
 SETUP_KEYS = ("device", "threads", "streams", "cpus", "precision", "options")
 
@@ -25,14 +19,16 @@ SETUP_KEYS = ("device", "threads", "streams", "cpus", "precision", "options")
 class Launcher:
     """Begins to import the runtime when made; `probe` waits for that."""
 
-    def __init__(self, role: Role, build: Build, settings: Settings, log_path: Path) -> None:
+    def __init__(
+        self, role: Role, build: Build, settings: Settings, log_path: Path, keeps_a_parent: bool
+    ) -> None:
         self.role, self.build, self._log = role, build, log_path
         self.start_s = max(settings.timeout_s, LEAST_START_S)
         self.launch = prepare(build, self.start_s)
         self.setup = {"mode": settings.mode} | {key: getattr(build, key) for key in SETUP_KEYS}
         self.can_fork = False
         self._channel, self._parents_end = socket.socketpair()
-        self._parent: Process | None = self._start_parent()
+        self._parent = self.spawn(log_path, self._parents_end.fileno()) if keeps_a_parent else None
 
     def probe(self) -> StartedBuild:
         """Check that the build works. Raises Error where the fault is the config's."""
@@ -55,32 +51,10 @@ class Launcher:
         _require_bin_folder_used(self.role, started)
         return started
 
-    def spawn(self, log_path: Path, env: dict[str, str] | None = None, *fds: int) -> Process:
+    def spawn(self, log_path: Path, *fds: int) -> Process:
         """A new interpreter. Its first reply says that the runtime is imported."""
-        (requests_in, requests), (replies, replies_out) = os.pipe(), os.pipe()
-        command = [self.launch.python, str(WORKER), str(os.getpid())]
-        log.debug("$ %s  # %s", shlex.join(command), self.role)
-        try:
-            with log_path.open("ab") as output:
-                child = subprocess.Popen(
-                    command,
-                    stdin=requests_in,
-                    stdout=replies_out,
-                    stderr=output,
-                    env=self.launch.env | (env or {}),
-                    start_new_session=True,
-                    pass_fds=fds,
-                )
-        except OSError as error:
-            os.close(requests)
-            os.close(replies)
-            raise Error(
-                f"{self.role}: cannot start {command[0]}: {error}; check `python`"
-            ) from None
-        finally:
-            os.close(requests_in)
-            os.close(replies_out)
-        process = Process(self.role, child.pid, (requests, replies), log_path, child.wait)
+        python, env = [self.launch.python], self.launch.env
+        process = Process.start(self.role, python, "serve", log_path, env, fds)
         process.send("start", "start", runtime=self.build.runtime, setup=self.setup)
         return process
 
@@ -108,9 +82,6 @@ class Launcher:
         self._end_parent()
         self._channel.close()
         self._parents_end.close()
-
-    def _start_parent(self) -> Process:
-        return self.spawn(self._log, None, self._parents_end.fileno())
 
     def _ask_parent(self, op: str, **arguments: Any) -> dict[str, Any] | None:
         """None if the parent is gone. The run goes on without it, in fresh processes."""

@@ -13,7 +13,7 @@ Arguments = dict[str, Any]
 
 def load(workers: Sequence[Worker], how: Loading, arguments: Sequence[Arguments]) -> None:
     for worker, given in zip(workers, arguments, strict=True):
-        worker.process.send("load", "load", path=worker.side.model.path, **given)
+        worker.process.send("load", "load", **given)
     if how == "sliced":
         for worker, (_, seconds) in in_slices(workers, SLICE_S).items():
             worker.load_s = seconds

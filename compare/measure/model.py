@@ -1,28 +1,24 @@
-"""Measures one model: prepares, checks outputs, samples until decided, and profiles."""
+"""Measures one model: prepares, checks outputs, samples until decided, and gathers evidence."""
 
 import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
 
-from compare.analysis.model import diff_nodes, judge_model
 from compare.errors import Error
 from compare.measure import host, sampling
-from compare.measure.bench import Bench
-from compare.measure.debugging import debug_pass
-from compare.measure.launcher import Launcher
+from compare.measure.bench import Bench, Launchers
+from compare.measure.evidence import gather_evidence
 from compare.measure.outputs import check_outputs
 from compare.measure.process import SideFailed
-from compare.measure.profiling import Profiler
 from compare.measure.sampling import Progress
-from compare.measure.side import Side, rounded
 from compare.models import builtin
 from compare.models.graphs import warm_page_cache
-from compare.records.jobs import ROLES, Job, Model, Role
-from compare.records.samples import Failure, Record, Spread
-from compare.stats.verdicts import judge_pairs
+from compare.records.jobs import Job, Model
+from compare.records.samples import Failure, Record, Spread, rounded
+from compare.worker.registry import KINDS
 
-PROFILE_LOOKS = (4, 8)
+LONE_PROCESSES = 6  # for a build with nothing to take turns with
 TINY_MS = 0.2  # below this, the cost of the call itself is measured too
 # Until a process has been seen, its peak is taken to be at most this much of its files.
 PEAK_PER_FILE_BYTE, PEAK_BASE_MIB = 4, 300
@@ -31,58 +27,80 @@ MEMORY_HEADROOM = 0.8
 
 def measure_model(
     job: Job,
-    launchers: dict[Role, Launcher],
+    launchers: Launchers,
     folder: Path,
     learnt: dict[str, Spread],
     progress: Progress = lambda _: None,
+    stored: Record | None = None,
 ) -> Record:
-    """Logs and captures go under `folder`. A side's failure is recorded, not raised."""
+    """Logs and captures go under `folder`. A side's failure is recorded, not raised.
+
+    With one launcher the build is measured alone, into a copy of `stored` if there is one.
+    """
     started = time.monotonic()
     record = Record(job.id, job.name, job.source, job.models, host.this_host(), learnt=learnt)
-    if len(job.models) < len(ROLES):
+    if len(job.models) < len(job.builds):
+        return record
+    if stored:
+        record = replace(stored, models=job.models, host=record.host, name=job.name)
+    if not launchers:
         return record
     with tempfile.TemporaryDirectory(prefix="compare-perf-") as scratch:
-        bench = make_bench(job, launchers, folder, Path(scratch))
+        bench = Bench(job, launchers, folder / "logs", Path(scratch))
         try:
-            _first_pair(bench, record, progress)
-            _check_outputs(bench, record)
-            sampling.sample(bench, record, started, progress)
+            mib = _warm_page_cache(bench)
+            if len(launchers) == 1:
+                _sample_alone(bench, record, started, progress)
+            else:
+                _first_pair(bench, record, mib, progress)
+                _check_outputs(bench, record)
+                sampling.sample(bench, record, started, progress)
         except SideFailed as failed:
-            record.failures = [failed.failure, *_other_sides_failure(bench, failed, record)]
-        else:
+            record.failures += [failed.failure, *_other_sides_failure(bench, failed, record)]
+        record.method = "stored" if stored else bench.method
+        if not record.failures:
             _time_empty_call(bench, record, launchers, folder)
-            _gather_evidence(bench, record, folder / "captures" / job.id, progress)
-        record.method, record.inputs = bench.method, bench.inputs
-        record.effective = {role: s.effective for role, s in bench.sides.items() if s.effective}
+            gather_evidence(bench, record, folder / "captures" / job.id, progress)
+        _note_inputs(bench, record)
+        record.effective |= {
+            role: found for role in bench.roles if (found := bench.effective(role))
+        }
     record.seconds = rounded(time.monotonic() - started)
     return record
 
 
-def make_bench(job: Job, launchers: dict[Role, Launcher], folder: Path, scratch: Path) -> Bench:
-    logs = {role: folder / "logs" / f"{job.id}.{role}.log" for role in ROLES}
-    sides = {
-        role: Side(role, launchers[role], job.models[role], logs[role], job.settings.timeout_s)
-        for role in ROLES
-    }
-    return Bench(job, sides, scratch)
+def _warm_page_cache(bench: Bench) -> float:
+    """Returns the MiB of the larger side's files."""
+    sizes: dict[str, float] = {}
+    for role in bench.roles:
+        path = bench.job.models[role].path
+        try:
+            sizes[path] = sizes.get(path) or warm_page_cache(path) / 2**20
+        except OSError as error:
+            raise SideFailed(role, "load", f"{error.filename}: {error.strerror}") from None
+    return max(sizes.values())
 
 
-def _first_pair(bench: Bench, record: Record, progress: Progress) -> None:
+def _sample_alone(bench: Bench, record: Record, started: float, progress: Progress) -> None:
+    (role,), settings = bench.roles, bench.job.settings
+    readings = record.readings[role] = []
+    for index in range(min(LONE_PROCESSES, settings.max_pairs)):
+        if index and settings.max_time_s and time.monotonic() - started > settings.max_time_s:
+            return
+        progress(f"process {index + 1}")
+        readings.append(bench.readings(index, True, "alone")[role])
+
+
+def _first_pair(bench: Bench, record: Record, mib: float, progress: Progress) -> None:
     """Also settles the method: `auto` is paired if two copies fit in memory."""
     progress("pair 1")
-    method, sizes = bench.job.settings.method, {}
-    for side in bench.sides.values():
-        try:
-            if side.model.path not in sizes:
-                sizes[side.model.path] = warm_page_cache(side.model.path) / 2**20
-        except OSError as error:
-            raise SideFailed(side.role, "load", f"{error.filename}: {error.strerror}") from None
-    room_mib = MEMORY_HEADROOM * host.free_memory_mib()
-    surely_fits = 2 * (PEAK_PER_FILE_BYTE * max(sizes.values()) + PEAK_BASE_MIB) < room_mib
-    if method == "sequential" or (method == "auto" and not surely_fits):
+    method, room_mib = bench.job.settings.method, MEMORY_HEADROOM * host.free_memory_mib()
+    surely_fits = 2 * (PEAK_PER_FILE_BYTE * mib + PEAK_BASE_MIB) < room_mib
+    is_in_doubt = method == "auto" and bench.can_pair and not surely_fits
+    if method == "sequential" or is_in_doubt:
         bench.method = "sequential"
     pair = bench.pair(0, True, "sliced")
-    if method == "auto" and not surely_fits:
+    if is_in_doubt:
         needed_mib = pair.ref.metrics["rss"] + pair.target.metrics["rss"]
         if needed_mib < room_mib:
             bench.method = "paired"
@@ -97,68 +115,42 @@ def _first_pair(bench: Bench, record: Record, progress: Progress) -> None:
 
 def _check_outputs(bench: Bench, record: Record) -> None:
     try:
-        record.outputs = check_outputs(bench)
+        record.outputs = check_outputs(bench) if bench.can_pair else None
     except Error as error:  # `expected` does not fit the model
         record.notes.append(f"outputs were not checked: {error}")
 
 
 def _other_sides_failure(bench: Bench, failed: SideFailed, record: Record) -> list[Failure]:
     """Whether the other side runs the model tells a regression from a bad model."""
-    if record.pairs:
-        return []
     try:
-        other: Role = "target" if failed.side == "ref" else "ref"
-        with bench.running([other], False, "alone") as workers:
-            workers[0].infer(2)
+        for role in bench.roles:
+            if role != failed.side and not record.pairs:
+                bench.run_once(role)
     except SideFailed as too:
         return [too.failure]
     return []
 
 
-def _time_empty_call(
-    bench: Bench, record: Record, launchers: dict[Role, Launcher], folder: Path
-) -> None:
-    if record.pairs[0].ref.metrics["latency"] > TINY_MS:
+def _note_inputs(bench: Bench, record: Record) -> None:
+    shapes = [[each.shape for each in inputs] for inputs in (record.inputs, bench.feed.inputs)]
+    if all(shapes) and shapes[0] != shapes[1]:
+        record.notes.append(
+            f"the stored side ran on inputs of {shapes[0]}, and this on {shapes[1]}"
+        )
+    record.inputs = bench.feed.inputs
+
+
+def _time_empty_call(bench: Bench, record: Record, launchers: Launchers, folder: Path) -> None:
+    role = bench.roles[0]
+    side, kind = bench.sides.get(role), KINDS[launchers[role].build.runtime]
+    if not side or (side.inference_s or 0) * 1000 > TINY_MS or ".onnx" not in kind.suffixes:
         return
-    job = replace(bench.job, models=dict.fromkeys(ROLES, Model(str(builtin.empty()))))
-    empty = make_bench(job, launchers, folder, Path(tempfile.mkdtemp(dir=bench.scratch)))
+    job = replace(bench.job, models={role: Model(str(builtin.empty()))})
+    scratch = Path(tempfile.mkdtemp(dir=bench.scratch))
+    empty = Bench(job, {role: launchers[role]}, folder / "logs", scratch)
     try:
-        with empty.running(["ref"], False, "alone") as (worker,):
+        with empty.running([role], False, "alone") as (worker,):
             worker.add_turn(worker.infer(1000), skip_first=True)
     except SideFailed:  # only a caveat depends on it
         return
     record.empty_call_ms = rounded(worker.turns[0].median_ms)
-
-
-def _gather_evidence(bench: Bench, record: Record, captures: Path, progress: Progress) -> None:
-    _profile(bench, record, captures, progress)
-    if bench.job.settings.debug and judge_model(record, bench.job.rule).verdict == "regressed":
-        for kind in bench.job.settings.debug:
-            progress(kind)
-            debug_pass(bench, record, kind, captures)
-
-
-def _profile(bench: Bench, record: Record, captures: Path, progress: Progress) -> None:
-    rule, wanted = bench.job.rule, bench.job.settings.nodes
-    metrics = judge_pairs(record.pairs, rule, record.learnt, ("latency", "throughput"))
-    changed = any(
-        result.verdict in ("regressed", "improved") or result.suspect
-        for name, result in metrics.items()
-        if name == rule.main or name in rule.gates
-    )
-    if wanted == "none" or (wanted == "auto" and not changed):
-        return
-    profiler = Profiler(bench, captures, metrics["latency"].ref)
-    try:
-        for look in PROFILE_LOOKS:
-            while profiler.pairs < look:
-                progress(f"nodes {profiler.pairs + 1}")
-                profiler.add_pair()
-            record.nodes = profiler.nodes
-            diff = diff_nodes(record, metrics, rule)
-            assert diff
-            proven = sum(g.added_us for g in diff.groups if g.verdict in ("regressed", "improved"))
-            if not changed or abs(proven) >= abs(sum(g.added_us for g in diff.groups)) / 2:
-                return
-    except (SideFailed, Error) as error:  # the timing stands without it
-        record.notes.append(f"profiling failed, so the node diff is missing or partial: {error}")

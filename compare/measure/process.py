@@ -5,18 +5,22 @@ import json
 import logging
 import os
 import select
+import shlex
 import signal
+import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from compare.errors import Error
 from compare.records.jobs import Role
 from compare.records.samples import Failure
 
 log = logging.getLogger(__name__)
 
 Reply = dict[str, Any]
+LAUNCH = Path(__file__).parents[1] / "worker" / "launch.py"
 LAST_WORDS = 1500  # characters
 
 
@@ -44,6 +48,40 @@ class Process:
         self._poller.register(self._replies, select.POLLIN)
         self.stage = "start"
 
+    @classmethod
+    def start(
+        cls,
+        role: Role,
+        python: list[str],
+        module: str,
+        output: Path,
+        env: dict[str, str],
+        fds: Sequence[int] = (),
+    ) -> "Process":
+        """Run `main` of a module in worker/, with what it prints going to `output`."""
+        (requests_in, requests), (replies, replies_out) = os.pipe(), os.pipe()
+        command = [*python, str(LAUNCH), module, str(os.getpid())]
+        log.debug("$ %s  # %s", shlex.join(command), role)
+        try:
+            with output.open("ab") as file:
+                child = subprocess.Popen(
+                    command,
+                    stdin=requests_in,
+                    stdout=replies_out,
+                    stderr=file,
+                    env=env,
+                    start_new_session=True,
+                    pass_fds=fds,
+                )
+        except OSError as error:
+            os.close(requests)
+            os.close(replies)
+            raise Error(f"{role}: cannot start {python[0]}: {error}; check `python`") from None
+        finally:
+            os.close(requests_in)
+            os.close(replies_out)
+        return cls(role, child.pid, (requests, replies), output, child.wait)
+
     def send(self, stage: str, op: str, **arguments: Any) -> None:
         self.stage = stage
         data = json.dumps({"op": op, **arguments}).encode() + b"\n"
@@ -67,7 +105,8 @@ class Process:
             self._received += chunk
         reply, self._received = json.loads(self._received), b""
         if "error" in reply:
-            raise SideFailed(self.role, self.stage, reply["error"], reply["bad_option"])
+            stage = "inputs" if reply["kind"] == "BadInputs" else self.stage
+            raise SideFailed(self.role, stage, reply["error"], reply["kind"] == "BadOption")
         return reply
 
     def reply(self, timeout_s: float) -> Reply:
@@ -81,13 +120,20 @@ class Process:
         return SideFailed(self.role, self.stage, message)
 
     def freeze(self) -> None:
-        self._signal(signal.SIGSTOP)
+        self.signal(signal.SIGSTOP)
 
     def thaw(self) -> None:
-        self._signal(signal.SIGCONT)
+        self.signal(signal.SIGCONT)
 
     def kill(self) -> None:
-        self._signal(signal.SIGKILL)
+        self.signal(signal.SIGKILL)
+
+    def finish(self, timeout_s: float) -> None:
+        """Let it exit by itself, with its destructors run and its buffers written."""
+        self.thaw()
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), self._requests, inheritable=False)
+        self._poller.poll(timeout_s * 1000)
 
     def close(self) -> int:
         if self._status is None:
@@ -100,7 +146,7 @@ class Process:
                 log.debug("%s: %s", self.role, words)
         return self._status
 
-    def _signal(self, number: int) -> None:
+    def signal(self, number: int) -> None:
         if self._status is not None:  # the id may be someone else's by now
             return
         try:

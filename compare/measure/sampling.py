@@ -18,7 +18,8 @@ SCREENED_LOADS = 6  # after this many, a load that still looks worse gets the co
 
 def sample(bench: Bench, record: Record, started: float, progress: Progress) -> None:
     """Add to the record's pairs, so that they are kept if a side fails."""
-    settings, rule, pairs = bench.job.settings, bench.job.rule, record.pairs
+    settings, pairs = bench.job.settings, record.pairs
+    rule = bench.job.rule.given(pairs[0].ref.metrics.keys() & pairs[0].target.metrics.keys())
     looks = stopping.looks(settings.max_pairs)
     proven: set[str] = set()
     while len(pairs) < settings.max_pairs:
@@ -49,6 +50,7 @@ def _is_cleared_early(results: Results, pairs: int, settings: Settings, rule: Ru
     return (
         2 <= pairs < stopping.LOOKS[0]
         and not (settings.min_time_s or settings.min_iterations)
+        and rule.main in results
         and results[rule.main].verdict == "unchanged"
     )
 

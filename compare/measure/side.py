@@ -11,7 +11,7 @@ import numpy as np
 from compare.measure.launcher import Launcher
 from compare.measure.process import Process, Reply
 from compare.records.jobs import Model, Role
-from compare.records.samples import Reading, Turn
+from compare.records.samples import Reading, Turn, rounded
 
 
 @dataclass
@@ -22,6 +22,7 @@ class Side:
     launcher: Launcher
     model: Model
     log: Path
+    scratch: Path
     timeout_s: float
     inputs: dict[str, str] | None = None
     effective: dict[str, str] = field(default_factory=dict)
@@ -36,11 +37,11 @@ class Side:
 class Worker:
     """One process of a side, and what it has measured."""
 
-    def __init__(self, side: Side, fresh: bool, env: dict[str, str] | None = None) -> None:
+    def __init__(self, side: Side, fresh: bool) -> None:
         self.side = side
-        forked = None if fresh or env else side.launcher.fork(side.log)
+        forked = None if fresh else side.launcher.fork(side.log)
         self.fresh = forked is None
-        self.process: Process = forked or side.launcher.spawn(side.log, env)
+        self.process: Process = forked or side.launcher.spawn(side.log)
         self.metrics: dict[str, float] = {}
         self.load_s = 0.0
         self.turns: list[Turn] = []
@@ -95,8 +96,3 @@ class Worker:
             "throughput": count / seconds,
             "cpu": self._used["cpu_ms"] / seconds / 10,
         }
-
-
-def rounded(value: float) -> float:
-    """Digits past these are noise, and would double the size of the stored samples."""
-    return float(f"{value:.6g}")

@@ -7,7 +7,7 @@ import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote, unquote, urlsplit
@@ -43,10 +43,18 @@ class Found:
     @property
     def id(self) -> str:
         keys = self.entry.keys
-        identity = {"model": keys.name or self.source, "shapes": keys.shapes}
-        text = json.dumps({key: value for key, value in identity.items() if value}, sort_keys=True)
-        stem = re.sub(r"[^\w.-]+", "_", self.stem, flags=re.ASCII).strip("._-")[:MAX_ID_STEM]
-        return f"{stem or 'model'}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+        identity = {
+            "model": keys.name or self.source,
+            "shapes": keys.shapes,
+            "function": keys.function,
+        }
+        return model_id(self.stem, identity)
+
+
+def model_id(stem: str, identity: Mapping[str, object]) -> str:
+    text = json.dumps({key: value for key, value in identity.items() if value}, sort_keys=True)
+    stem = re.sub(r"[^\w.-]+", "_", stem, flags=re.ASCII).strip("._-")[:MAX_ID_STEM]
+    return f"{stem or 'model'}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
 def find(entries: list[Entry], models_dir: str | None, suffixes: Sequence[str]) -> dict[str, Found]:
@@ -99,6 +107,8 @@ def _longer_and_longer(found: Found) -> Iterator[str]:
     yield found.stem
     if keys.shapes:
         yield f"{found.stem}[{','.join(sizes)}]"
+    if keys.function:
+        yield f"{found.stem}:{keys.function}"
     if not keys.name:
         *folders, file = found.parts
         for depth in range(1, len(folders) + 1):

@@ -4,7 +4,9 @@ import math
 import re
 import zipfile
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,8 +41,10 @@ def make_inputs(model: Model, specs: list[InputSpec]) -> dict[str, Fed]:
     given = (
         read_arrays(model.inputs, [s.name for s in specs]) if isinstance(model.inputs, str) else {}
     )
+    given |= _examples(model, [spec for spec in specs if spec.name not in given])
+    specs = [_typed(spec, given.get(spec.name)) for spec in specs]
     to_make = [spec for spec in specs if spec.name not in given]
-    plain = all(spec.dtype.startswith("float") and _is_fixed(spec) for spec in to_make)
+    plain = all(spec.dtype.startswith("float") and spec.is_fixed for spec in to_make)
     # Reading the graph is slow, and a single float image needs nothing from it.
     graph = None if plain and len(to_make) < 2 else read_graph(model.path)
     if graph:  # OpenVINO drops the dimensions' names
@@ -65,6 +69,19 @@ def make_inputs(model: Model, specs: list[InputSpec]) -> dict[str, Fed]:
         rng = np.random.default_rng([SEED, position])
         fed[spec.name] = Fed(_fill(spec, shape, rule or _rule(spec, graph), rng), defaulted)
     return fed
+
+
+def _examples(model: Model, specs: list[InputSpec]) -> dict[str, NDArray[Any]]:
+    """A model's own inputs are valid for it, which ours might not be."""
+    chosen = {*model.shapes, *(model.inputs if isinstance(model.inputs, dict) else ())}
+    return {s.name: np.load(s.example) for s in specs if s.example and s.name not in chosen}
+
+
+def _typed(spec: InputSpec, given: NDArray[Any] | None) -> InputSpec:
+    if spec.example:
+        example = np.load(spec.example, mmap_mode="r")
+        return replace(spec, shape=[[size, size] for size in example.shape])
+    return replace(spec, dtype=spec.dtype or ("float32" if given is None else given.dtype.name))
 
 
 def check_names(model: Model, specs: list[InputSpec]) -> None:
@@ -104,6 +121,18 @@ def read_arrays(path: str, names: list[str] | None = None) -> dict[str, NDArray[
     return arrays
 
 
+def write_arrays(path: Path, arrays: Any) -> Path:
+    """From a mapping, a list in the inputs' order, or one array. Any name is allowed."""
+    if not isinstance(arrays, Mapping):
+        in_order = arrays if isinstance(arrays, list | tuple) else [arrays]
+        arrays = {f"arr_{index}": array for index, array in enumerate(in_order)}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, array)
+    return path.absolute()
+
+
 def _check_fit(spec: InputSpec, shape: list[int], origin: str) -> None:
     if not spec.shape:  # ONNX Runtime describes an unknown rank as a scalar
         return
@@ -114,10 +143,6 @@ def _check_fit(spec: InputSpec, shape: list[int], origin: str) -> None:
             f"{origin}: {shape} does not fit the input '{spec.name}', which is [{declared}]; "
             "only open dimensions can be chosen"
         )
-
-
-def _is_fixed(spec: InputSpec) -> bool:
-    return spec.shape is not None and all(isinstance(dim, int) for dim in spec.shape)
 
 
 def _with_names(spec: InputSpec, declared: InputSpec | None) -> InputSpec:
@@ -139,7 +164,9 @@ def _shape(spec: InputSpec, model: Model, named_sizes: dict[str, int]) -> tuple[
     if isinstance(given, list):
         return given, False
     if spec.shape is None:
-        raise Error(f"the input '{spec.name}' has no rank; give it under `shapes`")
+        raise Error(
+            f"the input '{spec.name}' has no known shape; give it under `shapes`, or give `inputs`"
+        )
     known = [named_sizes.get(dim) if isinstance(dim, str) else dim for dim in spec.shape]
     shape = [
         size if isinstance(size, int) else _default(spec.shape, axis)

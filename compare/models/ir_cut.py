@@ -7,6 +7,8 @@ import numpy as np
 import openvino as ov
 from openvino import opset13 as ops
 
+from compare.models.inputs import write_arrays
+
 
 def probe(path: str, names: list[str], folder: str) -> str:
     """A model whose outputs are what the cut's inputs will be."""
@@ -40,7 +42,7 @@ def cut(path: str, names: list[str], tensors: list[str], folder: str) -> str:
     ]
     small = ov.Model(results, parameters, "repro")
     small.validate_nodes_and_infer_types()
-    np.savez(Path(folder, "inputs.npz"), allow_pickle=False, **arrays)
+    write_arrays(Path(folder, "inputs.npz"), arrays)
     return _save(small, Path(folder, "model.xml"))
 
 

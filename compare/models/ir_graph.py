@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element
 from compare.records.graphs import Dim, Graph, GraphNode, InputSpec
 
 LOW_BIT_TYPES = ("i8", "u8", "i4", "u4", "nf4", "u2", "f8e4m3", "f8e5m2", "f4e2m1")
+DTYPES = {"f": "float", "i": "int", "u": "uint", "boolean": "bool", "string": "str"}
 SMALL_CONSTANT = 16  # elements; anything larger in a low-bit type is taken for weights
 RESCALING = ("Convert", "Multiply", "Subtract", "FakeQuantize")
 
@@ -33,7 +34,7 @@ def read(path: str) -> Graph:
         inputs = [_tensor(layers[source], port) for _, source, port in sorted(feeds[key])]
         outputs = [_tensor(layer, port.attrib["id"]) for port in ports]
         if op == "Parameter":
-            graph.inputs.append(InputSpec(outputs[0], "", _dims(ports[0])))
+            graph.inputs.append(InputSpec(outputs[0], _dtype(layer), _dims(ports[0])))
         elif op != "ReadValue" and outputs and constants.issuperset(inputs):
             constants.update(outputs)
             if op == "Const" or op in RESCALING:
@@ -49,6 +50,13 @@ def _tensor(layer: Element, port_id: str) -> str:
     names = [name.replace("\\,", ",") for name in re.split(r"(?<!\\),", port.get("names", ""))]
     own = layer.attrib["name"]
     return own if own in names else min(names) or f"{own}:{port_id}"
+
+
+def _dtype(layer: Element) -> str:
+    data = layer.find("data")
+    name = "" if data is None else data.get("element_type", "")
+    kind = name.rstrip("0123456789")
+    return DTYPES.get(kind, kind) + name.removeprefix(kind)
 
 
 def _dims(port: Element) -> list[Dim]:

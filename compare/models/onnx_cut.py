@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from compare.models.inputs import write_arrays
 from compare.models.onnx_graph import all_nodes, node_name
 
 INLINE_BYTES = 2**30  # a protobuf ends at 2 GB
@@ -52,7 +53,7 @@ def cut(path: str, names: list[str], tensors: list[str], folder: str) -> str:
     )
     with contextlib.suppress(onnx.shape_inference.InferenceError, ValueError):
         small = onnx.shape_inference.infer_shapes(small)  # runtimes manage without
-    np.savez(Path(folder, "inputs.npz"), allow_pickle=False, **arrays)
+    write_arrays(Path(folder, "inputs.npz"), arrays)
     return _save(small, Path(folder, "model.onnx"))
 
 

@@ -17,10 +17,12 @@ QUANTISED_WORDS = ("Quantize", "QLinear", "Integer", "NBits", "QGemm", "QAttenti
 
 def read(path: str, keep_constant: bool = False) -> Graph:
     try:
-        root = onnx.load(path, format="protobuf", load_external_data=False).graph
+        model = onnx.load(path, format="protobuf", load_external_data=False)
     except DecodeError as error:
         raise Error(f"{path}: is not an ONNX model: {error}") from None
-    graph = Graph(precision=_precision(root))
+    root = model.graph
+    opset = next((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), 0)
+    graph = Graph(precision=_precision(root), opset=opset)
     weights = [tensor for each in _graphs(root) for tensor in each.initializer]
     graph.constant_shapes = {tensor.name: list(tensor.dims) for tensor in weights}
     # IR version 3 lists the weights as inputs too.
@@ -76,6 +78,7 @@ def _spec(value: onnx.ValueInfoProto) -> InputSpec:
         for dim in tensor.shape.dim
     ]
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name if tensor.elem_type else ""
+    dtype = "str" if tensor.elem_type == TensorProto.STRING else dtype
     return InputSpec(value.name, dtype, shape if tensor.HasField("shape") else None)
 
 

@@ -11,8 +11,13 @@ Dim = int | str | list[int] | None
 @dataclass(frozen=True)
 class InputSpec:
     name: str
-    dtype: str
+    dtype: str  # empty where it is not known
     shape: list[Dim] | None
+    example: str | None = None  # a .npy file, for a model that carries its own inputs
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.shape is not None and all(isinstance(dim, int) for dim in self.shape)
 
 
 @dataclass(frozen=True)
@@ -35,3 +40,4 @@ class Graph:
     constant_shapes: dict[str, list[int]] = field(default_factory=dict)
     weight_files: list[str] = field(default_factory=list)  # relative to the model's folder
     precision: Precision = "f32"
+    opset: int = 0

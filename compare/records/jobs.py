@@ -1,9 +1,10 @@
 """What to measure, and by which rule. Plain data, so that a job can be sent to another host."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from compare.records.metrics import DEFAULT_THRESHOLDS, METRICS
+from compare.records.metrics import DEFAULT_THRESHOLDS, METRICS, STAND_INS
 
 Role = Literal["ref", "target"]
 ROLES: tuple[Role, Role] = ("ref", "target")
@@ -11,6 +12,23 @@ Mode = Literal["latency", "throughput"]
 
 # The chance that identical builds fail a run, whatever the suite's size.
 FALSE_ALARM_RATE = 0.01
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Where a metric is in a program's output: the first group of `pattern`."""
+
+    pattern: str
+    unit: str | None = None
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What changes for `--debug trace`, and the capture program to run beside the model."""
+
+    bin_folder: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    command: str | None = None
 
 
 @dataclass(frozen=True)
@@ -32,6 +50,13 @@ class Build:
     env: dict[str, str] = field(default_factory=dict)
     extra_cmd: str | None = None
     extra_cmd_dir: str | None = None
+    compile_options: str | None = None
+    extra_options: str | None = None
+    command: str | None = None
+    command_dir: str | None = None
+    format: str | None = None
+    metrics: dict[str, Pattern] = field(default_factory=dict)
+    trace: Trace | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +76,7 @@ class Model:
     inputs: str | dict[str, InputRule] | None = None
     expected: str | None = None
     tolerance: float | None = None
+    function: str | None = None
 
 
 @dataclass(frozen=True)
@@ -72,13 +98,14 @@ class Settings:
 class Rule:
     """How to judge. Thresholds are fractions; `family` counts the tests that could fail a run."""
 
-    main: Mode = "latency"
+    main: str = "latency"
     thresholds: dict[str, float] = field(default_factory=lambda: dict(DEFAULT_THRESHOLDS))
     gates: tuple[str, ...] = (*DEFAULT_THRESHOLDS, "outputs")
     models: int = 1
     family: int = 1
     looks: int = 10
     strict: bool = False
+    drift: float = 0.10  # how far the machine's speed may have moved since a stored run
 
     @property
     def alpha(self) -> float:
@@ -86,6 +113,12 @@ class Rule:
 
     def threshold(self, metric: str) -> float:
         return self.thresholds[METRICS[metric].threshold_from]
+
+    def given(self, measured: Collection[str]) -> "Rule":
+        """The rule for a tool that prints only some metrics: another stands in for the main."""
+        main = next((name for name in (self.main, *STAND_INS) if name in measured), self.main)
+        is_gated = METRICS[main].threshold_from in self.gates or self.main in self.gates
+        return replace(self, main=main, gates=tuple(dict.fromkeys(self.gates + (main,) * is_gated)))
 
 
 @dataclass(frozen=True)

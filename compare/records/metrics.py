@@ -22,9 +22,13 @@ METRICS = {
     # Two copies of one build differ by a steady 3 to 4% on a 10 ms load.
     "load": Metric("ms", "load", least_change=5.0),
     "first_inference": Metric("ms", "load"),
+    "compile": Metric("ms", "load"),
     # A peak can take one of two values some 8 MiB apart, by where the heap happens to lie. Four
     # pairs then agree to the last digit once in 250 times, and would look like proof.
     "rss": Metric("MiB", "rss", least_change=5.0, least_spread=1.5),
+    "host_memory": Metric("MiB", "rss"),
+    "device_memory": Metric("MiB", "rss"),
+    "artifact_size": Metric("MiB", "rss"),
     "cpu": Metric("%", "load"),
     "page_faults": Metric("1/inference", "load"),
     "voluntary_switches": Metric("1/inference", "load"),
@@ -32,4 +36,7 @@ METRICS = {
 }
 
 DEFAULT_THRESHOLDS = {"latency": 0.03, "throughput": 0.03, "load": 0.10, "rss": 0.05}
+SPEED = ("latency", "latency_avg", "throughput")
+# In the order that they replace a main metric that was not measured.
+STAND_INS = (*SPEED, "latency_min", "latency_p95", "rss")
 GATES = (*DEFAULT_THRESHOLDS, "outputs", "geomean")

@@ -31,6 +31,7 @@ class Estimate:
     error: float | None = None
     df: float = 0.0
     confirmed: bool = True  # False if measured in a way that can suspect but not convict
+    allowance: float = 0.0  # an error of unknown sign that no number of readings reduces
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +138,7 @@ class ModelResult:
     nodes: NodeDiff | None = None
     notes: list[str] = field(default_factory=list)
     exit_code: Exit = Exit.OK
+    main: str | None = None  # the metric that its verdict goes by
 
     @property
     def id(self) -> str:
@@ -165,6 +167,32 @@ class Comparison:
     causes: list[SharedCause]
     notes: list[str]
     unattempted: int
+    exit_code: Exit
+    main: str  # the rule's, unless most models lack it
+
+
+@dataclass(frozen=True)
+class Figure:
+    """The median over a build's processes, with the least and the most."""
+
+    value: float
+    least: float
+    most: float
+
+
+@dataclass(frozen=True)
+class Measured:
+    record: Record
+    figures: dict[str, Figure]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One build alone."""
+
+    run: Run
+    models: list[Measured]
+    effective: dict[str, str]
     exit_code: Exit
 
 

@@ -9,7 +9,7 @@ FORMAT = 1
 
 # sliced: in alternate 5 ms slices. alone: one after the other. together: side by side, untimed.
 Loading = Literal["sliced", "alone", "together"]
-Method = Literal["paired", "sequential"]
+Method = Literal["paired", "sequential", "stored"]
 Precision = Literal["f32", "f16", "quantised", "unknown"]
 
 
@@ -28,6 +28,7 @@ class Reading:
 
     metrics: dict[str, float]
     turns: list[Turn] = field(default_factory=list)
+    steps: dict[str, float] = field(default_factory=dict)  # the last digit that a tool printed
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,7 +150,16 @@ class Record:
     empty_call_ms: float | None = None  # a model that does nothing, where this one does little
     learnt: dict[str, Spread] = field(default_factory=dict)  # by metric, from the models before
     pairs: list[Pair] = field(default_factory=list)
+    readings: dict[Role, list[Reading]] = field(default_factory=dict)  # where there are no pairs
     nodes: dict[Role, list[Node]] = field(default_factory=dict)
+
+    def readings_of(self, role: Role) -> list[Reading]:
+        return [getattr(pair, role) for pair in self.pairs] or self.readings.get(role, [])
+
+    @property
+    def count(self) -> int:
+        """Of pairs, or of readings on the side that has fewer."""
+        return len(self.pairs) or min(map(len, self.readings.values()), default=0)
 
 
 @dataclass(frozen=True)
@@ -162,11 +172,13 @@ class StartedBuild:
     imported_from: str | None = None
     libraries: list[str] = field(default_factory=list)
     error: str | None = None
+    stored_on: Host | None = None  # for a side that comes from an earlier run
+    stored_at: str | None = None
 
 
 @dataclass(frozen=True)
 class Run:
-    """run.json."""
+    """run.json. A measurement of one build has only a ref."""
 
     format: int
     tool_version: str
@@ -176,3 +188,8 @@ class Run:
     rule: Rule
     builds: dict[Role, StartedBuild]
     model_ids: list[str]
+
+
+def rounded(value: float) -> float:
+    """Digits past these are noise, and would double the size of the stored samples."""
+    return float(f"{value:.6g}")

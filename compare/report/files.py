@@ -2,12 +2,21 @@
 
 from collections.abc import Iterator
 
-from compare.records.results import Comparison
-from compare.report import html, json_report, junit, markdown, nodes, tables
+from compare.records.results import Comparison, Measurement
+from compare.report import html, json_report, junit, markdown, measurement, nodes, tables, terminal
 
 
-def render_all(comparison: Comparison) -> Iterator[tuple[str, str]]:
+def render_terminal(result: Comparison | Measurement, folder: str, colour: bool) -> str:
+    if isinstance(result, Measurement):
+        return measurement.render(result, folder, colour)
+    return terminal.render(result, folder, colour)
+
+
+def render_all(comparison: Comparison | Measurement) -> Iterator[tuple[str, str]]:
     """Each file's name within the run's folder, and its content."""
+    if isinstance(comparison, Measurement):
+        yield from measurement.render_all(comparison)
+        return
     yield "report.json", json_report.render(comparison)
     yield "report.md", markdown.render(comparison)
     yield "report.csv", tables.to_csv(tables.model_rows(comparison))

@@ -43,7 +43,7 @@ class Axis:
 
 
 def render(comparison: Comparison) -> str:
-    main, models = comparison.rule.main, comparison.models
+    main, models = comparison.main, comparison.models
     results = [model.metrics[main] for model in models if main in model.metrics]
     axis = Axis(results, comparison.rule.threshold(main))
     mean = comparison.geomean.get(main)
@@ -97,18 +97,16 @@ def _row(
 
 
 def _details(model: ModelResult, main: str) -> dict[str, Any]:
-    pairs = [pair for pair in model.record.pairs if main in pair.ref.metrics]
     facts = [sentences.failure(model)] if model.error else []
     if model.metrics:
-        outputs = f"outputs: {model.outputs.verdict}"
-        facts.append(
-            f"{text.counted(len(model.record.pairs), 'pair')}, {model.record.method}; {outputs}"
-        )
+        count = text.counted(model.record.count, "pair" if model.record.pairs else "reading")
+        facts.append(f"{count}, {model.record.method}; outputs: {model.outputs.verdict}")
     facts += [sentences.explained(model.nodes)] if model.nodes else []
     return {
         "facts": [_short(fact, LONGEST_NOTE) for fact in [*facts, *model.notes] if fact],
         "samples": [
-            [_rounded(getattr(pair, role).metrics.get(main, 0)) for pair in pairs] for role in ROLES
+            [_rounded(r.metrics[main]) for r in model.record.readings_of(role) if main in r.metrics]
+            for role in ROLES
         ],
         "bars": _bars(model.nodes) if model.nodes else [],
     }

@@ -4,9 +4,10 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from compare.records.jobs import ROLES, Role
+from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff, NodeGroup
+from compare.records.samples import StartedBuild
 from compare.report.nodes import nodes_file
 
 FORMAT = 1
@@ -25,7 +26,10 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
         "host": asdict(comparison.run.host),
         "mode": rule.main,
         "rule": {"thresholds": rule.thresholds, "gates": list(rule.gates), "family": rule.family},
-        "builds": {role: _build(comparison, role) for role in ROLES},
+        "builds": {
+            role: build_fields(comparison.run.builds[role], comparison.effective[role])
+            for role in ROLES
+        },
         "differences": [asdict(each) for each in comparison.differences],
         "notes": comparison.notes,
         "unattempted": comparison.unattempted,
@@ -41,15 +45,16 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def _build(comparison: Comparison, role: Role) -> dict[str, Any]:
-    started = comparison.run.builds[role]
+def build_fields(started: StartedBuild, effective: dict[str, str]) -> dict[str, Any]:
     return {
         "name": started.config.name,
         "runtime": started.config.runtime,
-        "version": started.version,
+        "version": started.version or effective.get("version"),
         "revision": started.config.revision,
         "imported_from": started.imported_from,
-        "effective": comparison.effective[role],
+        "effective": effective,
+        "stored": started.stored_on
+        and {"host": asdict(started.stored_on), "at": started.stored_at},
         "error": started.error,
     }
 
@@ -64,7 +69,7 @@ def _model(model: ModelResult) -> dict[str, Any]:
         "accepted": False,
         "error": model.error and asdict(model.error),
         "method": record.method,
-        "pairs": len(record.pairs),
+        "pairs": record.count,
         "seconds": record.seconds,
         "inputs": [asdict(each) for each in record.inputs],
         "outputs": asdict(model.outputs),

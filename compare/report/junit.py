@@ -36,7 +36,7 @@ def _case(comparison: Comparison, model: ModelResult, is_ambiguous: bool) -> Tes
     case = TestCase(
         model.id if is_ambiguous else printable(model.name), SUITE, model.record.seconds
     )
-    message = one_line(sentences.outcome(model, comparison.rule.main))
+    message = one_line(sentences.outcome(model, comparison.main))
     guilty = model.nodes.guilty[:10] if model.nodes else []
     details = "\n".join(map(one_line, [*map(sentences.guilty_node, guilty), *model.notes]))
     if model.exit_code:

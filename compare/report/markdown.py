@@ -16,7 +16,7 @@ NEEDS_ATTENTION = ("regressed", "failed", "inconclusive")
 
 
 def render(comparison: Comparison) -> str:
-    main = comparison.rule.main
+    main = comparison.main
     attention = [model for model in comparison.models if model.verdict in NEEDS_ATTENTION]
     rest = [model for model in comparison.models if model.verdict not in NEEDS_ATTENTION]
     details = [section for model in comparison.models if (section := _details(model))]

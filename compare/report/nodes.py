@@ -13,7 +13,7 @@ def nodes_file(model: ModelResult, suffix: str = "md") -> str:
 
 def render_markdown(comparison: Comparison, model: ModelResult, diff: NodeDiff) -> str:
     builds = comparison.run.builds
-    main = model.metrics.get(comparison.rule.main)
+    main = model.metrics.get(comparison.main)
     sides = [
         f"- {role}: {markdown(builds[role].config.name)} "
         f"({markdown(sentences.build_line(comparison, role))})"
@@ -21,7 +21,7 @@ def render_markdown(comparison: Comparison, model: ModelResult, diff: NodeDiff) 
     ]
     if main:
         sides.append(
-            f"- {comparison.rule.main}: {text.change(main.ratio)} "
+            f"- {comparison.main}: {text.change(main.ratio)} "
             f"({text.interval(main.low, main.high)}), {main.verdict}"
         )
     header = ["operator", "source nodes", "ref us", "target us", "added us", "change"]

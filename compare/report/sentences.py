@@ -2,19 +2,23 @@
 
 from compare.records.jobs import ROLES, Role
 from compare.records.results import Comparison, Exit, MetricResult, ModelResult, NodeDiff, NodeGroup
+from compare.records.samples import StartedBuild
 from compare.report import text
 
 
 def build_line(comparison: Comparison, role: Role) -> str:
-    started, effective = comparison.run.builds[role], comparison.effective[role]
+    return described(comparison.run.builds[role], comparison.effective[role], comparison.rule.main)
+
+
+def described(started: StartedBuild, effective: dict[str, str], mode: str) -> str:
     build = started.config
-    parts = [f"{build.runtime} {started.version or ''}".strip()]
+    parts = [f"{build.runtime} {started.version or effective.get('version', '')}".strip()]
     parts += [f"revision {build.revision}"] if build.revision else []
     parts += [effective[key] for key in ("device", "precision") if key in effective]
-    for key in ("threads", "streams") if comparison.rule.main == "throughput" else ("threads",):
+    for key in ("threads", "streams") if mode == "throughput" else ("threads",):
         if key in effective:
             parts.append(f"{effective[key]} {key[:-1] if effective[key] == '1' else key}")
-    return ", ".join(parts)
+    return ", ".join(parts + ["stored"] * bool(started.stored_on))
 
 
 def differences(comparison: Comparison) -> str:
@@ -72,11 +76,12 @@ def change(result: MetricResult) -> str:
 
 def other_metrics(main: str) -> list[str]:
     """The columns beside the main metric."""
-    return ["latency" if main == "throughput" else "throughput", "load", "rss"]
+    shown = ["latency" if main == "throughput" else "throughput", "load", "rss"]
+    return [name for name in shown if name != main]
 
 
 def geomeans(comparison: Comparison) -> str:
-    main, means = comparison.rule.main, comparison.geomean
+    main, means = comparison.main, comparison.geomean
     parts = [
         f"{name} {change(means[name])}" for name in (main, *other_metrics(main)) if name in means
     ]

@@ -45,7 +45,7 @@ def _row(model: ModelResult) -> Row:
         "name": model.name,
         "verdict": model.verdict,
         "method": model.record.method,
-        "pairs": len(model.record.pairs),
+        "pairs": model.record.count,
         "outputs": model.outputs.verdict,
         "error": model.error and text.one_line(model.error.message),
     }

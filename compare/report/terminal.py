@@ -90,7 +90,7 @@ def _builds(comparison: Comparison, terminal: Terminal) -> list[str]:
 
 
 def _models(comparison: Comparison, terminal: Terminal) -> list[str]:
-    main = comparison.rule.main
+    main = comparison.main
     others = sentences.other_metrics(main)
     labels = ["model", "ref", "target", main, "95% interval"]
     labels += [{"throughput": "tput"}.get(name, name) + " " for name in others]
@@ -142,6 +142,9 @@ def _details(model: ModelResult, terminal: Terminal, with_nodes: bool) -> list[s
         lines += wrapped(sentences.failure(model), INDENT)
     if model.verdict == "regressed" and model.nodes and with_nodes:
         lines += _guilty_nodes(model.nodes, terminal)
+    elif model.exit_code and model.nodes and model.nodes.groups and with_nodes:
+        top = sentences.guilty_node(model.nodes.groups[0])
+        lines += wrapped(f"most time added, unconfirmed: {top}", INDENT)
     for name in model.because if model.verdict == "regressed" else ():
         if name in ("load", "rss"):
             result, unit = model.metrics[name], METRICS[name].unit

@@ -4,6 +4,7 @@ Only scipy.special is used: scipy.stats takes a second to import. The tests comp
 """
 
 import math
+import statistics
 from collections.abc import Sequence
 
 from scipy.special import stdtr, stdtrit
@@ -37,7 +38,24 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
         return Estimate(centre)
     total = math.fsum(variance for variance, _ in variances)
     df = total**2 / math.fsum(variance**2 / df for variance, df in variances)
-    return Estimate(centre, math.sqrt(total) / len(estimates), df)
+    allowance = statistics.fmean(each.allowance for each in estimates)  # drift is shared by all
+    return Estimate(centre, math.sqrt(total) / len(estimates), df, allowance=allowance)
+
+
+def welch(
+    ref: Sequence[float], target: Sequence[float], least_spread: float, least_error: float
+) -> Estimate:
+    """From the logarithms of readings that were not taken in pairs."""
+    centre = statistics.fmean(target) - statistics.fmean(ref)
+    if min(len(ref), len(target)) < 2:
+        return Estimate(centre)
+    parts = [
+        (max(statistics.variance(logs), least_spread**2) / len(logs), len(logs) - 1)
+        for logs in (ref, target)
+    ]
+    total = math.fsum(variance for variance, _ in parts)
+    df = total**2 / math.fsum(variance**2 / df for variance, df in parts)
+    return Estimate(centre, max(math.sqrt(total), least_error), df)
 
 
 def critical_t(df: float, tail: float) -> float:
@@ -48,7 +66,7 @@ def interval(estimate: Estimate) -> tuple[float, float] | None:
     """The 95% interval of the ratio."""
     if estimate.error is None:
         return None
-    half = min(critical_t(estimate.df, 0.025) * estimate.error, 100)
+    half = min(critical_t(estimate.df, 0.025) * estimate.error + estimate.allowance, 100)
     return math.exp(estimate.log_ratio - half), math.exp(estimate.log_ratio + half)
 
 
@@ -56,7 +74,9 @@ def p_value(estimate: Estimate) -> float:
     """One-sided, against no change, in the direction of the estimate."""
     if estimate.error is None:
         return 1.0
-    return float(stdtr(estimate.df, -abs(estimate.log_ratio) / estimate.error))
+    return float(
+        stdtr(estimate.df, (estimate.allowance - abs(estimate.log_ratio)) / estimate.error)
+    )
 
 
 def lopsided_outliers(logs: Sequence[float], threshold: float) -> float | None:

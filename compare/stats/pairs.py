@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from compare.records.metrics import METRICS
 from compare.records.results import Estimate
-from compare.records.samples import Pair, Turn
+from compare.records.samples import Pair, Reading, Turn
 from compare.stats.intervals import LEAST_SPREAD, trimmed_mean
 
 # Throughput is read over runs of at least this many inferences, so that rare slow calls count.
@@ -49,8 +49,19 @@ def estimate(metric: str, pairs: Sequence[Pair]) -> Estimate | None:
     logs = log_ratios(metric, chosen)
     if not logs:
         return None
-    least = max(LEAST_SPREAD, METRICS[metric].least_spread / chosen[0].ref.metrics[metric])
-    return replace(trimmed_mean(logs, least), confirmed=confirmed)
+    spread, error = floors(metric, [chosen[0].ref, chosen[0].target])
+    found = trimmed_mean(logs, spread)
+    return replace(found, error=found.error and max(found.error, error), confirmed=confirmed)
+
+
+def floors(metric: str, readings: Sequence[Reading]) -> tuple[float, float]:
+    """The least spread of a reading, and the least error of a mean of any number of them.
+
+    Readings that a tool rounds alike err alike, so repeating them does not help.
+    """
+    step = max(each.steps.get(metric, 0.0) / each.metrics[metric] for each in readings)
+    least = METRICS[metric].least_spread / readings[0].metrics[metric]
+    return max(LEAST_SPREAD, least, step), step / 2
 
 
 def _blocks(rounds: list[tuple[Turn, Turn]]) -> list[list[tuple[Turn, Turn]]]:

@@ -5,12 +5,12 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from compare.records.jobs import Rule
+from compare.records.jobs import ROLES, Role, Rule
 from compare.records.metrics import METRICS
 from compare.records.results import Estimate, MetricResult, Verdict
-from compare.records.samples import Pair, Spread
+from compare.records.samples import Pair, Reading, Spread
 from compare.stats import intervals
-from compare.stats.pairs import estimate, pairs_for
+from compare.stats.pairs import estimate, floors, pairs_for
 from compare.stats.spread import borrow_spread
 from compare.stats.stopping import LOOKS
 
@@ -36,11 +36,38 @@ def judge_pairs(
                 cleared = judge(metric, found, typical, len(chosen), rule)
                 results[metric] = cleared if cleared.verdict == "unchanged" else results[metric]
             continue
-        ref = statistics.fmean(refs)
-        target = statistics.fmean(pair.target.metrics[metric] for pair in chosen)
-        verdict: Verdict = "unchanged" if ref == target else "inconclusive"
-        results[metric] = MetricResult(ref, target, verdict, count=len(chosen))
+        results[metric] = _without_ratio(refs, [pair.target.metrics[metric] for pair in chosen])
     return results
+
+
+def judge_unpaired(
+    readings: Mapping[Role, Sequence[Reading]], rule: Rule, has_drifted: bool
+) -> dict[str, MetricResult]:
+    results = {}
+    for metric in METRICS:
+        sides = [[r for r in readings.get(role, ()) if metric in r.metrics] for role in ROLES]
+        refs, targets = ([each.metrics[metric] for each in side] for side in sides)
+        if not (refs and targets):
+            continue
+        if min(refs + targets) <= 0:
+            results[metric] = _without_ratio(refs, targets)
+            continue
+        logs = [[math.log(value) for value in values] for values in (refs, targets)]
+        found = intervals.welch(logs[0], logs[1], *floors(metric, sides[0] + sides[1]))
+        if has_drifted and METRICS[metric].unit != "MiB":
+            # A machine that wanders within one measurement has wandered further between two.
+            allowance = math.log1p(rule.drift) + max(map(statistics.pstdev, logs))
+            found = replace(found, allowance=allowance)
+        count = min(len(refs), len(targets))
+        results[metric] = judge(metric, found, statistics.geometric_mean(refs), count, rule)
+    return results
+
+
+def _without_ratio(refs: list[float], targets: list[float]) -> MetricResult:
+    ref, target = statistics.fmean(refs), statistics.fmean(targets)
+    return MetricResult(
+        ref, target, "unchanged" if ref == target else "inconclusive", count=len(refs)
+    )
 
 
 def judge(metric: str, found: Estimate, ref: float, count: int, rule: Rule) -> MetricResult:
@@ -48,7 +75,7 @@ def judge(metric: str, found: Estimate, ref: float, count: int, rule: Rule) -> M
     bounds = intervals.interval(found)
     sign = 1 if METRICS[metric].better == "lower" else -1
     worsening = sign * (ratio - 1)
-    ends = [sign * (end - 1) for end in bounds or (ratio,)]
+    ends = [sign * (end - 1) for end in bounds or _reach(found)]
     proven = intervals.p_value(found) < rule.alpha
     verdict: Verdict = "inconclusive"
     if abs(ratio - 1) * ref < METRICS[metric].least_change:
@@ -73,6 +100,10 @@ def judge(metric: str, found: Estimate, ref: float, count: int, rule: Rule) -> M
         count=count,
         estimate=found,
     )
+
+
+def _reach(found: Estimate) -> tuple[float, float]:
+    return math.exp(found.log_ratio - found.allowance), math.exp(found.log_ratio + found.allowance)
 
 
 def geomean(metric: str, results: Sequence[MetricResult], rule: Rule) -> MetricResult | None:

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import tarfile
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -67,6 +68,14 @@ class RunFolder:
             finally:
                 partial.unlink(missing_ok=True)
 
+    def archive_captures(self, path: Path) -> None:
+        (self.path / "captures").mkdir(exist_ok=True)
+        compression = {".tar": "w", ".xz": "w:xz", ".bz2": "w:bz2"}.get(path.suffix.lower(), "w:gz")
+        with _writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tarfile.open(path, compression) as archive:  # type: ignore[call-overload]
+                archive.add(self.path / "captures", "captures")
+
     def read_run(self) -> Run:
         path = self.path / "run.json"
         if not path.is_file():
@@ -126,6 +135,12 @@ def usable_again(build: Build) -> Build:
 def _without_secrets(build: StartedBuild) -> StartedBuild:
     """A run's folder gets published as a CI artifact."""
     config = build.config
-    env = {key: HIDDEN if SECRET_NAME.search(key) else value for key, value in config.env.items()}
+    trace = config.trace and replace(config.trace, env=_hidden(config.trace.env))
     packages = [re.sub(r"://[^/@\s]+@", "://", item) for item in config.packages]
-    return replace(build, config=replace(config, env=env, packages=packages))
+    return replace(
+        build, config=replace(config, env=_hidden(config.env), packages=packages, trace=trace)
+    )
+
+
+def _hidden(env: dict[str, str]) -> dict[str, str]:
+    return {key: HIDDEN if SECRET_NAME.search(key) else value for key, value in env.items()}

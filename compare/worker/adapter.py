@@ -1,4 +1,4 @@
-"""What a runtime has to provide, and the list of those that do."""
+"""What a runtime has to provide."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Callable
 
-# A runtime's name in a config, and the module here that holds its `Runtime` class.
-MODULES = {
-    "onnxruntime": "runtime_onnxruntime",
-    "openvino": "runtime_openvino",
-}
+from .registry import KINDS
 
 
 class BadOption(Exception):
     """The config is at fault, not the build."""
+
+
+class BadInputs(Exception):
+    """The runtime refuses what it was fed."""
 
 
 @dataclass
@@ -36,6 +36,15 @@ class Profiling:
 
 
 @dataclass
+class Load:
+    path: str
+    scratch: str  # a folder that all of one side's processes share, for this model
+    function: str | None = None
+    profile: Profiling | None = None
+    unoptimised: bool = False
+
+
+@dataclass
 class Request:
     """One inference that can be in flight, with its inputs already in place."""
 
@@ -48,6 +57,7 @@ class Adapter(ABC):
 
     version: str
     imported_from: str
+    compiles_when_first_run = False
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -60,7 +70,7 @@ class Adapter(ABC):
         """Untimed work before a load that does not depend on the model."""
 
     @abstractmethod
-    def load(self, path: str, profile: Profiling | None, unoptimised: bool) -> None:
+    def load(self, load: Load) -> None:
         """Timed: from a path to a model that is ready to run."""
 
     @abstractmethod
@@ -82,9 +92,13 @@ class Adapter(ABC):
     def after_turn(self, inferences: int) -> None:  # noqa: B027
         """Called in a profiled process after every turn, with the number of inferences so far."""
 
-    @abstractmethod
     def end_profile(self) -> dict[str, Any]:
         """Write the profile, and return its `format` and the paths of its files."""
+        raise NotImplementedError("this runtime has no profiler")
+
+    def memory(self) -> dict[str, float]:
+        """Peaks in MiB that only the runtime knows, such as `device_memory`."""
+        return {}
 
     def as_code(self) -> list[str]:
         """For a repro: a function body from `path` and `feed` to a version and an inference."""
@@ -92,4 +106,4 @@ class Adapter(ABC):
 
 
 def create(runtime: str, setup: Setup) -> Adapter:
-    return importlib.import_module("." + MODULES[runtime], __package__).Runtime(setup)
+    return importlib.import_module("." + KINDS[runtime].module, __package__).Runtime(setup)

@@ -1,4 +1,4 @@
-"""Started by path. Loads this folder as a package without putting it on `sys.path`."""
+"""launch.py MODULE PARENT_PID. Loads this folder as a package without putting it on `sys.path`."""
 
 import importlib.util
 import os
@@ -14,4 +14,4 @@ if __name__ == "__main__":
     )
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-    importlib.import_module(PACKAGE + ".serve").main(parent_pid=int(sys.argv[1]))
+    importlib.import_module(f"{PACKAGE}.{sys.argv[1]}").main(parent_pid=int(sys.argv[2]))

@@ -5,15 +5,29 @@ from __future__ import annotations
 import difflib
 import functools
 import os
+import tempfile
 from typing import Any
 
 import onnxruntime as ort
 
 from . import system
-from .adapter import Adapter, BadOption, Profiling, Request, Setup
+from .adapter import Adapter, BadOption, Load, Request, Setup
 
 SUFFIX = "ExecutionProvider"
-CPU = "CPU" + SUFFIX
+CPU, CUDA, TENSORRT, OPENVINO, VITIS = (
+    name + SUFFIX for name in ("CPU", "CUDA", "Tensorrt", "OpenVINO", "VitisAI")
+)
+# The provider options that `precision` stands for. Any other provider has only the model's types.
+PRECISIONS: dict[str, dict[str, dict[str, str]]] = {
+    CUDA: {"f32": {"use_tf32": "0"}},
+    TENSORRT: {"f32": {}, "f16": {"trt_fp16_enable": "True"}, "bf16": {"trt_bf16_enable": "True"}},
+    OPENVINO: {"f32": {"precision": "FP32"}, "f16": {"precision": "FP16"}},
+}
+# y = Relu(x), as ONNX.
+EMPTY_MODEL = bytes.fromhex(
+    "08073a330a0c0a0178120179220452656c751201675a0f0a0178120a0a08080112"
+    "040a020801620f0a0179120a0a08080112040a02080142040a00100d"
+)
 DTYPES = {"float": "float32", "double": "float64", "string": "str"}
 BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
 BOOLEANS.update({"false": False, "no": False, "off": False, "0": False})
@@ -31,27 +45,29 @@ class Runtime(Adapter):
         if provider not in ort.get_available_providers():
             available = ", ".join(ort.get_available_providers())
             raise RuntimeError(f"this build has no {provider}, only {available}")
+        if provider != CPU:  # being listed does not mean that its libraries or its device are there
+            with tempfile.TemporaryDirectory() as scratch:
+                self._start(EMPTY_MODEL, self._options(provider)[0], scratch)
 
-    def load(self, path: str, profile: Profiling | None, unoptimised: bool) -> None:
-        provider = self._provider()
-        options, provider_options = self._options(provider)
-        if unoptimised:
+    def load(self, load: Load) -> None:
+        provider, profile = self._provider(), load.profile
+        options = self._options(provider)[0]
+        if load.unoptimised:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         self.graph_path: str | None = None
         if profile:
             options.enable_profiling = True
             options.profile_file_prefix = os.path.join(profile.folder, "profile")
             # Other providers compile parts of the graph, and such a graph cannot be saved.
-            if profile.with_graph and provider == CPU and not path.lower().endswith(".ort"):
+            if (
+                profile.with_graph
+                and provider in (CPU, CUDA)
+                and not load.path.lower().endswith(".ort")
+            ):
                 self._save_graph(options, profile.folder)
         threads_before = system.thread_count()
-        self.session = ort.InferenceSession(
-            path, options, providers=[provider], provider_options=[provider_options]
-        )
+        self._start(load.path, options, load.scratch)
         self.threads_started = (system.thread_count() or 0) - (threads_before or 0)
-        self.session.disable_fallback()
-        if self.session.get_providers()[0] != provider:
-            raise RuntimeError(f"{provider} did not start, and the session fell back to the CPU")
 
     def inputs(self) -> list[dict[str, Any]]:
         described = []
@@ -68,7 +84,7 @@ class Runtime(Adapter):
         threads = options.intra_op_num_threads or (system.LINUX and self.threads_started + 1)
         return {
             "device": provider.removesuffix(SUFFIX),
-            "precision": "f32",
+            "precision": self._precision(provider),
             "threads": str(threads or "default"),
             "streams": str(self._streams()),
             "graph_optimization_level": _short(options.graph_optimization_level.name),
@@ -103,9 +119,34 @@ class Runtime(Adapter):
                 lines.append(f"options.{key} = {code}")
         return [
             *lines,
-            f"session = ort.InferenceSession(path, options, [{(provider, provider_options)!a}])",
+            f"session = ort.InferenceSession(path, options, {list(self._providers().items())!a})",
             "return ort.__version__, lambda: session.run(None, feed)",
         ]
+
+    def _start(self, model: str | bytes, options: Any, scratch: str) -> None:
+        providers = self._providers(scratch)
+        # Left to itself, it warns about a provider that fails and goes on with the CPU.
+        self.session = ort.InferenceSession(
+            model, options, list(providers), list(providers.values()), enable_fallback=False
+        )
+        self.session.disable_fallback()
+        if self.session.get_providers()[0] != self._provider():
+            raise RuntimeError(f"{self._provider()} did not start, and the session fell back")
+
+    def _providers(self, scratch: str | None = None) -> dict[str, dict[str, str]]:
+        provider = self._provider()
+        providers = {provider: self._options(provider)[1]}
+        if provider == TENSORRT:  # what it cannot run would otherwise go to the CPU
+            providers[CUDA] = {}
+        if provider == VITIS and scratch:  # it caches by default
+            providers[VITIS].setdefault("cache_dir", tempfile.mkdtemp(dir=scratch))
+        return providers
+
+    def _precision(self, provider: str) -> str:
+        """Outputs are judged by this, so an accelerator's default is taken at its lowest."""
+        if provider == CPU:
+            return "f32"
+        return self.setup.precision or "the provider's own (16 bits or more)"
 
     def _save_graph(self, options: Any, folder: str) -> None:
         self.graph_path = os.path.join(folder, "optimised.onnx")
@@ -136,15 +177,16 @@ class Runtime(Adapter):
         raise BadOption(f"device '{self.setup.device}' is no provider; this build has {available}")
 
     def _options(self, provider: str) -> tuple[Any, dict[str, str]]:
-        if self.setup.precision not in (None, "f32"):
+        precisions = PRECISIONS.get(provider, {"f32": {}})
+        if self.setup.precision and self.setup.precision not in precisions:
             raise BadOption(
-                f"precision: {self.setup.precision} would do nothing, since onnxruntime runs a "
+                f"precision: {self.setup.precision} would do nothing, since {provider} runs a "
                 "model in the types that it was saved with; remove the key, or convert the model"
             )
         options = ort.SessionOptions()
         options.intra_op_num_threads = self._threads()
         known = [n for n, v in vars(type(options)).items() if isinstance(v, property)]
-        provider_options = {}
+        provider_options = dict(precisions.get(self.setup.precision or "", {}))
         for key, text in self.setup.options.items():
             if key in known:
                 setattr(options, key, _convert(key, text, like=getattr(options, key)))
@@ -152,7 +194,9 @@ class Runtime(Adapter):
                 flag = {"true": "1", "false": "0"}.get(text.lower(), text)
                 options.add_session_config_entry(key, flag)
             elif provider != CPU:
-                provider_options[key] = text
+                # Their parsers take True and true, or only one of the two, by provider.
+                is_flag = text.lower() in ("true", "false")
+                provider_options[key] = text.capitalize() if is_flag else text
             else:
                 nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
                 raise BadOption(f"onnxruntime has no option '{key}'; did you mean '{nearest}'?")

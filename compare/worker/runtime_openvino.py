@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .adapter import Adapter, BadOption, Profiling, Request, Setup
+from .adapter import Adapter, BadOption, Load, Request, Setup
 
 # The package imports its converter if it can. That is slow, and it is what sends telemetry.
 sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
@@ -44,6 +44,7 @@ class Runtime(Adapter):
         self.version = ov.get_version()
         self.imported_from = ov.__file__
         self.device = setup.device.upper()
+        os.environ.setdefault("NEO_CACHE_PERSISTENT", "0")  # the GPU driver's cache of kernels
 
     def check(self) -> None:
         self.open()
@@ -63,15 +64,15 @@ class Runtime(Adapter):
     def open(self) -> None:
         self.core = ov.Core()
 
-    def load(self, path: str, profile: Profiling | None, unoptimised: bool) -> None:
+    def load(self, load: Load) -> None:
         properties = self._properties()
-        self.profiling = profile
+        self.profiling = load.profile
         self.snapshots: list[dict[str, Any]] = []
-        if profile:
+        if load.profile:
             properties["PERF_COUNT"] = "YES"
-        if unoptimised:  # the nearest that OpenVINO has: its fusions cannot be switched off
+        if load.unoptimised:  # the nearest that OpenVINO has: its fusions cannot be switched off
             properties.update(EXECUTION_MODE_HINT="ACCURACY", INFERENCE_PRECISION_HINT="f32")
-        self.compiled = self.core.compile_model(path, self.device, properties)
+        self.compiled = self.core.compile_model(load.path, self.device, properties)
 
     def inputs(self) -> list[dict[str, Any]]:
         described = []
@@ -139,6 +140,12 @@ class Runtime(Adapter):
             json.dump({"device": device, "nodes": nodes, "snapshots": self.snapshots}, file)
         return {"format": "openvino", "profile": path}
 
+    def memory(self) -> dict[str, float]:
+        if not self.device.startswith("GPU"):
+            return {}
+        used = self.core.get_property(self.device, "GPU_MEMORY_STATISTICS")
+        return {"device_memory": sum(used.values()) / 2**20}
+
     def as_code(self) -> list[str]:
         return [
             "import openvino as ov",
@@ -158,6 +165,8 @@ class Runtime(Adapter):
             "INFERENCE_PRECISION_HINT": self.setup.precision,
         }
         properties = {key: str(value) for key, value in chosen.items() if value is not None}
+        if self.device.startswith("NPU"):  # its driver keeps a cache of its own
+            properties["NPU_BYPASS_UMD_CACHING"] = "YES"
         for key, text in self.setup.options.items():
             word = {"true": "YES", "yes": "YES", "false": "NO", "no": "NO"}.get(text.lower(), text)
             is_enum = key.upper().endswith(("_MODE", "_MODE_HINT", "PERFORMANCE_HINT"))

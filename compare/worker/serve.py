@@ -1,13 +1,12 @@
 """The protocol: a JSON request a line on stdin, and one JSON reply a line for each.
 
 A request is `{"op": NAME, ...}`, and runs the method of `Worker` with that name. A reply is the
-method's result, or `{"error": MESSAGE, "bad_option": BOOL}`.
+method's result, or `{"error": MESSAGE, "kind": EXCEPTION}`.
 """
 
 from __future__ import annotations
 
 import faulthandler
-import gc
 import importlib
 import json
 import os
@@ -58,6 +57,7 @@ class Worker:
             os.close(descriptor)
         if pid == 0:
             serve(self)
+            os._exit(0)
         return {"pid": pid}
 
     def reap(self, pid: int) -> Reply:
@@ -67,11 +67,11 @@ class Worker:
         self.runtime.open()
         return {}
 
-    def load(self, path: str, profile: Reply | None = None, unoptimised: bool = False) -> Reply:
+    def load(self, profile: Reply | None = None, **arguments: Any) -> Reply:
         self.profiling = adapter.Profiling(**profile) if profile else None
         # The harness shares this clock, and takes out the time that the process was frozen.
         start = time.monotonic()
-        self.runtime.load(path, self.profiling, unoptimised)
+        self.runtime.load(adapter.Load(profile=self.profiling, **arguments))
         return {"start": start, "end": time.monotonic()}
 
     def describe(self) -> Reply:
@@ -88,6 +88,7 @@ class Worker:
         start = time.perf_counter()
         result = requests[0].infer()
         reply: Reply = {"ms": (time.perf_counter() - start) * 1000, "requests": len(requests)}
+        reply["compiled"] = self.runtime.compiles_when_first_run
         if outputs_dir:
             reply["outputs"] = outputs.save(self.runtime.outputs(result), outputs_dir)
         return reply
@@ -99,21 +100,14 @@ class Worker:
             self.runtime.after_turn(self.inferences)
         return reply
 
-    def peak_rss(self) -> Reply:
-        return {"mib": system.peak_rss_mib()}
+    def memory(self) -> Reply:
+        return {"rss": system.peak_rss_mib(), **self.runtime.memory()}
 
     def end_profile(self) -> Reply:
         return self.runtime.end_profile()
 
     def as_code(self) -> Reply:
         return {"lines": self.runtime.as_code()}
-
-    def release(self) -> Reply:
-        """Destroy the model, for a runtime that reports only then."""
-        del self.timer, self.runtime
-        gc.collect()
-        system.flush_native_output()
-        return {}
 
 
 def _import_numpy_without_threads() -> None:
@@ -126,10 +120,11 @@ def _import_numpy_without_threads() -> None:
 
 
 def serve(worker: Worker) -> None:
-    """Answer requests until they end. Never returns."""
+    """Answer requests until they end."""
     # Native libraries print to stdout, so the protocol moves off the standard descriptors.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup(1)  # never closed, so that the replies end only when the process has
     os.dup2(2, 1)
     for line in requests:
         request = json.loads(line)
@@ -138,11 +133,10 @@ def serve(worker: Worker) -> None:
         except Exception as error:
             traceback.print_exc()
             message = str(error).strip() or type(error).__name__
-            reply = {"error": message, "bad_option": isinstance(error, adapter.BadOption)}
+            reply = {"error": message, "kind": type(error).__name__}
         sys.stdout.flush()
         replies.write(json.dumps(reply).encode() + b"\n")
         replies.flush()
-    os._exit(0)
 
 
 def main(parent_pid: int) -> None:

@@ -21,9 +21,10 @@ def die_with(parent_pid: int) -> None:
             os._exit(1)
 
 
-def flush_native_output() -> None:
-    """A worker is killed, so nothing else would."""
-    ctypes.CDLL(None).fflush(None)
+def restore_signals() -> None:
+    """Before an exec: ignored signals would stay ignored, and Python ignores some."""
+    for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def cpu_count() -> int:
@@ -43,9 +44,13 @@ def peak_rss_mib() -> float:
 
 
 def counters() -> dict[str, float]:
-    usage = resource.getrusage(resource.RUSAGE_SELF)
+    used = counters_of(resource.getrusage(resource.RUSAGE_SELF))
+    return {**used, "cpu_ms": time.process_time() * 1000}
+
+
+def counters_of(usage: resource.struct_rusage) -> dict[str, float]:
     return {
-        "cpu_ms": time.process_time() * 1000,
+        "cpu_ms": (usage.ru_utime + usage.ru_stime) * 1000,
         "page_faults": usage.ru_minflt + usage.ru_majflt,
         "voluntary_switches": usage.ru_nvcsw,
         "involuntary_switches": usage.ru_nivcsw,

@@ -10,9 +10,10 @@ from compare.analysis.model import judge_model
 from compare.config.model_lists import is_address
 from compare.config.rule import for_suite
 from compare.errors import Error, suggest
-from compare.measure.launcher import Launcher
-from compare.measure.model import make_bench, measure_model
+from compare.measure.bench import Bench, Launchers
+from compare.measure.model import measure_model
 from compare.measure.process import SideFailed
+from compare.measure.starting import started_builds
 from compare.models import cutting, fetch
 from compare.models.graphs import read_graph
 from compare.records.graphs import Graph
@@ -22,10 +23,10 @@ from compare.report import repro as render
 from compare.report.text import counted
 from compare.store.folder import RunFolder, usable_again
 from compare.workflows.report import judge
-from compare.workflows.run import started_builds
 
 log = logging.getLogger(__name__)
 
+RUNTIMES = ("onnxruntime", "openvino")  # those whose adapters can write a script
 MOST_GROUPS = 3
 ENOUGH = 0.8  # of the guilty nodes' added time
 WIDENINGS = (0, 1, 2, 4, 8)
@@ -38,6 +39,12 @@ def repro(run: Path, model_name: str, node: str | None, output: Path) -> Repro:
         raise Error(f"{output}: is not an empty folder; choose another with -o")
     comparison = judge(RunFolder(run))
     model = _find_model(comparison, model_name)
+    for role, side in comparison.run.builds.items():
+        if side.config.runtime not in RUNTIMES or side.stored_on:
+            raise Error(
+                f"a repro needs {' or '.join(RUNTIMES)} live on both sides, and the {role} is "
+                "not; compare the model that way first"
+            )
     groups = _choose_groups(model, node)
     job = _job(comparison, model)
     graph = read_graph(job.models["target"].path)
@@ -115,15 +122,13 @@ def _cuts(graph: Graph, groups: list[NodeGroup]) -> list[list[str]]:
     return [list(cut) for cut in dict.fromkeys(cuts)]
 
 
-def _cut(
-    job: Job, launchers: dict[Role, Launcher], names: list[str], scratch: Path, folder: Path
-) -> Job:
+def _cut(job: Job, launchers: Launchers, names: list[str], scratch: Path, folder: Path) -> Job:
     """The job of measuring `names` alone, on the tensors that reach them in the whole model."""
     whole = job.models["target"]
     with tempfile.TemporaryDirectory(dir=scratch) as own:
         probe = replace(whole, path=cutting.probe(whole.path, names, Path(own)))
         probing = replace(job, models=dict.fromkeys(ROLES, probe))
-        bench = make_bench(probing, launchers, scratch, Path(own))
+        bench = Bench(probing, launchers, scratch, Path(own))
         try:
             with bench.running(["ref"], False, "alone"):
                 tensors = list((bench.sides["ref"].outputs or {}).values())
@@ -134,8 +139,8 @@ def _cut(
     return replace(job, models=dict.fromkeys(ROLES, small))
 
 
-def _scripts(job: Job, launchers: dict[Role, Launcher], scratch: Path) -> dict[Role, list[str]]:
-    bench = make_bench(job, launchers, scratch, scratch)
+def _scripts(job: Job, launchers: Launchers, scratch: Path) -> dict[Role, list[str]]:
+    bench = Bench(job, launchers, scratch, scratch)
     with bench.running(ROLES, False, "alone") as workers:
         return {worker.side.role: worker.call("load", "as_code")["lines"] for worker in workers}
 

@@ -3,53 +3,43 @@
 import contextlib
 import shutil
 import tempfile
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from compare.analysis.model import judge_model
+from compare.measure.bench import Launchers
 from compare.measure.host import this_host
-from compare.measure.launcher import Launcher
 from compare.measure.model import measure_model
-from compare.records.jobs import ROLES, Build, Role, Settings
-from compare.records.results import Comparison
-from compare.records.samples import FORMAT, Run, StartedBuild
+from compare.measure.starting import started_builds
+from compare.records.jobs import Job, Role
+from compare.records.samples import FORMAT, Record, Run, StartedBuild
 from compare.stats.spread import Experience
 from compare.store.folder import RunFolder
 from compare.version import __version__
-from compare.workflows.plan import Plan, Request, make_plan
+from compare.workflows.plan import Plan, make_plan
 from compare.workflows.progress import Progress
-from compare.workflows.report import judge, publish
+from compare.workflows.request import Request
+from compare.workflows.stored import stored_record
 
 
-def run(request: Request, output: Path | None, show_progress: bool) -> tuple[Comparison, Path]:
+def run(request: Request, output: Path | None, show_progress: bool) -> RunFolder:
+    """Measure, and leave the samples in the folder that is returned."""
     RunFolder.refuse_if_taken(output)
     plan = make_plan(request)
     # The folder is made only once the config has passed, so that a typo leaves nothing behind.
     with (
         tempfile.TemporaryDirectory(prefix="compare-perf-") as early_logs,
-        started_builds(plan.builds, plan.settings, Path(early_logs)) as (launchers, builds),
+        started_builds(plan.builds, plan.settings, Path(early_logs)) as (launchers, started),
     ):
+        builds = {role: started.get(role) or plan.stored[role].build for role in request.builds}
         folder = RunFolder.create(output)
         shutil.copytree(early_logs, folder.path / "logs", dirs_exist_ok=True)
         folder.write_run(_describe(plan, builds))
         if not any(build.error for build in builds.values()):
             _measure(plan, launchers, folder, show_progress)
-    comparison = judge(folder)
-    publish(comparison, folder)
-    return comparison, folder.path
-
-
-@contextlib.contextmanager
-def started_builds(
-    builds: dict[Role, Build], settings: Settings, logs: Path
-) -> Iterator[tuple[dict[Role, Launcher], dict[Role, StartedBuild]]]:
-    with contextlib.ExitStack() as stack:
-        launchers = {}
-        for role in ROLES:
-            launchers[role] = Launcher(role, builds[role], settings, logs / f"start.{role}.log")
-            stack.callback(launchers[role].close)
-        yield launchers, {role: launcher.probe() for role, launcher in launchers.items()}
+    if request.tarball:
+        folder.archive_captures(request.tarball)
+    return folder
 
 
 def _describe(plan: Plan, builds: dict[Role, StartedBuild]) -> Run:
@@ -58,15 +48,21 @@ def _describe(plan: Plan, builds: dict[Role, StartedBuild]) -> Run:
     return Run(FORMAT, __version__, started, this_host(), plan.settings, plan.rule, builds, ids)
 
 
-def _measure(
-    plan: Plan, launchers: dict[Role, Launcher], folder: RunFolder, show_progress: bool
-) -> None:
+def _measure(plan: Plan, launchers: Launchers, folder: RunFolder, show_progress: bool) -> None:
     with contextlib.closing(Progress(len(plan.jobs), show_progress)) as progress:
         experience = Experience()
         for job in plan.jobs:
             progress.begin(job.name)
-            record = measure_model(job, launchers, folder.path, experience.spreads(), progress.step)
+            earlier = stored_record(plan.stored, job.id)
+            record = measure_model(
+                job, launchers, folder.path, experience.spreads(), progress.step, earlier
+            )
             experience.add(record.pairs)
             folder.write_record(record)
-            verdict = judge_model(record, job.rule).verdict
-            progress.end(f"{verdict}, {len(record.pairs)} pairs, {record.seconds:.1f} s")
+            progress.end(_outcome(job, record))
+
+
+def _outcome(job: Job, record: Record) -> str:
+    if len(job.builds) == 1:
+        return f"{'failed' if record.failures else 'measured'}, {record.seconds:.1f} s"
+    return f"{judge_model(record, job.rule).verdict}, {record.count} pairs, {record.seconds:.1f} s"

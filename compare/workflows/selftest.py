@@ -16,6 +16,7 @@ from compare.config.rule import for_suite
 from compare.errors import Error
 from compare.measure.model import measure_model
 from compare.measure.noise import noise_sources
+from compare.measure.starting import started_builds
 from compare.models import builtin
 from compare.records.jobs import ROLES, Job, Model, Role, Rule, Settings
 from compare.records.results import ModelResult, Planted, Selftest
@@ -23,7 +24,6 @@ from compare.report import sentences
 from compare.stats.pairs import log_ratios, pairs_for
 from compare.stats.spread import Experience, least_threshold
 from compare.workflows.progress import Progress
-from compare.workflows.run import started_builds
 
 LINKS = 100  # in the ref's chain, so that one more link is +1%
 # Added links, trial by trial. The first four are always run.

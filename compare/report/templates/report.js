@@ -30,7 +30,7 @@ function samplesChart([refs, targets]) {
       make("text", { class: "scale", x: 46, y: y(value) }, figure(value)),
     );
   }
-  refs.forEach((ref, pair) => {
+  refs.slice(0, targets.length).forEach((ref, pair) => {
     const x = 52 + (268 * (pair + 0.5)) / refs.length, top = y(targets[pair]);
     chart.append(
       make("line", { class: "link", x1: x, x2: x, y1: y(ref), y2: top }),

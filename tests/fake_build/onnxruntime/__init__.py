@@ -58,7 +58,7 @@ class SessionOptions:
 
 
 class InferenceSession:
-    def __init__(self, path, options, providers, provider_options):
+    def __init__(self, path, options, providers, provider_options, enable_fallback):
         self.script = SCRIPT.get(Path(path).stem, SCRIPT.get("*", {}))
         self.options, self.calls = options, 0
         self._note("load")

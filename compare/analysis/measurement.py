@@ -1,0 +1,25 @@
+"""One build's absolute figures, as a function of its records."""
+
+import statistics
+from collections.abc import Iterable
+
+from compare.analysis.suite import merged
+from compare.records.metrics import METRICS
+from compare.records.results import Exit, Figure, Measured, Measurement
+from compare.records.samples import Record, Run
+
+
+def summarise(run: Run, records: Iterable[Record]) -> Measurement:
+    models = [Measured(record, _figures(record)) for record in records]
+    is_whole = len(models) == len(run.model_ids) and not any(m.record.failures for m in models)
+    effective = merged(model.record.effective.get("ref", {}) for model in models)
+    return Measurement(run, models, effective, Exit.OK if is_whole else Exit.NOT_MEASURED)
+
+
+def _figures(record: Record) -> dict[str, Figure]:
+    readings = [] if record.failures else record.readings_of("ref")
+    return {
+        name: Figure(statistics.median(values), min(values), max(values))
+        for name in METRICS
+        if (values := [each.metrics[name] for each in readings if name in each.metrics])
+    }

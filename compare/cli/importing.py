@@ -1,0 +1,64 @@
+"""compare-perf import"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from compare.cli import options
+from compare.cli.options import PATH, WHAT, option
+
+
+@click.command(cls=options.Command)
+@click.argument("folder", type=PATH, required=False)
+@option(
+    WHAT,
+    "--ref",
+    type=PATH,
+    multiple=True,
+    metavar="LOG",
+    help="A log of the ref, or a folder of them. Repeat it for repeats of the same benchmark.",
+)
+@option(
+    WHAT,
+    "--target",
+    type=PATH,
+    multiple=True,
+    metavar="LOG",
+    help="The target's, likewise. Logs in folders are paired by name.",
+)
+@options.mode
+@options.rule
+@options.output_dir("The run's folder. Default: a new one under reports/.")
+@options.display
+def command(
+    folder: Path | None,
+    ref: tuple[Path, ...],
+    target: tuple[Path, ...],
+    mode: str | None,
+    latency: bool,
+    tput: bool,
+    output_dir: Path | None,
+    verbose: bool,
+    color: str,
+    **changes: Any,
+) -> int:
+    """\b
+      compare-perf import --ref old1.log --ref old2.log --target new1.log --target new2.log
+      compare-perf import logs/
+
+    Compare logs of benchmark_app, onnxruntime_perf_test, iree-benchmark-module, trtexec and
+    others. In FOLDER, ref_NAME is paired with targ_NAME, and NAME_run1, NAME_run2... are repeats.
+    """
+    from compare.config.rule import amend_rule, default_rule
+    from compare.config.settings import make_settings
+    from compare.workflows.importing import import_logs
+    from compare.workflows.report import conclude
+
+    if (ref or target) if folder else not (ref and target):
+        raise click.UsageError("Give either FOLDER, or both --ref and --target.")
+    options.start_logging(verbose)
+    settings = make_settings(mode=options.chosen_mode(mode, latency, tput))
+    rule = amend_rule(default_rule(settings.mode), **changes)
+    run = import_logs(folder, {"ref": ref, "target": target}, settings, rule, output_dir)
+    return options.show(conclude(run), run.path, color)

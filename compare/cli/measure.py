@@ -1,0 +1,29 @@
+"""compare-perf measure BUILD"""
+
+from typing import Any
+
+import click
+
+from compare.cli import options
+from compare.cli.run import measure_and_show
+
+
+@click.command(cls=options.Command)
+@click.argument("build")
+@options.models
+@options.overrides
+@options.mode
+@options.how_long
+@options.evidence
+@options.output_dir("The folder to store it in. Default: a new one under reports/.")
+@options.display
+@click.argument("more_models", nargs=-1, metavar="")
+def command(build: str, **given: Any) -> int:
+    """\b
+      compare-perf measure cfg_a.yaml -o baseline
+      compare-perf --ref baseline --target cfg_b.yaml
+
+    Measure one build alone, in six processes a model. Its folder can later be a side of a
+    comparison, though a less certain one than a build that is run beside the other.
+    """
+    return measure_and_show({"ref": build}, **given)

@@ -1,0 +1,101 @@
+"""Google Benchmark, on the console and as JSON. iree-benchmark-module prints through it."""
+
+import json
+import re
+import statistics
+from collections import defaultdict
+from typing import Any
+
+from compare.parsers.parsed import CUT_OFF, MS, NUMBER, TIME, Parsed, failed, is_number
+
+FORMAT = "google_benchmark"
+ROW = re.compile(rf"(\S+?)(?:_(mean|median|stddev))?[ \t]+{TIME}[ \t]+{TIME}[ \t]+(\d+)(.*)")
+FAILED_ROW = re.compile(r"(\S+)[ \t]+(?:ERROR OCCURRED|SKIPPED): (.*)")
+IREE_STATUS = re.compile(r".*\b[A-Z]{3,}(?:_[A-Z]+)*; .*")
+SI = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "m": 1e-3, "u": 1e-6, "n": 1e-9}
+
+
+def recognises(text: str) -> bool:
+    is_table = re.search(r"^Benchmark +Time +CPU +Iterations|^BM_\S+ +\d", text, re.MULTILINE)
+    return bool(is_table) or ('"context"' in text[:200] and text.lstrip().startswith("{"))
+
+
+def parse(text: str) -> list[Parsed]:
+    logs = _from_json(text) if text.lstrip().startswith("{") else _from_console(text)
+    if not logs:
+        status = IREE_STATUS.search(text[-20_000:])
+        return [failed(FORMAT, status[0] if status else CUT_OFF)]
+    for kind in ("host", "device"):
+        # One block for the whole process, so it belongs to a benchmark only if there is one.
+        peak = re.search(rf"{kind.upper()}_LOCAL: *{NUMBER}B peak", text)
+        if peak and len(logs) == 1 and not logs[0].error:
+            logs[0].metrics[f"{kind}_memory"] = float(peak[1]) / 2**20
+    return logs
+
+
+def _from_console(text: str) -> list[Parsed]:
+    rows: dict[str, dict[str | None, list[re.Match[str]]]] = defaultdict(lambda: defaultdict(list))
+    errors = {}
+    for line in (line.strip() for line in text.splitlines() if len(line) < 4000):
+        if row := ROW.fullmatch(line):
+            rows[row[1]][row[2]].append(row)
+        elif row := FAILED_ROW.match(line):
+            errors[row[1]] = failed(FORMAT, row[2], row[1])
+    return [*(_console_log(n, r) for n, r in rows.items() if n not in errors), *errors.values()]
+
+
+def _console_log(name: str, rows: dict[str | None, list[re.Match[str]]]) -> Parsed:
+    samples = rows[None]
+    if (len(samples) > 1 or rows["mean"]) and not rows["stddev"]:
+        return failed(FORMAT, CUT_OFF, name)  # repetitions end with their aggregates
+    log = Parsed(FORMAT, name)
+    for metric, found in (("latency_avg", rows["mean"] or samples), ("latency", rows["median"])):
+        if found:
+            log.put(metric, found[0][3], MS[found[0][4]])
+    if not log.metrics:
+        return failed(FORMAT, "its time is 0", name)
+    for row in (rows["mean"] or samples)[:1]:
+        if rate := re.search(rf"items_per_second={NUMBER}([kMGTmun]?)/s", row[8]):
+            log.put("throughput", rate[1], SI[rate[2]])
+    if samples:
+        log.facts["iterations"] = sum(float(row[7][:18]) for row in samples)
+    return log
+
+
+def _from_json(text: str) -> list[Parsed]:
+    try:
+        data, _ = json.JSONDecoder().raw_decode(text.lstrip())
+        by_name: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        for row in data["benchmarks"]:
+            if is_number(row.get("real_time")) or row.get("error_occurred"):
+                by_name[str(row.get("run_name", row["name"]))].append(row)
+        return [_json_log(name, rows) for name, rows in by_name.items()]
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        return []
+
+
+def _json_log(name: str, rows: list[dict[str, Any]]) -> Parsed:
+    for row in rows:  # such a row still has times
+        if row.get("error_occurred") or row.get("skipped"):
+            return failed(FORMAT, str(row.get("error_message") or row.get("skip_message")), name)
+    samples = [row for row in rows if row.get("run_type", "iteration") == "iteration"]
+    aggregates = {row.get("aggregate_name"): [row] for row in rows}
+    log = Parsed(FORMAT, name, facts={"repetitions": len(samples)})
+    if samples:
+        log.facts["iterations"] = sum(float(row["iterations"]) for row in samples)
+    means, medians = (samples or aggregates.get(each, []) for each in ("mean", "median"))
+    rates = [row["items_per_second"] for row in means if is_number(row.get("items_per_second"))]
+    figures = {
+        "latency_avg": means and statistics.fmean(map(_ms, means)),
+        # Each sample is a mean, so one alone has no median.
+        "latency": medians and len(samples) != 1 and statistics.median(map(_ms, medians)),
+        "throughput": rates and statistics.fmean(rates),
+    }
+    log.metrics = {
+        metric: value for metric, value in figures.items() if isinstance(value, float) and value
+    }
+    return log if log.metrics else failed(FORMAT, "it has no time", name)
+
+
+def _ms(row: dict[str, Any]) -> float:
+    return float(row["real_time"] * MS[row["time_unit"]])

@@ -1,0 +1,115 @@
+"""Recognises a log's format, and reads it."""
+
+import itertools
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Callable
+
+from compare.parsers import (
+    benchmark_app,
+    gnu_time,
+    google_benchmark,
+    onednn,
+    onnxruntime_perf_test,
+    onnxruntime_profile,
+    trtexec,
+)
+from compare.parsers.parsed import CUT_OFF, Parsed, failed
+from compare.records.samples import Node
+
+Parser = Callable[[str], list[Parsed]]
+
+
+def _onednn(text: str) -> list[Parsed]:
+    read = onednn.parse(text.splitlines())
+    if read.errors and not read.executed:
+        return [failed("onednn_verbose", read.errors[-1])]
+    log = Parsed("onednn_verbose")
+    log.facts = {
+        "exec_lines": len(read.executed),
+        "create_lines": len(read.created),
+        "exec_total_ms": sum(ms for _, ms in read.executed),
+    }
+    log.facts |= {"build": read.version} if read.version else {}
+    calls = defaultdict(list)
+    for primitive, ms in read.executed:
+        calls[primitive].append(ms * 1000)
+    # The log does not say where an inference ends, so a node is a primitive and its time a call's.
+    nodes = [
+        Node(
+            f"{p.kind} {p.problem}",
+            p.kind,
+            p.implementation,
+            layout=p.layouts,
+            us=[statistics.median(us)],
+        )
+        for p, us in calls.items()
+    ]
+    log.streams = [nodes] if nodes else []
+    return [log]
+
+
+def _onnxruntime_profile(text: str) -> list[Parsed]:
+    lines = text.splitlines()
+    runs = onnxruntime_profile.count_runs(lines)
+    profile = onnxruntime_profile.parse(lines, [runs]) if runs else None
+    if not (profile and profile.nodes and profile.turns and text.rstrip().endswith("]")):
+        return [failed("onnxruntime_profile", CUT_OFF)]
+    for node, times in zip(profile.nodes, zip(*profile.turns[0], strict=True), strict=True):
+        node.us = [statistics.fmean(times)]
+    return [Parsed("onnxruntime_profile", streams=[profile.nodes])]
+
+
+def _has(pattern: str) -> Callable[[str], bool]:
+    return lambda text: bool(re.search(pattern, text))
+
+
+# In the order that they are tried: a benchmark's log may hold any of the later ones.
+FORMATS: dict[str, tuple[Callable[[str], bool], Parser]] = {
+    "benchmark_app": (benchmark_app.recognises, benchmark_app.parse),
+    "trtexec": (trtexec.recognises, trtexec.parse),
+    "onnxruntime_perf_test": (onnxruntime_perf_test.recognises, onnxruntime_perf_test.parse),
+    "google_benchmark": (google_benchmark.recognises, google_benchmark.parse),
+    "trtexec_json": (trtexec.recognises_export, trtexec.parse_export),
+    "onnxruntime_profile": (_has(r'"cat" ?: ?"(Session|Node)"'), _onnxruntime_profile),
+    "benchmark_app_pc": (benchmark_app.recognises_counters, benchmark_app.parse_counters),
+    "onednn_verbose": (_has(r"(onednn|dnnl|mkldnn)_verbose,"), _onednn),
+    "gnu_time": (gnu_time.recognises, gnu_time.parse),
+}
+# A run's first line, for a log that several were appended to.
+STARTS = {
+    "benchmark_app": r"^\[Step +1/11\]",
+    "trtexec": "^&&&& RUNNING",
+    "onnxruntime_perf_test": "^Session creation time cost",
+}
+ALIASES = {
+    "benchmark_app_python": "benchmark_app",
+    "benchmark_app_cpp": "benchmark_app",
+    "iree_console": "google_benchmark",
+    "iree-benchmark-module": "google_benchmark",
+}
+
+
+def parse(text: str, format: str | None = None) -> list[Parsed]:
+    """Each benchmark in a log. Empty if no format is given, and none is recognised."""
+    text = re.sub(r"\x1b\[[\d;]*m", "", text).replace("\r\n", "\n").replace("\r", "\n")
+    if format is None:
+        format = next((name for name, (fits, _) in FORMATS.items() if fits(text)), None)
+        if format is None:
+            return []
+    format = ALIASES.get(format, format)
+    starts = [match.start() for match in re.finditer(STARTS.get(format, r"\A"), text, re.MULTILINE)]
+    edges = [0, *starts[1:], len(text)]
+    return [log for a, b in itertools.pairwise(edges) for log in _one_run(text[a:b], format)]
+
+
+def _one_run(text: str, format: str) -> list[Parsed]:
+    logs = FORMATS[format][1](text)
+    if format != "gnu_time" and gnu_time.recognises(text):
+        (timed,) = gnu_time.parse(text)
+        if timed.error:
+            return [failed(each.format, each.error or timed.error, each.name) for each in logs]
+        if len(logs) == 1 and not logs[0].error:
+            gnu_time.add_to(logs[0], timed)
+    return logs

@@ -1,0 +1,75 @@
+"""trtexec: its console, and the files of --exportProfile and --exportTimes."""
+
+import re
+import statistics
+
+from compare.parsers.parsed import CUT_OFF, NUMBER, TIME, Parsed, failed
+from compare.records.samples import Node
+
+FORMAT = "trtexec"
+STATISTICS = {"latency": "median", "latency_avg": "mean", "latency_min": "min"}
+# Names are not escaped, so the files are read by line and not as JSON.
+LAYER = re.compile(rf'"name" *: *"(.*)", *"timeMs".*?"averageMs" *: *{NUMBER}')
+
+
+def recognises(text: str) -> bool:
+    return bool(re.search(r"TensorRT\.trtexec|\[I\] (=== Performance summary|Host Latency)", text))
+
+
+def parse(text: str) -> list[Parsed]:
+    is_whole = re.search(rf"\[I\] (?:Total GPU Compute Time|total compute time): {TIME}", text)
+    if "&&&& FAILED" in text or not is_whole:
+        errors = re.findall(r"\[E\] (.*)", text)
+        return [failed(FORMAT, " ".join(errors[:4]) or CUT_OFF)]
+    log = Parsed(FORMAT)
+    # "Latency:" also ends three other labels, so each is anchored at the start of its message.
+    log.take("throughput", rf"\[I\] [Tt]hroughput: {NUMBER} qps", text)
+    latency, compute = (
+        _block("Latency", "Host Latency", text),
+        _block("GPU Compute Time", "GPU Compute", text),
+    )
+    for metric, label in STATISTICS.items():
+        log.take(metric, rf"\b{label}(?: =|:) {TIME}", latency)
+    log.take("latency_p95", rf"percentile\(95%\) = {TIME}", latency)
+    if not log.metrics:
+        return [failed(FORMAT, CUT_OFF)]
+    log.steps.clear()  # six digits, less any trailing zeros
+    log.take("load", rf"Engine deserialized in {TIME}", text)
+    log.take("compile", rf"Engine built in {TIME}", text)
+    log.note("gpu_compute_avg_ms", rf"\bmean(?: =|:) {TIME}", compute)
+    log.note("iterations", rf"Timing trace has {NUMBER} queries", text)
+    log.note("build", r"\[TensorRT (v\d+)\]", text)
+    if device := re.search(r"\[I\] Selected Device: (.+)", text):
+        log.effective["device"] = device[1].strip()
+    return [log]
+
+
+def _block(label: str, heading_in_2021: str, text: str) -> str:
+    in_2021 = rf"\[I\] {heading_in_2021} *\n(?:.*\[I\] (?:min|max|mean|median):.*\n)+"
+    match = re.search(rf"\[I\] {label}: min.*|{in_2021}", text)
+    return match[0] if match else ""
+
+
+def recognises_export(text: str) -> bool:
+    return bool(re.match(r'\s*\[\s*\{\s*"(count|startEnqMs)"', text))
+
+
+def parse_export(text: str) -> list[Parsed]:
+    log = Parsed("trtexec_json")
+    log.note("iterations", rf'"count" *: *{NUMBER}', text)
+    layers = [match for line in text.splitlines() if (match := LAYER.search(line))]
+    # A layer's name lists those fused into it, and says nothing of its operator.
+    nodes = [Node(layer[1], "Layer", us=[float(layer[2]) * 1000]) for layer in layers]
+    times = [float(ms) for ms in re.findall(rf'"latencyMs" *: *{NUMBER}', text) if float(ms)]
+    if not (text.rstrip().endswith("]") and (nodes or times)):
+        return [failed(log.format, CUT_OFF)]
+    if nodes:
+        log.streams = [nodes]
+    else:
+        log.facts |= {"records": len(times), "first_latency_ms": times[0]}
+        log.metrics = {
+            "latency": statistics.median(times),
+            "latency_avg": statistics.fmean(times),
+            "latency_min": min(times),
+        }
+    return [log]

@@ -1,0 +1,70 @@
+"""Any program: its output is read in a known format, or by the config's own patterns."""
+
+import re
+import shlex
+from pathlib import Path
+
+from compare.errors import Error, suggest
+from compare.parsers import logs, node_times
+from compare.parsers.parsed import MS, NUMBER, Parsed, failed
+from compare.records.jobs import Build, Mode
+from compare.records.metrics import METRICS
+from compare.records.profiles import Profile
+from compare.tools.tool import Call, Run, Tool
+
+UNITS = {
+    "ms": MS,
+    "MiB": {"mib": 1.0, "b": 2**-20, "kib": 2**-10, "gib": 2**10},
+    "1/s": {"1/s": 1.0, "fps": 1.0, "qps": 1.0},
+}
+
+
+class Program(Tool):
+    def __init__(self, build: Build, mode: Mode) -> None:
+        super().__init__(build, mode)
+        self.program, *self.words = shlex.split(build.command or "") or [""]
+        if not self.program or bool(build.format) == bool(build.metrics):
+            raise Error("`runtime: command` needs `command`, and one of `format` and `metrics`")
+        self.format, known = (build.format or "").lower(), [*logs.FORMATS, *logs.ALIASES]
+        if self.format and self.format not in known:
+            raise Error(f"format '{build.format}' is unknown; {suggest(self.format, known)}")
+        self.has_profile = self.format.startswith(("benchmark_app", "onednn"))
+        self.scales = {name: _scale(name, each.unit) for name, each in build.metrics.items()}
+
+    def arguments(self, call: Call) -> list[str]:
+        # Word by word, so that no path can become two arguments.
+        return [
+            word.replace("{model}", call.prepared.path) for word in self.words + self.extra_options
+        ]
+
+    def read(self, output: str) -> Parsed:
+        if self.format:
+            return super().read(output)
+        log = Parsed("command")
+        for name, wanted in self.build.metrics.items():
+            # The last, since a program may report as it goes.
+            found = [match[1] or "" for match in re.finditer(wanted.pattern, output, re.MULTILINE)]
+            if found and re.fullmatch(NUMBER, found[-1]):
+                log.put(name, found[-1], self.scales[name])
+            if name not in log.metrics:
+                return failed("command", f"no number above zero matches the pattern of {name}")
+        return log
+
+    def read_profile(self, call: Call, log: Parsed, run: Run) -> tuple[Profile, Path] | None:
+        return (
+            (node_times.from_streams(log.streams), call.folder / "output.log")
+            if log.streams
+            else None
+        )
+
+
+def _scale(metric: str, unit: str | None) -> float:
+    if metric not in METRICS:
+        raise Error(f"metrics: '{metric}' is unknown; {suggest(metric, METRICS)}")
+    own = METRICS[metric].unit
+    units = UNITS.get(own, {own: 1.0})
+    if (unit or own).lower() not in units:
+        raise Error(
+            f"metrics.{metric}: the unit '{unit}' is unknown; choose from {', '.join(units)}"
+        )
+    return units[(unit or own).lower()]

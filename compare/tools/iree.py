@@ -1,0 +1,109 @@
+"""IREE's programs: its compiler, iree-benchmark-module, and the reader of its profiles."""
+
+import re
+import shlex
+from pathlib import Path
+
+from compare.errors import Error, suggest
+from compare.models.graphs import read_graph
+from compare.parsers import iree_profile, mlir_signature, node_times
+from compare.parsers.parsed import Parsed
+from compare.records.graphs import InputSpec
+from compare.records.jobs import Build, Mode, Model
+from compare.records.profiles import Profile
+from compare.tools.tool import Call, Prepared, Run, Tool
+
+OPSET = 17  # older graphs are upgraded to it; the importer knows few operators below
+BACKENDS = {"cuda": "cuda", "hip": "rocm", "vulkan": "vulkan-spirv", "metal": "metal-spirv"}
+REPETITIONS = 5  # the tool gives only means, so the median is over these
+PROFILED_RUNS = 20
+
+
+class Program(Tool):
+    program = "iree-benchmark-module"
+    format = "google_benchmark"
+
+    def __init__(self, build: Build, mode: Mode) -> None:
+        super().__init__(build, mode)
+        if mode == "throughput" and build.runtime == self.program:
+            raise Error(f"{self.program} runs one request at a time; drop --tput, or use `iree`")
+
+    def prepare(self, model: Model, folder: Path, run: Run) -> Prepared:
+        source, module, metrics = Path(model.path), Path(model.path), {}
+        if source.suffix.lower() != ".vmfb":
+            module = folder / "model.vmfb"
+            metrics["compile"] = self._compile(source, module, run)
+        metrics["artifact_size"] = module.stat().st_size / 2**20
+        dump, _ = run("compile", ["iree-dump-module", str(module)])
+        functions = mlir_signature.exported(dump)
+        function = _choose(list(functions), model.function)
+        return Prepared(
+            str(module), function, _specs(model, function, functions[function]), metrics
+        )
+
+    def arguments(self, call: Call) -> list[str]:
+        words = [f"--module={call.prepared.path}", f"--function={call.prepared.function}"]
+        words += [f"--device={self.build.device.lower()}", "--time_unit=ns", "--print_statistics"]
+        words += [f"--input=@{file}" for _, file in call.inputs]
+        threads = self.build.threads or len(self.build.cpus or ())
+        words += [f"--task_topology_group_count={threads}"] if threads else []
+        words += [f"--{key}={value}" for key, value in self.build.options.items()]
+        if call.profile:
+            words += [f"--benchmark_min_time={min(call.iterations or 3, PROFILED_RUNS)}x"]
+            modes = (
+                "host-execution"
+                if self.build.device.lower().startswith("local")
+                else "dispatch-events"
+            )
+            words += [f"--device_profiling_mode={modes},executable-metadata"]
+            words += [f"--device_profiling_output={call.folder / 'profile.ireeprof'}"]
+        else:
+            each = f"{-(-call.iterations // REPETITIONS)}x" if call.iterations else "0.1s"
+            words += [f"--benchmark_min_time={each}", f"--benchmark_repetitions={REPETITIONS}"]
+        return words + self.extra_options
+
+    def read_profile(self, call: Call, log: Parsed, run: Run) -> tuple[Profile, Path] | None:
+        path = call.folder / "profile.ireeprof"
+        if not path.exists():  # a release that lacks the flags ignores them
+            return None
+        rows, _ = run("profile", ["iree-profile", "dispatch", "--format=jsonl", str(path)])
+        nodes = iree_profile.parse(rows, float(log.facts["iterations"]))
+        return node_times.from_streams([nodes], are_names_clues=False), path
+
+    def stage_of(self, message: str) -> str:
+        if re.search(r"creating (driver|device)|UNAVAILABLE|no driver", message):
+            return "driver"
+        return "inputs" if re.search(r"mismatch|buffer_view\.assert", message) else "benchmark"
+
+    def _compile(self, source: Path, module: Path, run: Run) -> float:
+        if source.suffix.lower() == ".onnx":
+            graph, mlir = read_graph(str(source)), module.with_suffix(".mlir")
+            upgrade = ["--opset-version", str(OPSET)] * (graph is None or graph.opset < OPSET)
+            run("compile", ["iree-import-onnx", str(source), *upgrade, "-o", str(mlir)])
+            source = mlir
+        options = shlex.split(self.build.compile_options or "")
+        backend = BACKENDS.get(self.build.device.lower().split(":")[0], "llvm-cpu")
+        if not any(option.startswith("--iree-hal-target") for option in options):
+            options.append(f"--iree-hal-target-backends={backend}")
+        if backend == "llvm-cpu" and not any("llvmcpu-target" in option for option in options):
+            options.append("--iree-llvmcpu-target-cpu=host")
+        return run("compile", ["iree-compile", str(source), *options, "-o", str(module)])[1]
+
+
+def _choose(functions: list[str], wanted: str | None) -> str:
+    if wanted in functions or (wanted is None and len(functions) == 1):
+        return wanted or functions[0]
+    if wanted:
+        raise Error(f"the module has no function '{wanted}'; {suggest(wanted, functions)}")
+    raise Error(f"the module has the functions {', '.join(functions)}; choose one with `function`")
+
+
+def _specs(model: Model, function: str, declared: list[InputSpec]) -> list[InputSpec]:
+    """From the source where there is one, since a module may keep only how many inputs it has."""
+    suffix = Path(model.path).suffix.lower()
+    if suffix == ".onnx" and (graph := read_graph(model.path)):
+        return graph.inputs
+    if suffix == ".mlir" and any(spec.shape is None for spec in declared):
+        with open(model.path, encoding="utf-8", errors="replace") as lines:
+            return mlir_signature.in_source(lines, function) or declared
+    return declared

@@ -1,0 +1,76 @@
+"""What a tool has to provide."""
+
+import importlib
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from compare.parsers import logs
+from compare.parsers.parsed import Parsed
+from compare.records.graphs import InputSpec
+from compare.records.jobs import Build, Mode, Model
+from compare.records.profiles import Profile
+from compare.records.samples import Input
+from compare.worker.registry import KINDS
+
+# Runs one of the build's programs at a named stage, and gives its output and its milliseconds.
+Run = Callable[[str, list[str]], tuple[str, float]]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A model that is ready for every launch, and what making it so cost."""
+
+    path: str
+    function: str | None = None
+    specs: list[InputSpec] | None = None  # None where only the runtime can tell
+    metrics: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Call:
+    """One launch. With no `iterations`, the pace is not known yet: run for about a second."""
+
+    model: Model
+    prepared: Prepared
+    inputs: list[tuple[Input, str]]  # each with its .npy file
+    folder: Path  # empty, and its own
+    iterations: int | None
+    profile: bool = False
+
+
+class Tool(ABC):
+    program: str
+    format: str
+    has_profile = True
+
+    def __init__(self, build: Build, mode: Mode) -> None:
+        """Raises Error for a setting that the tool cannot follow."""
+        self.build, self.mode = build, mode
+        self.extra_options = shlex.split(build.extra_options or "")
+
+    def prepare(self, model: Model, folder: Path, run: Run) -> Prepared:
+        return Prepared(model.path)
+
+    @abstractmethod
+    def arguments(self, call: Call) -> list[str]: ...
+
+    def read(self, output: str) -> Parsed:
+        return logs.parse(output, self.format)[0]
+
+    def read_profile(self, call: Call, log: Parsed, run: Run) -> tuple[Profile, Path] | None:
+        """The node times of a launch with `call.profile`, and the file that they came from."""
+        return None
+
+    def stage_of(self, message: str) -> str:
+        return "benchmark"
+
+
+def create(name: str, build: Build, mode: Mode) -> Tool:
+    return importlib.import_module(f"compare.tools.{KINDS[name].module}").Program(build, mode)
+
+
+def dimensions(shape: list[int], between: str = "x") -> str:
+    return between.join(map(str, shape))

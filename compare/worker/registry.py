@@ -1,0 +1,40 @@
+"""Every runtime and tool. The harness reads this too, so it holds only data."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Kind(NamedTuple):
+    """`module` is in worker/ for a runtime, and in tools/ for a tool.
+
+    `keys` are the config keys that do something for it, beyond those that always do.
+    `distributions` are how the names of the packages that hold it begin.
+    """
+
+    module: str
+    suffixes: str
+    keys: str
+    distributions: str = ""
+    device: str = "CPU"
+    is_tool: bool = False
+    helper: str | None = None  # a tool that compiles and profiles for it
+
+
+_LIBRARY = "device threads streams precision options"
+_IREE = "device threads compile_options function"
+_OPENVINO_FILES = ".onnx .xml .tflite .pdmodel"
+
+# fmt: off
+KINDS = {
+    "onnxruntime": Kind("runtime_onnxruntime", ".onnx .ort", _LIBRARY, "onnxruntime ort-nightly"),
+    "openvino": Kind("runtime_openvino", _OPENVINO_FILES, _LIBRARY, "openvino"),
+    "iree": Kind("runtime_iree", ".onnx .mlir .mlirbc .vmfb", f"{_IREE} streams options", "iree", "local-task", helper="iree-benchmark-module"),
+    "torch": Kind("runtime_torch", ".pt2 .pt .ts", _LIBRARY, "torch"),
+    "benchmark_app": Kind("benchmark_app", _OPENVINO_FILES, "device threads streams precision extra_options", is_tool=True),
+    "onnxruntime_perf_test": Kind("onnxruntime_perf_test", ".onnx .ort", "device threads streams extra_options", is_tool=True),
+    "iree-benchmark-module": Kind("iree", ".onnx .mlir .mlirbc .vmfb", f"{_IREE} extra_options", device="local-task", is_tool=True),
+    "trtexec": Kind("trtexec", ".onnx .engine .plan .trt", "device streams precision extra_options", device="0", is_tool=True),
+    "command": Kind("command", ".onnx .ort .xml .tflite .vmfb .pt2 .engine", "command format metrics extra_options", is_tool=True),
+}
+# fmt: on

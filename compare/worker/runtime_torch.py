@@ -1,0 +1,200 @@
+"""PyTorch, eager or compiled, from a .pt2 or a TorchScript file."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import json
+import os
+import tempfile
+import warnings
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from . import system
+from .adapter import Adapter, BadOption, Load, Request, Setup
+
+COMPILE_OPTIONS = ("backend", "mode")
+DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16}
+# Left to the first load, these take two seconds, which would hide the load itself.
+IMPORTED_LATE = ("torch._dynamo", "torch.export.pt2_archive._package", "torch.export._unlift")
+MARKER = "compare-perf inference"
+
+
+class Runtime(Adapter):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.version, self.imported_from = str(torch.__version__), torch.__file__
+        self.options = dict(setup.options)
+        wanted = self.options.pop("compile", "false").lower()
+        if wanted not in ("true", "false", "yes", "no"):
+            raise BadOption(f"options.compile must be true or false, not '{wanted}'")
+        self.compiles_when_first_run = wanted in ("true", "yes")
+        for key in self.options:
+            if key not in COMPILE_OPTIONS or not self.compiles_when_first_run:
+                raise BadOption(
+                    f"options.{key} would do nothing; torch takes compile, and with it "
+                    f"{' and '.join(COMPILE_OPTIONS)}"
+                )
+        if self.compiles_when_first_run:
+            # A pool of compilers would live on beside the measurement.
+            os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+        for module in IMPORTED_LATE:
+            with contextlib.suppress(ImportError):
+                importlib.import_module(module)
+
+    def check(self) -> None:
+        self.open()
+        try:
+            torch.zeros(1, device=self.device)
+        except (AssertionError, RuntimeError) as error:
+            raise RuntimeError(f"device {self.device} does not work here: {error}") from error
+
+    def open(self) -> None:
+        try:
+            self.device = torch.device(self.setup.device.lower())
+        except RuntimeError as error:
+            raise BadOption(f"device '{self.setup.device}' is unknown: {error}") from error
+        threads = self.setup.threads or len(self.setup.cpus or ())
+        if self.setup.mode == "throughput":
+            threads = self.setup.threads or max(1, system.cpu_count() // self._streams())
+        if threads:
+            torch.set_num_threads(threads)
+
+    def load(self, load: Load) -> None:
+        self.profiling, self.scratch = load.profile, load.scratch
+        self.example: Any = None
+        if load.path.lower().endswith(".pt2"):
+            program = torch.export.load(load.path)
+            self.module, self.example = program.module(), program.example_inputs
+            self.names = [str(name) for name in program.graph_signature.user_inputs]
+        else:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # it is deprecated, and people still have the files
+                self.module = torch.jit.load(load.path, map_location="cpu").eval()
+            arguments = self.module.forward.schema.arguments[1:]
+            self.names = [each.name for each in arguments if not each.has_default_value()]
+        if self.device.type != "cpu":
+            self.module = self.module.to(self.device)
+        if self.compiles_when_first_run and not load.unoptimised:
+            self._compile()
+
+    def inputs(self) -> list[dict[str, Any]]:
+        if self.example is None:
+            return [{"name": name, "dtype": "", "shape": None} for name in self.names]
+        described = []
+        for index, leaf in enumerate(pytree.tree_leaves(self.example)):
+            if isinstance(leaf, torch.Tensor):
+                array, path = _array(leaf), os.path.join(self.scratch, f"example-{index}.npy")
+                np.save(path, array)
+                name, shape = self.names[index], [None] * array.ndim  # the module checks sizes
+                described.append(
+                    {"name": name, "dtype": array.dtype.name, "shape": shape, "example": path}
+                )
+        return described
+
+    def effective(self) -> dict[str, str]:
+        return {
+            "device": str(self.device).upper(),
+            "precision": self.setup.precision or "f32",
+            "threads": str(torch.get_num_threads()),
+            "streams": str(self._streams()),
+            "compile": str(self.compiles_when_first_run).lower(),
+        }
+
+    def requests(self, feed: dict[str, Any]) -> list[Request]:
+        arguments, keywords = self._arguments(feed)
+        dtype = DTYPES.get(self.setup.precision or "")
+        device_module = getattr(torch, self.device.type)
+
+        def infer() -> Any:
+            with torch.inference_mode(), torch.autocast(self.device.type, dtype, bool(dtype)):
+                result = self.module(*arguments, **keywords)
+            if self.device.type != "cpu":  # the clock must not stop with work in the queue
+                device_module.synchronize()
+            return result
+
+        def profiled() -> Any:
+            with torch.profiler.record_function(MARKER):
+                return infer()
+
+        if self.profiling:
+            infer()  # compiling under the profiler would log every step of the compiler
+            self.profiler = torch.profiler.profile(record_shapes=True)
+            self.profiler.start()
+            return [Request(profiled)]  # the profiler sees only the thread that started it
+        return [Request(infer) for _ in range(self._streams())]
+
+    def outputs(self, result: Any) -> dict[str, Any]:
+        tensors = (each for each in pytree.tree_leaves(result) if isinstance(each, torch.Tensor))
+        return {f"output_{index}": _array(each) for index, each in enumerate(tensors)}
+
+    def end_profile(self) -> dict[str, Any]:
+        assert self.profiling
+        self.profiler.stop()
+        nodes: dict[str, dict[str, str]] = {}
+        runs = []
+        for run in (event for event in self.profiler.events() if event.name == MARKER):
+            seen: Counter[str] = Counter()
+            times = {}
+            for event in _operators(run):
+                op = event.name.split("::")[-1]
+                name = f"{op}#{seen[op]}"
+                seen[op] += 1
+                shape = " ".join(str(each) for each in event.input_shapes if each)
+                provider = self.device.type.upper()
+                nodes.setdefault(
+                    name, {"op": op, "kernel": event.name, "shape": shape, "provider": provider}
+                )
+                times[name] = event.cpu_time_total if provider == "CPU" else event.device_time_total
+            runs.append(times)
+        trace, path = (os.path.join(self.profiling.folder, n) for n in ("trace.json", "nodes.json"))
+        self.profiler.export_chrome_trace(trace)
+        with open(path, "w", encoding="utf-8") as file:
+            json.dump({"nodes": nodes, "runs": runs}, file)
+        return {"format": "nodes", "profile": path, "capture": trace}
+
+    def _streams(self) -> int:
+        if self.setup.mode == "latency":
+            return 1
+        return self.setup.streams or max(1, system.cpu_count() // (self.setup.threads or 1))
+
+    def _compile(self) -> None:
+        # The side's own empty folder: its first process truly compiles, and the rest reuse that.
+        # Precompiled headers go by the temporary folder, and would favour the second side.
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(self.scratch, "inductor")
+        os.environ["TMPDIR"] = tempfile.tempdir = self.scratch
+        if self.profiling:
+            importlib.import_module("torch._inductor.config").cpp.enable_kernel_profile = True
+        self.module = torch.compile(self.module, **self.options)
+
+    def _arguments(self, feed: dict[str, Any]) -> tuple[Any, Any]:
+        tensors = {name: torch.from_numpy(array).to(self.device) for name, array in feed.items()}
+        if self.example is None:
+            return list(tensors.values()), {}
+        leaves, structure = pytree.tree_flatten(self.example)
+        filled = [
+            tensors[name].to(leaf.dtype) if isinstance(leaf, torch.Tensor) else leaf
+            for name, leaf in zip(self.names, leaves)
+        ]
+        return pytree.tree_unflatten(filled, structure)
+
+
+def _array(tensor: Any) -> Any:
+    tensor = tensor.detach().cpu()
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+def _operators(event: Any) -> list[Any]:
+    """The outermost operators and generated kernels below an event, so that each counts once."""
+    found = []
+    for child in event.cpu_children:
+        is_operator = "::" in child.name or "_fused_" in child.name
+        found += (
+            [child] if is_operator and not child.name.startswith("profiler") else _operators(child)
+        )
+    return found

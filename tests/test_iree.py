@@ -1,0 +1,65 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import write
+
+import compare
+from compare.models import builtin
+
+pytest.importorskip("iree.compiler")
+
+IREE = {"runtime": "iree", "threads": 1}
+TWO_FUNCTIONS = "".join(
+    f"""func.func @{name}(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {{
+  %y = arith.{op} %x, %x : tensor<4x8xf32>
+  return %y : tensor<4x8xf32>
+}}
+"""
+    for name, op in (("twice", "addf"), ("square", "mulf"))
+)
+
+
+@pytest.mark.parametrize("runtime", ["iree", "iree-benchmark-module"])
+def test_a_slowdown_is_found_with_its_dispatch(runtime):
+    ref, target = (
+        IREE | {"runtime": runtime, "models": [{"name": "m", "path": str(builtin.chain(links))}]}
+        for links in (10, 60)
+    )
+    (model,) = compare.run(ref, target, gate="latency,outputs", max_pairs=10).models
+    assert (model["verdict"], model["nodes"][0]["op"]) == ("regressed", "matmul")
+    assert {"compile", "artifact_size", "host_memory", "device_memory"} <= model["metrics"].keys()
+    assert model["outputs"]["verdict"] == ("match" if runtime == "iree" else "not checked")
+
+
+@pytest.fixture(scope="module")
+def module(tmp_path_factory):
+    source = write(tmp_path_factory.mktemp("iree") / "two.mlir", TWO_FUNCTIONS)
+    compiler = Path(sys.executable).with_name("iree-compile")
+    flags = ["--iree-hal-target-backends=llvm-cpu", "--iree-llvmcpu-target-cpu=host"]
+    subprocess.run([compiler, source, *flags, "-o", source.with_suffix(".vmfb")], check=True)
+    return source
+
+
+def measured(build, model):
+    return compare.benchmark(build, model, nodes="none").models[0]
+
+
+@pytest.mark.parametrize("suffix", [".mlir", ".vmfb"])
+def test_function_picks_the_entry_point(module, suffix):
+    path = str(module.with_suffix(suffix))
+    assert "twice, square; choose one" in measured(IREE, path)["error"]["message"]
+    chosen = measured(IREE, {"path": path, "function": "square"})
+    assert chosen["inputs"][0]["shape"] == [4, 8]
+    assert ("compile" in chosen["metrics"]) == (suffix == ".mlir")
+
+
+@pytest.mark.parametrize("runtime", ["iree", "iree-benchmark-module"])
+def test_wrong_inputs_and_driver_errors_are_told_apart(runtime, module):
+    build = {"runtime": runtime}
+    model = {"path": module.with_suffix(".vmfb"), "function": "twice"}
+    assert measured(build, model | {"shapes": {"input0": [2, 9]}})["error"]["stage"] == "inputs"
+    result = compare.benchmark(build | {"device": "cuda"}, model)
+    error = result.build["error"] or result.models[0]["error"]["stage"]
+    assert "driver" in error

@@ -1,0 +1,49 @@
+import warnings
+
+import pytest
+
+import compare
+
+torch = pytest.importorskip("torch")
+
+TORCH = {"runtime": "torch", "threads": 1}
+
+
+class Chain(torch.nn.Module):
+    def __init__(self, links):
+        super().__init__()
+        self.links, self.weights = links, torch.nn.Parameter(torch.eye(128))
+
+    def forward(self, x):
+        for _ in range(self.links):
+            x = x @ self.weights
+        return x
+
+
+def example():
+    return torch.randn(128, 128, generator=torch.Generator().manual_seed(0))
+
+
+def exported(links, **keys):
+    torch.export.save(torch.export.export(Chain(links), (example(),)), f"{links}.pt2")
+    return TORCH | keys | {"models": [{"name": "chain", "path": f"{links}.pt2"}]}
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_slowdown_is_found_with_its_operators(compiled):
+    ref, target = (exported(links, options={"compile": compiled}) for links in (5, 30))
+    (model,) = compare.run(ref, target, gate="latency,outputs", max_pairs=10).models
+    assert (model["verdict"], model["outputs"]["verdict"]) == ("regressed", "match")
+    assert sum(node["cause"] == "new" for node in model["nodes"]) == 25
+    assert ("compile" in model["metrics"]) == compiled
+
+
+def test_torchscript_needs_its_shapes():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for name in "ab":
+            torch.jit.save(torch.jit.trace(Chain(2), example()), f"{name}.pt")
+    models = ["a.pt", {"path": "b.pt", "shapes": {"x": [4, 128]}}]
+    failed, shaped = compare.run(TORCH, TORCH, models, max_pairs=1, nodes="all").models
+    assert "give it under `shapes`" in failed["error"]["message"]
+    assert (shaped["outputs"]["verdict"], len(shaped["nodes"])) == ("match", 2)
