@@ -39,17 +39,17 @@ def test_an_environment_is_made_once_and_follows_the_wheels_content(tmp_path, th
     if through_a_file:
         packages = [f"-r {write(tmp_path / 'my list.txt', packages[0])}"]
     with ThreadPoolExecutor(2) as pool:
-        first, second = pool.map(environment_for, [packages] * 2, [None] * 2)
+        first, second = pool.map(environment_for, [packages] * 2, [None] * 2, [[]] * 2)
     marker = write(Path(first).parents[1] / "marker", "")
-    assert first == second == environment_for(packages, None)
+    assert first == second == environment_for(packages, None, [])
     assert marker.exists()
     wheel(2)
-    assert (printed(first), printed(environment_for(packages, None))) == ("1", "2")
+    assert (printed(first), printed(environment_for(packages, None, []))) == ("1", "2")
 
 
 def test_a_package_that_will_not_install_is_refused(tmp_path):
     with pytest.raises(compare.Error, match="cannot install"):
-        environment_for([str(write(tmp_path / "bad-1.0-py3-none-any.whl", "no zip"))], None)
+        environment_for([str(write(tmp_path / "bad-1.0-py3-none-any.whl", "no zip"))], None, [])
 
 
 def test_extra_cmd_runs_beside_its_config_and_leaves_its_variables(tmp_path, monkeypatch):

@@ -217,3 +217,25 @@ def test_a_convolution_that_lost_its_activation_says_so():
     assert {(n["cause"], len(n["ref"]), len(n["target"])) for n in convolutions} == {
         ("fusion lost", 1, 2)
     }
+
+
+def test_a_node_that_left_a_compiled_subgraph_moved_device():
+    def subgraph(number, us):
+        name = f"TensorrtExecutionProvider_TRTKernel_graph_{number}"
+        return Node(name, name, provider="Tensorrt", us=[us] * 4)
+
+    def on_cpu(name):
+        return Node(name, "LRN", provider="CPU", sources={name: "LRN"}, us=[900] * 4)
+
+    split = [subgraph(1, 50), on_cpu("a"), subgraph(2, 50)]
+    moved, rest = nodes.diff({"ref": [subgraph(0, 100)], "target": split}, 900, 0.03).groups
+    assert (moved.sources, moved.cause, moved.evidence) == (
+        ["a"],
+        "moved device",
+        "Tensorrt -> CPU",
+    )
+    assert (rest.ref_us, len(rest.target)) == (100, 2)
+    (whole,) = nodes.diff(
+        {"ref": [subgraph(0, 100)], "target": [on_cpu("a"), on_cpu("b")]}, 1700, 0.03
+    ).groups
+    assert (whole.sources, whole.cause) == (["a", "b"], "moved device")

@@ -10,8 +10,10 @@ from collections import defaultdict, deque
 
 from compare.records.graphs import Graph
 from compare.records.profiles import Profile
+from compare.records.samples import Node
 
 CONVERSION = re.compile(r"Reorder|Memcpy|reorder")
+SUBGRAPH = re.compile(r"ExecutionProvider_|^TRTKernel_|^vitis_ai_ep_")
 GENERATED_NAME = re.compile(r"[A-Za-z]+(_token)?_\d+")
 # These cost nothing once optimised away, so no node takes the blame for them.
 FREE = {"Dropout", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Shape", "ShapeOf"}
@@ -29,6 +31,11 @@ def is_conversion(op: str) -> bool:
     return bool(CONVERSION.match(op))
 
 
+def is_subgraph(node: Node) -> bool:
+    """A part of the model that a provider compiled whole, and says nothing more about."""
+    return node.provider not in ("", "CPU") and bool(SUBGRAPH.search(node.name))
+
+
 def family(op: str) -> str | None:
     """The heavy kind of work in an operator, which runtimes spell in different ways."""
     if "convert" in op.lower():
@@ -43,7 +50,11 @@ def attribute(profile: Profile, graph: Graph | None) -> None:
     if graph is None:  # with no graph to check them against, the clues themselves must do
         for node, labels in zip(profile.nodes, profile.labels, strict=True):
             real = [label for label in labels if not GENERATED_NAME.fullmatch(label)]
-            node.sources = {} if is_conversion(node.op) else dict.fromkeys(real or labels[:1], "")
+            node.sources = (
+                {}
+                if is_conversion(node.op) or is_subgraph(node)
+                else dict.fromkeys(real or labels[:1], "")
+            )
         return
     claims = _Claims(profile, graph)
     claims.anchor()

@@ -7,9 +7,15 @@ from compare.analysis.matching import Group
 from compare.records.samples import Node
 
 
-def cause(group: Group) -> tuple[str, str]:
+def cause(group: Group, subgraphs: Group) -> tuple[str, str]:
     """The first cause that holds, and the evidence for it."""
     ref, target = group["ref"], group["target"]
+    # A node of the model that one side does not show is inside what its provider compiled.
+    is_own = any(node.sources for node in ref + target)
+    if is_own and (
+        evidence := _change(ref or subgraphs["ref"], target or subgraphs["target"], "provider")
+    ):
+        return "moved device", evidence
     if ref and target:
         if evidence := _change(ref, target, "provider"):
             return "moved device", evidence

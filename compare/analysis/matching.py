@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 
-from compare.analysis.attribution import family, is_conversion
+from compare.analysis.attribution import family, is_conversion, is_subgraph
 from compare.records.jobs import ROLES, Role
 from compare.records.samples import Node
 
@@ -15,6 +15,7 @@ def match(nodes: dict[Role, list[Node]]) -> list[Group]:
     """Groups in the order that they run. Every node is in exactly one."""
     groups = _Groups(nodes)
     groups.join_by_sources()
+    groups.join_subgraphs()
     # What shares no source is paired by ever weaker clues.
     clues: list[Callable[[Place, Node], Hashable]] = [
         lambda _, node: tuple(node.tensors) and (_kind(node), *node.tensors),
@@ -78,6 +79,14 @@ class _Groups:
         for place, node in self.nodes.items():
             for source in node.sources:
                 self.join(first.setdefault(source, place), place)
+
+    def join_subgraphs(self) -> None:
+        """What is in them is unknown. Where one side has none, it is all that is not matched."""
+        places = [place for place, node in self.nodes.items() if is_subgraph(node)]
+        if len(roles := {role for role, _ in places}) == 1:
+            places += [p for p in self.nodes if p[0] not in roles and not self.is_matched(p)]
+        for place in places:
+            self.join(places[0], place)
 
     def pair_leftovers(self, clue: Callable[[Place, Node], Hashable]) -> None:
         alike: dict[Hashable, dict[Role, list[Place]]] = defaultdict(lambda: defaultdict(list))

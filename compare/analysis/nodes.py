@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from compare.analysis import causes, matching
-from compare.analysis.attribution import family
+from compare.analysis.attribution import family, is_subgraph
 from compare.analysis.totals import fate, kernel_change, operator, totals
 from compare.records.jobs import ROLES, Role
 from compare.records.results import NodeDiff, NodeGroup, Verdict
@@ -32,13 +32,15 @@ def diff(
     pairs = min(len(node.us) for role in ROLES for node in nodes[role])
     times = [{role: _sum([n.us for n in group[role]], pairs) for role in ROLES} for group in groups]
     whole = {role: sum(statistics.median(each[role]) for each in times) for role in ROLES}
+    subgraphs = {role: list(filter(is_subgraph, nodes[role])) for role in ROLES}
     rows = []
     for group, us in zip(groups, times, strict=True):
         # Half of the allowance goes by weight, where blame is most likely, and half evenly.
         weight = sum(statistics.median(us[role]) for role in ROLES) / (sum(whole.values()) or 1)
         alpha = FALSE_BLAME_RATE * (weight + 1 / len(groups)) / 2
         least_us = max(2 * RESOLUTION_US, LEAST_SHARE * whole["ref"])
-        rows.append(_row(group, us, change_us, _Bar(threshold, least_us, alpha, drift)))
+        bar = _Bar(threshold, least_us, alpha, drift)
+        rows.append(_row(group, us, change_us, bar, *causes.cause(group, subgraphs)))
     rows.sort(key=lambda row: -row.added_us)
     explained = sum(row.added_us for row in rows) / change_us if change_us else None
     sums = (totals(rows, label, change_us) for label in (operator, kernel_change, fate))
@@ -59,7 +61,12 @@ def _sum(series: Sequence[Sequence[float]], length: int) -> list[float]:
 
 
 def _row(
-    group: matching.Group, us: dict[Role, list[float]], change_us: float | None, bar: _Bar
+    group: matching.Group,
+    us: dict[Role, list[float]],
+    change_us: float | None,
+    bar: _Bar,
+    cause: str,
+    evidence: str,
 ) -> NodeGroup:
     ref_us, target_us = (statistics.median(us[role]) for role in ROLES)
     bounds, proven = None, True  # a node that only one side runs is a fact, not a reading
@@ -79,7 +86,6 @@ def _row(
         verdict = "regressed" if added > 0 else "improved"
     elif bounds and max(abs(end - 1) for end in bounds) <= bar.threshold:
         verdict = "unchanged"
-    cause, evidence = causes.cause(group)
     has_changed = verdict in ("regressed", "improved") or cause != "same kernel"
     everyone = group["ref"] + group["target"]
     sources = {name: op for node in everyone for name, op in node.sources.items()}

@@ -23,10 +23,12 @@ log = logging.getLogger(__name__)
 PINNED = re.compile(r"[\w.\[\],-]+\s*==\s*[\w.+!-]+")
 
 
-def environment_for(packages: list[str], base_python: str | None) -> str:
-    """The path of a Python that has `packages` and numpy."""
+def environment_for(packages: list[str], base_python: str | None, helpers: list[str]) -> str:
+    """The path of a Python that has `packages`, and any version of `helpers`."""
     base = base_python or str(Path(sys.executable).resolve())
-    key = hashlib.sha256("\n".join([base, *_identity(packages, base)]).encode()).hexdigest()[:16]
+    key = hashlib.sha256(
+        "\n".join([base, *helpers, *_identity(packages, base)]).encode()
+    ).hexdigest()[:16]
     folder = cache_folder("environments") / key
     ready = folder / "ready"
     with FileLock(folder.with_suffix(".lock")):
@@ -36,7 +38,7 @@ def environment_for(packages: list[str], base_python: str | None) -> str:
             _uv(packages, "venv", "--no-project", "--python", base, str(folder))
             arguments = [word for item in packages for word in _words(item)]
             install = ["pip", "install", "--compile-bytecode", "--python", str(folder)]
-            _uv(packages, *install, *arguments, "numpy")
+            _uv(packages, *install, *arguments, *helpers)
             ready.write_text("\n".join(packages), encoding="utf-8")
     return str(environment_python(folder))
 

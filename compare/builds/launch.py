@@ -32,7 +32,8 @@ def prepare(build: Build, timeout_s: float) -> Launch:
     if build.packages:
         from compare.builds.environments import environment_for
 
-        python = environment_for(build.packages, build.python)
+        importer = ["onnx"] * build.runtime.startswith("iree")  # its importer does not ask for it
+        python = environment_for(build.packages, build.python, ["numpy", *importer])
     env = dict(os.environ)
     if python:  # ours would shadow that environment's own packages
         env.pop("PYTHONPATH", None)

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 Reply = dict[str, Any]
 LAUNCH = Path(__file__).parents[1] / "worker" / "launch.py"
+TRACEBACK = "Traceback (most recent call last)"
 LAST_WORDS = 1500  # characters
 
 
@@ -174,4 +175,6 @@ def last_words(log: Path, start: int = 0) -> str:
         text = file.read().decode(errors="replace")
     # What follows this line is our own stack, from faulthandler; it stays in the log.
     lines = text.split("Fatal Python error:")[0].strip().splitlines()
+    if any(line.startswith(TRACEBACK) for line in lines):  # so do the frames of any other
+        lines = [line for line in lines if not line.startswith(("  ", TRACEBACK))]
     return "\n".join(lines[-8:])[-LAST_WORDS:]
