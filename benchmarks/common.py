@@ -28,6 +28,12 @@ while not select.select([sys.stdin], [], [], rng.uniform(0.02, 0.4))[0]:
     while time.monotonic() < end:
         pass
 """
+PEAK_OF_HARNESS = """
+import sys
+from compare.cli import invoke
+invoke(sys.argv[1:])
+print([line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")][0])
+"""
 TO_IR = """
 import sys, openvino as ov
 ov.save_model(ov.Core().read_model(sys.argv[1]), sys.argv[2], compress_to_fp16=False)
@@ -88,3 +94,9 @@ def slowdown(model: dict[str, Any], mode: str = "latency") -> float:
     """In percent, whichever way the mode's metric points."""
     ratio = model["metrics"][mode]["ratio"]
     return 100 * ((ratio if mode == "latency" else 1 / ratio) - 1)
+
+
+def with_peak(*arguments: object) -> tuple[float, int]:
+    """A command line's wall time, and the peak MiB of the harness's own process."""
+    output, seconds = timed([sys.executable, "-c", PEAK_OF_HARNESS, *arguments])
+    return seconds, int(output.split()[-1]) >> 10

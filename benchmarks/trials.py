@@ -12,8 +12,8 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks import peers
-from benchmarks.common import BIN, chain, compare_perf, network, slowdown, timed
+from benchmarks import long_runs, peers
+from benchmarks.common import BIN, chain, compare_perf, network, slowdown, timed, with_peak
 from benchmarks.peers import Row
 
 RUNTIMES = ("onnxruntime", "openvino")
@@ -27,12 +27,6 @@ SPEED_SUITE = (
     "densenet121",
 )
 PLANTED_SUITE = 5
-PEAK_OF_HARNESS = """
-import sys
-from compare.cli import invoke
-invoke(sys.argv[1:])
-print([line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")][0])
-"""
 
 
 def schedule(quick: bool) -> Iterator[dict[str, Any]]:
@@ -55,7 +49,8 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
                 yield _trial("planted", 0, runtime=runtime, mode="latency", size=2, threshold=1)
                 yield _trial("offset", 0, runtime=runtime)
             yield _trial("turn_length", 0)
-            yield _trial("footprint", 0)
+            for kind in ("footprint", "kills", "soak", "scale", "limits"):
+                yield _trial(kind, 0)
 
 
 def _trial(kind: str, repeat: int, busy: bool = False, **settings: object) -> dict[str, Any]:
@@ -162,11 +157,8 @@ def footprint() -> list[Row]:
         Path(folder, "build.yaml").write_text("runtime: onnxruntime")
         sides = ["--ref", f"{folder}/build.yaml", "--target", f"{folder}/build.yaml"]
         options = ["--models", model, "--max-pairs", 2, "--nodes", "all", "-o", f"{folder}/run"]
-        output, _ = timed([sys.executable, "-c", PEAK_OF_HARNESS, *sides, *options])
-    return [
-        row
-        | {"model_mib": Path(model).stat().st_size >> 20, "peak_mib": int(output.split()[-1]) >> 10}
-    ]
+        _, peak_mib = with_peak(*sides, *options)
+    return [row | {"model_mib": Path(model).stat().st_size >> 20, "peak_mib": peak_mib}]
 
 
 KINDS = {
@@ -177,4 +169,8 @@ KINDS = {
     "offset": offset,
     "turn_length": turn_length,
     "footprint": footprint,
+    "kills": long_runs.kills,
+    "soak": long_runs.soak,
+    "scale": long_runs.scale,
+    "limits": long_runs.limits,
 }

@@ -92,6 +92,14 @@ def run(
     *,
     output_dir: PathLike | None = None,
     name_filter: str | Sequence[str] = (),
+    include: str | Sequence[str] = (),
+    exclude: str | Sequence[str] = (),
+    ignore_requires: bool = False,
+    shard: str | None = None,
+    resume: bool = False,
+    skip: str | None = None,
+    accept: PathLike | None = None,
+    fail_fast: bool = False,
     overrides: str | Sequence[str] = (),
     mode: str = "latency",
     method: str = "auto",
@@ -115,28 +123,12 @@ def run(
     command line's options; `overrides` is `--set`. Raises `Error` for wrong usage or config.
     A regression or a failed model raises nothing: see `exit_code`.
     """
-    request = make_request(
-        {"ref": ref, "target": target},
-        models,
-        name_filter=name_filter,
-        overrides=overrides,
-        mode=mode,
-        method=method,
-        time=time,
-        iterations=iterations,
-        max_pairs=max_pairs,
-        max_time=max_time,
-        timeout=timeout,
-        threshold=threshold,
-        gate=gate,
-        strict=strict,
-        drift=drift,
-        nodes=nodes,
-        debug=debug,
-        capture_tarball=capture_tarball,
+    options = {
+        name: value for name, value in locals().items() if name not in ("ref", "target", "progress")
+    }
+    result, folder = run_workflow.run(
+        make_request({"ref": ref, "target": target}, **options), progress
     )
-    folder = run_workflow.run(request, _path(output_dir), progress)
-    result = report.conclude(folder)
     assert isinstance(result, results.Comparison)
     return Comparison(result, folder.path)
 
@@ -159,16 +151,18 @@ def benchmark(
 
     `inputs` are numpy arrays for one model: by name, as a list in order, or the only one.
     """
-    models, output = listed(model), _path(output_dir)
+    models, output = listed(model), Path(output_dir) if output_dir else None
     if inputs is not None:
         if len(models) != 1:
             raise Error("`inputs` are for one model; give exactly one")
-        output = RunFolder.create(output).path  # they are kept with the samples
+        with RunFolder.claimed(output) as folder:  # they are kept with the samples
+            output = folder.path
         entry = models[0] if isinstance(models[0], Mapping) else {"path": models[0]}
         models = [{**entry, "inputs": str(write_arrays(output / "inputs.npz", inputs))}]
     request = make_request(
         {"ref": build},
         models,
+        output_dir=output,
         overrides=overrides,
         mode=mode,
         time=time,
@@ -176,8 +170,7 @@ def benchmark(
         timeout=timeout,
         nodes=nodes,
     )
-    folder = run_workflow.run(request, output, progress)
-    result = report.conclude(folder)
+    result, folder = run_workflow.run(request, progress)
     assert isinstance(result, results.Measurement)
     return Measurement(result, folder.path)
 
@@ -189,18 +182,15 @@ def load(
     gate: Gates | None = None,
     strict: bool | None = None,
     drift: str | None = None,
+    accept: PathLike | None = None,
 ) -> Comparison | Measurement:
     """Judge a stored run again, by its own rule or by the one given. Writes nothing."""
     path = Path(folder)
     result = report.read(
-        RunFolder(path), threshold=threshold, gate=gate, strict=strict, drift=drift
+        RunFolder(path), threshold=threshold, gate=gate, strict=strict, drift=drift, accept=accept
     )
     return (
         Comparison(result, path)
         if isinstance(result, results.Comparison)
         else Measurement(result, path)
     )
-
-
-def _path(given: PathLike | None) -> Path | None:
-    return None if given is None else Path(given)

@@ -7,6 +7,14 @@ from collections.abc import Iterable
 class Error(Exception):
     """Wrong usage, config or input. The message names the subject, the cause and the next step."""
 
+    exit_code = 2
+
+
+class Stopped(Error):
+    """The machine, and not the user, is why the work cannot go on."""
+
+    exit_code = 3
+
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """The next step after an unknown name: the nearest known one, or else the list."""

@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 from hypothesis import settings
@@ -13,6 +14,8 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
+    # Tests that run side by side would otherwise take turns, as runs on one host do.
+    os.environ["TMPDIR"] = tempfile.tempdir = str(tmp_path_factory.mktemp("tmp"))
     os.environ["COMPARE_PERF_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 

@@ -10,14 +10,15 @@ from helpers import dense_model, to_ir, write
 
 from compare import Error
 from compare.models import builtin, fetch
-from compare.workflows.plan import make_plan
+from compare.workflows.plan import make_plan, with_files
 from compare.workflows.request import make_request
 
 OPENVINO = {"runtime": "openvino"}
 
 
 def jobs(*models, ref=OPENVINO, target=OPENVINO, **request):
-    return make_plan(make_request({"ref": ref, "target": target}, models, **request)).jobs
+    plan = make_plan(make_request({"ref": ref, "target": target}, models, **request))
+    return with_files(plan, plan.jobs)
 
 
 def names(*models, **request):
@@ -74,7 +75,7 @@ def test_the_name_filter():
     for name in ("int8/bert.onnx", "resnet.onnx", "vgg.onnx"):
         write(name, "")
     assert names(".", name_filter="INT8,vgg") == ["bert", "vgg"]
-    with pytest.raises(Error, match="matches none of the 3 models"):
+    with pytest.raises(Error, match="leave none of the 3 models"):
         names(".", name_filter="gpt")
 
 

@@ -1,6 +1,7 @@
 """One model's verdict, from its record."""
 
 from compare.analysis import nodes
+from compare.analysis.accepting import with_acceptances
 from compare.analysis.notes import model_notes
 from compare.records.jobs import Rule
 from compare.records.results import Exit, MetricResult, ModelResult, ModelVerdict, NodeDiff
@@ -10,6 +11,12 @@ from compare.stats.verdicts import judge_pairs, judge_unpaired
 
 
 def judge_model(record: Record, rule: Rule) -> ModelResult:
+    return with_acceptances(_judge(record, rule.for_models(record.models)), rule)
+
+
+def _judge(record: Record, rule: Rule) -> ModelResult:
+    if record.skipped:
+        return ModelResult(record, "skipped", notes=[record.skipped])
     if len(record.models) == 1:
         return ModelResult(record, "removed" if "ref" in record.models else "added")
     if record.failures:

@@ -1,8 +1,9 @@
 """The whole comparison, as a function of the records and a rule."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from compare.analysis import accepting
 from compare.analysis.model import judge_model
 from compare.analysis.totals import shared_causes
 from compare.records.jobs import ROLES, Role, Rule
@@ -24,23 +25,23 @@ def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
         if model.main and model.main != main:
             change = (model.metrics[model.main].ratio or 1) - 1
             model.notes.append(f"judged by {model.main}, which changed by {change:+.1%}")
-    geomeans = {
-        name: result
-        for name in METRICS
-        if (result := geomean(name, [m.metrics[name] for m in models if name in m.metrics], rule))
-    }
+    geomeans = _geomeans(models, rule)
     # A side that failed read nothing back, which would look like a difference.
     read_back = [m.record.effective for m in models if len(m.record.effective) == len(ROLES)]
     effective = {role: merged(each[role] for each in read_back) for role in ROLES}
     unattempted = len(run.model_ids) - len(models)
-    codes = {model.exit_code for model in models} | _geomean_codes(geomeans, rule.given([main]))
+    codes = {model.exit_code for model in models} | _geomean_codes(models, rule.given([main]))
+    absent = sorted(set(range(1, run.shards + 1)) - set(run.shards_held)) if run.is_merged else []
     if run.builds["target"].error:
         codes.add(Exit.REGRESSED)
-    if run.builds["ref"].error or unattempted:
+    if run.builds["ref"].error or unattempted or absent:
         codes.add(Exit.NOT_MEASURED)
     exit_code = min(codes | {Exit.OK}, key=EXIT_PRECEDENCE.index)
     differences = _differences(run, effective)
     causes, notes = shared_causes(models), [*_stored_notes(run, rule), *_notes(run)]
+    notes += [f"stopped early: {run.stopped}"] * bool(run.stopped)
+    notes += [f"shards missing, of {run.shards}: {', '.join(map(str, absent))}"] * bool(absent)
+    notes += accepting.remarks(rule, models, len(run.shards_held) == run.shards and not unattempted)
     return Comparison(
         run,
         rule,
@@ -64,7 +65,16 @@ def _rank(model: ModelResult) -> tuple[int, float, str]:
     return WORST_FIRST.index(model.verdict), -slowdown, model.name
 
 
-def _geomean_codes(geomeans: dict[str, MetricResult], rule: Rule) -> set[Exit]:
+def _geomeans(models: Sequence[ModelResult], rule: Rule) -> dict[str, MetricResult]:
+    return {
+        name: result
+        for name in METRICS
+        if (result := geomean(name, [m.metrics[name] for m in models if name in m.metrics], rule))
+    }
+
+
+def _geomean_codes(models: Sequence[ModelResult], rule: Rule) -> set[Exit]:
+    geomeans = _geomeans([model for model in models if not model.accepted], rule)
     gated = [each for name, each in geomeans.items() if {name, "geomean"} <= set(rule.gates)]
     return {
         Exit.REGRESSED if each.verdict == "regressed" else Exit.SUSPECT if each.suspect else Exit.OK

@@ -1,5 +1,6 @@
 """From a Build to the interpreter and the variables that its processes start with."""
 
+import contextlib
 import json
 import logging
 import os
@@ -10,6 +11,8 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from compare import telemetry
 from compare.errors import Error
@@ -62,37 +65,48 @@ def _after_command(build: Build, env: dict[str, str], timeout_s: float) -> dict[
     log.debug("$ %s", build.extra_cmd)
     with tempfile.TemporaryDirectory() as folder:
         dump = Path(folder, "env.json")
-        save = shlex.join([sys.executable, "-I", "-c", DUMP_ENVIRONMENT, str(dump)])
-        script = f'{build.extra_cmd}\nstatus=$?; [ "$status" = 0 ] || exit "$status"\n{save}'
-        status, output = run_shell(script, build.extra_cmd_dir, env, timeout_s)
-        if status != 0 or not dump.exists():
-            how = "did not end in time" if status is None else f"exited with status {status}"
+        save = [sys.executable, "-I", "-c", DUMP_ENVIRONMENT, str(dump)]
+        script = (
+            f'{build.extra_cmd}\nstatus=$?; [ "$status" = 0 ] || exit "$status"\n{shlex.join(save)}'
+        )
+        if os.name == "nt":
+            script = f"{build.extra_cmd} && {subprocess.list2cmdline(save)}"
+        failure = run_shell(script, build.extra_cmd_dir, env, timeout_s)
+        if failure or not dump.exists():
             raise Error(
-                f"{build.name}: extra_cmd {how}; try it in a shell, in {build.extra_cmd_dir}."
-                f"\n{output}".strip()
+                f"{build.name}: extra_cmd {failure or 'left the shell'}\n"
+                f"Try it in a shell, in {build.extra_cmd_dir}."
             )
         return json.loads(dump.read_text())
 
 
 def run_shell(
-    script: str, folder: str | None, env: dict[str, str], timeout_s: float
-) -> tuple[int | None, str]:
-    """A user's shell command: its status (None if it timed out) and the end of its output."""
+    script: str, folder: str | None, env: dict[str, str], timeout_s: float | None
+) -> str | None:
+    """A user's shell command. Returns how it failed, with the end of its output, if it did."""
+    shell = None if os.name == "nt" else shutil.which("bash")  # `source` is not in every sh
     # A file and not a pipe, which a command's background jobs would hold open.
-    with tempfile.TemporaryFile() as output:
+    with (
+        tempfile.TemporaryFile() as output,
+        psutil.Popen(
+            script,
+            shell=True,
+            executable=shell,
+            cwd=folder,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        ) as process,
+    ):
         try:
-            status: int | None = subprocess.run(
-                script,
-                shell=True,
-                executable=shutil.which("bash"),  # `source` is not in every sh
-                cwd=folder,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                timeout=timeout_s,
-            ).returncode
-        except subprocess.TimeoutExpired:
-            status = None
+            status = process.wait(timeout_s)
+            how = f"exited with status {int(status)}" if status else None
+        except psutil.TimeoutExpired:
+            how = "did not end in time"
+        finally:
+            with contextlib.suppress(psutil.Error):
+                for each in [*process.children(recursive=True), process]:
+                    each.kill()
         output.seek(max(0, output.seek(0, os.SEEK_END) - 2000))
-        return status, output.read().decode(errors="replace").strip()
+        return how and f"{how}: {output.read().decode(errors='replace').strip()}".removesuffix(": ")

@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from compare.cli import importing, measure, report, repro, run, selftest
+from compare.cli.options import say
 from compare.errors import Error
 
 COMMANDS = {
@@ -22,10 +23,13 @@ USAGE, BUG, INTERRUPTED = 2, 5, 130
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # a shell's background job ignores the first
+        signal.signal(number, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(invoke(sys.argv[1:]))
+    exit_code = invoke(sys.argv[1:])
+    say("", sys.stderr)  # or a failure to flush it would replace the exit code
+    sys.exit(exit_code)
 
 
 def invoke(arguments: Sequence[str]) -> int:
@@ -45,12 +49,13 @@ def invoke(arguments: Sequence[str]) -> int:
         from compare.report.text import printable
 
         lines = map(printable, str(error).splitlines())
-        print("compare-perf: " + "\n".join(lines), file=sys.stderr)
-        return USAGE
+        return _ending("\n".join(lines), error.exit_code)
     except KeyboardInterrupt:
-        print("compare-perf: interrupted; finished models are saved", file=sys.stderr)
-        return INTERRUPTED
+        return _ending("interrupted; finished models are saved, and --resume goes on", INTERRUPTED)
     except Exception:
-        traceback.print_exc()
-        print("compare-perf: this is a bug of ours; please report it", file=sys.stderr)
-        return BUG
+        return _ending(f"this is a bug of ours; please report it\n{traceback.format_exc()}", BUG)
+
+
+def _ending(message: str, exit_code: int) -> int:
+    say(f"compare-perf: {message.rstrip()}\n", sys.stderr)
+    return exit_code

@@ -16,6 +16,7 @@ from compare.cli.run import measure_and_show
 @options.how_long
 @options.evidence
 @options.output_dir("The folder to store it in. Default: a new one under reports/.")
+@options.long_runs
 @options.display
 @click.argument("more_models", nargs=-1, metavar="")
 def command(build: str, **given: Any) -> int:

@@ -4,9 +4,11 @@ import logging
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
+
+from compare.cli import github
 
 if TYPE_CHECKING:
     from compare.records.results import Comparison, Measurement
@@ -98,7 +100,23 @@ models = together(
         "--name-filter",
         multiple=True,
         metavar="A,B",
-        help="Only the models whose name, path or device holds one of these.",
+        help="Only the models whose name, path, tags or device hold one of these.",
+    ),
+    option(
+        WHAT,
+        "--include",
+        multiple=True,
+        metavar="REGEX",
+        help="Only those that match, likewise. Repeatable.",
+    ),
+    option(
+        WHAT, "--exclude", multiple=True, metavar="REGEX", help="Not those that match. Repeatable."
+    ),
+    option(
+        WHAT,
+        "--ignore-requires",
+        is_flag=True,
+        help="Also the models whose `requires` this host does not meet.",
     ),
 )
 max_pairs = option(
@@ -166,7 +184,30 @@ rule = together(
         help="What can fail the run. Default: latency,throughput,load,rss,outputs, less latency "
         "in throughput mode. geomean may be added.",
     ),
+    option(
+        FAILS,
+        "--accept",
+        type=PATH,
+        metavar="FILE",
+        help="Known regressions that do not fail the run.",
+    ),
     option(FAILS, "--strict", is_flag=True, help="Any undecided model fails the run, with exit 4."),
+)
+long_runs = together(
+    option(RUN, "--resume", is_flag=True, help="Go on with the run in -o, or start it."),
+    option(
+        RUN,
+        "--skip",
+        type=choice("attempted", "failed", "successful", "none"),
+        help="With --resume, the models not to try again. Default: attempted.",
+    ),
+    option(
+        RUN, "--shard", metavar="I/N", help="Only this job's share of the models; I starts at 1."
+    ),
+    option(
+        FAILS, "--fail-fast", is_flag=True, help="Stop at the first model that regresses or fails."
+    ),
+    option(RUN, "--dry-run", is_flag=True, help="Check and print the plan, and do nothing."),
 )
 display = together(
     option(RUN, "-v", "--verbose", is_flag=True, help="Show commands, and what they print."),
@@ -199,6 +240,12 @@ class _Printable(logging.Formatter):
 
 
 def start_logging(verbose: bool) -> None:
+    if github.is_active():
+        say(github.stop_commands())
+        context = click.get_current_context()
+        context.call_on_close(
+            lambda: say(github.resume_commands() + context.meta.get("annotations", ""))
+        )
     handler = logging.StreamHandler()
     handler.setFormatter(_Printable())
     logger = logging.getLogger("compare")
@@ -212,19 +259,24 @@ def wants_colour(color: str) -> bool:
     return color == "always" or (color == "auto" and is_wanted)
 
 
-def say(report: str) -> None:
-    """Print to stdout. A reader that has left, like `head`, does not change the exit code."""
+def say(report: str, stream: TextIO | None = None) -> None:
+    """A reader that has left, like `head`, does not change the exit code."""
     import colorama
 
     colorama.just_fix_windows_console()
     try:
-        print(report, end="", flush=True)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        print(report, end="", file=stream, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (stream or sys.stdout).fileno())
 
 
 def show(result: "Comparison | Measurement", folder: Path, color: str) -> int:
+    from compare.records.results import Comparison
     from compare.report.files import render_terminal
+    from compare.report.github import annotations
 
     say(render_terminal(result, str(folder), wants_colour(color)))
+    if github.is_active() and isinstance(result, Comparison):
+        github.write_summary(result)
+        click.get_current_context().meta["annotations"] = annotations(result)
     return result.exit_code

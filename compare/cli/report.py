@@ -9,13 +9,13 @@ from compare.cli import options
 
 
 @click.command(cls=options.Command)
-@click.argument("run", type=options.PATH)
+@click.argument("runs", type=options.PATH, nargs=-1, required=True, metavar="RUN...")
 @options.rule
 @options.drift
-@options.output_dir("Write a new run folder here. Default: rewrite the reports in RUN.")
+@options.output_dir("Write a new run folder here. Default: rewrite the reports in a single RUN.")
 @options.display
 def command(
-    run: Path,
+    runs: tuple[Path, ...],
     strict: bool,
     output_dir: Path | None,
     verbose: bool,
@@ -24,17 +24,20 @@ def command(
 ) -> int:
     """\b
       compare-perf report reports/2026-12-25_143000 --threshold 5%
+      compare-perf report shard-* -o whole
 
     Judge and render a run's stored samples again, by its own rule or by the one given. Nothing
-    is measured, and the samples stay as they are.
+    is measured, and the samples stay as they are. Several runs are merged into a new one.
     """
     from compare.store.folder import RunFolder
     from compare.workflows import report
+    from compare.workflows.merging import merge
 
     options.start_logging(verbose)
-    folder = RunFolder(run)
-    comparison = report.read(folder, strict=strict or None, **changes)
-    if output_dir and output_dir.resolve() != run.resolve():
-        folder = report.copy_to(comparison, output_dir)
-    report.publish(comparison, folder)
-    return options.show(comparison, folder.path, color)
+    changes["strict"] = strict or None
+    folder = RunFolder(runs[0])
+    if len(runs) > 1 or (output_dir and output_dir.resolve() != runs[0].resolve()):
+        folder, changes = merge(runs, output_dir, **changes), {}
+    result = report.read(folder, **changes)
+    report.publish(result, folder)
+    return options.show(result, folder.path, color)

@@ -1,6 +1,5 @@
 """compare-perf --ref A --target B"""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,7 +10,7 @@ from compare.version import __version__
 
 EPILOG = """\b
 Other commands, each with its own --help:
-  report RUN       Judge and render a stored run again.
+  report RUN...    Judge and render a stored run again, or merge shards.
   repro RUN MODEL  Cut the guilty nodes out as a small model that shows the regression.
   selftest BUILD   Show what this machine can detect.
   measure BUILD    Measure one build alone, to compare with later.
@@ -47,6 +46,7 @@ Exit: 0 no regression found; 1 the target regressed or fails; 2 wrong usage;
 @options.drift
 @options.evidence
 @options.output_dir("The run's folder. Default: a new one under reports/.")
+@options.long_runs
 @options.display
 @click.version_option(__version__, message="compare-perf %(version)s")
 @click.argument("more_models", nargs=-1, metavar="")
@@ -64,12 +64,11 @@ def command(ref: str, target: str, **given: Any) -> int:
 def measure_and_show(
     builds: dict[Any, str],
     more_models: tuple[str, ...],
-    output_dir: Path | None,
+    dry_run: bool,
     verbose: bool,
     color: str,
     **given: Any,
 ) -> int:
-    from compare.workflows.report import conclude
     from compare.workflows.request import make_request
     from compare.workflows.run import run
 
@@ -81,5 +80,11 @@ def measure_and_show(
     options.start_logging(verbose)
     given["models"] += more_models
     given["mode"] = options.chosen_mode(given["mode"], given.pop("latency"), given.pop("tput"))
-    folder = run(make_request(builds, **given), output_dir, show_progress=True)
-    return options.show(conclude(folder), folder.path, color)
+    request = make_request(builds, **given)
+    if dry_run:
+        from compare.workflows.dry_run import dry_run as describe
+
+        options.say(describe(request))
+        return 0
+    result, folder = run(request, show_progress=True)
+    return options.show(result, folder.path, color)

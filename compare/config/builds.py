@@ -20,7 +20,8 @@ BuildSource = str | os.PathLike[str] | Mapping[str, Any]
 Layer = dict[str, Any]
 
 MAPS = ("options", "env", "metrics", "trace")
-NOT_EXPANDED = ("extra_cmd", "models")  # the shell expands the one, and each entry the other
+SHELL_KEYS = ("extra_cmd", "health_cmd")
+NOT_EXPANDED = (*SHELL_KEYS, "models")  # the shell and each entry do that
 MAX_EXTENDED_FILES = 50
 
 
@@ -87,7 +88,9 @@ def as_text(value: Any) -> Any:
     return None if value is None else str(value)
 
 
-def _layer(data: Any, base: Path, origin: str, chain: list[Path]) -> Layer:
+def _layer(
+    data: Any, base: Path, origin: str, chain: list[Path], read: list[Path] | None = None
+) -> Layer:
     """One file's keys over those that it extends, with paths made absolute."""
     if isinstance(data, dict):
         data = {
@@ -96,14 +99,16 @@ def _layer(data: Any, base: Path, origin: str, chain: list[Path]) -> Layer:
         }
     own = validate(BuildKeys, data, origin).model_dump(exclude_unset=True)
     merged: Layer = {}
+    read = [] if read is None else read
     for name in own.pop("extends", None) or []:
         path = files.local_path(name, base)
         if path.resolve() in chain:
             raise Error(f"{origin}: extending {name} makes a cycle; remove one `extends`")
-        if len(chain) >= MAX_EXTENDED_FILES:
+        read.append(path)
+        if len(read) > MAX_EXTENDED_FILES:
             raise Error(f"{origin}: `extends` is past the limit of {MAX_EXTENDED_FILES} files")
         layer = _layer(
-            files.read_yaml(path) or {}, path.parent, str(path), [*chain, path.resolve()]
+            files.read_yaml(path) or {}, path.parent, str(path), [*chain, path.resolve()], read
         )
         merged = _merge(merged, layer)
     return _merge(merged, _with_paths(own, base, origin))
@@ -118,7 +123,7 @@ def _with_paths(keys: Layer, base: Path, origin: str) -> Layer:
         keys["python"] = str(files.local_path(python, base))
     if keys.get("packages"):
         keys["packages"] = [_package(item.strip(), base, origin) for item in keys["packages"]]
-    keys |= {f"{key}_dir": str(base) for key in ("extra_cmd", "command") if keys.get(key)}
+    keys |= {f"{key}_dir": str(base) for key in (*SHELL_KEYS, "command") if keys.get(key)}
     if (keys.get("trace") or {}).get("bin_folder"):
         keys["trace"]["bin_folder"] = str(files.local_path(keys["trace"]["bin_folder"], base))
     if keys.get("models") is not None:
@@ -155,7 +160,7 @@ def _override_layer(override: str, role: Role) -> Layer:
     value: Any = text or None
     if dot:
         value = {inner: value}
-    elif text.startswith(("[", "{")) and key not in ("extra_cmd", "command"):
+    elif text.startswith(("[", "{")) and key not in (*SHELL_KEYS, "command"):
         value = files.parse_yaml(text, origin)
     return _layer({key: value}, Path.cwd(), origin, [])
 

@@ -16,7 +16,7 @@ MAX_YAML_MIB = 4
 MAX_LIST_MIB = 32
 MAX_LOG_MIB = 128
 MAX_YAML_DEPTH = 20
-MAX_YAML_VALUES = 500_000  # with every alias written out
+MAX_YAML_VALUES = 500_000  # that aliases add, once they are written out
 
 
 class NotText(Error):
@@ -78,22 +78,23 @@ def _refuse_giants(text: str, origin: str) -> None:
     """Count nesting and aliases from the stream of events, before anything is built of them."""
     open_anchors: list[tuple[str | None, int]] = []
     sizes: dict[str, int] = {}
-    total = 0
+    total = added = 0
     for event in YAML(typ="safe").parse(text):
         total += 1
         if isinstance(event, events.AliasEvent):
             total += sizes.get(event.anchor, 0)
+            added += sizes.get(event.anchor, 0)
         elif isinstance(event, events.CollectionStartEvent):
             open_anchors.append((event.anchor, total))
             if event.anchor:  # until it closes, an alias to it would be endless
-                sizes[event.anchor] = MAX_YAML_VALUES
+                sizes[event.anchor] = MAX_YAML_VALUES + 1
         elif isinstance(event, events.CollectionEndEvent):
             anchor, start = open_anchors.pop()
             if anchor:
                 sizes[anchor] = total - start
         if len(open_anchors) > MAX_YAML_DEPTH:
             raise Error(f"{origin}: is nested past the limit of {MAX_YAML_DEPTH}; flatten it")
-        if total > MAX_YAML_VALUES:
+        if added > MAX_YAML_VALUES:
             raise Error(
                 f"{origin}: holds over {MAX_YAML_VALUES:,} values once its aliases are written "
                 "out, which is the limit; use fewer aliases"

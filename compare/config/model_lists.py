@@ -10,6 +10,7 @@ from compare.config.schema import ModelKeys, validate
 from compare.errors import Error
 from compare.worker.registry import KINDS
 
+MAX_LIST_DEPTH = 20
 YAML_SUFFIXES = (".yaml", ".yml")
 TEXT_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", "")
 MODEL_SUFFIXES = {runtime: kind.suffixes.split() for runtime, kind in KINDS.items()}
@@ -36,16 +37,18 @@ def is_address(path: str) -> bool:
 
 def read_entries(items: list[Any], base: Path, origin: str) -> list[Entry]:
     """The entries of `items`, with every list file among them read in its place."""
-    return _entries([(item, origin) for item in items], base, parents=())
+    return _entries([(item, origin) for item in items], base, (), set())
 
 
 def _entries(
-    items: list[tuple[Any, str]], base: Path, parents: tuple[Path, ...], text: bool = False
+    items: list[tuple[Any, str]],
+    base: Path,
+    parents: tuple[Path, ...],
+    read: set[Path],
+    text: bool = False,
 ) -> list[Entry]:
     entries: list[Entry] = []
-    lists_read: set[Path] = set()
-    for item, origin in items:
-        data = {"path": item} if isinstance(item, str) else item
+    for data, origin in ((row, origin) for item, origin in items for row in _rows(item)):
         keys = validate(ModelKeys, files.expand_variables(data, origin), origin)
         list_file = _list_file(keys.path, base)
         if list_file is None:
@@ -54,10 +57,21 @@ def _entries(
             raise Error(f"{origin}: {keys.path} is a list, so put its models' keys inside it")
         elif list_file.resolve() in parents:
             raise Error(f"{origin}: {keys.path} includes itself; remove that line")
-        elif list_file not in lists_read:
-            lists_read.add(list_file)
-            entries += _read_list(list_file, (*parents, list_file.resolve()))
+        elif len(parents) >= MAX_LIST_DEPTH:
+            raise Error(
+                f"{origin}: lists are nested past the limit of {MAX_LIST_DEPTH}; flatten them"
+            )
+        elif list_file not in read:
+            read.add(list_file)
+            entries += _read_list(list_file, (*parents, list_file.resolve()), read)
     return entries
+
+
+def _rows(item: Any) -> list[Any]:
+    """A list of `shapes` is a model each."""
+    if isinstance(item, dict) and isinstance(item.get("shapes"), list) and item["shapes"]:
+        return [item | {"shapes": shapes} for shapes in item["shapes"]]
+    return [{"path": item} if isinstance(item, str) else item]
 
 
 def _list_file(path: str, base: Path) -> Path | None:
@@ -68,7 +82,7 @@ def _list_file(path: str, base: Path) -> Path | None:
     return file if suffix or file.is_file() else None
 
 
-def _read_list(path: Path, parents: tuple[Path, ...]) -> list[Entry]:
+def _read_list(path: Path, parents: tuple[Path, ...], read: set[Path]) -> list[Entry]:
     if path.suffix.lower() in YAML_SUFFIXES:
         data = files.read_yaml(path) or []
         if isinstance(data, dict) and list(data) == ["models"]:
@@ -76,14 +90,14 @@ def _read_list(path: Path, parents: tuple[Path, ...]) -> list[Entry]:
         if not isinstance(data, list):
             raise Error(f"{path}: expected a list of models, each line starting with `- `")
         items = [(item, f"{path}, model {number}") for number, item in enumerate(data, 1)]
-        return _entries(items, path.parent, parents)
+        return _entries(items, path.parent, parents, read)
     lines = files.read_text(path, files.MAX_LIST_MIB).splitlines()
     items = [
         (column, f"{path}, line {number}")
         for number, line in enumerate(lines, 1)
         if (column := _first_column(line))
     ]
-    return _entries(items, path.parent, parents, text=True)
+    return _entries(items, path.parent, parents, read, text=True)
 
 
 def _first_column(line: str) -> str:

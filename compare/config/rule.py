@@ -1,9 +1,12 @@
 """`--threshold` and `--gate`, made into a Rule."""
 
-import re
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from compare.config.accepting import read_acceptances
+from compare.config.schema import percentage
 from compare.errors import Error, suggest
 from compare.records.jobs import Mode, Rule
 from compare.records.metrics import DEFAULT_THRESHOLDS, GATES
@@ -24,10 +27,14 @@ def amend_rule(
     gate: Gates | None = None,
     strict: bool | None = None,
     drift: str | None = None,
+    accept: str | os.PathLike[str] | None = None,
 ) -> Rule:
+    given = thresholds(threshold or (), "--threshold")
     amended = replace(
         rule,
-        thresholds=rule.thresholds | _thresholds(threshold or ()),
+        thresholds=rule.thresholds | given,
+        insisted=tuple(sorted({*rule.insisted, *given})),
+        accepted=rule.accepted if accept is None else read_acceptances(Path(accept)),
         gates=_gates(gate) if gate else rule.gates,
         strict=rule.strict if strict is None else strict,
         drift=rule.drift if drift is None else percentage(drift, "--drift"),
@@ -42,19 +49,12 @@ def for_suite(rule: Rule, models: int) -> Rule:
     return replace(rule, models=models, family=family)
 
 
-def percentage(text: str, origin: str) -> float:
-    match = re.fullmatch(r"\s*\+?(\d+\.?\d*|\.\d+)\s*%\s*", str(text))
-    if not match or float(match[1]) == 0:
-        raise Error(f"{origin}: '{text}' is not a percentage above zero; write it as in 3%")
-    return float(match[1]) / 100
-
-
 def split_commas(given: str | Sequence[str]) -> list[str]:
     items = given if isinstance(given, list | tuple) else [given]
     return [part.strip() for item in items for part in str(item).split(",") if part.strip()]
 
 
-def _thresholds(given: Thresholds) -> dict[str, float]:
+def thresholds(given: Thresholds, origin: str) -> dict[str, float]:
     if isinstance(given, Mapping):
         given = [f"{metric}={value}" for metric, value in given.items()]
     bare: dict[str, float] = {}
@@ -62,11 +62,11 @@ def _thresholds(given: Thresholds) -> dict[str, float]:
     for item in split_commas(given):
         metric, _, value = item.lower().rpartition("=")
         if not metric:
-            bare = dict.fromkeys(("latency", "throughput"), percentage(value, "--threshold"))
+            bare = dict.fromkeys(("latency", "throughput"), percentage(value, origin))
         elif metric in DEFAULT_THRESHOLDS:
-            named[metric] = percentage(value, "--threshold")
+            named[metric] = percentage(value, origin)
         else:
-            raise Error(f"--threshold: no metric '{metric}'; {suggest(metric, DEFAULT_THRESHOLDS)}")
+            raise Error(f"{origin}: no metric '{metric}'; {suggest(metric, DEFAULT_THRESHOLDS)}")
     return bare | named
 
 

@@ -75,6 +75,7 @@ def _listed(value: Any) -> Any:
 Words = Annotated[list[str], BeforeValidator(_listed)]
 CommandLine = Annotated[str | None, BeforeValidator(_command_line)]
 Size = Annotated[int, Field(ge=0)]
+Shapes = dict[str, Size | list[Size]]
 
 
 class Keys(BaseModel):
@@ -107,11 +108,18 @@ class InputKeys(Keys):
 class ModelKeys(Keys):
     path: Annotated[str, Field(min_length=1)]
     name: str | None = None
-    shapes: dict[str, Size | list[Size]] | None = None
+    shapes: Shapes | None = None
     inputs: dict[str, InputKeys] | str | None = None
     expected: str | None = None
     tolerance: Annotated[float, Field(ge=0)] | None = None
     function: str | None = None
+    threshold: dict[str, str] | str | None = None
+    tags: Words | None = None
+    requires: Words | None = None
+    device: str | None = None
+    threads: PositiveInt | None = None
+    options: dict[str, str] | None = None
+    extra_options: CommandLine = None
 
 
 class PatternKeys(Keys):
@@ -140,6 +148,7 @@ class BuildKeys(Keys):
     options: dict[str, str | None] | None = None
     env: dict[str, str | None] | None = None
     extra_cmd: str | None = None
+    health_cmd: str | None = None
     compile_options: CommandLine = None
     extra_options: CommandLine = None
     command: CommandLine = None
@@ -171,3 +180,10 @@ def validate(schema: type[Schema], data: Any, origin: str) -> Schema:
     raise Error(
         f"{where}: {wanted.replace('a integer', 'an integer')}, not {problem['input']!r:.60}"
     )
+
+
+def percentage(text: str, origin: str) -> float:
+    match = re.fullmatch(r"\s*\+?(\d+\.?\d*|\.\d+)\s*%\s*", str(text))
+    if not match or float(match[1]) == 0:
+        raise Error(f"{origin}: '{text}' is not a percentage above zero; write it as in 3%")
+    return float(match[1]) / 100

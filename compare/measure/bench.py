@@ -15,7 +15,7 @@ from compare.measure.programs import Programs
 from compare.measure.side import Side, Worker
 from compare.measure.tool_side import ToolLauncher, ToolSide
 from compare.records.graphs import InputSpec
-from compare.records.jobs import Job, Role
+from compare.records.jobs import Build, Job, Role, Settings
 from compare.records.samples import Loading, Method, Pair, Reading, rounded
 from compare.stats.stopping import looks
 from compare.worker.registry import KINDS
@@ -23,6 +23,14 @@ from compare.worker.registry import KINDS
 Launchers = Mapping[Role, Launcher | ToolLauncher]
 
 LAUNCH_S = 0.4  # of inferences in a tool's launch; the closer two launches are, the better
+
+
+def launcher_for(
+    role: Role, build: Build, settings: Settings, log: Path, keeps_a_parent: bool = True
+) -> Launcher | ToolLauncher:
+    if KINDS[build.runtime].is_tool:
+        return ToolLauncher(role, build, settings)
+    return Launcher(role, build, settings, log, keeps_a_parent)
 
 
 class Bench:
@@ -41,6 +49,7 @@ class Bench:
                 job.models[role],
                 one_log or logs / f"{job.id}.{role}.log",
             )
+            build = build.for_model(model)
             if isinstance(launcher, Launcher):
                 own = Path(tempfile.mkdtemp(dir=scratch))
                 self.sides[role] = Side(role, launcher, model, log, own, job.settings.timeout_s)

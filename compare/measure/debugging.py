@@ -2,7 +2,6 @@
 
 import contextlib
 import shlex
-import signal
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -10,11 +9,10 @@ from pathlib import Path
 
 from compare.analysis.primitives import primitive_of
 from compare.errors import Error
-from compare.measure.bench import Bench
+from compare.measure.bench import Bench, launcher_for
 from compare.measure.process import SideFailed
 from compare.measure.profiling import Profiler
 from compare.measure.programs import Programs
-from compare.measure.starting import launcher_for
 from compare.parsers import onednn, openvino_debug
 from compare.records.jobs import Build, Role, Trace
 from compare.records.samples import Node, Record
@@ -115,7 +113,7 @@ def _capturing(programs: Programs, trace: Trace, file: Path) -> Iterator[None]:
     try:
         yield
         if process.poll(2) is None:  # one that records until told to stop
-            process.signal(signal.SIGINT)
+            process.interrupt()
             process.reply(CAPTURE_S)
     finally:
         process.close()

@@ -4,12 +4,21 @@ import functools
 import os
 import platform
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import psutil
 
+from compare.records.jobs import Job
 from compare.records.samples import Host
 
+SYNONYMS = {
+    "amd64": "x8664",
+    "x64": "x8664",
+    "arm64": "aarch64",
+    "macos": "darwin",
+    "neon": "asimd",
+}
 # Per cgroup version: the files of its limit and its use, and its page cache's key in memory.stat.
 CGROUP_MEMORY = {
     2: ("memory.max", "memory.current", "file"),
@@ -33,6 +42,30 @@ def usable_cpus() -> set[int]:
     if hasattr(os, "sched_getaffinity"):
         return os.sched_getaffinity(0)
     return set(range(os.cpu_count() or 1))
+
+
+def lacks(requirements: Iterable[str]) -> list[str]:
+    return [each for each in requirements if _plain(each) not in _features()]
+
+
+def reason_to_skip(job: Job) -> str | None:
+    missing = lacks(dict.fromkeys(each for model in job.models.values() for each in model.requires))
+    return f"this host lacks {', '.join(missing)}" if missing else None
+
+
+def _plain(feature: str) -> str:
+    name = re.sub(r"[\W_]", "", feature.lower())
+    return SYNONYMS.get(name, name)
+
+
+@functools.cache
+def _features() -> set[str]:
+    """The system, the architecture and the CPU's flags. Only Linux lists all of those."""
+    from numpy._core._multiarray_umath import __cpu_features__
+
+    listed = re.search(r"^(?:flags|Features)\s*: (.*)", read_or_empty(Path("/proc/cpuinfo")), re.M)
+    flags = listed[1].split() if listed else [name for name, has in __cpu_features__.items() if has]
+    return set(map(_plain, [platform.system(), platform.machine(), *flags]))
 
 
 def free_memory_mib(root: Path = Path("/")) -> float:

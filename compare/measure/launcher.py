@@ -1,15 +1,14 @@
 """Starts a build's workers: afresh, or forked from a parent that has only imported the runtime."""
 
 import os
-import signal
 import socket
 from pathlib import Path
 from typing import Any
 
 from compare.builds.launch import prepare
 from compare.errors import Error
-from compare.measure.process import Process, SideFailed
-from compare.records.jobs import Build, Role, Settings
+from compare.measure.process import KILLED, Process, SideFailed
+from compare.records.jobs import Build, Model, Role, Settings
 from compare.records.samples import StartedBuild
 
 LEAST_START_S = 60.0  # a short --timeout is meant for loads, not for a cold import
@@ -25,10 +24,14 @@ class Launcher:
         self.role, self.build, self._log = role, build, log_path
         self.start_s = max(settings.timeout_s, LEAST_START_S)
         self.launch = prepare(build, self.start_s)
-        self.setup = {"mode": settings.mode} | {key: getattr(build, key) for key in SETUP_KEYS}
+        self._mode = settings.mode
         self.can_fork = False
         self._channel, self._parents_end = socket.socketpair()
-        self._parent = self.spawn(log_path, self._parents_end.fileno()) if keeps_a_parent else None
+        self._parent = (
+            self.spawn(log_path, *[self._parents_end.fileno()] * hasattr(os, "fork"))
+            if keeps_a_parent
+            else None
+        )
 
     def probe(self) -> StartedBuild:
         """Check that the build works. Raises Error where the fault is the config's."""
@@ -51,11 +54,15 @@ class Launcher:
         _require_bin_folder_used(self.role, started)
         return started
 
+    def setup_for(self, model: Model | None) -> dict[str, Any]:
+        build = self.build.for_model(model) if model else self.build
+        return {"mode": self._mode} | {key: getattr(build, key) for key in SETUP_KEYS}
+
     def spawn(self, log_path: Path, *fds: int) -> Process:
         """A new interpreter. Its first reply says that the runtime is imported."""
         python, env = [self.launch.python], self.launch.env
         process = Process.start(self.role, python, "serve", log_path, env, fds)
-        process.send("start", "start", runtime=self.build.runtime, setup=self.setup)
+        process.send("start", "start", runtime=self.build.runtime, setup=self.setup_for(None))
         return process
 
     def fork(self, log_path: Path) -> Process | None:
@@ -74,7 +81,7 @@ class Launcher:
             return None
 
         def reap() -> int:
-            return (self._ask_parent("reap", pid=reply["pid"]) or {}).get("status", -signal.SIGKILL)
+            return (self._ask_parent("reap", pid=reply["pid"]) or {}).get("status", KILLED)
 
         return Process(self.role, reply["pid"], (requests, replies), log_path, reap)
 

@@ -1,5 +1,6 @@
 """Measures one model: prepares, checks outputs, samples until decided, and gathers evidence."""
 
+import copy
 import tempfile
 import time
 from dataclasses import replace
@@ -9,10 +10,12 @@ from compare.errors import Error
 from compare.measure import host, sampling
 from compare.measure.bench import Bench, Launchers
 from compare.measure.evidence import gather_evidence
+from compare.measure.leftovers import scratch_folder
 from compare.measure.outputs import check_outputs
 from compare.measure.process import SideFailed
 from compare.measure.sampling import Progress
 from compare.models import builtin
+from compare.models.checking import require_file
 from compare.models.graphs import warm_page_cache
 from compare.records.jobs import Job, Model
 from compare.records.samples import Failure, Record, Spread, rounded
@@ -42,11 +45,11 @@ def measure_model(
     if len(job.models) < len(job.builds):
         return record
     if stored:
-        record = replace(stored, models=job.models, host=record.host, name=job.name)
+        record = replace(copy.deepcopy(stored), models=job.models, host=record.host, name=job.name)
     if not launchers:
         return record
-    with tempfile.TemporaryDirectory(prefix="compare-perf-") as scratch:
-        bench = Bench(job, launchers, folder / "logs", Path(scratch))
+    with scratch_folder() as scratch:
+        bench = Bench(job, launchers, folder / "logs", scratch)
         try:
             mib = _warm_page_cache(bench)
             if len(launchers) == 1:
@@ -75,7 +78,10 @@ def _warm_page_cache(bench: Bench) -> float:
     for role in bench.roles:
         path = bench.job.models[role].path
         try:
+            require_file(Path(path))
             sizes[path] = sizes.get(path) or warm_page_cache(path) / 2**20
+        except Error as error:
+            raise SideFailed(role, "load", str(error)) from None
         except OSError as error:
             raise SideFailed(role, "load", f"{error.filename}: {error.strerror}") from None
     return max(sizes.values())

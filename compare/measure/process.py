@@ -4,7 +4,6 @@ import contextlib
 import json
 import logging
 import os
-import select
 import shlex
 import signal
 import subprocess
@@ -14,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from compare.errors import Error
+from compare.measure.control import control, has_ended
+from compare.measure.leftovers import mark
 from compare.records.jobs import Role
 from compare.records.samples import Failure
 
@@ -22,6 +23,9 @@ log = logging.getLogger(__name__)
 Reply = dict[str, Any]
 LAUNCH = Path(__file__).parents[1] / "worker" / "launch.py"
 TRACEBACK = "Traceback (most recent call last)"
+MAX_LOG_MIB = 256  # a process that prints more is ended, before it fills the disk
+CHECK_S = 0.1
+KILLED = -9
 LAST_WORDS = 1500  # characters
 
 
@@ -34,19 +38,18 @@ class SideFailed(Exception):
 
 
 class Process:
-    """A worker that leads its own process group. `reap` waits for it and gives its status."""
+    """`reap` waits for the process, and gives its status."""
 
     def __init__(
         self, role: Role, pid: int, pipes: tuple[int, int], log: Path, reap: Callable[[], int]
     ) -> None:
         self.role, self.pid, self.log = role, pid, log
-        self._requests, self._replies = pipes
+        self._requests, self._control = pipes[0], control(pid, pipes[1])
         self._reap = reap
         self._log_start = log.stat().st_size
         self._received = b""
         self._status: int | None = None
-        self._poller = select.poll()
-        self._poller.register(self._replies, select.POLLIN)
+        self._next_check = 0.0
         self.stage = "start"
 
     @classmethod
@@ -70,7 +73,7 @@ class Process:
                     stdin=requests_in,
                     stdout=replies_out,
                     stderr=file,
-                    env=env,
+                    env=env | mark(),
                     start_new_session=True,
                     pass_fds=fds,
                 )
@@ -87,7 +90,7 @@ class Process:
         self.stage = stage
         data = json.dumps({"op": op, **arguments}).encode() + b"\n"
         # A worker that has died is noticed, with its last words, when its reply is read.
-        with contextlib.suppress(BrokenPipeError):
+        with contextlib.suppress(OSError):
             while data:
                 data = data[os.write(self._requests, data) :]
 
@@ -95,15 +98,14 @@ class Process:
         """The reply, if it is whole within `seconds`. Half a line is kept for the next call."""
         deadline = time.monotonic() + seconds
         while not self._received.endswith(b"\n"):
-            wait_s = min(max(0.0, deadline - time.monotonic()), 1.0)
-            if not self._poller.poll(wait_s * 1000):
+            chunk = self._control.read(min(max(0.0, deadline - time.monotonic()), CHECK_S))
+            if chunk == b"":
+                raise self._died()
+            self._received += chunk or b""
+            if chunk is None:
+                self._check_on_it()
                 if time.monotonic() >= deadline:
                     return None
-                continue
-            chunk = os.read(self._replies, 2**16)
-            if not chunk:
-                raise self._died()
-            self._received += chunk
         reply, self._received = json.loads(self._received), b""
         if "error" in reply:
             stage = "inputs" if reply["kind"] == "BadInputs" else self.stage
@@ -121,40 +123,54 @@ class Process:
         return SideFailed(self.role, self.stage, message)
 
     def freeze(self) -> None:
-        self.signal(signal.SIGSTOP)
+        if self._status is None:  # or else the id may be someone else's by now
+            self._control.freeze()
 
     def thaw(self) -> None:
-        self.signal(signal.SIGCONT)
+        if self._status is None:
+            self._control.thaw()
+
+    def interrupt(self) -> None:
+        if self._status is None:
+            self._control.interrupt()
 
     def kill(self) -> None:
-        self.signal(signal.SIGKILL)
+        if self._status is None:
+            self._control.kill()
 
     def finish(self, timeout_s: float) -> None:
         """Let it exit by itself, with its destructors run and its buffers written."""
         self.thaw()
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), self._requests, inheritable=False)
-        self._poller.poll(timeout_s * 1000)
+        self._control.read(timeout_s)
 
     def close(self) -> int:
         if self._status is None:
             self.kill()
-            self._status = -signal.SIGKILL
+            self._status = KILLED
             os.close(self._requests)
-            os.close(self._replies)
+            self._control.close()
             self._status = self._reap()
             if log.isEnabledFor(logging.DEBUG) and (words := last_words(self.log, self._log_start)):
                 log.debug("%s: %s", self.role, words)
         return self._status
 
-    def signal(self, number: int) -> None:
-        if self._status is not None:  # the id may be someone else's by now
+    def _check_on_it(self) -> None:
+        """For what a silent pipe does not show. Seldom, since it shares the worker's CPUs."""
+        if time.monotonic() < self._next_check:
             return
-        try:
-            os.killpg(self.pid, number)
-        except (ProcessLookupError, PermissionError):
-            with contextlib.suppress(ProcessLookupError):  # a fork that has no group yet
-                os.kill(self.pid, number)
+        self._next_check = time.monotonic() + CHECK_S
+        if has_ended(self.pid):  # a child of its own holds the pipe open
+            if last := self._control.read(CHECK_S):
+                self._received += last
+                return
+            raise self._died()
+        if self.log.stat().st_size - self._log_start > MAX_LOG_MIB * 2**20:
+            self.close()
+            os.truncate(self.log, self._log_start + 2**20)
+            message = f"printed over {MAX_LOG_MIB} MiB, and was ended; its first MiB is in the log"
+            raise SideFailed(self.role, self.stage, message)
 
     def _died(self) -> SideFailed:
         how = describe_status(self.close())

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from compare.builds.launch import Launch
+from compare.measure.leftovers import mark
 from compare.measure.process import Process, Reply, SideFailed, describe_status, last_words
 from compare.records.jobs import Build, Role
 
@@ -48,7 +49,11 @@ class Programs:
             self.role, [sys.executable, "-I", "-S"], "run_tool", output, dict(os.environ)
         )
         folder = self.build.command_dir or str(output.parent)
-        request = {"command": [program, *command[1:]], "env": self.launch.env, "folder": folder}
+        request = {
+            "command": [program, *command[1:]],
+            "env": self.launch.env | mark(),
+            "folder": folder,
+        }
         process.send(stage, "run", cpus=self.build.cpus, **request)
         return process
 

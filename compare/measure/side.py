@@ -51,7 +51,7 @@ class Worker:
     def wait_until_ready(self) -> None:
         if self.fresh:
             self.process.reply(self.side.launcher.start_s)
-        self.process.send("start", "open")
+        self.process.send("start", "open", setup=self.side.launcher.setup_for(self.side.model))
         self.process.reply(self.side.launcher.start_s)
         self.process.freeze()
 

@@ -4,11 +4,11 @@ Whatever the machine does then falls on both alike. It suits only work on the CP
 disk or a device goes on while the process is frozen.
 """
 
-import time
 from collections.abc import Sequence
 
 from compare.measure.process import Reply
 from compare.measure.side import Worker
+from compare.worker.system import shared_clock
 
 
 def in_slices(workers: Sequence[Worker], slice_s: float) -> dict[Worker, tuple[Reply, float]]:
@@ -18,11 +18,11 @@ def in_slices(workers: Sequence[Worker], slice_s: float) -> dict[Worker, tuple[R
     done = {}
     while slices:
         for worker in list(slices):
-            begin = time.monotonic()
+            begin = shared_clock()
             worker.process.thaw()
             reply = worker.process.poll(slice_s)
             worker.process.freeze()
-            end = time.monotonic()
+            end = shared_clock()
             slices[worker].append((begin, end))
             spent[worker] += end - begin
             if reply:

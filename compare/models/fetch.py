@@ -12,6 +12,7 @@ from compare.config.cache import cache_folder
 from compare.config.model_lists import is_address
 from compare.errors import Error, suggest
 from compare.models import builtin, graphs
+from compare.models.checking import Missing
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,10 @@ def local_file(location: str) -> str:
         return _from_hub(location) if HUB_ADDRESS.fullmatch(location) else _from_url(location)
     except Exception as error:  # each client has its own family of errors
         cause = " ".join(str(error).split())[:300]
-        raise Error(f"cannot download {location}: {cause}; check the address") from None
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        raise (Missing if status == 404 else Error)(
+            f"cannot download {location}: {cause}; check the address"
+        ) from None
 
 
 def _with_weights(name: str, download: Callable[[str], str]) -> str:

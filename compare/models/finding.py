@@ -9,12 +9,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote, unquote, urlsplit
 
 from compare.config.files import local_path
 from compare.config.model_lists import Entry, is_address
-from compare.errors import Error, suggest
+from compare.errors import Error
 from compare.models.fetch import check_address
 
 MAX_ID_STEM = 60
@@ -26,7 +27,7 @@ class Found:
     source: str  # as written, with what a folder or glob matched filled in
     location: str  # an absolute path or an address; it may not exist
 
-    @property
+    @cached_property
     def parts(self) -> tuple[str, ...]:
         """The folders and the file name, wherever the model is."""
         if self.source.lower().startswith("builtin:"):
@@ -36,17 +37,18 @@ class Found:
         )
         return tuple(part for part in PurePosixPath(path).parts if part not in ("/", ".."))
 
-    @property
+    @cached_property
     def stem(self) -> str:
         return self.entry.keys.name or PurePosixPath(*self.parts).stem
 
-    @property
+    @cached_property
     def id(self) -> str:
         keys = self.entry.keys
         identity = {
             "model": keys.name or self.source,
             "shapes": keys.shapes,
             "function": keys.function,
+            "device": keys.device and keys.device.lower(),
         }
         return model_id(self.stem, identity)
 
@@ -83,17 +85,6 @@ def names(models: dict[str, Found]) -> dict[str, str]:
         chosen |= {key: next(choices[key], key) for key in clashing}
 
 
-def require_file(found: Found) -> None:
-    if is_address(found.location) or os.path.exists(found.location):
-        return
-    path = Path(found.location)
-    folder = next(parent for parent in path.parents if parent.is_dir())
-    missing = path.relative_to(folder).parts[0]
-    hint = suggest(missing, sorted(os.listdir(folder)))
-    hint = hint if hint.startswith("did") else "check the path, and `models_dir` if there is one"
-    raise Error(f"{found.entry.origin}: {path} does not exist; {hint}")
-
-
 def _differ(a: Found, b: Found) -> bool:
     same_keys = a.entry.keys.model_dump(exclude={"path"}) == b.entry.keys.model_dump(
         exclude={"path"}
@@ -104,16 +95,15 @@ def _differ(a: Found, b: Found) -> bool:
 def _longer_and_longer(found: Found) -> Iterator[str]:
     keys = found.entry.keys
     sizes = (f"{key}={str(size).replace(' ', '')}" for key, size in (keys.shapes or {}).items())
+    marks = f"[{','.join(sizes)}]" * bool(keys.shapes)
+    marks += f":{keys.function}" * bool(keys.function) + f"@{keys.device}" * bool(keys.device)
     yield found.stem
-    if keys.shapes:
-        yield f"{found.stem}[{','.join(sizes)}]"
-    if keys.function:
-        yield f"{found.stem}:{keys.function}"
+    yield found.stem + marks
     if not keys.name:
         *folders, file = found.parts
         for depth in range(1, len(folders) + 1):
-            yield "/".join([*folders[-depth:], found.stem])
-        yield "/".join([*folders, file])
+            yield "/".join([*folders[-depth:], found.stem + marks])
+        yield "/".join([*folders, file + marks])
 
 
 def _expand(entry: Entry, models_dir: str | None, suffixes: Sequence[str]) -> list[Found]:

@@ -50,7 +50,7 @@ def weight_files(path: str) -> list[str]:
     if suffix == ".xml":
         return [Path(path).with_suffix(".bin").name]
     # Reading the graph is slow, and most files can be ruled out without that.
-    graph = read_graph(path) if suffix == ".onnx" and _holds(path, EXTERNAL_DATA_KEY) else None
+    graph = read_graph(path) if suffix == ".onnx" and holds(path, EXTERNAL_DATA_KEY) else None
     return graph.weight_files if graph else []
 
 
@@ -65,7 +65,7 @@ def warm_page_cache(path: str) -> int:
     return total
 
 
-def _holds(path: str, marker: bytes) -> bool:
+def holds(path: str, marker: bytes) -> bool:
     with open(path, "rb") as file:
         tail = b""
         while chunk := file.read(CHUNK):

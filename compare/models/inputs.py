@@ -50,15 +50,8 @@ def make_inputs(model: Model, specs: list[InputSpec]) -> dict[str, Fed]:
     if graph:  # OpenVINO drops the dimensions' names
         declared = {spec.name: spec for spec in graph.inputs}
         specs = [_with_names(spec, declared.get(spec.name)) for spec in specs]
-    check_names(model, specs)
-    named_sizes = {key: size for key, size in model.shapes.items() if isinstance(size, int)}
-    for spec in specs:
-        shape = given[spec.name].shape if spec.name in given else model.shapes.get(spec.name)
-        if isinstance(shape, list | tuple):
-            sizes = zip(spec.shape or [], shape, strict=False)
-            named_sizes |= {dim: size for dim, size in sizes if isinstance(dim, str)}
-    shapes = {s.name: _shape(s, model, named_sizes) for s in specs if s.name not in given}
-    _refuse_giants({s.name: (shapes[s.name][0], _dtype(s)) for s in specs if s.name in shapes})
+    _check_names(model, specs)
+    shapes = _shapes(model, specs, given)
     fed = {}
     for position, spec in enumerate(specs):
         if spec.name in given:
@@ -84,7 +77,29 @@ def _typed(spec: InputSpec, given: NDArray[Any] | None) -> InputSpec:
     return replace(spec, dtype=spec.dtype or ("float32" if given is None else given.dtype.name))
 
 
-def check_names(model: Model, specs: list[InputSpec]) -> None:
+def check_inputs(model: Model, specs: list[InputSpec]) -> None:
+    """What `make_inputs` would refuse, without making anything."""
+    _check_names(model, specs)
+    if not isinstance(model.inputs, str):
+        _shapes(model, [spec for spec in specs if spec.dtype and spec.shape is not None], {})
+
+
+def _shapes(
+    model: Model, specs: list[InputSpec], given: dict[str, NDArray[Any]]
+) -> dict[str, tuple[list[int], bool]]:
+    """Each input that is to be made, with whether some of its shape is our default."""
+    named_sizes = {key: size for key, size in model.shapes.items() if isinstance(size, int)}
+    for spec in specs:
+        shape = given[spec.name].shape if spec.name in given else model.shapes.get(spec.name)
+        if isinstance(shape, list | tuple):
+            sizes = zip(spec.shape or [], shape, strict=False)
+            named_sizes |= {dim: size for dim, size in sizes if isinstance(dim, str)}
+    shapes = {s.name: _shape(s, model, named_sizes) for s in specs if s.name not in given}
+    _refuse_giants({s.name: (shapes[s.name][0], _dtype(s)) for s in specs if s.name in shapes})
+    return shapes
+
+
+def _check_names(model: Model, specs: list[InputSpec]) -> None:
     """Refuse `shapes` and `inputs` that do not fit the model."""
     inputs = {spec.name: spec for spec in specs}
     dims = [dim for spec in specs for dim in spec.shape or [] if isinstance(dim, str)]
@@ -107,7 +122,10 @@ def check_names(model: Model, specs: list[InputSpec]) -> None:
 def read_arrays(path: str, names: list[str] | None = None) -> dict[str, NDArray[Any]]:
     """The arrays of a .npz or .npy file. Unnamed ones take `names` in order."""
     try:
-        loaded = np.load(path)
+        loaded = np.load(path, mmap_mode="r")
+        members = [] if isinstance(loaded, np.ndarray) else loaded.zip.infolist()
+        if sum(member.file_size for member in members) > MAX_INPUT_MIB * 2**20:
+            raise Error(f"{path}: unpacks to over the limit of {MAX_INPUT_MIB:,} MiB; use less")
         arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or "it is not a .npz file of plain arrays"

@@ -1,6 +1,6 @@
 """What to measure, and by which rule. Plain data, so that a job can be sent to another host."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -57,6 +57,17 @@ class Build:
     format: str | None = None
     metrics: dict[str, Pattern] = field(default_factory=dict)
     trace: Trace | None = None
+    health_cmd: str | None = None
+    health_cmd_dir: str | None = None
+
+    def for_model(self, model: "Model") -> "Build":
+        return replace(
+            self,
+            device=model.device or self.device,
+            threads=model.threads or self.threads,
+            options=self.options | model.options,
+            extra_options=" ".join(filter(None, [self.extra_options, model.extra_options])) or None,
+        )
 
 
 @dataclass(frozen=True)
@@ -77,6 +88,13 @@ class Model:
     expected: str | None = None
     tolerance: float | None = None
     function: str | None = None
+    thresholds: dict[str, float] = field(default_factory=dict)
+    tags: list[str] = field(default_factory=list)
+    requires: list[str] = field(default_factory=list)
+    device: str | None = None
+    threads: int | None = None
+    options: dict[str, str] = field(default_factory=dict)
+    extra_options: str | None = None
 
 
 @dataclass(frozen=True)
@@ -95,6 +113,17 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class Acceptance:
+    """A known regression. Whether it has expired was settled when its file was read."""
+
+    model: str
+    metric: str
+    up_to: float | None = None
+    reason: str = ""
+    expired_on: str | None = None
+
+
+@dataclass(frozen=True)
 class Rule:
     """How to judge. Thresholds are fractions; `family` counts the tests that could fail a run."""
 
@@ -106,6 +135,8 @@ class Rule:
     looks: int = 10
     strict: bool = False
     drift: float = 0.10  # how far the machine's speed may have moved since a stored run
+    insisted: tuple[str, ...] = ()  # the thresholds that were given, and so beat a model's own
+    accepted: tuple[Acceptance, ...] = ()
 
     @property
     def alpha(self) -> float:
@@ -113,6 +144,11 @@ class Rule:
 
     def threshold(self, metric: str) -> float:
         return self.thresholds[METRICS[metric].threshold_from]
+
+    def for_models(self, sides: Mapping[Role, Model]) -> "Rule":
+        own = {k: v for role in ROLES if role in sides for k, v in sides[role].thresholds.items()}
+        own = {metric: value for metric, value in own.items() if metric not in self.insisted}
+        return replace(self, thresholds=self.thresholds | own) if own else self
 
     def given(self, measured: Collection[str]) -> "Rule":
         """The rule for a tool that prints only some metrics: another stands in for the main."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal
 
-from compare.records.jobs import Role, Rule
+from compare.records.jobs import Acceptance, Role, Rule
 from compare.records.samples import Failure, Node, Record, Run
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive"]
@@ -139,6 +139,8 @@ class ModelResult:
     notes: list[str] = field(default_factory=list)
     exit_code: Exit = Exit.OK
     main: str | None = None  # the metric that its verdict goes by
+    accepted: bool = False  # it would fail the run, but for `acceptances`
+    acceptances: tuple[Acceptance, ...] = ()
 
     @property
     def id(self) -> str:

@@ -50,6 +50,9 @@ class Spread:
     df: int
 
 
+DEVICE_DIED = "device"  # a failure's stage, where the health check failed after it
+
+
 @dataclass(frozen=True)
 class Failure:
     side: Literal["ref", "target", "both"]
@@ -141,6 +144,7 @@ class Record:
     models: dict[Role, Model]
     host: Host
     method: Method = "paired"
+    skipped: str | None = None  # why
     seconds: float = 0.0
     inputs: list[Input] = field(default_factory=list)
     effective: dict[Role, dict[str, str]] = field(default_factory=dict)
@@ -155,6 +159,10 @@ class Record:
 
     def readings_of(self, role: Role) -> list[Reading]:
         return [getattr(pair, role) for pair in self.pairs] or self.readings.get(role, [])
+
+    @property
+    def lost_its_device(self) -> bool:
+        return any(failure.stage == DEVICE_DIED for failure in self.failures)
 
     @property
     def count(self) -> int:
@@ -174,6 +182,7 @@ class StartedBuild:
     error: str | None = None
     stored_on: Host | None = None  # for a side that comes from an earlier run
     stored_at: str | None = None
+    fingerprint: str | None = None  # of the runtime's files, since a rebuild keeps its version
 
 
 @dataclass(frozen=True)
@@ -188,6 +197,10 @@ class Run:
     rule: Rule
     builds: dict[Role, StartedBuild]
     model_ids: list[str]
+    shards: int = 1
+    shards_held: tuple[int, ...] = (1,)
+    is_merged: bool = False  # and so is meant to hold every shard
+    stopped: str | None = None  # why it ended early
 
 
 def rounded(value: float) -> float:

@@ -41,6 +41,7 @@ def _model(model: Measured) -> dict[str, Any]:
         "name": record.name,
         "source": record.source,
         "error": next(({"stage": f.stage, "message": f.message} for f in record.failures), None),
+        "skipped": record.skipped,
         "processes": record.count,
         "inputs": [asdict(each) for each in record.inputs],
         "metrics": {
@@ -93,7 +94,11 @@ def _table(models: list[Measured], terminal: Terminal) -> list[str]:
             line,
             *(terminal.paint(each, Fore.RED) for each in wrapped(_failure(model), INDENT)),
         ]
-        lines += [each for note in model.record.notes for each in wrapped(note, INDENT)]
+        lines += [
+            each
+            for note in [model.record.skipped or "", *model.record.notes]
+            for each in wrapped(note, INDENT)
+        ]
     return lines
 
 

@@ -2,12 +2,12 @@
 
 from compare.records.jobs import ROLES
 from compare.records.results import Comparison, ModelResult, NodeDiff, NodeGroup, Total
-from compare.records.samples import Primitive
+from compare.records.samples import Primitive, Record
 from compare.report import sentences, tables, text
 from compare.report.text import markdown
 
 
-def nodes_file(model: ModelResult, suffix: str = "md") -> str:
+def nodes_file(model: ModelResult | Record, suffix: str = "md") -> str:
     return f"nodes/{model.id}.{suffix}"
 
 

@@ -27,7 +27,7 @@ def differences(comparison: Comparison) -> str:
 
 def verdict(model: ModelResult, main: str) -> str:
     """With the gates behind it, where the main metric is not one."""
-    others = [] if main in model.because else model.because
+    others = ([] if main in model.because else model.because) + ["accepted"] * model.accepted
     return f"{model.verdict} ({', '.join(others)})" if others else model.verdict
 
 
@@ -110,10 +110,14 @@ def shared_causes(comparison: Comparison) -> list[str]:
 
 def headline(comparison: Comparison) -> str:
     return {
-        Exit.OK: "No regression found",
+        Exit.OK: _no_regression(comparison),
         Exit.REGRESSED: "Regression found",
         Exit.NOT_MEASURED: "Not everything could be measured",
     }.get(comparison.exit_code, "Undecided")
+
+
+def _no_regression(comparison: Comparison) -> str:
+    return f"No {'new ' * any(model.accepted for model in comparison.models)}regression found"
 
 
 def _brief(model: ModelResult) -> str:
@@ -129,7 +133,7 @@ def closing(comparison: Comparison) -> str:
     if stopped:
         return " ".join(stopped)
     regressed = [_brief(m) for m in comparison.models if m.verdict == "regressed" and m.exit_code]
-    parts = []
+    accepted, parts = [_brief(model) for model in comparison.models if model.accepted], []
     if regressed:
         parts.append(f"{len(regressed):,} of {total} regressed: {text.names(regressed)}.")
     elif comparison.exit_code == Exit.REGRESSED and not any(
@@ -137,7 +141,9 @@ def closing(comparison: Comparison) -> str:
     ):
         parts.append(f"The geomean of {total} regressed.")
     elif measured := having("regressed", "improved", "unchanged", "inconclusive"):
-        parts.append(f"No regression found in {text.counted(len(measured), 'model')}.")
+        parts.append(f"{_no_regression(comparison)} in {text.counted(len(measured), 'model')}.")
+    if accepted:
+        parts.append(f"{len(accepted):,} accepted: {text.names(accepted)}.")
     for label, found in (("failed", having("failed")), ("undecided", having("inconclusive"))):
         if found:
             parts.append(f"{len(found):,} {label}: {text.names(found, 10)}.")
@@ -146,4 +152,4 @@ def closing(comparison: Comparison) -> str:
             parts.append(f"{len(found):,} {label}.")
     if comparison.unattempted:
         parts.append(f"{comparison.unattempted:,} not attempted.")
-    return " ".join(parts)
+    return " ".join(parts) or "This shard has no models."

@@ -44,6 +44,7 @@ def _row(model: ModelResult) -> Row:
         "id": model.id,
         "name": model.name,
         "verdict": model.verdict,
+        "accepted": model.accepted,
         "method": model.record.method,
         "pairs": model.record.count,
         "outputs": model.outputs.verdict,

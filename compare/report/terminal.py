@@ -96,7 +96,9 @@ def _models(comparison: Comparison, terminal: Terminal) -> list[str]:
     labels += [{"throughput": "tput"}.get(name, name) + " " for name in others]
     rows = [[Cell(label, Style.BRIGHT) for label in [*labels, "verdict"]]]
     for model in comparison.models:
-        verdict = Cell(model.verdict, COLOURS.get(model.verdict, ""))
+        verdict = Cell(
+            model.verdict, Fore.YELLOW if model.accepted else COLOURS.get(model.verdict, "")
+        )
         rows.append([Cell(model.name), *_figures(model.metrics, main, others), verdict])
     if mean := comparison.geomean.get(main):
         label = Cell(f"geomean of {mean.count:,}", Style.BRIGHT)

@@ -1,6 +1,7 @@
 """Reads and writes a run's folder. Every file is replaced whole, or not at all."""
 
 import contextlib
+import errno
 import itertools
 import json
 import os
@@ -12,9 +13,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
+from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
-from compare.errors import Error
+from compare.errors import Error, Stopped
 from compare.records.jobs import Build
 from compare.records.samples import FORMAT, Record, Run, StartedBuild
 
@@ -28,35 +30,67 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    @staticmethod
-    def refuse_if_taken(path: Path | None) -> None:
-        if path and (path / "run.json").exists():
-            raise Error(f"{path}: already holds a run; choose another folder with -o")
+    @property
+    def holds_a_run(self) -> bool:
+        return (self.path / "run.json").exists()
 
     @classmethod
-    def create(cls, path: Path | None) -> "RunFolder":
-        """An empty place for a run: `path`, or a new folder under reports/."""
-        cls.refuse_if_taken(path)
-        with _writing(path or Path("reports")):
-            folder = cls(path or _new_default_folder())
-            (folder.path / "samples").mkdir(parents=True, exist_ok=True)
-            (folder.path / "logs").mkdir(exist_ok=True)
-        return folder
+    def refuse_if_taken(cls, path: Path | None) -> None:
+        if path and cls(path).holds_a_run:
+            raise Error(
+                f"{path}: already holds a run; choose another folder with -o, or --resume it"
+            )
+
+    @classmethod
+    @contextlib.contextmanager
+    def claimed(cls, path: Path | None, may_hold_a_run: bool = False) -> Iterator["RunFolder"]:
+        """`path`, or a new folder under reports/, locked against any other run."""
+        with contextlib.ExitStack() as stack:
+            with writing(path or Path("reports")):
+                folder = cls(path or _new_default_folder())
+                (folder.path / "samples").mkdir(parents=True, exist_ok=True)
+                (folder.path / "logs").mkdir(exist_ok=True)
+                try:
+                    stack.enter_context(FileLock(folder.path / ".lock", timeout=0))
+                except Timeout:
+                    raise Error(
+                        f"{path}: is in use by another run; wait for it, or choose another folder"
+                    ) from None
+            if not may_hold_a_run:
+                cls.refuse_if_taken(path)
+            if not folder.holds_a_run and any(folder.path.glob("samples/*.json")):
+                raise Error(
+                    f"{path}: holds samples but no run.json; restore it, or choose another folder"
+                )
+            yield folder
 
     def write_run(self, run: Run) -> None:
-        builds = {role: _without_secrets(build) for role, build in run.builds.items()}
-        self.write("run.json", _RUN.dump_json(replace(run, builds=builds), indent=1), durable=True)
+        self.write("run.json", _RUN.dump_json(without_secrets(run), indent=1), durable=True)
 
-    def write_record(self, record: Record) -> None:
-        data = _RECORD.dump_json(record, exclude_none=True)
-        self.write(f"samples/{record.id}.json", data, durable=True)
+    def write_record(self, record: Record, durable: bool = True) -> None:
+        self.write(
+            f"samples/{record.id}.json", _RECORD.dump_json(record, exclude_none=True), durable
+        )
+
+    def has_record(self, model_id: str) -> bool:
+        return (self.path / "samples" / f"{model_id}.json").exists()
+
+    def begin_attempt(self, model_id: str) -> int:
+        """Returns how many attempts at the model were begun before, and never ended."""
+        mark = self.path / f".running-{model_id}"
+        deaths = mark.stat().st_size if mark.exists() else 0
+        self.write(mark.name, "x" * (deaths + 1), durable=True)
+        return deaths
+
+    def end_attempt(self, model_id: str) -> None:
+        (self.path / f".running-{model_id}").unlink(missing_ok=True)
 
     def write(self, name: str, content: str | bytes, durable: bool = False) -> None:
         """`durable` files survive a power cut; the rest can be made again from those."""
         path = self.path / name
         partial = path.with_name(f".{path.name}.partial")
         data = content if isinstance(content, bytes) else content.encode(errors="backslashreplace")
-        with _writing(path):
+        with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
                 with partial.open("wb") as file:
@@ -65,13 +99,15 @@ class RunFolder:
                         file.flush()
                         os.fsync(file.fileno())
                 partial.replace(path)
+                if durable:
+                    _flush_folder(path.parent)
             finally:
                 partial.unlink(missing_ok=True)
 
     def archive_captures(self, path: Path) -> None:
         (self.path / "captures").mkdir(exist_ok=True)
         compression = {".tar": "w", ".xz": "w:xz", ".bz2": "w:bz2"}.get(path.suffix.lower(), "w:gz")
-        with _writing(path):
+        with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             with tarfile.open(path, compression) as archive:  # type: ignore[call-overload]
                 archive.add(self.path / "captures", "captures")
@@ -88,11 +124,13 @@ class RunFolder:
             raise Error(f"{path}: is damaged (a model's id is no file name); restore it")
         return run
 
-    def read_records(self, run: Run) -> Iterator[Record]:
-        for model_id in run.model_ids:
+    def read_records(self, run: Run, skip_damaged: bool = False) -> Iterator[Record]:
+        for model_id in filter(self.has_record, run.model_ids):
             path = self.path / "samples" / f"{model_id}.json"
-            if path.exists():
-                record = _read(_RECORD, path, "delete it to report on the other models")
+            with contextlib.suppress(*[Error] * skip_damaged):
+                record = _read(
+                    _RECORD, path, "delete it to report on the other models, or --resume"
+                )
                 yield replace(record, id=model_id)
 
 
@@ -108,11 +146,35 @@ def _read(adapter: TypeAdapter[Stored], path: Path, next_step: str) -> Stored:
 
 
 @contextlib.contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def stopping_if_full(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Error(f"{path}: cannot write: {error.strerror}; make room, or use -o") from None
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise Stopped(
+            f"{error.filename or path}: cannot write: {error.strerror}. Finished models are "
+            "saved; make room, and add --resume"
+        ) from None
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        with stopping_if_full(path):
+            yield
+    except OSError as error:
+        raise Error(f"{path}: cannot write: {error.strerror}; choose another place") from None
+
+
+def _flush_folder(path: Path) -> None:
+    """A rename is on disk only once its folder is. Some systems cannot open one."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _new_default_folder() -> Path:
@@ -132,8 +194,12 @@ def usable_again(build: Build) -> Build:
     return replace(build, env={key: value for key, value in build.env.items() if value != HIDDEN})
 
 
-def _without_secrets(build: StartedBuild) -> StartedBuild:
+def without_secrets(run: Run) -> Run:
     """A run's folder gets published as a CI artifact."""
+    return replace(run, builds={role: _without_secrets(each) for role, each in run.builds.items()})
+
+
+def _without_secrets(build: StartedBuild) -> StartedBuild:
     config = build.config
     trace = config.trace and replace(config.trace, env=_hidden(config.trace.env))
     packages = [re.sub(r"://[^/@\s]+@", "://", item) for item in config.packages]

@@ -25,8 +25,7 @@ Reply = dict[str, Any]
 
 class Worker:
     def start(self, runtime: str, setup: dict[str, Any]) -> Reply:
-        if setup["cpus"]:
-            os.sched_setaffinity(0, setup["cpus"])
+        system.keep_to(setup["cpus"])
         _import_numpy_without_threads()
         self.runtime_name = runtime
         self.runtime = adapter.create(runtime, adapter.Setup(**setup))
@@ -63,16 +62,18 @@ class Worker:
     def reap(self, pid: int) -> Reply:
         return {"status": os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])}
 
-    def open(self) -> Reply:
+    def open(self, setup: dict[str, Any]) -> Reply:
+        if adapter.Setup(**setup) != self.runtime.setup:  # this model has settings of its own
+            self.runtime = adapter.create(self.runtime_name, adapter.Setup(**setup))
         self.runtime.open()
         return {}
 
     def load(self, profile: Reply | None = None, **arguments: Any) -> Reply:
         self.profiling = adapter.Profiling(**profile) if profile else None
         # The harness shares this clock, and takes out the time that the process was frozen.
-        start = time.monotonic()
+        start = system.shared_clock()
         self.runtime.load(adapter.Load(profile=self.profiling, **arguments))
-        return {"start": start, "end": time.monotonic()}
+        return {"start": start, "end": system.shared_clock()}
 
     def describe(self) -> Reply:
         return {"inputs": self.runtime.inputs(), "effective": self.runtime.effective()}

@@ -4,27 +4,38 @@ from __future__ import annotations
 
 import ctypes
 import os
-import resource
 import signal
 import sys
 import time
+from typing import Any
 
-LINUX = sys.platform == "linux"
+WINDOWS = sys.platform == "win32"
+LINUX = sys.platform == "linux" and hasattr(os, "sched_getaffinity")
 PR_SET_PDEATHSIG = 1
+
+if WINDOWS:
+    from . import windows
+else:
+    import resource
+
+# One clock for all processes. Elsewhere the monotonic one is coarse, or starts with the process.
+shared_clock = time.monotonic if LINUX else time.perf_counter
 
 
 def die_with(parent_pid: int) -> None:
-    """A frozen worker never sees its pipe close, so the kernel has to end it."""
+    """At once, on Linux. Elsewhere it is left to the harness's watchdog."""
     if LINUX:
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() != parent_pid:
             os._exit(1)
 
 
-def restore_signals() -> None:
-    """Before an exec: ignored signals would stay ignored, and Python ignores some."""
-    for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
+def keep_to(cpus: list[int] | None) -> None:
+    """This process, and those that it starts."""
+    if cpus and WINDOWS:
+        windows.keep_to(cpus)
+    elif cpus:
+        os.sched_setaffinity(0, cpus)
 
 
 def cpu_count() -> int:
@@ -37,24 +48,23 @@ def thread_count() -> int | None:
 
 def peak_rss_mib() -> float:
     if not LINUX:
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        return _own_usage()["rss"]
     # On Linux, ru_maxrss inherits the peak of the process that started this one.
     with open("/proc/self/status", "rb") as status:
         return next(int(line.split()[1]) for line in status if line.startswith(b"VmHWM")) / 1024
 
 
 def counters() -> dict[str, float]:
-    used = counters_of(resource.getrusage(resource.RUSAGE_SELF))
+    used = {name: value for name, value in _own_usage().items() if name != "rss"}
     return {**used, "cpu_ms": time.process_time() * 1000}
 
 
-def counters_of(usage: resource.struct_rusage) -> dict[str, float]:
-    return {
-        "cpu_ms": (usage.ru_utime + usage.ru_stime) * 1000,
-        "page_faults": usage.ru_minflt + usage.ru_majflt,
-        "voluntary_switches": usage.ru_nvcsw,
-        "involuntary_switches": usage.ru_nivcsw,
-    }
+def wait_for(child: Any) -> tuple[int, dict[str, float]]:
+    """A Popen's exit status, and what it used."""
+    if WINDOWS:
+        return child.wait(), windows.usage(int(child._handle))
+    _, status, usage = os.wait4(child.pid, 0)
+    return os.waitstatus_to_exitcode(status), _figures(usage)
 
 
 def mapped_libraries(word: str) -> list[str]:
@@ -64,3 +74,17 @@ def mapped_libraries(word: str) -> list[str]:
     with open("/proc/self/maps", "rb") as maps:
         paths = {os.fsdecode(line.split(None, 5)[-1].strip()) for line in maps}
     return sorted(path for path in paths if word in os.path.basename(path) and ".so" in path)
+
+
+def _own_usage() -> dict[str, float]:
+    return windows.usage() if WINDOWS else _figures(resource.getrusage(resource.RUSAGE_SELF))
+
+
+def _figures(usage: Any) -> dict[str, float]:
+    return {
+        "rss": usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 1024),
+        "cpu_ms": (usage.ru_utime + usage.ru_stime) * 1000,
+        "page_faults": usage.ru_minflt + usage.ru_majflt,
+        "voluntary_switches": usage.ru_nvcsw,
+        "involuntary_switches": usage.ru_nivcsw,
+    }

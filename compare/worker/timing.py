@@ -28,7 +28,7 @@ class Timer:
         tickets = iter(range(count))
         gc.disable()
         before = system.counters()
-        span = {"start": time.monotonic()}
+        span = {"start": system.shared_clock()}
         start = time.perf_counter()
         if self.threads:
             running = [t.submit(_run, r, tickets) for t, r in zip(self.threads, self.requests)]
@@ -36,7 +36,7 @@ class Timer:
         else:
             times = _run(self.requests[0], tickets)
         wall = time.perf_counter() - start
-        span["end"] = time.monotonic()
+        span["end"] = system.shared_clock()
         used = {name: value - before[name] for name, value in system.counters().items()}
         gc.enable()
         return {"ns": times, "wall_ms": wall * 1000, "used": used, **span}

@@ -62,10 +62,12 @@ def import_logs(
     rule = replace(for_suite(rule, paired), looks=1)  # there is no sampling until decided
     started = datetime.now(UTC).isoformat(timespec="seconds")
     ids = [record.id for record in records]
-    stored = RunFolder.create(output)
-    for record in records:
-        stored.write_record(record)
-    stored.write_run(Run(FORMAT, __version__, started, UNKNOWN_HOST, settings, rule, builds, ids))
+    with RunFolder.claimed(output) as stored:
+        for record in records:
+            stored.write_record(record, durable=False)
+        stored.write_run(
+            Run(FORMAT, __version__, started, UNKNOWN_HOST, settings, rule, builds, ids)
+        )
     return stored
 
 

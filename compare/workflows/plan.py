@@ -5,36 +5,40 @@ from pathlib import Path
 
 from compare.config.builds import Config, as_text, read_config, refuse_idle_keys
 from compare.config.files import local_path
-from compare.config.model_lists import MODEL_SUFFIXES, Entry, read_entries
-from compare.config.rule import for_suite, split_commas
+from compare.config.model_lists import MODEL_SUFFIXES, Entry, is_address, read_entries
+from compare.config.rule import for_suite, thresholds
 from compare.errors import Error
-from compare.measure.host import usable_cpus
+from compare.measure import host
 from compare.models import fetch, finding
+from compare.models.checking import Missing, check_model
 from compare.models.finding import Found
-from compare.models.graphs import read_graph
-from compare.models.inputs import check_names, read_arrays
-from compare.records.jobs import Build, InputRule, Job, Model, Role, Rule, Settings
+from compare.records.jobs import Build, InputRule, Job, Model, Role, Rule
 from compare.stats.stopping import LOOKS, looks
 from compare.workflows.request import Request
 from compare.workflows.stored import Stored, open_stored
 
 
 @dataclass(frozen=True)
-class Plan:
-    builds: dict[Role, Build]  # those to start; any other side is in `stored`
-    stored: dict[Role, Stored]
-    settings: Settings
-    rule: Rule
-    jobs: list[Job]
+class Listed:
+    name: str
+    source: str
+    origin: str
+    sides: dict[Role, Model]
 
 
 @dataclass(frozen=True)
-class Listed:
-    """A model on the sides that have it. One that has been `Found` is not fetched yet."""
+class Plan:
+    """Until `with_files`, a model's path may be an address, or may not exist."""
 
-    name: str
-    source: str
-    sides: dict[Role, Found | Model]
+    configs: dict[Role, Config]  # of the builds to start; any other side is in `stored`
+    stored: dict[Role, Stored]
+    rule: Rule
+    jobs: list[Job]
+    origins: dict[str, str]  # by id, where each model was written
+
+    @property
+    def builds(self) -> dict[Role, Build]:
+        return {role: config.build for role, config in self.configs.items()}
 
 
 def make_plan(request: Request) -> Plan:
@@ -44,28 +48,83 @@ def make_plan(request: Request) -> Plan:
             stored[role] = side
         else:
             configs[role] = read_config(source, role, request.overrides, settings.mode)
-    builds = {role: config.build for role, config in configs.items()}
-    _check_cpus(builds)
-    everyone = {r: builds.get(r) or stored[r].build.config for r in request.builds}
+    builds = {
+        r: configs[r].build if r in configs else stored[r].build.config for r in request.builds
+    }
     listed = _list_models(request, configs, stored)
-    chosen = _choose(listed, everyone, split_commas(request.name_filter))
-    for model in chosen.values():
-        for role, found in model.sides.items():
-            if isinstance(found, Found):
-                refuse_idle_keys(
-                    builds[role].runtime, found.entry.keys.model_fields_set, found.entry.origin
-                )
-                finding.require_file(found)
+    if not listed:
+        raise Error("no models to run; give --models, or list them under `models` in a config")
+    chosen = {key: m for key, m in listed.items() if request.choice.wants(_texts(m, builds))}
+    if not chosen:
+        raise Error(
+            f"-f, --include and --exclude leave none of the {len(listed)} models; widen them"
+        )
+    # Counted before sharding, so that a model is judged alike in a shard and in the whole.
     rule = for_suite(request.rule, sum(len(model.sides) == 2 for model in chosen.values()))
     rule = replace(rule, looks=1 if stored else max(len(LOOKS), len(looks(settings.max_pairs))))
-    files: dict[str, str] = {}
-    jobs = []
-    for key, model in chosen.items():
-        models = {
-            r: _model(m, files) if isinstance(m, Found) else m for r, m in model.sides.items()
-        }
-        jobs.append(Job(key, model.name, model.source, models, everyone, settings, rule))
-    return Plan(builds, stored, settings, rule, jobs)
+    jobs = [
+        Job(
+            key,
+            model.name,
+            model.source,
+            model.sides,
+            builds,
+            settings,
+            rule.for_models(model.sides),
+        )
+        for key, model in chosen.items()
+        if request.choice.is_own(key)
+    ]
+    return Plan(configs, stored, rule, jobs, {key: model.origin for key, model in chosen.items()})
+
+
+def with_files(plan: Plan, jobs: list[Job], download: bool = True) -> list[Job]:
+    """The jobs with their models fetched and checked."""
+    checked = [_with_files(plan, job, download) for job in jobs]
+    errors = [error for _, error in checked if error]
+    if errors and len(errors) == len(plan.origins):  # it is the wrong folder altogether
+        raise errors[0]
+    return [job for job, _ in checked]
+
+
+def _with_files(plan: Plan, job: Job, download: bool) -> tuple[Job, Error | None]:
+    """A file that only one side's `models_dir` lacks stops nothing.
+
+    The model is then new if that side is the ref, and otherwise fails when it is loaded.
+    """
+    models, excused = dict(job.models), None
+    last: tuple[Model, Model] | None = None
+    for role, model in job.models.items():
+        if (
+            role in plan.stored
+            or host.lacks(model.requires)
+            or (is_address(model.path) and not download)
+        ):
+            continue
+        try:
+            if not (last and last[0] == model):  # both sides usually share it
+                last = model, _fetched(model)
+            models[role] = last[1]
+        except Error as error:
+            refusal = Error(f"{plan.origins[job.id]}: {job.name}: {error}")
+            is_one_sided = isinstance(error, Missing) and plan.configs[role].models_dir
+            if excused or not is_one_sided or len(job.models) < 2:
+                raise refusal from None
+            excused = refusal
+            if role == "ref":
+                del models[role]
+    return replace(job, models=models), excused
+
+
+def _fetched(model: Model) -> Model:
+    local = replace(model, path=fetch.local_file(model.path))
+    check_model(local)
+    return local
+
+
+def _texts(model: Listed, builds: dict[Role, Build]) -> list[str]:
+    devices = [each.device or builds[role].device for role, each in model.sides.items()]
+    return [model.name, model.source, *devices, *(t for m in model.sides.values() for t in m.tags)]
 
 
 def _list_models(
@@ -75,24 +134,20 @@ def _list_models(
     first: dict[str, Found] = {}
     for side in found.values():
         first |= {key: each for key, each in side.items() if key not in first}
-    listed = {
-        key: Listed(name, first[key].source, {r: s[key] for r, s in found.items() if key in s})
-        for key, name in finding.names(first).items()
-    }
+    listed = {}
+    for key, name in finding.names(first).items():
+        sides = {r: _model(s[key], configs[r].build, request) for r, s in found.items() if key in s}
+        listed[key] = Listed(name, first[key].source, first[key].entry.origin, sides)
     for role, earlier in stored.items():
+        origin = str(request.builds[role])
         for key, record in earlier.records.items():
             if key in listed or not (request.models and configs):
-                sides = listed.setdefault(key, Listed(record.name, record.source, {})).sides
-                # A build that lists no models runs those that were stored.
-                sides |= dict.fromkeys([role, *(() if first else configs)], record.models[role])
+                sides = listed.setdefault(key, Listed(record.name, record.source, origin, {})).sides
+                sides[role] = model = record.models[role]
+                if not first:  # a build that lists no models runs those that were stored
+                    path = record.source if is_address(record.source) else model.path
+                    sides |= dict.fromkeys(configs, replace(model, path=path))
     return listed
-
-
-def _check_cpus(builds: dict[Role, Build]) -> None:
-    for role, build in builds.items():
-        if missing := sorted(set(build.cpus or ()) - usable_cpus()):
-            usable = ",".join(map(str, sorted(usable_cpus())))
-            raise Error(f"{role}: cpus: there is no CPU {missing[0]} here; choose from {usable}")
 
 
 def _find_models(request: Request, configs: dict[Role, Config]) -> dict[Role, dict[str, Found]]:
@@ -110,43 +165,26 @@ def _find_models(request: Request, configs: dict[Role, Config]) -> dict[Role, di
     }
 
 
-def _choose(
-    models: dict[str, Listed], builds: dict[Role, Build], words: list[str]
-) -> dict[str, Listed]:
-    if not models:
-        raise Error("no models to run; give --models, or list them under `models` in a config")
-    devices = [build.device for build in builds.values()]
-
-    def is_wanted(key: str) -> bool:
-        texts = [each.casefold() for each in (models[key].name, models[key].source, *devices)]
-        return any(word.casefold() in text for word in words for text in texts)
-
-    chosen = {key: models[key] for key in models if not words or is_wanted(key)}
-    if not chosen:
-        raise Error(f"-f {','.join(words)} matches none of the {len(models)} models; widen it")
-    return chosen
-
-
-def _model(found: Found, files: dict[str, str]) -> Model:
-    """`files` remembers each location's local file, since both sides usually share it."""
-    keys, base = found.entry.keys, found.entry.base
-    if found.location not in files:
-        files[found.location] = fetch.local_file(found.location)
+def _model(found: Found, build: Build, request: Request) -> Model:
+    keys, base, origin = found.entry.keys, found.entry.base, found.entry.origin
+    refuse_idle_keys(build.runtime, keys.model_fields_set, origin)
     inputs: str | dict[str, InputRule] | None = None
     if isinstance(keys.inputs, str):
         inputs = str(local_path(keys.inputs, base))
     elif keys.inputs:
         inputs = {name: InputRule(rule.range, rule.value) for name, rule in keys.inputs.items()}
-    expected = keys.expected and str(local_path(keys.expected, base))
-    model = Model(
-        files[found.location], keys.shapes or {}, inputs, expected, keys.tolerance, keys.function
+    return Model(
+        path=found.location,
+        shapes=keys.shapes or {},
+        inputs=inputs,
+        expected=keys.expected and str(local_path(keys.expected, base)),
+        tolerance=keys.tolerance,
+        function=keys.function,
+        thresholds=thresholds(keys.threshold or (), f"{origin}: threshold"),
+        tags=keys.tags or [],
+        requires=[] if request.ignore_requires else keys.requires or [],
+        device=keys.device,
+        threads=keys.threads,
+        options=keys.options or {},
+        extra_options=keys.extra_options,
     )
-    try:
-        for path in (inputs, expected):
-            if isinstance(path, str):
-                read_arrays(path)
-        if (model.shapes or inputs) and (graph := read_graph(model.path)):
-            check_names(model, graph.inputs)
-    except Error as error:
-        raise Error(f"{found.entry.origin}: {found.stem}: {error}") from None
-    return model

@@ -1,5 +1,6 @@
 """Progress on stderr: a bar on a terminal, and a line a model in a log."""
 
+import contextlib
 import sys
 
 from tqdm import tqdm
@@ -32,7 +33,8 @@ class Progress:
         self._bar.update()
         if self._logs:
             count = f"{self._done}/{self._total}" if self._total else self._done
-            print(f"[{count}] {self._name}: {outcome}", file=sys.stderr)
+            with contextlib.suppress(OSError):  # nobody reads it any more; the run goes on
+                print(f"[{count}] {self._name}: {outcome}", file=sys.stderr)
 
     def close(self) -> None:
         self._bar.close()

@@ -1,7 +1,5 @@
 """Judges and renders stored samples. A fresh run is reported this way too."""
 
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from compare.analysis.measurement import summarise
@@ -10,6 +8,7 @@ from compare.config.rule import amend_rule
 from compare.errors import Error
 from compare.records.results import Comparison, Measurement
 from compare.report import files
+from compare.report.nodes import nodes_file
 from compare.store.folder import RunFolder
 
 Result = Comparison | Measurement
@@ -31,22 +30,18 @@ def judge(folder: RunFolder) -> Comparison:
 
 
 def publish(result: Result, folder: RunFolder) -> None:
+    stale = set(folder.path.glob("nodes/*"))  # a model may have been measured again
     for name, content in files.render_all(result):
         folder.write(name, content)
+        stale.discard(folder.path / name)
+    for model in result.models if stale else ():
+        for path in stale & {
+            folder.path / nodes_file(model.record, kind) for kind in ("md", "csv")
+        }:
+            path.unlink()
 
 
 def conclude(folder: RunFolder) -> Result:
     result = read(folder)
     publish(result, folder)
     return result
-
-
-def copy_to(result: Result, output: Path) -> RunFolder:
-    """A run's folder of its own, which remembers the rule that it was judged by."""
-    folder = RunFolder.create(output)
-    for model in result.models:
-        folder.write_record(model.record)
-    folder.write_run(
-        replace(result.run, rule=result.rule) if isinstance(result, Comparison) else result.run
-    )
-    return folder

@@ -11,13 +11,12 @@ from compare.config.model_lists import is_address
 from compare.config.rule import for_suite
 from compare.errors import Error, suggest
 from compare.measure.bench import Bench, Launchers
-from compare.measure.model import measure_model
 from compare.measure.process import SideFailed
-from compare.measure.starting import started_builds
+from compare.measure.station import Station
 from compare.models import cutting, fetch
 from compare.models.graphs import read_graph
 from compare.records.graphs import Graph
-from compare.records.jobs import ROLES, Job, Model, Role
+from compare.records.jobs import ROLES, Job, Role
 from compare.records.results import Comparison, ModelResult, NodeGroup, Repro
 from compare.report import repro as render
 from compare.report.text import counted
@@ -50,19 +49,15 @@ def repro(run: Path, model_name: str, node: str | None, output: Path) -> Repro:
     graph = read_graph(job.models["target"].path)
     if graph is None:
         raise Error(f"{model.name}: only ONNX models and OpenVINO IR can be cut; convert it first")
-    with (
-        tempfile.TemporaryDirectory(prefix="compare-perf-") as temporary,
-        started_builds(job.builds, job.settings, Path(temporary)) as (launchers, started),
-    ):
+    with Station(job.builds, job.settings) as station:
+        launchers, started, scratch = station.launchers, station.started, station.folder
         for role, build in started.items():
             if build.error:
                 raise Error(f"the {role} no longer starts: {build.error}; restore it")
-        scratch = Path(temporary)
-        (scratch / "logs").mkdir()
         for names in _cuts(graph, groups):
             folder = Path(tempfile.mkdtemp(dir=scratch))
             cut = _cut(job, launchers, names, scratch, folder)
-            result = judge_model(measure_model(cut, launchers, scratch, {}), cut.rule)
+            result = judge_model(station.measure(cut), cut.rule)
             log.info("A cut of %s: %s", counted(len(names), "node"), result.verdict)
             ops = {each.name: each.op for each in graph.nodes if each.name in names}
             now = replace(comparison, run=replace(comparison.run, builds=started))
@@ -109,7 +104,9 @@ def _job(comparison: Comparison, model: ModelResult) -> Job:
         whole = replace(whole, path=fetch.local_file(record.source))
     builds = {role: usable_again(run.builds[role].config) for role in ROLES}
     settings = replace(run.settings, nodes="none", debug=(), max_pairs=MAX_PAIRS)
-    rule = for_suite(replace(comparison.rule, gates=(comparison.rule.main,)), len(WIDENINGS))
+    rule = for_suite(
+        replace(comparison.rule, gates=(comparison.rule.main,), accepted=()), len(WIDENINGS)
+    )
     return Job("repro", "repro", "repro", dict.fromkeys(ROLES, whole), builds, settings, rule)
 
 
@@ -135,7 +132,7 @@ def _cut(job: Job, launchers: Launchers, names: list[str], scratch: Path, folder
         except SideFailed as failed:
             raise Error(f"the ref cannot compute the cut's inputs: {failed}") from None
         path = cutting.cut(whole.path, names, tensors, folder)
-    small = Model(path, inputs=str(folder / "inputs.npz"))
+    small = replace(whole, path=path, inputs=str(folder / "inputs.npz"), shapes={}, expected=None)
     return replace(job, models=dict.fromkeys(ROLES, small))
 
 

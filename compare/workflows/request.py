@@ -7,11 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from compare.config.builds import BuildSource
+from compare.config.choice import Choice, make_choice
 from compare.config.rule import amend_rule, default_rule
 from compare.config.settings import make_settings
+from compare.errors import Error, suggest
 from compare.records.jobs import Role, Rule, Settings
 
-RULE_OPTIONS = ("threshold", "gate", "strict", "drift")
+PathLike = str | os.PathLike[str]
+Words = str | Sequence[str]
+
+RULE_OPTIONS = ("threshold", "gate", "strict", "drift", "accept")
+SKIPS = ("attempted", "failed", "successful", "none")
 
 
 @dataclass(frozen=True)
@@ -21,28 +27,53 @@ class Request:
     builds: dict[Role, BuildSource]
     settings: Settings
     rule: Rule
-    models: Sequence[object] = ()
-    name_filter: str | Sequence[str] = ()
-    overrides: Sequence[str] = ()
-    tarball: Path | None = None
+    models: Sequence[object]
+    choice: Choice
+    overrides: Sequence[str]
+    ignore_requires: bool
+    output: Path | None
+    resume: bool
+    skip: str
+    fail_fast: bool
+    tarball: Path | None
 
 
 def make_request(
     builds: Mapping[Role, BuildSource],
     models: object = (),
-    name_filter: str | Sequence[str] = (),
-    overrides: str | Sequence[str] = (),
-    debug: str | Sequence[str] = (),
-    capture_tarball: str | os.PathLike[str] | None = None,
+    name_filter: Words = (),
+    include: Words = (),
+    exclude: Words = (),
+    shard: str | None = None,
+    ignore_requires: bool = False,
+    overrides: Words = (),
+    output_dir: PathLike | None = None,
+    resume: bool = False,
+    skip: str | None = None,
+    fail_fast: bool = False,
+    debug: Words = (),
+    capture_tarball: PathLike | None = None,
     **options: Any,
 ) -> Request:
+    if (resume and not output_dir) or (skip and not resume):
+        raise Error("--resume needs the run's folder in -o, and --skip needs --resume")
+    if skip and skip not in SKIPS:
+        raise Error(f"--skip {skip}: is unknown; {suggest(skip, SKIPS)}")
     changes = {name: options.pop(name, None) for name in RULE_OPTIONS}
-    debug = listed(debug) or ["trace"] * bool(capture_tarball)
-    settings = make_settings(debug=debug, **options)
-    rule = amend_rule(default_rule(settings.mode), **changes)
-    tarball = Path(capture_tarball) if capture_tarball else None
+    settings = make_settings(debug=listed(debug) or ["trace"] * bool(capture_tarball), **options)
     return Request(
-        dict(builds), settings, rule, listed(models), name_filter, listed(overrides), tarball
+        builds=dict(builds),
+        settings=settings,
+        rule=amend_rule(default_rule(settings.mode), **changes),
+        models=listed(models),
+        choice=make_choice(name_filter, listed(include), listed(exclude), shard),
+        overrides=listed(overrides),
+        ignore_requires=ignore_requires,
+        output=Path(output_dir) if output_dir else None,
+        resume=resume,
+        skip=skip or SKIPS[0],
+        fail_fast=fail_fast,
+        tarball=Path(capture_tarball) if capture_tarball else None,
     )
 
 

@@ -2,67 +2,131 @@
 
 import contextlib
 import shutil
-import tempfile
+from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 from compare.analysis.model import judge_model
-from compare.measure.bench import Launchers
+from compare.errors import Stopped
 from compare.measure.host import this_host
-from compare.measure.model import measure_model
-from compare.measure.starting import started_builds
+from compare.measure.station import Station
 from compare.records.jobs import Job, Role
-from compare.records.samples import FORMAT, Record, Run, StartedBuild
-from compare.stats.spread import Experience
-from compare.store.folder import RunFolder
+from compare.records.results import Exit
+from compare.records.samples import FORMAT, Failure, Record, Run, StartedBuild
+from compare.store.folder import RunFolder, stopping_if_full
 from compare.version import __version__
-from compare.workflows.plan import Plan, make_plan
+from compare.workflows import report, resuming
+from compare.workflows.plan import Plan, make_plan, with_files
 from compare.workflows.progress import Progress
 from compare.workflows.request import Request
 from compare.workflows.stored import stored_record
 
+MOST_DEATHS = 2
 
-def run(request: Request, output: Path | None, show_progress: bool) -> RunFolder:
-    """Measure, and leave the samples in the folder that is returned."""
-    RunFolder.refuse_if_taken(output)
+
+def run(request: Request, show_progress: bool) -> tuple[report.Result, RunFolder]:
+    """An interrupt is raised again, once the reports so far are written."""
+    if not request.resume:
+        RunFolder.refuse_if_taken(request.output)
     plan = make_plan(request)
+    done = resuming.done_before(request)
+    jobs = with_files(plan, [job for job in plan.jobs if job.id not in done])
     # The folder is made only once the config has passed, so that a typo leaves nothing behind.
     with (
-        tempfile.TemporaryDirectory(prefix="compare-perf-") as early_logs,
-        started_builds(plan.builds, plan.settings, Path(early_logs)) as (launchers, started),
+        Station(plan.builds, request.settings) as station,
+        RunFolder.claimed(request.output, request.resume) as folder,
     ):
-        builds = {role: started.get(role) or plan.stored[role].build for role in request.builds}
-        folder = RunFolder.create(output)
-        shutil.copytree(early_logs, folder.path / "logs", dirs_exist_ok=True)
-        folder.write_run(_describe(plan, builds))
-        if not any(build.error for build in builds.values()):
-            _measure(plan, launchers, folder, show_progress)
-    if request.tarball:
-        folder.archive_captures(request.tarball)
-    return folder
+        builds = {
+            role: station.started.get(role) or plan.stored[role].build for role in request.builds
+        }
+        described = resuming.continued(folder, _describe(request, plan, builds))
+        folder.write_run(described)
+        try:
+            with stopping_if_full(folder.path):
+                shutil.copytree(station.logs, folder.path / "logs", dirs_exist_ok=True)
+                if not any(build.error for build in builds.values()):
+                    stopped = _measure(request, plan, jobs, station, folder, show_progress)
+                    folder.write_run(replace(described, stopped=stopped))
+        except (KeyboardInterrupt, Stopped) as stop:
+            so_far = report.read(folder)
+            if isinstance(stop, Stopped) and so_far.exit_code == Exit.REGRESSED:
+                stop.exit_code = Exit.REGRESSED
+            with contextlib.suppress(Stopped):
+                report.publish(so_far, folder)
+            raise
+        if request.tarball:
+            folder.archive_captures(request.tarball)
+        return report.conclude(folder), folder
 
 
-def _describe(plan: Plan, builds: dict[Role, StartedBuild]) -> Run:
+def _describe(request: Request, plan: Plan, builds: dict[Role, StartedBuild]) -> Run:
     started = datetime.now(UTC).isoformat(timespec="seconds")
-    ids = [job.id for job in plan.jobs]
-    return Run(FORMAT, __version__, started, this_host(), plan.settings, plan.rule, builds, ids)
+    ids, choice = [job.id for job in plan.jobs], request.choice
+    return Run(
+        FORMAT,
+        __version__,
+        started,
+        this_host(),
+        request.settings,
+        plan.rule,
+        builds,
+        ids,
+        choice.shards,
+        (choice.shard,),
+    )
 
 
-def _measure(plan: Plan, launchers: Launchers, folder: RunFolder, show_progress: bool) -> None:
-    with contextlib.closing(Progress(len(plan.jobs), show_progress)) as progress:
-        experience = Experience()
-        for job in plan.jobs:
+def _measure(
+    request: Request, plan: Plan, jobs: list[Job], station: Station, folder: RunFolder, shown: bool
+) -> str | None:
+    """Returns why it stopped early, if it did."""
+    with contextlib.closing(Progress(len(jobs), shown)) as progress:
+        for job in jobs:
             progress.begin(job.name)
-            earlier = stored_record(plan.stored, job.id)
-            record = measure_model(
-                job, launchers, folder.path, experience.spreads(), progress.step, earlier
+            record = _attempt(job, plan, station, folder, progress)
+            result = judge_model(record, job.rule) if len(job.builds) == 2 else None
+            verdict = (
+                f"{result.verdict}, {record.count} pairs"
+                if result
+                else "failed"
+                if record.failures
+                else "measured"
             )
-            experience.add(record.pairs)
-            folder.write_record(record)
-            progress.end(_outcome(job, record))
+            progress.end(f"{verdict}, {record.seconds:.1f} s")
+            if record.lost_its_device:
+                return f"the device died during {job.name}; revive it, and add --resume"
+            if request.fail_fast and (
+                result.exit_code in (Exit.REGRESSED, Exit.NOT_MEASURED)
+                if result
+                else record.failures
+            ):
+                return f"--fail-fast, after {job.name}"
+    return None
 
 
-def _outcome(job: Job, record: Record) -> str:
-    if len(job.builds) == 1:
-        return f"{'failed' if record.failures else 'measured'}, {record.seconds:.1f} s"
-    return f"{judge_model(record, job.rule).verdict}, {record.count} pairs, {record.seconds:.1f} s"
+def _attempt(
+    job: Job, plan: Plan, station: Station, folder: RunFolder, progress: Progress
+) -> Record:
+    """Measure and store one model, unless it has taken the run down with it twice."""
+    deaths = folder.begin_attempt(job.id)
+    try:
+        if deaths < MOST_DEATHS:
+            record = station.measure(
+                job, folder.path, progress.step, stored_record(plan.stored, job.id)
+            )
+        else:
+            message = f"the run or its device died {deaths} times in a row during this model"
+            record = Record(
+                job.id,
+                job.name,
+                job.source,
+                job.models,
+                this_host(),
+                failures=[Failure("both", "run", message)],
+            )
+        folder.write_record(record)
+    except BaseException:  # an interrupt or a full disk is no death
+        folder.end_attempt(job.id)
+        raise
+    if not record.lost_its_device:
+        folder.end_attempt(job.id)
+    return record

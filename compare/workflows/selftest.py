@@ -4,25 +4,22 @@ import contextlib
 import itertools
 import math
 import statistics
-import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from compare.analysis.model import judge_model
 from compare.config.builds import BuildSource, read_config
 from compare.config.rule import for_suite
 from compare.errors import Error
-from compare.measure.model import measure_model
 from compare.measure.noise import noise_sources
-from compare.measure.starting import started_builds
+from compare.measure.station import Station
 from compare.models import builtin
 from compare.records.jobs import ROLES, Job, Model, Role, Rule, Settings
 from compare.records.results import ModelResult, Planted, Selftest
 from compare.report import sentences
 from compare.stats.pairs import log_ratios, pairs_for
-from compare.stats.spread import Experience, least_threshold
+from compare.stats.spread import least_threshold
 from compare.workflows.progress import Progress
 
 LINKS = 100  # in the ref's chain, so that one more link is +1%
@@ -39,16 +36,15 @@ def selftest(
     builds = dict.fromkeys(ROLES, build)
     settings = replace(settings, nodes="none", max_time_s=TRIAL_S)
     chains = {added: Model(str(builtin.chain(LINKS + added))) for added in set(TRIALS)}
-    noise, experience = noise_sources(), Experience()
+    noise = noise_sources()
     results: dict[int, list[ModelResult]] = {added: [] for added in sorted(chains)}
     with (
-        tempfile.TemporaryDirectory(prefix="compare-perf-") as folder,
-        started_builds(builds, settings, Path(folder)) as (launchers, started),
+        Station(builds, settings) as station,
         contextlib.closing(Progress(None, shown=True)) as progress,
     ):
+        started = station.started
         if started["ref"].error:
             raise Error(f"{build.name} does not start: {started['ref'].error}")
-        Path(folder, "logs").mkdir()
         deadline = time.monotonic() + seconds
         for number, added in enumerate(itertools.cycle(TRIALS)):
             if number >= len(chains) and time.monotonic() > deadline:
@@ -57,15 +53,11 @@ def selftest(
             models: dict[Role, Model] = {"ref": chains[0], "target": chains[added]}
             job = Job(f"trial-{number}", name, name, models, builds, settings, own_rule)
             progress.begin(name)
-            record = measure_model(
-                job, launchers, Path(folder), experience.spreads(), progress.step
-            )
-            result = judge_model(record, own_rule)
+            result = judge_model(station.measure(job, progress=progress.step), own_rule)
             if result.error:
                 raise Error(
                     f"{build.name} cannot run a chain of MatMuls: {sentences.failure(result)}"
                 )
-            experience.add(record.pairs)
             results[added].append(result)
             progress.end(result.verdict)
     spread = _spread(results, rule)

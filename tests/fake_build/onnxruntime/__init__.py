@@ -7,8 +7,6 @@ it advances the worker's clock by the scripted amount.
 import json
 import os
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -40,10 +38,25 @@ def _fault(name):
         os._exit(7)
     if name == "hang":
         time.sleep(600)
+    if name == "kill_harness":
+        os.kill(int(os.environ["COMPARE_PERF_STARTED_BY"].split("-")[0]), signal.SIGKILL)
+    if name == "disk_full":
+        with open("/dev/full", "wb", buffering=0) as disk:
+            disk.write(b"x")
     if name == "junk":
         os.write(1, b'{"error": "not a reply"}\n\xff\xfe\n')
     while name == "flood":
         os.write(1, b"x" * 2**20)
+
+
+def _start_child(kind):
+    """A fork, which holds every pipe of the worker's open."""
+    if pid := os.fork():
+        return pid
+    if kind == "daemon":
+        os.setsid()
+    time.sleep(600)
+    os._exit(0)
 
 
 _fault(SCRIPT.get("import"))
@@ -62,11 +75,8 @@ class InferenceSession:
         self.script = SCRIPT.get(Path(path).stem, SCRIPT.get("*", {}))
         self.options, self.calls = options, 0
         self._note("load")
-        if self.script.get("child"):
-            self._note(
-                "child",
-                subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]).pid,
-            )
+        if kind := self.script.get("child"):
+            self._note("child", _start_child(kind))
         _fault(self.script.get("load"))
         end = time.thread_time() + self.script.get("load_s", 0)
         while time.thread_time() < end:

@@ -1,0 +1,75 @@
+name: compare-perf
+description: Compare two builds of an inference runtime, and fail on a proven regression.
+
+inputs:
+  ref:
+    description: The build to compare against. A config file, a requirement, a wheel or a venv.
+    required: true
+  target:
+    description: The build under test, likewise.
+    required: true
+  models:
+    description: Model sources, one a line. Default is the configs' models.
+    default: ""
+  accept:
+    description: A file of known regressions that do not fail the run.
+    default: ""
+  args:
+    description: More options, separated by spaces. They are not read by a shell.
+    default: ""
+  output-dir:
+    description: The run's folder.
+    default: compare-perf-run
+  artifact:
+    description: The name to upload the run's folder under. Empty uploads nothing.
+    default: compare-perf
+
+outputs:
+  exit-code:
+    description: 0 no regression, 1 regressed, 2 wrong usage, 3 not all measured, 4 suspect.
+    value: ${{ steps.compare.outputs.exit-code }}
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v5
+      with:
+        python-version: "3.12"
+        update-environment: false
+
+    - name: Install compare-perf
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        "$PYTHON" -m venv "$RUNNER_TEMP/compare-perf"
+        "$RUNNER_TEMP/compare-perf/bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH"
+
+    - id: compare
+      name: Compare
+      shell: bash
+      env:
+        REF: ${{ inputs.ref }}
+        TARGET: ${{ inputs.target }}
+        MODELS: ${{ inputs.models }}
+        ACCEPT: ${{ inputs.accept }}
+        ARGS: ${{ inputs.args }}
+        OUTPUT_DIR: ${{ inputs.output-dir }}
+      run: |
+        words=(--ref "$REF" --target "$TARGET" --output-dir "$OUTPUT_DIR")
+        while IFS= read -r model; do
+          if [ -n "$model" ]; then words+=(--models "$model"); fi
+        done <<< "$MODELS"
+        if [ -n "$ACCEPT" ]; then words+=(--accept "$ACCEPT"); fi
+        read -r -d '' -a more <<< "$ARGS" || true
+        status=0
+        "$RUNNER_TEMP/compare-perf/bin/compare-perf" "${words[@]}" "${more[@]}" || status=$?
+        echo "exit-code=$status" >> "$GITHUB_OUTPUT"
+        exit "$status"
+
+    - if: ${{ always() && inputs.artifact != '' }}
+      uses: actions/upload-artifact@v4
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ inputs.output-dir }}

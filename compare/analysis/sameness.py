@@ -1,0 +1,53 @@
+"""Whether two runs measured the same builds in the same way, so that their samples can be mixed."""
+
+from dataclasses import asdict
+from pathlib import PurePath
+from typing import Any
+
+from compare.records.samples import Run, StartedBuild
+
+# Where a build lies, and what it is called, say nothing of its speed.
+PLACES = ("name", "python", "bin_folder", "extra_cmd_dir", "command_dir", "health_cmd_dir")
+UNTIMED = ("health_cmd", "trace")
+METHOD = {
+    "mode": "--mode",
+    "method": "--method",
+    "min_time_s": "--time",
+    "min_iterations": "--iterations",
+    "max_pairs": "--max-pairs",
+    "max_time_s": "--max-time",
+}
+
+
+def changes(before: Run, now: Run, is_same_host: bool) -> list[str]:
+    if before.builds.keys() != now.builds.keys():
+        return ["one is a comparison, and the other a measurement"]
+    old, new = (_method(run) for run in (before, now))
+    for role in before.builds:
+        sides = before.builds[role], now.builds[role]
+        have_started = all(side.imported_from for side in sides)
+        # Each host may compile one revision for itself, and not to the same bytes.
+        by_files = is_same_host or not sides[0].config.revision
+        if have_started:
+            old |= {f"the {role}'s {key}": v for key, v in _build(sides[0], by_files).items()}
+            new |= {f"the {role}'s {key}": v for key, v in _build(sides[1], by_files).items()}
+    return [
+        f"{key} {old.get(key) or 'unset'} -> {new.get(key) or 'unset'}"
+        for key in old | new
+        if old.get(key) != new.get(key)
+    ]
+
+
+def _method(run: Run) -> dict[str, Any]:
+    """The rule is part of it, since it said when to stop sampling."""
+    method = {option: getattr(run.settings, field) for field, option in METHOD.items()}
+    method |= {f"--threshold {name}": f"{v * 100:g}%" for name, v in run.rule.thresholds.items()}
+    return method | {"--gate": ",".join(run.rule.gates)}
+
+
+def _build(build: StartedBuild, by_files: bool) -> dict[str, Any]:
+    keys = {key: v for key, v in asdict(build.config).items() if key not in PLACES + UNTIMED}
+    keys["packages"] = ", ".join(PurePath(item).name for item in keys["packages"])
+    for name in ("options", "env"):
+        keys |= {f"{name}.{key}": value for key, value in keys.pop(name).items()}
+    return keys | {"version": build.version, "files": build.fingerprint if by_files else None}

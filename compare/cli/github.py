@@ -1,0 +1,40 @@
+"""What a command does differently in GitHub Actions."""
+
+import logging
+import os
+import secrets
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from compare.records.results import Comparison
+
+log = logging.getLogger(__name__)
+
+SUMMARY_BYTES = 2**20  # past this, GitHub drops a step's whole summary
+_RESUME = secrets.token_hex(16)
+
+
+def is_active() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def stop_commands() -> str:
+    """Until `resume_commands`, so that the runner takes no model's name for a command."""
+    return f"::stop-commands::{_RESUME}\n"
+
+
+def resume_commands() -> str:
+    return f"::{_RESUME}::\n"
+
+
+def write_summary(comparison: "Comparison") -> None:
+    from compare.report import markdown
+
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        summary = markdown.render(comparison).encode() + b"\n"
+        try:
+            with open(path, "ab") as file:
+                if file.tell() + len(summary) <= SUMMARY_BYTES:
+                    file.write(summary)
+        except OSError as error:  # the verdict stands without it
+            log.warning("Cannot write the step summary %s: %s", path, error.strerror)

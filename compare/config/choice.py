@@ -1,0 +1,55 @@
+"""The options that choose among the listed models."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from compare.config.rule import split_commas
+from compare.errors import Error
+
+
+@dataclass(frozen=True)
+class Choice:
+    words: tuple[str, ...] = ()
+    include: tuple[re.Pattern[str], ...] = ()
+    exclude: tuple[re.Pattern[str], ...] = ()
+    shard: int = 1
+    shards: int = 1
+
+    def wants(self, texts: Sequence[str]) -> bool:
+        """`texts` are a model's name, path, tags and device."""
+        has_word = any(word in text.casefold() for word in self.words for text in texts)
+        included, excluded = (
+            any(pattern.search(text) for pattern in patterns for text in texts)
+            for patterns in (self.include, self.exclude)
+        )
+        return (has_word or not self.words) and (included or not self.include) and not excluded
+
+    def is_own(self, model_id: str) -> bool:
+        """By the id alone, so that no model changes shard when the list does."""
+        digest = hashlib.sha256(model_id.encode()).digest()
+        return int.from_bytes(digest[:8]) % self.shards == self.shard - 1
+
+
+def make_choice(
+    name_filter: str | Sequence[str],
+    include: Sequence[str],
+    exclude: Sequence[str],
+    shard: str | None,
+) -> Choice:
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", (shard or "1/1").strip())
+    if not (match and 1 <= int(match[1]) <= int(match[2])):
+        raise Error(f"--shard {shard}: expected I/N with I from 1 to N, as in 2/4")
+    words = tuple(word.casefold() for word in split_commas(name_filter))
+    patterns = _patterns(include, "--include"), _patterns(exclude, "--exclude")
+    return Choice(words, *patterns, int(match[1]), int(match[2]))
+
+
+def _patterns(given: Sequence[str], option: str) -> tuple[re.Pattern[str], ...]:
+    try:
+        return tuple(re.compile(text, re.IGNORECASE) for text in given)
+    except re.error as error:
+        raise Error(
+            f"{option} {error.pattern!s}: is not a regular expression ({error}); correct it"
+        ) from None

@@ -1,0 +1,88 @@
+"""Ends the processes, and deletes the files, that a worker or a killed harness leaves behind.
+
+Whatever we start carries a mark in its environment, and so do its children, even those that have
+left its process group. Run by path, this file is the watchdog that outlives the harness.
+"""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+VARIABLE = "COMPARE_PERF_STARTED_BY"
+_SALT = os.urandom(4).hex()
+
+
+def mark() -> dict[str, str]:
+    return {VARIABLE: f"{os.getpid()}-{_SALT}"}
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(
+        prefix=f"compare-perf-{mark()[VARIABLE]}-", ignore_cleanup_errors=True
+    ) as name:
+        yield Path(name)
+
+
+@contextlib.contextmanager
+def ended_afterwards() -> Iterator[None]:
+    """Ends the marked orphans that appear meanwhile."""
+    import psutil
+
+    before = set(psutil.pids())
+    try:
+        yield
+    finally:
+        if new := set(psutil.pids()) - before:
+            _end(
+                new - {each.pid for each in psutil.Process().children(recursive=True)},
+                mark()[VARIABLE],
+            )
+
+
+@contextlib.contextmanager
+def watched() -> Iterator[None]:
+    """A frozen process never sees its pipe close, so another has to end it if we die."""
+    command = [sys.executable, "-P", __file__, mark()[VARIABLE], tempfile.gettempdir()]
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        start_new_session=True,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
+    ) as watchdog:
+        try:
+            with ended_afterwards():
+                yield
+        finally:
+            watchdog.kill()
+
+
+def _end(pids: Iterable[int], value: str) -> None:
+    import psutil
+
+    for pid in pids:
+        with contextlib.suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            if process.environ().get(VARIABLE) == value:
+                process.kill()
+
+
+def _watch(value: str, temporary: str) -> None:
+    sys.stdin.buffer.read()
+    import psutil
+
+    for _ in range(2):  # one may have been starting another
+        _end(psutil.pids(), value)
+    for folder in Path(temporary).glob(f"compare-perf-{value}-*"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    _watch(*sys.argv[1:])

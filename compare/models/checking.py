@@ -1,0 +1,51 @@
+"""What can be seen to be wrong with a model's files, before any runtime is started."""
+
+import os
+from pathlib import Path
+
+from compare.errors import Error, suggest
+from compare.models.graphs import holds, read_graph
+from compare.models.inputs import check_inputs, read_arrays
+from compare.records.jobs import Model
+
+LFS_POINTER = b"version https://git-lfs"
+
+
+class Missing(Error):
+    pass
+
+
+def check_model(model: Model) -> None:
+    path = Path(model.path)
+    require_file(path)
+    if path.suffix.lower() == ".xml":
+        weights = path.with_suffix(".bin")
+        if weights.exists():
+            require_file(weights)
+        elif holds(model.path, b'type="Const"'):
+            raise Error(
+                f"{path} is an OpenVINO IR without its weights; put {weights.name} beside it"
+            )
+    for arrays in (model.inputs, model.expected):
+        if isinstance(arrays, str):
+            read_arrays(arrays)
+    if (model.shapes or model.inputs) and (graph := read_graph(model.path)):
+        check_inputs(model, graph.inputs)
+
+
+def require_file(path: Path) -> None:
+    try:
+        with path.open("rb") as file:
+            is_pointer = file.read(len(LFS_POINTER)) == LFS_POINTER
+    except (FileNotFoundError, NotADirectoryError):
+        raise Missing(f"{path} does not exist; {_nearest(path)}") from None
+    except OSError as error:
+        raise Error(f"{path}: {error.strerror}; check the path") from None
+    if is_pointer:
+        raise Error(f"{path} is a Git LFS pointer, and not the file itself; run `git lfs pull`")
+
+
+def _nearest(path: Path) -> str:
+    folder = next(parent for parent in path.parents if parent.is_dir())
+    hint = suggest(path.relative_to(folder).parts[0], sorted(os.listdir(folder)))
+    return hint if hint.startswith("did") else "check the path, and `models_dir` if there is one"

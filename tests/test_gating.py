@@ -1,0 +1,181 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import (
+    ROOT,
+    blank_models,
+    fake,
+    hostile_comparison,
+    judged,
+    large_comparison,
+    record_of,
+    write,
+)
+from ruamel.yaml import YAML
+
+import compare
+from compare.config.rule import amend_rule
+from compare.models import builtin
+from compare.records.jobs import Rule
+from compare.records.samples import Failure
+from compare.report import github, terminal
+
+EXAMPLES = ROOT / "configs/ci"
+ACTION = YAML(typ="safe").load(ROOT / "action.yml")
+
+
+def accepting(*entries, **changes):
+    return amend_rule(Rule(), accept=write("accept.yaml", list(entries)), **changes)
+
+
+@pytest.mark.parametrize(
+    ("entry", "exit_code", "words"),
+    [
+        ({"up_to": "40%", "reason": "known LRN bug"}, 0, "accepted: known LRN bug"),
+        ({"metric": "Throughput", "up_to": "30%"}, 0, "1 accepted: slow"),
+        ({"model": "SL*", "expires": "2999-01-01"}, 0, "No new regression"),
+        ({"up_to": "20%"}, 1, "past the 20% that is accepted"),
+        ({"expires": "2020-01-01"}, 1, "expired on 2020-01-01"),
+        ({"metric": "rss"}, 1, "is unused"),
+        ({"model": "sloe"}, 1, "no model has that name"),
+    ],
+)
+def test_accept(entry, exit_code, words):
+    rule = accepting(
+        {"model": "slow", "metric": "latency"} | entry, gate="latency,throughput,geomean"
+    )
+    result = judged(record_of("slow", 1.3), record_of("fine"), rule=rule)
+    slow = result.models[0]
+    assert (slow.verdict, slow.accepted, result.exit_code) == (
+        "regressed",
+        not exit_code,
+        exit_code,
+    )
+    assert words in terminal.render(result, "", colour=False)
+
+
+def test_a_failure_can_be_accepted():
+    broken = record_of("m", count=0, failures=[Failure("target", "load", "no")])
+    assert judged(broken, rule=accepting({"model": "m", "metric": "failure"})).exit_code == 0
+    assert judged(broken, rule=accepting({"model": "m", "metric": "latency"})).exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        ({"metric": "latncy"}, "did you mean 'latency'"),
+        ({"up_to": "40"}, "as in 3%"),
+        ({"expires": "soon"}, "expires"),
+    ],
+)
+def test_a_wrong_accept_entry_is_refused(entry, words):
+    with pytest.raises(compare.Error, match=words):
+        accepting({"model": "m", "metric": "latency"} | entry)
+
+
+def test_a_models_own_threshold_holds_unless_one_is_given():
+    model = {"path": blank_models("m")[0], "threshold": "30%"}
+    result = compare.run(fake(), fake({"m": {"ms": 30}}), model, gate="latency", iterations=1)
+    assert result.models[0]["verdict"] == "unchanged"
+    assert compare.load(result.folder, threshold="3%").models[0]["verdict"] == "regressed"
+
+
+def test_github_gets_a_summary_and_annotations_with_no_set_up(cli, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(write("summary", "earlier\n")))
+    shutil.copytree(ROOT / "reports/example", "run")
+    lines = cli("report", "run")[1].splitlines()
+    assert Path("summary").read_text().startswith("earlier\n## Regression found")
+    commands = lines[lines.index(f"::{lines[0].removeprefix('::stop-commands::')}::") + 1 :]
+    assert any(
+        each.startswith("::error title=inception_v1::") and "%25" in each for each in commands
+    )
+
+
+def test_annotations_keep_to_githubs_limits_and_syntax():
+    assert github.annotations(large_comparison(30)).count("::error ") == 10
+    assert all(
+        line.startswith("::error title=")
+        for line in github.annotations(hostile_comparison()).splitlines()
+    )
+    assert "title=a%3A%3Ab%2Cc%25::" in github.annotations(judged(record_of("a::b,c%", 2)))
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
+def test_the_github_examples_pass_actionlint():
+    """With the action in the repository, so that its inputs are checked too."""
+    subprocess.run(["git", "init", "-q"], check=True)
+    shutil.copy(ROOT / "action.yml", ".")
+    for path in EXAMPLES.glob("github-*.yml"):
+        write(
+            f".github/workflows/{path.name}",
+            path.read_text().replace("YOUR-ORG/compare-perf@main", "./"),
+        )
+    assert subprocess.run(["actionlint"]).returncode == 0
+
+
+def commit(files):
+    for name, content in files.items():
+        Path("repo/perf").mkdir(parents=True, exist_ok=True)
+        Path("repo/perf", name).write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
+    identity = "-c user.name=test -c user.email=test@example.com"
+    subprocess.run(
+        f"git init -q && git add . && git {identity} commit -qm x",
+        shell=True,
+        cwd="repo",
+        check=True,
+    )
+
+
+def run_the_gate():
+    """The example's own commands, and the action's, as a runner would run them."""
+    steps = YAML(typ="safe").load(EXAMPLES / "github-pr-gate.yml")["jobs"]["gate"]["steps"]
+    given = {name: each.get("default") for name, each in ACTION["inputs"].items()} | steps[2][
+        "with"
+    ]
+    (step,) = (each for each in ACTION["runs"]["steps"] if each.get("id") == "compare")
+    env = {
+        name: given[value.split()[1].removeprefix("inputs.")] for name, value in step["env"].items()
+    }
+    env |= {"RUNNER_TEMP": str(Path.cwd()), "GITHUB_OUTPUT": str(Path("output").absolute())}
+    if not Path("compare-perf").exists():
+        Path("compare-perf").symlink_to(sys.prefix)
+    fresh = "rm -rf ../base compare-perf-run; git worktree prune"
+    script = "\n".join([fresh, steps[1]["run"], step["run"]])
+    code = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", script], cwd="repo", env=os.environ | env
+    ).returncode
+    assert Path("output").read_text().endswith(f"exit-code={code}\n")
+    return code, compare.load("repo/compare-perf-run").models[0]
+
+
+def test_the_pr_gate_fails_on_a_slower_model_file_until_it_is_accepted():
+    build = "{runtime: onnxruntime, threads: 1, models: [m.onnx]}"
+    commit({"build.yaml": build, "accept.yaml": "", "m.onnx": builtin.chain(10).read_bytes()})
+    commit({"m.onnx": builtin.chain(20).read_bytes()})
+    code, model = run_the_gate()
+    assert (code, model["verdict"]) == (1, "regressed")
+    write("repo/perf/accept.yaml", "- {model: m, metric: latency, up_to: 200%, reason: deeper}")
+    code, model = run_the_gate()
+    assert (code, model["verdict"], model["accepted"]) == (0, "regressed", True)
+
+
+def test_the_nightly_script_keeps_a_folder_per_commit():
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    config = write("a.yaml", fake(models=blank_models("m"))).absolute()
+    command = [EXAMPLES / "nightly.sh", "../runs", config, config, "--gate", "latency"]
+    for number, times in (("1", 2), ("2", 1)):
+        commit({"file": number})
+        for _ in range(times):
+            subprocess.run(command, cwd="repo", env=env, check=True)
+    runs = list(Path("runs").iterdir())
+    assert [compare.load(run).builds["target"]["revision"] for run in runs] == [
+        r.name for r in runs
+    ]
+    assert len(runs) == 2
