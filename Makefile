@@ -3,14 +3,14 @@ BIN := .venv/bin
 READY := .venv/.ready
 EXTRAS := .venv/.extras
 
-.PHONY: setup demo test lint benchmark benchmark-quick example
+.PHONY: setup demo test lint benchmark benchmark-quick benchmark-operations example
 
 setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[dev,benchmarks]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[dev,benchmarks,dask]'
 	touch $@
 
 # Only the tests need these. pip, unlike uv, follows a pip.conf that points to a CPU build of torch.
@@ -38,6 +38,9 @@ benchmark: $(READY)
 
 benchmark-quick: $(READY)
 	$(BIN)/python -m benchmarks --quick
+
+benchmark-operations: $(READY)
+	$(BIN)/python -m benchmarks --operations
 
 # Renders reports/example and the README's output again. MEASURE=1 runs the demo for them first.
 example: $(READY)

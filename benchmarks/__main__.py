@@ -1,4 +1,4 @@
-"""python -m benchmarks [--quick] [--fresh]"""
+"""python -m benchmarks [--quick | --operations] [--fresh]"""
 
 import argparse
 import compileall
@@ -18,19 +18,22 @@ RESULTS = Path(__file__).with_name("results")
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure compare-perf beside its peers.")
     parser.add_argument("--quick", action="store_true", help="a five-minute subset, to tune with")
+    parser.add_argument("--operations", action="store_true", help="kills, scale, bisect, history")
     parser.add_argument("--fresh", action="store_true", help="drop the trials done so far")
     arguments = parser.parse_args()
-    if not (arguments.quick or shutil.which("hyperfine")):
+    if not (arguments.quick or arguments.operations or shutil.which("hyperfine")):
         sys.exit("hyperfine is not on PATH; install it, or give --quick")
     # The peers are installed with their bytecode, and an editable install has none.
     compileall.compile_dir(Path(compare.__file__).parent, quiet=1)
     RESULTS.mkdir(exist_ok=True)
-    log = RESULTS / ("quick.jsonl" if arguments.quick else "full.jsonl")
+    name = "operations" if arguments.operations else "quick" if arguments.quick else "full"
+    log = RESULTS / f"{name}.jsonl"
+    schedule = trials.operations() if arguments.operations else trials.schedule(arguments.quick)
     if arguments.quick or arguments.fresh:
         log.unlink(missing_ok=True)
     done = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
     finished = [each["trial"] for each in done]
-    waiting = [trial for trial in trials.schedule(arguments.quick) if trial not in finished]
+    waiting = [trial for trial in schedule if trial not in finished]
     for number, trial in enumerate(waiting, 1):
         print(f"[{number}/{len(waiting)}] {trial}", file=sys.stderr)
         start = time.monotonic()
@@ -42,7 +45,7 @@ def main() -> None:
 
     from benchmarks import figures
 
-    figures.publish(done, to_docs=not arguments.quick)
+    figures.publish(done, name)
 
 
 main()

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from benchmarks import operations_figures
 from benchmarks.peers import METHODS, PLANTED
+from benchmarks.tables import out_of, rms, table
 from benchmarks.trials import SPEED_SUITE
 from compare.measure.host import this_host
-from compare.report.text import markdown_table
 
 DOCS = Path(__file__).parents[1] / "docs"
 CONDITIONS = {False: "quiet", True: "neighbour"}
 SIZES = sorted(set(PLANTED))
 
 
-def publish(done: list[dict[str, Any]], to_docs: bool) -> None:
+def publish(done: list[dict[str, Any]], suite: str) -> None:
     rows = [
         {
             "kind": each["trial"]["kind"],
@@ -28,33 +29,24 @@ def publish(done: list[dict[str, Any]], to_docs: bool) -> None:
         for each in done
         for row in each["rows"]
     ]
-    kinds = dict(iter(pd.DataFrame(rows).groupby("kind")))
+    kinds = {
+        kind: pd.DataFrame([row for row in rows if row["kind"] == kind])
+        for kind in {row["kind"] for row in rows}
+    }
     host, minutes = this_host(), sum(each["seconds"] for each in done) / 60
     parts = {kind: TABLES[kind](frame) for kind, frame in kinds.items()}
-    parts["host"] = f"{host.cpu}, {host.cpus} CPUs, {host.system}; {minutes:.0f} minutes of trials."
+    parts[f"{suite}_host"] = (
+        f"{host.cpu}, {host.cpus} CPUs, {host.system}; {minutes:.0f} minutes of trials."
+    )
     print("\n\n".join(parts.values()))
-    if to_docs:
+    if suite != "quick":
         page = (DOCS / "benchmarks.md").read_text()
         for name, content in parts.items():
             marked = rf"(<!-- {name} -->\n).*?(<!-- end -->)"
             page = re.sub(marked, lambda m, c=content: f"{m[1]}{c}\n{m[2]}", page, flags=re.S)
         (DOCS / "benchmarks.md").write_text(page)
+    if suite == "full":
         plot(kinds["peer"], DOCS / "peers.png")
-
-
-def table(header: str, rows: list[list[object]], words: int = 1) -> str:
-    columns = header.split("|")
-    return markdown_table(
-        columns, [list(map(str, row)) for row in rows], range(words, len(columns))
-    )
-
-
-def rms(values: Any) -> str:
-    return f"{np.sqrt(np.mean(np.square(np.asarray(values, float)))):.1f}"
-
-
-def out_of(flags: pd.Series) -> str:
-    return f"{int(flags.sum())}/{len(flags)}"
 
 
 def peers(frame: pd.DataFrame) -> str:
@@ -178,6 +170,7 @@ def plot(frame: pd.DataFrame, path: Path) -> None:
 
 
 TABLES = {
+    **operations_figures.TABLES,
     "peer": peers,
     "identical": identical,
     "planted": planted,

@@ -12,7 +12,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks import long_runs, peers
+from benchmarks import finding, long_runs, peers
 from benchmarks.common import BIN, chain, compare_perf, network, slowdown, timed, with_peak
 from benchmarks.peers import Row
 
@@ -49,8 +49,14 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
                 yield _trial("planted", 0, runtime=runtime, mode="latency", size=2, threshold=1)
                 yield _trial("offset", 0, runtime=runtime)
             yield _trial("turn_length", 0)
-            for kind in ("footprint", "kills", "soak", "scale", "limits"):
-                yield _trial(kind, 0)
+            yield _trial("footprint", 0)
+
+
+def operations() -> Iterator[dict[str, Any]]:
+    for kind in ("limits", "scale", "year", "cluster", "trends", "kills", "soak"):
+        yield _trial(kind, 0)
+    for seed in range(10):
+        yield _trial("bisect", 0, seed=seed)
 
 
 def _trial(kind: str, repeat: int, busy: bool = False, **settings: object) -> dict[str, Any]:
@@ -173,4 +179,8 @@ KINDS = {
     "soak": long_runs.soak,
     "scale": long_runs.scale,
     "limits": long_runs.limits,
+    "bisect": finding.bisect,
+    "trends": finding.trends,
+    "year": finding.year,
+    "cluster": finding.cluster,
 }

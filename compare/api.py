@@ -100,6 +100,7 @@ def run(
     skip: str | None = None,
     accept: PathLike | None = None,
     fail_fast: bool = False,
+    scheduler: str | None = None,
     overrides: str | Sequence[str] = (),
     mode: str = "latency",
     method: str = "auto",

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from filelock import FileLock
+from packaging.version import Version
 from uv import find_uv_bin
 
 from compare.config.cache import cache_folder
@@ -41,6 +42,16 @@ def environment_for(packages: list[str], base_python: str | None, helpers: list[
             _uv(packages, *install, *arguments, *helpers)
             ready.write_text("\n".join(packages), encoding="utf-8")
     return str(environment_python(folder))
+
+
+def next_release(name: str, after: str, before: str, flags: list[str]) -> str | None:
+    """Asked of uv, so that it is from the index that installs come from. On any platform."""
+    options = ["--no-header", "--no-annotate", "--no-deps", "--universal", "--resolution=lowest"]
+    options += [word for item in flags for word in _words(item)]
+    wanted = f"{name}>{after},<={before}"
+    pin = _uv([wanted], "pip", "compile", *options, "-", stdin=wanted).splitlines()[0]
+    version = pin.partition("==")[2].split()[0]
+    return version if Version(version) < Version(before) else None
 
 
 def _identity(packages: list[str], base: str) -> list[str]:

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import click
 
-from compare.cli import importing, measure, report, repro, run, selftest
+from compare.cli import bisect, history, importing, measure, report, repro, run, selftest
 from compare.cli.options import say
 from compare.errors import Error
 
@@ -18,6 +18,8 @@ COMMANDS = {
     "selftest": selftest.command,
     "measure": measure.command,
     "import": importing.command,
+    "bisect": bisect.command,
+    "history": history.command,
 }
 USAGE, BUG, INTERRUPTED = 2, 5, 130
 

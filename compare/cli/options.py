@@ -168,7 +168,7 @@ drift = option(
     metavar="N%",
     help="How far the machine's speed may have moved since a side was stored. Default: 10%.",
 )
-rule = together(
+threshold_and_gate = together(
     option(
         FAILS,
         "--threshold",
@@ -184,6 +184,9 @@ rule = together(
         help="What can fail the run. Default: latency,throughput,load,rss,outputs, less latency "
         "in throughput mode. geomean may be added.",
     ),
+)
+rule = together(
+    threshold_and_gate,
     option(
         FAILS,
         "--accept",
@@ -194,6 +197,7 @@ rule = together(
     option(FAILS, "--strict", is_flag=True, help="Any undecided model fails the run, with exit 4."),
 )
 long_runs = together(
+    option(RUN, "--scheduler", metavar="ADDRESS", help="Spread the models over a Dask cluster."),
     option(RUN, "--resume", is_flag=True, help="Go on with the run in -o, or start it."),
     option(
         RUN,

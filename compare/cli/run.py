@@ -15,6 +15,8 @@ Other commands, each with its own --help:
   selftest BUILD   Show what this machine can detect.
   measure BUILD    Measure one build alone, to compare with later.
   import           Compare logs that vendors' tools wrote.
+  bisect           Find the first bad release or commit.
+  history RUNS...  Show trends, steps and creep over many runs.
 
 \b
 Exit: 0 no regression found; 1 the target regressed or fails; 2 wrong usage;

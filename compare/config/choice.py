@@ -16,6 +16,7 @@ class Choice:
     exclude: tuple[re.Pattern[str], ...] = ()
     shard: int = 1
     shards: int = 1
+    only: str | None = None  # an id
 
     def wants(self, texts: Sequence[str]) -> bool:
         """`texts` are a model's name, path, tags and device."""
@@ -28,6 +29,8 @@ class Choice:
 
     def is_own(self, model_id: str) -> bool:
         """By the id alone, so that no model changes shard when the list does."""
+        if self.only:
+            return model_id == self.only
         digest = hashlib.sha256(model_id.encode()).digest()
         return int.from_bytes(digest[:8]) % self.shards == self.shard - 1
 

@@ -21,6 +21,7 @@ from compare.records.jobs import Job, Model
 from compare.records.samples import Failure, Record, Spread, rounded
 from compare.worker.registry import KINDS
 
+MOST_DEATHS = 2  # of a run, a worker or a device, before the model under way is given up
 LONE_PROCESSES = 6  # for a build with nothing to take turns with
 TINY_MS = 0.2  # below this, the cost of the call itself is measured too
 # Until a process has been seen, its peak is taken to be at most this much of its files.
@@ -70,6 +71,12 @@ def measure_model(
         }
     record.seconds = rounded(time.monotonic() - started)
     return record
+
+
+def failed_record(job: Job, message: str) -> Record:
+    """For a model that could not be put to either build."""
+    failures = [Failure("both", "run", message)]
+    return Record(job.id, job.name, job.source, job.models, host.this_host(), failures=failures)
 
 
 def _warm_page_cache(bench: Bench) -> float:

@@ -33,18 +33,23 @@ class Station:
         with contextlib.ExitStack() as stack:
             stack.enter_context(leftovers.watched())
             self.folder = stack.enter_context(leftovers.scratch_folder())
-            self.logs = self.folder / "logs"
-            self.logs.mkdir()
+            logs = self.folder / "logs"
+            logs.mkdir()
             self.launchers = {}
             for role, build in builds.items():  # all import at once, before any is waited for
                 self.launchers[role] = launcher_for(
-                    role, build, settings, self.logs / f"start.{role}.log"
+                    role, build, settings, logs / f"start.{role}.log"
                 )
                 stack.callback(self.launchers[role].close)
             self.started = {
                 role: _fingerprinted(each.probe()) for role, each in self.launchers.items()
             }
             self.close = stack.pop_all().close
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        """What the builds printed as they started, by name within a run's folder."""
+        return contents(self.folder)
 
     def __enter__(self) -> Self:
         return self
@@ -100,6 +105,11 @@ class Station:
                 if failure := run_shell(command, folder, env, settings.timeout_s):
                     return f"the {role}'s health_cmd {failure}"
         return None
+
+
+def contents(folder: Path) -> dict[str, bytes]:
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 def _check_cpus(builds: Mapping[Role, Build]) -> None:

@@ -51,6 +51,7 @@ def build_fields(started: StartedBuild, effective: dict[str, str]) -> dict[str, 
         "runtime": started.config.runtime,
         "version": started.version or effective.get("version"),
         "revision": started.config.revision,
+        "fingerprint": started.fingerprint,
         "imported_from": started.imported_from,
         "effective": effective,
         "stored": started.stored_on

@@ -43,25 +43,32 @@ class RunFolder:
 
     @classmethod
     @contextlib.contextmanager
-    def claimed(cls, path: Path | None, may_hold_a_run: bool = False) -> Iterator["RunFolder"]:
-        """`path`, or a new folder under reports/, locked against any other run."""
+    def locked(cls, path: Path | None) -> Iterator["RunFolder"]:
+        """`path`, or a new folder under reports/, kept from any other run."""
         with contextlib.ExitStack() as stack:
             with writing(path or Path("reports")):
                 folder = cls(path or _new_default_folder())
-                (folder.path / "samples").mkdir(parents=True, exist_ok=True)
-                (folder.path / "logs").mkdir(exist_ok=True)
+                folder.path.mkdir(parents=True, exist_ok=True)
                 try:
                     stack.enter_context(FileLock(folder.path / ".lock", timeout=0))
                 except Timeout:
                     raise Error(
-                        f"{path}: is in use by another run; wait for it, or choose another folder"
+                        f"{path}: is in use by another run; wait for it, or choose another"
                     ) from None
+            yield folder
+
+    @classmethod
+    @contextlib.contextmanager
+    def claimed(cls, path: Path | None, may_hold_a_run: bool = False) -> Iterator["RunFolder"]:
+        """A locked folder that is ready for samples."""
+        with cls.locked(path) as folder:
             if not may_hold_a_run:
                 cls.refuse_if_taken(path)
             if not folder.holds_a_run and any(folder.path.glob("samples/*.json")):
-                raise Error(
-                    f"{path}: holds samples but no run.json; restore it, or choose another folder"
-                )
+                raise Error(f"{path}: holds samples but no run.json; restore it, or choose another")
+            with writing(folder.path):
+                (folder.path / "samples").mkdir(exist_ok=True)
+                (folder.path / "logs").mkdir(exist_ok=True)
             yield folder
 
     def write_run(self, run: Run) -> None:
@@ -103,6 +110,10 @@ class RunFolder:
                     _flush_folder(path.parent)
             finally:
                 partial.unlink(missing_ok=True)
+
+    def write_all(self, files: dict[str, bytes]) -> None:
+        for name, content in files.items():
+            self.write(name, content)
 
     def archive_captures(self, path: Path) -> None:
         (self.path / "captures").mkdir(exist_ok=True)

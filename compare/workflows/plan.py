@@ -35,6 +35,7 @@ class Plan:
     rule: Rule
     jobs: list[Job]
     origins: dict[str, str]  # by id, where each model was written
+    is_local: bool
 
     @property
     def builds(self) -> dict[Role, Build]:
@@ -44,7 +45,9 @@ class Plan:
 def make_plan(request: Request) -> Plan:
     settings, configs, stored = request.settings, {}, {}
     for role, source in request.builds.items():
-        if len(request.builds) == 2 and (side := open_stored(source, role, settings.mode)):
+        if isinstance(source, Config):
+            configs[role] = source
+        elif len(request.builds) == 2 and (side := open_stored(source, role, settings.mode)):
             stored[role] = side
         else:
             configs[role] = read_config(source, role, request.overrides, settings.mode)
@@ -75,7 +78,14 @@ def make_plan(request: Request) -> Plan:
         for key, model in chosen.items()
         if request.choice.is_own(key)
     ]
-    return Plan(configs, stored, rule, jobs, {key: model.origin for key, model in chosen.items()})
+    return Plan(
+        configs,
+        stored,
+        rule,
+        jobs,
+        {key: model.origin for key, model in chosen.items()},
+        not request.scheduler,
+    )
 
 
 def with_files(plan: Plan, jobs: list[Job], download: bool = True) -> list[Job]:
@@ -97,7 +107,7 @@ def _with_files(plan: Plan, job: Job, download: bool) -> tuple[Job, Error | None
     for role, model in job.models.items():
         if (
             role in plan.stored
-            or host.lacks(model.requires)
+            or (plan.is_local and host.lacks(model.requires))
             or (is_address(model.path) and not download)
         ):
             continue

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from compare.config.builds import BuildSource
+from compare.config.builds import BuildSource, Config
 from compare.config.choice import Choice, make_choice
 from compare.config.rule import amend_rule, default_rule
 from compare.config.settings import make_settings
@@ -24,7 +24,7 @@ SKIPS = ("attempted", "failed", "successful", "none")
 class Request:
     """To measure one build alone, `builds` has only a ref."""
 
-    builds: dict[Role, BuildSource]
+    builds: dict[Role, BuildSource | Config]
     settings: Settings
     rule: Rule
     models: Sequence[object]
@@ -36,10 +36,11 @@ class Request:
     skip: str
     fail_fast: bool
     tarball: Path | None
+    scheduler: str | None
 
 
 def make_request(
-    builds: Mapping[Role, BuildSource],
+    builds: Mapping[Role, BuildSource | Config],
     models: object = (),
     name_filter: Words = (),
     include: Words = (),
@@ -53,6 +54,7 @@ def make_request(
     fail_fast: bool = False,
     debug: Words = (),
     capture_tarball: PathLike | None = None,
+    scheduler: str | None = None,
     **options: Any,
 ) -> Request:
     if (resume and not output_dir) or (skip and not resume):
@@ -74,6 +76,7 @@ def make_request(
         skip=skip or SKIPS[0],
         fail_fast=fail_fast,
         tarball=Path(capture_tarball) if capture_tarball else None,
+        scheduler=scheduler,
     )
 
 

@@ -1,17 +1,20 @@
 """The main job: measure every model on both builds, store the samples, and report."""
 
 import contextlib
-import shutil
+import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from compare.analysis.model import judge_model
 from compare.errors import Stopped
+from compare.measure.cluster import Cluster
 from compare.measure.host import this_host
+from compare.measure.model import MOST_DEATHS, failed_record
 from compare.measure.station import Station
 from compare.records.jobs import Job, Role
 from compare.records.results import Exit
-from compare.records.samples import FORMAT, Failure, Record, Run, StartedBuild
+from compare.records.samples import FORMAT, Record, Run, StartedBuild
 from compare.store.folder import RunFolder, stopping_if_full
 from compare.version import __version__
 from compare.workflows import report, resuming
@@ -19,8 +22,6 @@ from compare.workflows.plan import Plan, make_plan, with_files
 from compare.workflows.progress import Progress
 from compare.workflows.request import Request
 from compare.workflows.stored import stored_record
-
-MOST_DEATHS = 2
 
 
 def run(request: Request, show_progress: bool) -> tuple[report.Result, RunFolder]:
@@ -32,19 +33,19 @@ def run(request: Request, show_progress: bool) -> tuple[report.Result, RunFolder
     jobs = with_files(plan, [job for job in plan.jobs if job.id not in done])
     # The folder is made only once the config has passed, so that a typo leaves nothing behind.
     with (
-        Station(plan.builds, request.settings) as station,
+        _site(request, plan) as site,
         RunFolder.claimed(request.output, request.resume) as folder,
     ):
         builds = {
-            role: station.started.get(role) or plan.stored[role].build for role in request.builds
+            role: site.started.get(role) or plan.stored[role].build for role in request.builds
         }
         described = resuming.continued(folder, _describe(request, plan, builds))
         folder.write_run(described)
         try:
             with stopping_if_full(folder.path):
-                shutil.copytree(station.logs, folder.path / "logs", dirs_exist_ok=True)
+                folder.write_all(site.files)
                 if not any(build.error for build in builds.values()):
-                    stopped = _measure(request, plan, jobs, station, folder, show_progress)
+                    stopped = _measure(request, plan, jobs, site, folder, show_progress)
                     folder.write_run(replace(described, stopped=stopped))
         except (KeyboardInterrupt, Stopped) as stop:
             so_far = report.read(folder)
@@ -75,53 +76,65 @@ def _describe(request: Request, plan: Plan, builds: dict[Role, StartedBuild]) ->
     )
 
 
+def _site(request: Request, plan: Plan) -> Station | Cluster:
+    if request.scheduler:
+        return Cluster(request.scheduler, plan.builds, request.settings)
+    return Station(plan.builds, request.settings)
+
+
 def _measure(
-    request: Request, plan: Plan, jobs: list[Job], station: Station, folder: RunFolder, shown: bool
+    request: Request,
+    plan: Plan,
+    jobs: list[Job],
+    site: Station | Cluster,
+    folder: RunFolder,
+    shown: bool,
 ) -> str | None:
     """Returns why it stopped early, if it did."""
+    stored = functools.partial(stored_record, plan.stored)
     with contextlib.closing(Progress(len(jobs), shown)) as progress:
-        for job in jobs:
-            progress.begin(job.name)
-            record = _attempt(job, plan, station, folder, progress)
-            result = judge_model(record, job.rule) if len(job.builds) == 2 else None
-            verdict = (
-                f"{result.verdict}, {record.count} pairs"
-                if result
-                else "failed"
-                if record.failures
-                else "measured"
+        if isinstance(site, Cluster):
+            finished = _brought_home(site.measure_all(jobs, stored), folder)
+        else:
+            finished = (
+                (job, _attempt(job, stored(job.id), site, folder, progress)) for job in jobs
             )
+        for job, record in finished:
+            verdict, fails = ("failed", True) if record.failures else ("measured", False)
+            if len(job.builds) == 2:
+                result = judge_model(record, job.rule)
+                verdict = f"{result.verdict}, {record.count} pairs"
+                fails = result.exit_code in (Exit.REGRESSED, Exit.NOT_MEASURED)
+            progress.begin(job.name)
             progress.end(f"{verdict}, {record.seconds:.1f} s")
-            if record.lost_its_device:
+            if record.lost_its_device and not request.scheduler:
                 return f"the device died during {job.name}; revive it, and add --resume"
-            if request.fail_fast and (
-                result.exit_code in (Exit.REGRESSED, Exit.NOT_MEASURED)
-                if result
-                else record.failures
-            ):
+            if request.fail_fast and fails:
                 return f"--fail-fast, after {job.name}"
     return None
 
 
+def _brought_home(
+    answers: Iterable[tuple[Job, Record, dict[str, bytes]]], folder: RunFolder
+) -> Iterator[tuple[Job, Record]]:
+    for job, record, files in answers:
+        folder.write_all(files)
+        folder.write_record(record)
+        yield job, record
+
+
 def _attempt(
-    job: Job, plan: Plan, station: Station, folder: RunFolder, progress: Progress
+    job: Job, stored: Record | None, station: Station, folder: RunFolder, progress: Progress
 ) -> Record:
     """Measure and store one model, unless it has taken the run down with it twice."""
+    progress.begin(job.name)
     deaths = folder.begin_attempt(job.id)
     try:
         if deaths < MOST_DEATHS:
-            record = station.measure(
-                job, folder.path, progress.step, stored_record(plan.stored, job.id)
-            )
+            record = station.measure(job, folder.path, progress.step, stored)
         else:
-            message = f"the run or its device died {deaths} times in a row during this model"
-            record = Record(
-                job.id,
-                job.name,
-                job.source,
-                job.models,
-                this_host(),
-                failures=[Failure("both", "run", message)],
+            record = failed_record(
+                job, f"the run or its device died {deaths} times in a row during it"
             )
         folder.write_record(record)
     except BaseException:  # an interrupt or a full disk is no death

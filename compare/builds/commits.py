@@ -1,0 +1,119 @@
+"""The commits between two of a repository, each built once, in a checkout of its own."""
+
+import contextlib
+import hashlib
+import logging
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock
+
+from compare.builds.launch import run_shell
+from compare.config.builds import Config, read_config
+from compare.config.cache import cache_folder
+from compare.config.model_lists import Entry, is_address, read_entries
+from compare.errors import Error
+from compare.records.jobs import Mode
+
+log = logging.getLogger(__name__)
+
+
+class Commits:
+    """`config` is the one that runs a built commit. With none, `overrides` or a wheel must do."""
+
+    def __init__(
+        self,
+        repo: Path,
+        ends: Sequence[str],
+        command: str,
+        config: Path | None,
+        overrides: Sequence[str],
+        models: Sequence[str],
+        mode: Mode,
+    ) -> None:
+        self._repo = Path(_git(repo, "rev-parse", "--show-toplevel"))
+        self._command, self._overrides, self._mode = command, overrides, mode
+        self._config, self._models = config and config.resolve(), models
+        first, last = (
+            _git(repo, "rev-parse", "--verify", "--end-of-options", f"{end}^{{commit}}")
+            for end in ends
+        )
+        walk = ["log", "--format=%H %s", "--no-show-signature"]
+        later = _git(
+            repo, *walk, "--first-parent", "--ancestry-path", "--reverse", f"{first}..{last}"
+        )
+        if not later:
+            raise Error(
+                f"{ends[1]} does not descend from {ends[0]}; give the older commit as --ref"
+            )
+        lines = [_git(repo, *walk, "-1", first), *later.split("\n")]
+        self.titles = {line.partition(" ")[0]: line.partition(" ")[2] for line in lines}
+        self.labels = list(self.titles)
+
+    def config(self, label: str) -> Config:
+        """Builds the commit if need be. A relative path is then one within its checkout."""
+        checkout = self._built(label)
+        source: Path | dict[str, str] = self._config or {}
+        if self._config and self._config.is_relative_to(self._repo):
+            source = checkout / self._config.relative_to(self._repo)
+            source.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(self._config, source)  # today's, which an old commit may lack
+        wheels = sorted(checkout.glob("dist/*.whl"))
+        with contextlib.chdir(checkout):
+            if not source and len(wheels) == 1:
+                source = wheels[0]
+            config = read_config(source, "target", self._overrides, self._mode)
+        entries = [entry for item in self._models for entry in self._entries(item, checkout)]
+        build = replace(config.build, name=label[:10], revision=label)
+        return replace(config, build=build, models=entries or config.models)
+
+    def _entries(self, item: str, checkout: Path) -> list[Entry]:
+        """A model that a commit holds or builds is that commit's own."""
+        base, path = Path.cwd(), Path(item).absolute()
+        if not is_address(item) and path.is_relative_to(self._repo):
+            base, item = self._repo, path.relative_to(self._repo).as_posix()
+        return read_entries([item], checkout if (checkout / item).exists() else base, "--models")
+
+    def _built(self, commit: str) -> Path:
+        key = hashlib.sha256(f"{self._repo}\n{self._command}".encode()).hexdigest()[:12]
+        checkout = cache_folder(f"commits/{key}") / commit
+        ready = checkout / ".git/built"
+        with FileLock(checkout.with_suffix(".lock")):
+            if ready.exists():
+                return checkout
+            log.info("Building %s (once): %s", commit[:10], self.titles[commit])
+            shutil.rmtree(checkout, ignore_errors=True)
+            # A clone that borrows the objects, since `git worktree` would write to the original.
+            _git(self._repo, "clone", "--quiet", "--shared", "--no-checkout", ".", str(checkout))
+            with contextlib.suppress(Error):  # for submodules and LFS
+                _git(
+                    checkout,
+                    "remote",
+                    "set-url",
+                    "origin",
+                    _git(self._repo, "remote", "get-url", "origin"),
+                )
+            _git(checkout, "checkout", "--quiet", "--detach", commit)
+            if failure := run_shell(self._command, str(checkout), dict(os.environ), None):
+                raise Error(f"--build-cmd, in {checkout}, {failure}")
+            ready.touch()
+        return checkout
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    try:
+        done = subprocess.run(
+            ["git", "-C", str(folder), *arguments], capture_output=True, text=True, errors="replace"
+        )
+    except FileNotFoundError:
+        raise Error("git is not on PATH; install it") from None
+    if done.returncode:
+        raise Error(
+            f"{folder}: git {' '.join(arguments)}: {done.stderr.strip()}; check --repo, "
+            "--ref and --target"
+        )
+    return done.stdout.strip()

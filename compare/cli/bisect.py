@@ -1,0 +1,91 @@
+"""compare-perf bisect"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from compare.cli import options
+from compare.cli.options import PATH, RUN, WHAT, option
+
+
+@click.command(cls=options.Command)
+@option(
+    WHAT,
+    "--ref",
+    required=True,
+    metavar="GOOD",
+    help="A pinned requirement, or a config with one. With --repo, a commit.",
+)
+@option(WHAT, "--target", required=True, metavar="BAD", help="The other end, likewise.")
+@option(WHAT, "--repo", type=PATH, metavar="DIR", help="The git repository. It is only read.")
+@option(WHAT, "--build-cmd", metavar="CMD", help="Shell that builds a commit, in its own checkout.")
+@option(
+    WHAT,
+    "--config",
+    type=PATH,
+    metavar="FILE",
+    help="With --repo, the config that runs a built commit. Default: --set, and a wheel in dist/.",
+)
+@options.models
+@options.overrides
+@options.mode
+@options.how_long
+@options.threshold_and_gate
+@options.output_dir("A folder for bisect.json and every comparison.", required=True)
+@option(RUN, "--resume", is_flag=True, help="Go on with the bisection in -o, or start it.")
+@options.display
+def command(
+    ref: str,
+    target: str,
+    repo: Path | None,
+    build_cmd: str | None,
+    config: Path | None,
+    models: tuple[str, ...],
+    overrides: tuple[str, ...],
+    output_dir: Path,
+    resume: bool,
+    verbose: bool,
+    color: str,
+    **given: Any,
+) -> int:
+    """\b
+      compare-perf bisect --ref onnxruntime==1.19.2 --target onnxruntime==1.23.2 \\
+          --models builtin:inception_v1 -o out
+      compare-perf bisect --repo . --ref v1.4 --target main --build-cmd ./build.sh \\
+          --config perf/build.yaml -o out
+
+    Find the first bad release or commit, and show its node diff against the last good one.
+    Exits 3 if the two ends show no regression.
+    """
+    from compare.builds.commits import Commits
+    from compare.builds.releases import Releases
+    from compare.config.builds import read_config
+    from compare.report import bisection, terminal
+    from compare.workflows.bisect import Line, bisect
+    from compare.workflows.request import make_request
+
+    if bool(repo) != bool(build_cmd) or (config and not repo):
+        raise click.UsageError("--repo and --build-cmd go together, and --config needs both.")
+    options.start_logging(verbose)
+    given["mode"] = options.chosen_mode(given["mode"], given.pop("latency"), given.pop("tput"))
+    request = make_request({}, () if repo else models, **given)
+    mode = request.settings.mode
+    line: Line
+    if repo and build_cmd:
+        line = Commits(repo, (ref, target), build_cmd, config, overrides, models, mode)
+    else:
+        line = Releases(
+            read_config(ref, "ref", overrides, mode), read_config(target, "target", overrides, mode)
+        )
+    arguments = given | {
+        "models": models,
+        "set": overrides,
+        "build_cmd": build_cmd,
+        "config": config,
+    }
+    found, shown = bisect(line, request, output_dir, arguments, resume)
+    folder = next((s.run for s in found.steps if s.first_bad == found.first_bad), "")
+    options.say(terminal.render(shown, str(output_dir / folder), options.wants_colour(color)))
+    options.say("\n" + bisection.render(found))
+    return 0 if found.first_bad else 3

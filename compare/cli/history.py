@@ -1,0 +1,41 @@
+"""compare-perf history RUNS..."""
+
+from pathlib import Path
+
+import click
+
+from compare.cli import options
+from compare.cli.options import FAILS, option
+
+
+@click.command(cls=options.Command)
+@click.argument("runs", type=options.PATH, nargs=-1, required=True)
+@option(
+    FAILS,
+    "--threshold",
+    multiple=True,
+    metavar="[METRIC=]N%",
+    help="The smallest step or creep to report. Defaults: 3%, load=10%, rss=5%.",
+)
+@options.output_dir("For history.html and history.json. Default: a new one under reports/.")
+@options.display
+def command(
+    runs: tuple[Path, ...],
+    threshold: tuple[str, ...],
+    output_dir: Path | None,
+    verbose: bool,
+    color: str,
+) -> None:
+    """\b
+      compare-perf history nightly/ -o trends
+
+    Show each model's trend over many runs, with the steps and the creep in it. RUNS are runs'
+    folders, or folders of them.
+    """
+    from compare.config.rule import thresholds
+    from compare.report.history import render
+    from compare.workflows.history import history
+
+    options.start_logging(verbose)
+    result, folder = history(runs, thresholds(threshold, "--threshold"), output_dir)
+    options.say(render(result, str(folder), options.wants_colour(color)))

@@ -1,0 +1,32 @@
+"""What a bisection found: bisect.json."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Step:
+    """Two neighbours, measured against each other. Any of `untested` may be the real culprit."""
+
+    last_good: str
+    first_bad: str
+    untested: list[str]
+    ratio: float | None
+    confirmed: bool
+    run: str  # the folder of that comparison, within the bisection's
+
+
+@dataclass
+class Bisection:
+    ref: str
+    target: str
+    last_good: str | None = None
+    first_bad: str | None = None
+    untested: list[str] = field(default_factory=list)
+    model: str | None = None
+    symptom: str | None = None  # a metric, `outputs`, `failure` or `start`
+    ratio: float | None = None  # between the two ends
+    steps: list[Step] = field(default_factory=list)
+    several_steps: bool = False
+    tested: dict[str, float] = field(default_factory=dict)  # the part of the change that each has
+    skipped: dict[str, str] = field(default_factory=dict)  # with why
+    titles: dict[str, str] = field(default_factory=dict)  # of commits

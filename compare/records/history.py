@@ -1,0 +1,63 @@
+"""One metric of one model over many runs."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Night:
+    """A run. `ref` and `target` tell builds apart, and `label` is the target's for people."""
+
+    folder: str
+    started: str
+    label: str
+    ref: str
+    target: str
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    night: int  # its position among the runs
+    log_ratio: float
+    error: float | None
+    is_proven: bool  # the run itself called it a change
+    ref: float = 1.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A step came in at `first`, and a creep built up from `first` to `last`."""
+
+    kind: Literal["step", "creep"]
+    first: int
+    last: int
+    ratio: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Trend:
+    """`levels` are log-ratios against the first ref, and `errors` their standard errors."""
+
+    nights: list[int]
+    levels: list[float]
+    errors: list[float]
+    is_chained: bool
+    findings: list[Finding]
+
+
+@dataclass
+class Series:
+    id: str
+    name: str
+    metric: str
+    threshold: float
+    points: list[Point] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class History:
+    nights: list[Night]
+    trends: list[tuple[Series, Trend]]  # those with the worst findings first
+    notes: list[str]

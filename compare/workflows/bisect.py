@@ -1,0 +1,207 @@
+"""Finds the release or commit that a regression came in with.
+
+Every comparison is an ordinary run in a folder of its own, which is all that resuming needs.
+"""
+
+import hashlib
+import json
+import logging
+import math
+import re
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Protocol
+
+from compare.config.builds import BuildSource, Config
+from compare.config.rule import for_suite
+from compare.errors import Error, Stopped
+from compare.records.bisection import Bisection, Step
+from compare.records.jobs import Role
+from compare.records.metrics import METRICS, SPEED
+from compare.records.results import Comparison, Exit, ModelResult
+from compare.report import sentences, text
+from compare.report.bisection import short
+from compare.stats.search import Level, find_steps
+from compare.store.folder import RunFolder
+from compare.workflows.report import conclude
+from compare.workflows.request import Request
+from compare.workflows.run import run
+
+log = logging.getLogger(__name__)
+
+LEAST_THRESHOLD = 0.01
+UNEXPLAINED = 0.4  # of the change; if one step leaves more than this, there were several
+
+
+class Line(Protocol):
+    """Builds in order, from the good end to the bad."""
+
+    labels: list[str]
+    titles: dict[str, str]
+
+    def config(self, label: str) -> Config: ...
+
+
+def bisect(
+    line: Line, request: Request, folder: Path, arguments: object, resume: bool
+) -> tuple[Bisection, Comparison]:
+    """Also gives the comparison to show: of the last good and the first bad, or of the ends."""
+    with RunFolder.locked(folder) as own:
+        _begin(own, [line.labels[0], line.labels[-1], arguments], resume)
+        search = _Search(line, request, folder)
+        shown = search.run()
+        found = search.found
+        found.titles = {k: v for k, v in line.titles.items() if k in _mentioned(found)}
+        own.write("bisect.json", json.dumps(asdict(found), indent=1) + "\n")
+    return found, shown
+
+
+def _begin(folder: RunFolder, arguments: object, resume: bool) -> None:
+    path, now = folder.path / ".arguments", json.dumps(arguments, default=str, sort_keys=True)
+    now = hashlib.sha256(now.encode()).hexdigest()  # --set may hold a secret
+    if folder.holds_a_run or (path.exists() and not resume):
+        raise Error(f"{folder.path}: is taken; choose another folder with -o, or --resume it")
+    if path.exists() and path.read_text() != now:
+        raise Error(f"{folder.path}: was begun with other arguments; use those, or another -o")
+    folder.write(path.name, now, durable=True)
+
+
+def _mentioned(found: Bisection) -> set[str]:
+    ends = (label for step in found.steps for label in (step.last_good, step.first_bad))
+    return {found.ref, found.target, *found.tested, *found.skipped, *ends}
+
+
+class _Search:
+    def __init__(self, line: Line, request: Request, folder: Path) -> None:
+        self.line, self.request, self.folder = line, request, folder
+        self.found = Bisection(line.labels[0], line.labels[-1])
+        self.whole = 0.0  # the log-ratio between the ends
+
+    def run(self) -> Comparison:
+        found, labels = self.found, self.line.labels
+        log.info("Confirming the two ends, with %d builds between them", len(labels) - 2)
+        ends, _ = self._compare(found.ref, found.target, "ends")
+        if not self._choose_symptom(ends):
+            return ends
+        steps = [self._confirm(low, high) for low, high in find_steps(len(labels), self._level)]
+        # The earliest step that is not dwarfed by another.
+        sure = [each for each in steps if each[0].confirmed] or steps
+        largest = max(self._part(step) for step, _ in sure)
+        step, shown = next(
+            each for each in sure if self._part(each[0]) >= min(largest, largest / 2)
+        )
+        found.steps = [each for each, _ in sure]
+        found.last_good, found.first_bad, found.untested = (
+            step.last_good,
+            step.first_bad,
+            step.untested,
+        )
+        found.several_steps = (
+            sum(s.confirmed for s in found.steps) > 1 or self._part(step) < 1 - UNEXPLAINED
+        )
+        return shown
+
+    def _choose_symptom(self, ends: Comparison) -> bool:
+        """Narrows the request to the worst model, and to what is wrong with it."""
+        found, request = self.found, self.request
+        worst = next((m for m in ends.models if m.exit_code == Exit.REGRESSED), None)
+        if ends.run.builds["target"].error and not ends.run.builds["ref"].error:
+            found.symptom, model_id = "start", ends.run.model_ids[0]
+        elif worst is None:
+            return False
+        else:
+            faults = ["failure"] if worst.error else worst.because
+            found.symptom = next(
+                (each for each in ("outputs", worst.main) if each in faults), faults[0]
+            )
+            found.model, model_id = worst.name, worst.id
+        rule, settings = (
+            replace(request.rule, gates=("outputs",)),
+            replace(request.settings, max_pairs=1),
+        )
+        if worst and found.symptom in METRICS:
+            found.ratio = worst.metrics[found.symptom].ratio
+            self.whole = math.log(found.ratio or 1)
+            # A build is then sampled until it has plainly little of the change, or plainly some.
+            gate = METRICS[found.symptom].threshold_from
+            thresholds = request.rule.thresholds | {gate: max(LEAST_THRESHOLD, abs(self.whole) / 4)}
+            rule = replace(rule, gates=(gate,), main=gate, thresholds=thresholds, insisted=(gate,))
+            settings = request.settings
+        choice = replace(request.choice, only=model_id)
+        self.request = replace(request, choice=choice, rule=for_suite(rule, 1), settings=settings)
+        log.info("Following %s%s", found.symptom, f" of {found.model}" * bool(found.model))
+        return True
+
+    def _level(self, index: int) -> Level | None:
+        label = self.line.labels[index]
+        try:
+            level = self._read(self._compare(self.found.ref, label, "candidate")[0])
+        except Stopped:
+            raise
+        except Error as error:
+            self.found.skipped[label] = text.shortened(text.one_line(str(error)), 300)
+            log.info("Skipping %s: %s", short(label), self.found.skipped[label])
+            return None
+        self.found.tested[label] = round(level.part, 3)
+        log.info("%s has %s of the change", short(label), f"{level.part:z.0%}")
+        return level
+
+    def _read(self, comparison: Comparison) -> Level:
+        """Raises Error for a build that has some other fault, which hides ours."""
+        symptom, broken = self.found.symptom, comparison.run.builds["target"].error
+        if symptom == "start":
+            return Level(bool(broken))
+        if broken:
+            raise Error(f"does not start: {broken}")
+        (model,) = comparison.models
+        if model.record.lost_its_device:
+            raise Stopped(sentences.failure(model))
+        if symptom == "failure" and (not model.error or model.error.side == "target"):
+            return Level(bool(model.error))
+        if model.error or not model.metrics:
+            raise Error(sentences.outcome(model, comparison.main))
+        return (
+            Level(model.outputs.verdict == "differ") if symptom == "outputs" else self._share(model)
+        )
+
+    def _share(self, model: ModelResult) -> Level:
+        result = model.metrics.get(self.found.symptom or "")
+        if result is None or result.estimate is None:
+            raise Error(f"has no {self.found.symptom}")
+        return Level(
+            result.estimate.log_ratio / self.whole, (result.estimate.error or 0) / abs(self.whole)
+        )
+
+    def _confirm(self, low: int, high: int) -> tuple[Step, Comparison]:
+        good, bad = self.line.labels[low], self.line.labels[high]
+        log.info("Comparing %s with %s", short(good), short(bad))
+        comparison, name = self._compare(good, bad, "step")
+        results = [m.metrics.get(self.found.symptom or "") for m in comparison.models]
+        ratio = results[0].ratio if results and results[0] else None
+        is_confirmed = comparison.exit_code == Exit.REGRESSED
+        return Step(
+            good, bad, self.line.labels[low + 1 : high], ratio, is_confirmed, name
+        ), comparison
+
+    def _part(self, step: Step) -> float:
+        return math.log(step.ratio) / self.whole if step.ratio else 1.0
+
+    def _compare(self, ref: str, target: str, kind: str) -> tuple[Comparison, str]:
+        name = re.sub(r"[^\w.+-]", "_", f"{kind}-{short(ref)}-{short(target)}")
+        folder = RunFolder(self.folder / name)
+        result = conclude(folder) if folder.holds_a_run else None
+        if not isinstance(result, Comparison) or result.unattempted or result.run.stopped:
+            is_speed = kind == "step" and self.found.symptom in SPEED
+            settings = replace(self.request.settings, nodes="all" if is_speed else "none")
+            builds: dict[Role, BuildSource | Config] = {
+                "ref": self.line.config(ref),
+                "target": self.line.config(target),
+            }
+            result, _ = run(
+                replace(
+                    self.request, builds=builds, settings=settings, output=folder.path, resume=True
+                ),
+                kind == "ends",
+            )
+        assert isinstance(result, Comparison)
+        return result, name

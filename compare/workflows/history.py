@@ -1,0 +1,130 @@
+"""Trends over many runs. Their folders are the only store."""
+
+import contextlib
+import importlib.util
+import itertools
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from compare.errors import Error
+from compare.records.history import History, Night, Point, Series, Trend
+from compare.records.metrics import DEFAULT_THRESHOLDS, METRICS
+from compare.report import history as render
+from compare.report import json_report
+from compare.stats.trends import trend
+from compare.store.folder import RunFolder
+from compare.workflows.report import judge
+
+Report = dict[str, Any]
+WIDTHS = 2 * 2.5  # a run's interval, in standard errors, at the few pairs that most models get
+
+
+def history(
+    paths: Sequence[Path], thresholds: dict[str, float], output: Path | None
+) -> tuple[History, Path]:
+    if not importlib.util.find_spec("ruptures"):
+        raise Error(
+            "history needs ruptures, which has no release for this Python; use 3.13 or older"
+        )
+    nights, found, modes = [], [], set()
+    for folder in _run_folders(paths):
+        report = _report(folder)
+        nights.append(_night(folder.path, report))
+        found.append(_points(report))
+        modes.add(report["mode"])
+    if len(modes) > 1:
+        raise Error("these runs are of both modes, whose figures differ; give those of one")
+    order = sorted(range(len(nights)), key=lambda index: nights[index].started)
+    nights = [nights[index] for index in order]
+    series: dict[tuple[str, str], Series] = {}
+    for position, index in enumerate(order):
+        for (model_id, name, metric), point in found[index].items():
+            threshold = (DEFAULT_THRESHOLDS | thresholds)[METRICS[metric].threshold_from]
+            threshold = max(threshold, METRICS[metric].least_change / point.ref)
+            each = series.setdefault((model_id, metric), Series(model_id, name, metric, threshold))
+            each.points.append(replace(point, night=position))
+    trends = [(each, trend(each.points, nights, each.threshold)) for each in series.values()]
+    result = History(nights, sorted(trends, key=_worst_first), _notes(nights))
+    with RunFolder.locked(output) as folder:
+        folder.write("history.json", render.to_json(result))
+        folder.write("history.html", render.to_html(result))
+    return result, folder.path
+
+
+def _run_folders(paths: Sequence[Path]) -> list[RunFolder]:
+    """Each path is a run, or a folder of runs."""
+    folders: dict[Path, RunFolder] = {}
+    for path in paths:
+        inside = (
+            [path]
+            if RunFolder(path).holds_a_run
+            else sorted(p.parent for p in path.glob("*/run.json"))
+        )
+        if not inside and not (path / "history.json").exists():
+            raise Error(f"{path}: holds no run.json; give runs' folders, or a folder of them")
+        folders |= {each.resolve(): RunFolder(each) for each in inside}
+    return list(folders.values())
+
+
+def _report(folder: RunFolder) -> Report:
+    """Judging a year of samples again would take minutes, so a report that is whole will do."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        report = json.loads((folder.path / "report.json").read_bytes())
+        stored = {path.stem for path in folder.path.glob("samples/*.json")}
+        if "builds" in report and stored == {model["id"] for model in report["models"]}:
+            return report
+    return json_report.to_dict(judge(folder))
+
+
+def _night(path: Path, report: Report) -> Night:
+    def identity(build: Report) -> str:
+        return build["revision"] or f"{build['version']} {build.get('fingerprint')}"
+
+    ref, target = report["builds"]["ref"], report["builds"]["target"]
+    label = target["revision"] or (
+        target["version"] if target["version"] != ref["version"] else None
+    )
+    return Night(
+        str(path), report["started"], label or path.absolute().name, identity(ref), identity(target)
+    )
+
+
+def _points(report: Report) -> dict[tuple[str, str, str], Point]:
+    points = {}
+    for model in report["models"]:
+        metrics = model["metrics"]
+        for name in (*DEFAULT_THRESHOLDS, *["latency_avg"] * ("latency" not in metrics)):
+            if (result := metrics.get(name)) and result["ratio"]:
+                error = math.log(result["high"] / result["low"]) / WIDTHS if result["low"] else None
+                is_proven = result["verdict"] in ("regressed", "improved")
+                points[model["id"], model["name"], name] = Point(
+                    0, math.log(result["ratio"]), error, is_proven, result["ref"]
+                )
+    return points
+
+
+def _worst_first(item: tuple[Series, Trend]) -> tuple[bool, float, str]:
+    series, found = item
+    sign = 1 if METRICS[series.metric].better == "lower" else -1
+    return (
+        not found.findings,
+        -sign * sum(math.log(each.ratio) for each in found.findings),
+        series.name,
+    )
+
+
+def _notes(nights: list[Night]) -> list[str]:
+    targets, gaps = set(), 0
+    for before, night in itertools.pairwise(nights):
+        targets.add(before.target)
+        gaps += night.ref != before.ref and night.ref not in targets
+    if not gaps:
+        return []
+    return [
+        f"in {gaps:,} of the runs the ref moved to a build that was never a target, so the "
+        "chain misses whatever changed in between"
+    ]

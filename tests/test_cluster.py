@@ -1,0 +1,138 @@
+"""A real scheduler and real workers, on loopback."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from helpers import (
+    COMMAND,
+    blank_models,
+    chain_build,
+    dense_model,
+    fake,
+    is_alive,
+    to_ir,
+    wait_for,
+    write,
+)
+
+import compare
+from compare.measure import parcels
+from compare.measure.parcels import Parcel
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """Yields the address and two workers, which have the variables that Dask's nanny sets."""
+    with socket.socket() as spare:
+        spare.bind(("127.0.0.1", 0))
+        port = spare.getsockname()[1]
+    address, dask = f"tcp://127.0.0.1:{port}", [Path(sys.executable).with_name("dask")]
+    common = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    commands = [[*dask, "scheduler", "--port", str(port), *common]]
+    commands += [[*dask, "worker", address, "--no-nanny", "--nthreads", "2", *common]] * 2
+    with contextlib.ExitStack() as stack:
+        started = []
+        for command in commands:
+            started.append(
+                stack.enter_context(
+                    psutil.Popen(
+                        command,
+                        env=os.environ | {"OMP_NUM_THREADS": "1"},
+                        stderr=subprocess.DEVNULL,
+                    )
+                )
+            )
+            stack.callback(lambda each=started[-1]: each.poll() is None and each.kill())
+        with distributed.Client(address, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield address, started[1:]
+
+
+def test_a_cluster_gives_what_a_local_run_does(cluster):
+    address, workers = cluster
+    ref, target = (
+        chain_build("onnxruntime", links, extra_cmd='test -z "$OMP_NUM_THREADS"')
+        for links in (10, 60)
+    )
+    result = compare.run(ref, target, scheduler=address, gate="latency")
+    (model,) = result.models
+    assert (model["verdict"], model["host"], bool(model["nodes"])) == (
+        "regressed",
+        socket.gethostname(),
+        True,
+    )
+    assert list(result.folder.glob("captures/*/ref.profile.json"))
+    wait_for(lambda: not any(worker.children() for worker in workers), seconds=10)
+    with pytest.raises(compare.Error, match=r"on 127\.0\.0\.1: .*no option 'nope'"):
+        compare.run(ref | {"options": {"nope": 1}}, target, scheduler=address)
+
+
+def test_a_lost_workers_model_runs_again_and_a_host_runs_one_at_a_time(cluster, tmp_path):
+    address, workers = cluster
+    journal = write(tmp_path / "journal", "")
+    write("a.yaml", fake({"*": {"load_s": 0.2}}, {"JOURNAL": str(journal)}))
+    options = [
+        "--gate",
+        "latency",
+        "--scheduler",
+        address,
+        "-o",
+        "out",
+        "--models",
+        *blank_models(*"abc"),
+    ]
+    with subprocess.Popen(
+        [*COMMAND, "--ref", "a.yaml", "--target", "a.yaml", *options], stderr=subprocess.PIPE
+    ) as harness:
+        wait_for(lambda: list(Path("out").glob("samples/*.json")))
+        seen = len(journal.read_text())
+        wait_for(lambda: len(journal.read_text()) > seen)
+        (busy,) = (worker for worker in workers if worker.children())
+        its_own = busy.children(recursive=True)
+        busy.kill()
+        assert b"was lost" in harness.communicate(timeout=100)[1]
+    assert [model["verdict"] for model in compare.load("out").models] == ["unchanged"] * 3
+    wait_for(lambda: not any(is_alive(each.pid) for each in its_own), seconds=2)
+
+
+def test_a_model_that_a_host_cannot_see_is_sent_with_its_weights_or_refused(monkeypatch):
+    parcel = Parcel.of(str(Path(to_ir(dense_model("m.onnx"), "m.xml")).absolute()))
+    content = parcel.content()
+    assert parcel.found_here(None) == parcel.path
+    write("m.bin", "other bytes at the same path")
+    assert parcel.found_here(None) is None
+    copy = parcel.found_here(content)
+    assert (Path(copy).with_suffix(".bin").read_bytes(), parcel.found_here(None)) == (
+        content["m.bin"],
+        copy,
+    )
+    monkeypatch.setattr(parcels, "MAX_SENT_MIB", 0)
+    with pytest.raises(compare.Error, match="put it at that path on every host"):
+        parcel.content()
+
+
+def test_a_file_that_differs_on_the_host_is_sent_over_the_cluster(cluster, monkeypatch):
+    """There is one machine, so the client is made to see other bytes than the worker does."""
+    real = Parcel.of(str(Path(dense_model("m.onnx")).absolute()))
+    Path("hidden").mkdir()
+    monkeypatch.setattr(Parcel, "of", lambda path: real)
+    monkeypatch.setattr(Parcel, "content", lambda _: {"m.onnx": Path("hidden/m.onnx").read_bytes()})
+    Path("m.onnx").rename("hidden/m.onnx")
+    write("m.onnx", "what the host has at that path")
+    build = {"runtime": "onnxruntime"}
+    result = compare.run(build, build, "m.onnx", scheduler=cluster[0], max_pairs=1, nodes="none")
+    assert result.models[0]["outputs"]["verdict"] == "match"
+
+
+def test_a_wrong_address_is_a_plain_error(cli):
+    sides = ["--ref", write("a.yaml", fake()), "--target", "a.yaml", "--models", *blank_models("m")]
+    code, _, error = cli(*sides, "--scheduler", "nonsense://127.0.0.1")
+    assert (code, "dask scheduler" in error) == (2, True)

@@ -1,0 +1,111 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import record_of, run_of
+
+from compare.records.history import Night, Point
+from compare.stats.trends import trend
+from compare.store.folder import RunFolder
+from compare.workflows.report import conclude
+
+NOISE, RUNS = 0.005, 60  # the error that benchmarks/ finds between identical builds
+
+
+def series(seed, rises, moving):
+    """Heavy-tailed noise, on a truth that rises by `rises` at the given runs."""
+    truth = np.log1p([rises.get(night, 0.0) for night in range(RUNS)])
+    rng = np.random.default_rng(seed)
+    errors = NOISE * np.sqrt(6 / rng.chisquare(8, RUNS))
+    noise = rng.normal(0, errors)
+    ratios = (truth if moving else np.cumsum(truth)) + noise
+    nights = [Night("", "", str(i), str(i - 1) if moving else "base", str(i)) for i in range(RUNS)]
+    return trend(
+        [Point(i, ratio, errors[i], False) for i, ratio in enumerate(ratios)], nights, 0.03
+    )
+
+
+@pytest.mark.parametrize("moving", [False, True])
+def test_a_step_is_placed_to_within_one_run(moving):
+    found = [
+        [f for f in series(seed, {37: 0.05}, moving).findings if f.kind == "step"]
+        for seed in range(200)
+    ]
+    assert sum(len(steps) == 1 and abs(steps[0].first - 37) <= 1 for steps in found) >= 190
+
+
+def test_ten_nights_of_one_percent_are_a_creep_with_a_widening_interval():
+    trends = [series(seed, dict.fromkeys(range(20, 30), 0.01), True) for seed in range(200)]
+    assert (
+        sum(
+            any(f.kind == "creep" and f.first < 27 and f.last > 22 for f in t.findings)
+            for t in trends
+        )
+        >= 170
+    )
+    assert trends[0].errors[35] == pytest.approx(6 * trends[0].errors[0])
+
+
+@pytest.mark.parametrize("moving", [False, True])
+def test_a_flat_series_seldom_gets_a_finding(moving):
+    kinds = [{f.kind for f in series(seed, {}, moving).findings} for seed in range(1000)]
+    assert sum("step" in each for each in kinds) <= 10
+    assert sum("creep" in each for each in kinds) <= 40
+
+
+def test_one_odd_night_is_no_change_point():
+    assert series(0, {30: 0.3, 31: 1 / 1.3 - 1}, moving=False).findings == []
+
+
+def store(night, ref, ratios):
+    records = [record_of(name, ratio) for name, ratio in ratios.items()]
+    run = run_of(records)
+    builds = {
+        role: replace(run.builds[role], config=replace(run.builds[role].config, revision=revision))
+        for role, revision in (("ref", ref), ("target", f"r{night}"))
+    }
+    with RunFolder.claimed(Path(f"runs/{99 - night}")) as folder:
+        folder.write_run(
+            replace(run, builds=builds, started=f"2026-01-{night + 1:02}T00:00:00+00:00")
+        )
+        for record in records:
+            folder.write_record(record)
+    return folder
+
+
+def test_history_of_stored_runs_with_and_without_their_reports(cli):
+    name = "<script>\x1b[31m"
+    for night in range(12):
+        folder = store(
+            night, f"r{night - 1}", {name: 1.01, "jumps": 1.2 if night == 7 else 1.0, "flat": 1.0}
+        )
+        if night % 2:
+            conclude(folder)
+    code, out, _ = cli("history", "runs", "-o", "out")
+    assert (code, "\x1b" in out) == (0, False)
+    assert "step of +20.0%" in out and "at r7, on 2026-01-08" in out
+    assert "creep of +12.7%" in out and "2 of 3 models" in out
+    assert Path("out/history.html").read_text().count("<script>") == 1
+    first = json.loads(Path("out/history.json").read_text())["series"][0]
+    assert (first["name"], first["chained"], first["findings"][0]["revision"]) == (
+        "jumps",
+        True,
+        "r7",
+    )
+    shutil.rmtree("runs/95")
+    assert "never a target" in cli("history", *Path("runs").iterdir(), "-o", "out")[1]
+
+
+def test_a_ref_that_moves_now_and_then_is_no_gain(cli):
+    for night in range(12):
+        store(night, "base" if night < 8 else "r6", {"m": 1.2 if 4 <= night < 8 else 1.0})
+    cli("history", "runs", "-o", "out")
+    (latency,) = (
+        s
+        for s in json.loads(Path("out/history.json").read_text())["series"]
+        if s["metric"] == "latency"
+    )
+    assert ([f["revision"] for f in latency["findings"]], latency["levels"][-1]) == (["r4"], 1.2)
