@@ -62,7 +62,8 @@ def trends(frame: pd.DataFrame) -> str:
 
 def year(frame: pd.DataFrame) -> str:
     run = frame.iloc[-1]
-    return f"365 runs of 200 models take {run.s:.0f} s and {run.mib:.0f} MiB, for a page of {run.page_mb:.1f} MB."
+    page = f"a page of {run.page_mb:.1f} MB"
+    return f"365 runs of 200 models take {run.s:.0f} s and {run.mib:.0f} MiB, for {page}."
 
 
 def cluster(frame: pd.DataFrame) -> str:

@@ -120,7 +120,8 @@ def _creeps(
     starts, ends = np.triu_indices(len(sums), LEAST_CREEP)
     sizes, errors = sums[ends] - sums[starts], noise * np.sqrt(ends - starts)
     best = int(np.argmax(np.abs(sizes) / errors * (np.abs(sizes) > least)))
-    bar = critical_t(df, FALSE_CREEPS / 2 / len(rises))
+    # The stretches overlap, so they count for far fewer tests than there are of them.
+    bar = critical_t(df, FALSE_CREEPS / 2 / (5 * len(rises)))
     if abs(sizes[best]) < max(least, bar * errors[best]):
         return []
     start, end = starts[best], ends[best]
