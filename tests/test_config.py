@@ -84,7 +84,7 @@ def test_a_wrong_config_is_refused_in_plain_words(text, words):
     assert words in str(raised.value)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_config_reads_the_same_however_it_was_saved(encoding):
     Path("a.yaml").write_bytes("\r\nruntime: openvino\r\nname: café à 2\r\n".encode(encoding))
     assert read("a.yaml").build.name == "café à 2"

@@ -13,8 +13,11 @@ from helpers import (
     judged,
     large_comparison,
     record_of,
+    save_model,
+    tensor,
     write,
 )
+from onnx import helper
 from ruamel.yaml import YAML
 
 import compare
@@ -179,3 +182,17 @@ def test_the_nightly_script_keeps_a_folder_per_commit():
         r.name for r in runs
     ]
     assert len(runs) == 2
+
+
+def test_the_pr_gate_fails_on_the_real_regression_until_it_is_accepted():
+    def build(version):
+        keys = "runtime: onnxruntime, python: '>=3.10,<3.14', threads: 1"
+        return f"{{{keys}, packages: onnxruntime=={version}, models: lrn.onnx}}"
+
+    node = helper.make_node("LRN", ["x"], ["y"], "lrn", size=5)
+    model = save_model("lrn.onnx", [node], *([tensor(name, [1, 64, 56, 56])] for name in "xy"))
+    commit({"build.yaml": build("1.20.0"), "accept.yaml": "", "lrn.onnx": Path(model).read_bytes()})
+    commit({"build.yaml": build("1.21.0")})
+    assert run_the_gate()[0] == 1
+    write("repo/perf/accept.yaml", "- {model: lrn, metric: latency}\n- {model: lrn, metric: rss}")
+    assert run_the_gate()[0] == 0

@@ -12,6 +12,8 @@ from ruamel.yaml.error import YAMLError
 
 from compare.errors import Error
 
+# Left to choose among all, it takes a short file with an accent or two for Cyrillic.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 MAX_YAML_MIB = 4
 MAX_LIST_MIB = 32
 MAX_LOG_MIB = 128
@@ -31,7 +33,7 @@ def read_text(path: Path, limit_mib: int) -> str:
         raise Error(f"{path}: {error.strerror}; check the path") from None
     if len(data) > limit_mib * 2**20:
         raise Error(f"{path}: is over the limit of {limit_mib} MiB; split it, or check the path")
-    text = charset_normalizer.from_bytes(data).best()
+    text = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS).best()
     if text is None:
         raise NotText(f"{path}: is not text; check the path, or save it as UTF-8")
     return str(text)
@@ -39,6 +41,10 @@ def read_text(path: Path, limit_mib: int) -> str:
 
 def local_path(text: str, base: Path) -> Path:
     """A path as typed on any system. Links stay, since a model's name may be a link's."""
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        raise Error(f"{text}: this locale cannot spell that path; set PYTHONUTF8=1") from None
     return Path(os.path.abspath(base / os.path.expanduser(text.replace("\\", "/"))))
 
 

@@ -67,6 +67,8 @@ def _run_folders(paths: Sequence[Path]) -> list[RunFolder]:
         if not inside and not (path / "history.json").exists():
             raise Error(f"{path}: holds no run.json; give runs' folders, or a folder of them")
         folders |= {each.resolve(): RunFolder(each) for each in inside}
+    if not folders:
+        raise Error(f"{paths[0]}: is a history, and no run; give runs' folders")
     return list(folders.values())
 
 
