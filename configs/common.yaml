@@ -5,4 +5,4 @@ models:
   - builtin:inception_v1
   - builtin:inception_v2
   - builtin:squeezenet
-  - builtin:shufflenet
+  - builtin:resnet50

@@ -114,9 +114,10 @@ def test_the_example_holds_no_absolute_path():
         assert not re.search(r"""["' ]/(home|root|tmp|usr|work|Users)\b""", path.read_text()), path
 
 
-def test_a_run_stored_in_format_1_opens_whole():
-    result = compare.load(ROOT / "tests/stored/format-1")
-    then = json.loads((ROOT / "tests/stored/format-1/report.json").read_text())
+@pytest.mark.parametrize("kind", ["comparison", "measurement", "stored-side", "import"])
+def test_a_run_stored_in_format_1_opens_whole(kind):
+    result = compare.load(ROOT / "tests/stored/format-1" / kind)
+    then = json.loads((result.folder / "report.json").read_text())
 
     def holds(now, then):
         if isinstance(then, dict):

@@ -67,7 +67,7 @@ def _from_json(text: str) -> list[Parsed]:
         data, _ = json.JSONDecoder().raw_decode(text.lstrip())
         by_name: dict[str, list[dict[str, Any]]] = defaultdict(list)
         for row in data["benchmarks"]:
-            if is_number(row.get("real_time")) or row.get("error_occurred"):
+            if is_number(row.get("real_time")) or row.get("error_occurred") or "big_o" in row:
                 by_name[str(row.get("run_name", row["name"]))].append(row)
         return [_json_log(name, rows) for name, rows in by_name.items()]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
@@ -78,6 +78,8 @@ def _json_log(name: str, rows: list[dict[str, Any]]) -> Parsed:
     for row in rows:  # such a row still has times
         if row.get("error_occurred") or row.get("skipped"):
             return failed(FORMAT, str(row.get("error_message") or row.get("skip_message")), name)
+    if "big_o" in rows[0]:
+        return Parsed(FORMAT, name, is_timed=False)  # a fit of complexity over other benchmarks
     samples = [row for row in rows if row.get("run_type", "iteration") == "iteration"]
     aggregates = {row.get("aggregate_name"): [row] for row in rows}
     log = Parsed(FORMAT, name, facts={"repetitions": len(samples)})

@@ -25,6 +25,7 @@ class Parsed:
     effective: dict[str, str] = field(default_factory=dict)
     streams: list[list[Node]] = field(default_factory=list)
     error: str | None = None
+    is_timed: bool = True
 
     def take(self, metric: str, pattern: str, text: str, scale: float = 1.0) -> None:
         """The first match's number, by the unit in its second group if it has one."""

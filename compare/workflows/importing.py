@@ -129,7 +129,7 @@ def _read(path: Path) -> list[Read]:
     except NotText:
         text = ""
     unknown = failed("", f"holds no result: {text[-300:].strip() or 'it is empty, or not text'}")
-    return [Read(path, each) for each in logs.parse(text) or [unknown]]
+    return [Read(path, each) for each in [e for e in logs.parse(text) if e.is_timed] or [unknown]]
 
 
 def _nothing_to_compare(files: Files, folder: Path | None, any_known: bool) -> str:
