@@ -40,7 +40,16 @@ def bisect(seed: int) -> list[Row]:
             Path(folder, "build.sh").write_text(build)
             timed([*git, "add", "."])
             timed([*git, "commit", "--allow-empty", "-m", number])
-        options = ["--repo", folder, "--build-cmd", "sh build.sh", "--set", "runtime=onnxruntime"]
+        options = [
+            "--repo",
+            folder,
+            "--build-cmd",
+            "sh build.sh",
+            "--set",
+            "runtime=onnxruntime",
+            "--set",
+            "threads=1",
+        ]
         ends = ["--ref", f"HEAD~{COMMITS - 1}", "--target", "HEAD", "--models", "m.onnx"]
         cache = ["env", f"COMPARE_PERF_CACHE={folder}/cache"]
         _, seconds = timed(

@@ -50,10 +50,10 @@ def _samples(run: str) -> dict[str, bytes]:
 def kills() -> list[Row]:
     rng, changed, survivors, killed = random.Random(0), 0, 0, 0
     with tempfile.TemporaryDirectory() as folder:
-        command, run, seen = tiny_suite(folder, 80), f"{folder}/run", {}
+        command, run, seen = tiny_suite(folder, 60), f"{folder}/run", {}
         for _ in range(KILLS):
             harness = _start(command, run)
-            time.sleep(rng.uniform(0.05, 2.5))
+            time.sleep(rng.uniform(0.05, 4.5))
             workers = harness.children(recursive=True)
             harness.send_signal(rng.choice([signal.SIGINT, signal.SIGTERM, signal.SIGKILL]))
             killed += harness.wait() in (130, -signal.SIGINT, -signal.SIGTERM, -signal.SIGKILL)

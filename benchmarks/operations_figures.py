@@ -26,7 +26,8 @@ def kills(frame: pd.DataFrame) -> str:
     run = frame.iloc[-1]
     return (
         f"A run of {run.models:.0f} tiny models was killed {run.killed:.0f} times, at random "
-        "moments, by SIGINT, SIGTERM or SIGKILL, and resumed each time. Finished samples lost or "
+        f"moments, by SIGINT, SIGTERM or SIGKILL, and resumed each time; {run.before_last:.0f} "
+        "models finished between the kills. Finished samples lost or "
         f"changed: {run.changed:.0f}. Workers alive two seconds later: {run.survivors:.0f}. Models "
         f"marked failed for being under way at two deaths in a row: {run.failed:.0f}."
     )

@@ -40,10 +40,10 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
                 yield _trial("planted", repeat, runtime=runtime, mode=mode, size=5, threshold=3)
         if repeat < 3:
             yield _trial("speed", repeat)
-        if repeat < 2:
-            for busy, method in itertools.product((False, True), peers.METHODS):
-                if not (quick and (busy or method in ("hyperfine", "pyperf"))):
-                    yield _trial("peer", repeat, busy, method=method)
+        for busy, method in itertools.product((False, True), peers.METHODS):
+            is_slow = method in ("hyperfine", "pyperf")
+            if repeat < (1 if is_slow else 2) and not (quick and (busy or is_slow)):
+                yield _trial("peer", repeat, busy, method=method)
         if repeat == 0 and not quick:
             for runtime in RUNTIMES:
                 yield _trial("planted", 0, runtime=runtime, mode="latency", size=2, threshold=1)

@@ -155,7 +155,9 @@ def test_the_runtimes_own_trace_goes_into_the_tarball(runtime):
     with tarfile.open("t.tgz") as archive:
         traces = {Path(m.name).name: archive.extractfile(m).read() for m in archive if m.isfile()}
     assert traces.keys() == {"ref.trace.json", "target.trace.json"}
-    assert b"dense" in traces["ref.trace.json"]
+    assert {"onnxruntime": b"MatMul", "openvino": b"FullyConnected"}[runtime] in traces[
+        "ref.trace.json"
+    ]
 
 
 def test_a_capture_program_runs_beside_the_instrumented_build():
