@@ -1,6 +1,7 @@
 """A real scheduler and real workers, on loopback."""
 
 import contextlib
+import itertools
 import os
 import socket
 import subprocess
@@ -78,7 +79,9 @@ def test_a_cluster_gives_what_a_local_run_does(cluster):
 def test_a_lost_workers_model_runs_again_and_a_host_runs_one_at_a_time(cluster, tmp_path):
     address, workers = cluster
     journal = write(tmp_path / "journal", "")
-    write("a.yaml", fake({"*": {"load_s": 0.2}}, {"JOURNAL": str(journal)}))
+    write(
+        "a.yaml", fake({m: {"load_s": 0.2, "label": m} for m in "abc"}, {"JOURNAL": str(journal)})
+    )
     options = [
         "--gate",
         "latency",
@@ -100,6 +103,8 @@ def test_a_lost_workers_model_runs_again_and_a_host_runs_one_at_a_time(cluster, 
         busy.kill()
         assert b"was lost" in harness.communicate(timeout=100)[1]
     assert [model["verdict"] for model in compare.load("out").models] == ["unchanged"] * 3
+    labels = (line.split()[0] for line in journal.read_text().splitlines())
+    assert [label for label, _ in itertools.groupby(labels)] == ["a", "b", "c"]
     wait_for(lambda: not any(is_alive(each.pid) for each in its_own), seconds=2)
 
 

@@ -25,7 +25,7 @@ def changes(before: Run, now: Run, is_same_host: bool) -> list[str]:
     old, new = (_method(run) for run in (before, now))
     for role in before.builds:
         sides = before.builds[role], now.builds[role]
-        have_started = all(side.imported_from for side in sides)
+        have_started = all(side.imported_from or not side.error for side in sides)
         # Each host may compile one revision for itself, and not to the same bytes.
         by_files = is_same_host or not sides[0].config.revision
         if have_started:

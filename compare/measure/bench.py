@@ -44,12 +44,8 @@ class Bench:
         self.sides: dict[Role, Side] = {}
         self.tools: dict[Role, ToolSide] = {}
         for role, launcher in launchers.items():
-            build, model, log = (
-                launcher.build,
-                job.models[role],
-                one_log or logs / f"{job.id}.{role}.log",
-            )
-            build = build.for_model(model)
+            model, log = job.models[role], one_log or logs / f"{job.id}.{role}.log"
+            build = launcher.build.for_model(model)
             if isinstance(launcher, Launcher):
                 own = Path(tempfile.mkdtemp(dir=scratch))
                 self.sides[role] = Side(role, launcher, model, log, own, job.settings.timeout_s)
@@ -63,9 +59,8 @@ class Bench:
     def pair(self, index: int, fresh: bool, how: Loading, timed: bool = True) -> Pair:
         """Measure one process of each side. One that is not `timed` is for load and RSS alone."""
         how = how if self.method == "paired" else "alone"
-        fresh = (
-            fresh or not self.can_pair or not all(s.launcher.can_fork for s in self.sides.values())
-        )
+        can_fork = self.can_pair and all(side.launcher.can_fork for side in self.sides.values())
+        fresh = fresh or not can_fork
         readings = self.readings(index, fresh, how, timed)
         return Pair(readings["ref"], readings["target"], next(iter(readings)), fresh, how)
 
@@ -160,14 +155,12 @@ class Bench:
             described = worker.call("load", "describe")
             side.effective = described["effective"]
             specs = [InputSpec(**spec) for spec in described["inputs"]]
-            specs = (
-                self.tools[side.role].prepared().specs or [] if side.role in self.tools else specs
-            )
+            if side.role in self.tools:  # a compiled module no longer knows its inputs
+                specs = self.tools[side.role].prepared().specs or []
             fed = self.feed.for_side(side.role, side.model, specs)
             side.inputs = {each.name: file for each, file in fed}
         folder = tempfile.mkdtemp(dir=self.scratch) if side.outputs is None else None
         reply = worker.call("first inference", "first", inputs=side.inputs, outputs_dir=folder)
-        worker.metrics["compile" if is_new and reply["compiled"] else "first_inference"] = reply[
-            "ms"
-        ]
+        metric = "compile" if is_new and reply["compiled"] else "first_inference"
+        worker.metrics[metric] = reply["ms"]
         side.requests, side.outputs = reply["requests"], reply.get("outputs", side.outputs)

@@ -43,8 +43,8 @@ class Paused(Exception):
 
 
 @contextlib.contextmanager
-def pauses() -> Iterator[Callable[[], None]]:
-    """Yields a check that raises Paused if this process has been stopped and continued."""
+def pauses(progress: Callable[[str], None]) -> Iterator[Callable[[str], None]]:
+    """Raises Paused at the next step, or at the end, once this process has been continued."""
     seen: list[int] = []
 
     def check() -> None:
@@ -52,11 +52,13 @@ def pauses() -> Iterator[Callable[[], None]]:
             log.info("The run was suspended, so this model starts over")
             raise Paused
 
-    if not hasattr(signal, "SIGCONT") or threading.current_thread() is not threading.main_thread():
-        yield check
-        return
-    before = signal.signal(signal.SIGCONT, lambda number, _: seen.append(number))
-    try:
-        yield check
-    finally:
-        signal.signal(signal.SIGCONT, before or signal.SIG_DFL)
+    def step(what: str) -> None:
+        check()
+        progress(what)
+
+    with contextlib.ExitStack() as stack:
+        if hasattr(signal, "SIGCONT") and threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGCONT, lambda number, _: seen.append(number))
+            stack.callback(signal.signal, signal.SIGCONT, before or signal.SIG_DFL)
+        yield step
+        check()

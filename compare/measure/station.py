@@ -5,7 +5,7 @@ import errno
 import os
 import sys
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -87,16 +87,9 @@ class Station:
     ) -> Record:
         """After Ctrl-Z the model starts over, since a clock ran on while we stood still."""
         while True:
-            with contextlib.suppress(Paused), pauses() as check:
-
-                def step(what: str, check: Callable[[], None] = check) -> None:
-                    check()
-                    progress(what)
-
+            with contextlib.suppress(Paused), pauses(progress) as step:
                 learnt = self._experience.spreads()
-                record = measure_model(job, self.launchers, folder, learnt, step, stored)
-                check()
-                return record
+                return measure_model(job, self.launchers, folder, learnt, step, stored)
 
     def _ill_health(self, settings: Settings) -> str | None:
         for role, launcher in self.launchers.items():

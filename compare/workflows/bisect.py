@@ -18,7 +18,7 @@ from compare.errors import Error, Stopped
 from compare.records.bisection import Bisection, Step
 from compare.records.jobs import Role
 from compare.records.metrics import METRICS, SPEED
-from compare.records.results import Comparison, Exit, ModelResult
+from compare.records.results import Comparison, Exit
 from compare.report import sentences, text
 from compare.report.bisection import short
 from compare.stats.search import Level, find_steps
@@ -91,14 +91,10 @@ class _Search:
             each for each in sure if self._part(each[0]) >= min(largest, largest / 2)
         )
         found.steps = [each for each, _ in sure]
-        found.last_good, found.first_bad, found.untested = (
-            step.last_good,
-            step.first_bad,
-            step.untested,
-        )
-        found.several_steps = (
-            sum(s.confirmed for s in found.steps) > 1 or self._part(step) < 1 - UNEXPLAINED
-        )
+        found.last_good, found.first_bad = step.last_good, step.first_bad
+        found.untested = step.untested
+        confirmed = sum(each.confirmed for each in found.steps)
+        found.several_steps = confirmed > 1 or self._part(step) < 1 - UNEXPLAINED
         return shown
 
     def _choose_symptom(self, ends: Comparison) -> bool:
@@ -115,10 +111,9 @@ class _Search:
                 (each for each in ("outputs", worst.main) if each in faults), faults[0]
             )
             found.model, model_id = worst.name, worst.id
-        rule, settings = (
-            replace(request.rule, gates=("outputs",)),
-            replace(request.settings, max_pairs=1),
-        )
+        # One pair shows a failure or a changed output.
+        rule = replace(request.rule, gates=("outputs",))
+        settings = replace(request.settings, max_pairs=1)
         if worst and found.symptom in METRICS:
             found.ratio = worst.metrics[found.symptom].ratio
             self.whole = math.log(found.ratio or 1)
@@ -160,17 +155,12 @@ class _Search:
             return Level(bool(model.error))
         if model.error or not model.metrics:
             raise Error(sentences.outcome(model, comparison.main))
-        return (
-            Level(model.outputs.verdict == "differ") if symptom == "outputs" else self._share(model)
-        )
-
-    def _share(self, model: ModelResult) -> Level:
-        result = model.metrics.get(self.found.symptom or "")
-        if result is None or result.estimate is None:
-            raise Error(f"has no {self.found.symptom}")
-        return Level(
-            result.estimate.log_ratio / self.whole, (result.estimate.error or 0) / abs(self.whole)
-        )
+        if symptom == "outputs":
+            return Level(model.outputs.verdict == "differ")
+        result = model.metrics.get(symptom or "")
+        if not (found := result and result.estimate):
+            raise Error(f"has no {symptom}")
+        return Level(found.log_ratio / self.whole, (found.error or 0) / abs(self.whole))
 
     def _confirm(self, low: int, high: int) -> tuple[Step, Comparison]:
         good, bad = self.line.labels[low], self.line.labels[high]
@@ -179,9 +169,8 @@ class _Search:
         results = [m.metrics.get(self.found.symptom or "") for m in comparison.models]
         ratio = results[0].ratio if results and results[0] else None
         is_confirmed = comparison.exit_code == Exit.REGRESSED
-        return Step(
-            good, bad, self.line.labels[low + 1 : high], ratio, is_confirmed, name
-        ), comparison
+        untested = self.line.labels[low + 1 : high]
+        return Step(good, bad, untested, ratio, is_confirmed, name), comparison
 
     def _part(self, step: Step) -> float:
         return math.log(step.ratio) / self.whole if step.ratio else 1.0
@@ -197,11 +186,7 @@ class _Search:
                 "ref": self.line.config(ref),
                 "target": self.line.config(target),
             }
-            result, _ = run(
-                replace(
-                    self.request, builds=builds, settings=settings, output=folder.path, resume=True
-                ),
-                kind == "ends",
-            )
+            request = replace(self.request, builds=builds, settings=settings, output=folder.path)
+            result, _ = run(replace(request, resume=True), show_progress=kind == "ends")
         assert isinstance(result, Comparison)
         return result, name

@@ -95,7 +95,12 @@ class InferenceSession:
     def _note(self, what, pid=None):
         if journal := os.environ.get("JOURNAL"):
             with open(journal, "a") as file:
-                print(os.environ.get("SIDE"), what, pid or os.getpid(), file=file)
+                print(
+                    self.script.get("label", os.environ.get("SIDE")),
+                    what,
+                    pid or os.getpid(),
+                    file=file,
+                )
 
     def run(self, names, feed):
         self.calls += 1
