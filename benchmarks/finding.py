@@ -40,16 +40,8 @@ def bisect(seed: int) -> list[Row]:
             Path(folder, "build.sh").write_text(build)
             timed([*git, "add", "."])
             timed([*git, "commit", "--allow-empty", "-m", number])
-        options = [
-            "--repo",
-            folder,
-            "--build-cmd",
-            "sh build.sh",
-            "--set",
-            "runtime=onnxruntime",
-            "--set",
-            "threads=1",
-        ]
+        options = ["--repo", folder, "--build-cmd", "sh build.sh"]
+        options += ["--set", "runtime=onnxruntime", "--set", "threads=1"]
         ends = ["--ref", f"HEAD~{COMMITS - 1}", "--target", "HEAD", "--models", "m.onnx"]
         cache = ["env", f"COMPARE_PERF_CACHE={folder}/cache"]
         _, seconds = timed(
@@ -68,10 +60,11 @@ def bisect(seed: int) -> list[Row]:
     ]
 
 
-def trends() -> list[Row]:
+def trends(options: str) -> list[Row]:
     """Histories whose noise is drawn from real comparisons of identical builds."""
     files = [network(name, "onnxruntime") for name in ("chain", "squeezenet", "shufflenet")] * 10
-    models, _ = compare_perf({"runtime": "onnxruntime"}, [(file, file) for file in files])
+    pairs = [(file, file) for file in files]
+    models, _ = compare_perf({"runtime": "onnxruntime"}, pairs, *options.split())
     seen = [model["metrics"]["latency"] for model in models]
     noise = np.array(
         [(math.log(e["ratio"]), math.log(e["high"] / e["low"]) / WIDTHS) for e in seen]

@@ -53,12 +53,13 @@ def bisect(frame: pd.DataFrame) -> str:
 
 def trends(frame: pd.DataFrame) -> str:
     rows = [
-        ["moves each night" if run.moving else "stays"]
+        [f"`{run.options}`" if run.options else "defaults", "moves" if run.moving else "stays"]
+        + [f"{run.noise:.2f}%"]
         + [f"{n / SERIES:.1%}" for n in (run.placed, run.creep, run.false_steps, run.false_creeps)]
         for run in frame.itertuples()
     ]
-    header = "the ref|5% step placed|10 x 1% reported|flat: a step|flat: a creep"
-    return f"{table(header, rows)}\n\nThe noise was {frame.noise.iloc[0]:.2f}% a run."
+    header = "runs made with|the ref|noise a run|5% step placed|10 x 1% reported"
+    return table(f"{header}|flat: a step|flat: a creep", rows, words=2)
 
 
 def year(frame: pd.DataFrame) -> str:

@@ -53,8 +53,10 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
 
 
 def operations() -> Iterator[dict[str, Any]]:
-    for kind in ("limits", "scale", "year", "cluster", "trends", "kills", "soak"):
+    for kind in ("limits", "scale", "year", "cluster", "kills", "soak"):
         yield _trial(kind, 0)
+    for options in ("", "-t 2"):
+        yield _trial("trends", 0, options=options)
     for seed in range(10):
         yield _trial("bisect", 0, seed=seed)
 
