@@ -49,6 +49,19 @@ def test_the_sides_take_turns_and_alternate_in_going_first(tmp_path):
         assert set(rounds) <= {"ABBA", "BAAB"}
 
 
+@pytest.mark.skipif(len(host.usable_cpus()) < 2, reason="needs two CPUs")
+@pytest.mark.parametrize(("threads", "is_pinned"), [((1, 1), True), ((1, 2), False)])
+def test_single_threaded_sides_are_timed_on_one_cpu(tmp_path, threads, is_pinned):
+    script = {"m": {"cpus_file": str(tmp_path / "cpus")}}
+    builds = [fake(script, threads=count) for count in threads]
+    compare.run(*builds, blank_models("m"), max_pairs=1, nodes="none")
+    runs = [tuple(line.split()) for line in (tmp_path / "cpus").read_text().splitlines()]
+    everywhere = len(host.usable_cpus())
+    assert [len(cpus) for cpus in runs[:2]] == [everywhere] * 2  # each side's first inference
+    (timed_on,) = set(runs[2:])
+    assert len(timed_on) == (1 if is_pinned else everywhere)
+
+
 def test_sequential_never_has_two_models_loaded(tmp_path):
     events = journal(tmp_path, max_pairs=2, method="sequential")
     assert [side for (side, _), _ in itertools.groupby(events, lambda e: (e[0], e[2]))] == list(
@@ -108,6 +121,13 @@ def test_a_two_second_model_gets_two_rounds_a_pair():
 def test_later_models_are_cleared_by_the_spread_of_earlier_ones():
     result = run({}, {}, models="ab", gate="latency")
     assert [(m["verdict"], m["pairs"]) for m in result.models][1] == ("unchanged", 2)
+
+
+def test_a_reading_near_the_threshold_is_not_cleared_early():
+    result = run({}, {"b": {"ms": 25.5}}, models="ab", gate="latency")
+    assert [(m["verdict"], m["pairs"]) for m in result.models if m["name"] == "b"] == [
+        ("unchanged", 4)
+    ]
 
 
 def test_noise_gets_more_pairs_and_the_budget_ends_it(tmp_path):

@@ -11,6 +11,7 @@ from compare.measure import loading
 from compare.measure.feed import Feed
 from compare.measure.launcher import Launcher
 from compare.measure.pace import Pace
+from compare.measure.pinning import share_a_cpu
 from compare.measure.programs import Programs
 from compare.measure.side import Side, Worker
 from compare.measure.tool_side import ToolLauncher, ToolSide
@@ -130,6 +131,7 @@ class Bench:
             loading.load(workers, how, loads)
             for worker in workers:
                 self._first_inference(worker)
+            share_a_cpu(workers)
             yield workers
         finally:
             for worker in workers:

@@ -47,12 +47,12 @@ def sample(bench: Bench, record: Record, started: float, progress: Progress) -> 
 
 def _is_cleared_early(results: Results, pairs: int, settings: Settings, rule: Rule) -> bool:
     """Only `unchanged` can end sampling before the first look, so false alarms gain no chance."""
-    return (
-        2 <= pairs < stopping.LOOKS[0]
-        and not (settings.min_time_s or settings.min_iterations)
-        and rule.main in results
-        and results[rule.main].verdict == "unchanged"
-    )
+    main = results.get(rule.main)
+    if not main or not main.ratio or settings.min_time_s or settings.min_iterations:
+        return False
+    # Its first pairs may be rougher than the learnt spread, so a borrowed interval needs room.
+    has_room = abs(main.ratio - 1) <= rule.threshold(rule.main) / 2
+    return 2 <= pairs < stopping.LOOKS[0] and main.verdict == "unchanged" and has_room
 
 
 def _next_kind(results: Results, wanted: list[str]) -> tuple[bool, Loading]:

@@ -105,6 +105,9 @@ class InferenceSession:
     def run(self, names, feed):
         self.calls += 1
         self._note("run")
+        if path := self.script.get("cpus_file"):
+            with open(path, "a") as file:
+                print(*sorted(os.sched_getaffinity(0)), file=file)
         _fault(self.script.get("infer"))
         slow = self.calls % self.script.get("slow_every", 10**9) == 0
         _clock.ns += int(self.script.get("ms", 25) * self.factor * (5 if slow else 1) * 1e6)
