@@ -12,6 +12,8 @@ from compare.stats.trends import trend
 from compare.store.folder import RunFolder
 from compare.workflows.report import conclude
 
+pytest.importorskip("ruptures", reason="it has no release for this Python")
+
 NOISE, RUNS = 0.005, 60  # the error that benchmarks/ finds between identical builds
 
 
