@@ -50,7 +50,7 @@ def _samples(run: str) -> dict[str, bytes]:
 def kills() -> list[Row]:
     rng, changed, survivors, killed = random.Random(0), 0, 0, 0
     with tempfile.TemporaryDirectory() as folder:
-        command, run, seen = tiny_suite(folder, 60), f"{folder}/run", {}
+        command, run, seen = tiny_suite(folder, SOAKED), f"{folder}/run", {}
         for _ in range(KILLS):
             harness = _start(command, run)
             time.sleep(rng.uniform(0.05, 4.5))

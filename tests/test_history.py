@@ -51,6 +51,13 @@ def test_ten_nights_of_one_percent_are_a_creep_with_a_widening_interval():
     assert trends[0].errors[35] == pytest.approx(6 * trends[0].errors[0])
 
 
+def test_small_rises_against_one_ref_add_up_to_a_creep():
+    for seed in range(20):
+        (creep,) = series(seed, dict.fromkeys(range(10, 50), 0.002), moving=False).findings
+        assert (creep.kind, creep.ratio) == ("creep", pytest.approx(1.08, abs=0.02))
+        assert creep.first < 25 and creep.last > 35
+
+
 @pytest.mark.parametrize("moving", [False, True])
 def test_a_flat_series_seldom_gets_a_finding(moving):
     kinds = [{f.kind for f in series(seed, {}, moving).findings} for seed in range(1000)]

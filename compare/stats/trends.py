@@ -101,13 +101,24 @@ def _change_points(
     calmed = np.where(np.abs(levels - smooth) > 2 * noise, smooth, levels)
     bar = critical_t(df, FALSE_STEPS / 2 / len(levels))
     ends = KernelCPD("linear", min_size=LEAST_STRETCH).fit(calmed / noise).predict(pen=bar**2)
-    steps = []
-    for start, at, end in zip([0, *ends], ends, ends[1:], strict=False):
-        size = float(np.mean(calmed[at:end]) - np.mean(calmed[start:at]))
-        if abs(size) > least:
-            error = noise * math.sqrt(1 / (at - start) + 1 / (end - at))
-            steps.append(_finding("step", offset + at, offset + at, size, error))
-    return steps
+    return _between(np.split(calmed, ends[:-1]), [offset + end for end in ends], noise, least)
+
+
+def _between(stretches: list[Values], ends: list[int], noise: float, least: float) -> list[Finding]:
+    """Each large change of level is a step. Small ones that go the same way add up to a creep."""
+    sizes = np.diff([stretch.mean() for stretch in stretches])
+    found = []
+    for (is_large, _), group in itertools.groupby(
+        range(len(sizes)), lambda i: (abs(sizes[i]) > least, sizes[i] > 0)
+    ):
+        changes = list(group)
+        for first, last in [(i, i) for i in changes] if is_large else [(changes[0], changes[-1])]:
+            size = sizes[first : last + 1].sum()
+            error = noise * math.sqrt(1 / len(stretches[first]) + 1 / len(stretches[last + 1]))
+            if abs(size) > least:
+                kind: Literal["step", "creep"] = "step" if is_large else "creep"
+                found.append(_finding(kind, ends[first], ends[last], size, error))
+    return found
 
 
 def _creeps(
