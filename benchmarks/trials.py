@@ -115,10 +115,10 @@ def offset(runtime: str) -> list[Row]:
     import compare
 
     rows: list[Row] = []
-    for name in ("chain", "squeezenet", "resnet50"):
+    for name, times in {"chain": 24, "squeezenet": 24, "resnet50": 10}.items():
         file, build = network(name, runtime), {"runtime": runtime}
         ours, plain = [], []
-        for _ in range(6):
+        for _ in range(times):
             plain.append(float(timed([sys.executable, peers.WORKLOAD, "steady", runtime, file])[0]))
             with tempfile.TemporaryDirectory() as folder:
                 result = compare.run(build, build, file, max_pairs=1, output_dir=folder)
