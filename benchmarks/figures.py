@@ -11,7 +11,7 @@ from benchmarks import operations_figures
 from benchmarks.peers import METHODS, PLANTED
 from benchmarks.tables import out_of, rms, table
 from benchmarks.trials import SPEED_SUITE
-from compare.measure.host import this_host
+from compare.hosts.info import this_host
 
 DOCS = Path(__file__).parents[1] / "docs"
 CONDITIONS = {False: "quiet", True: "neighbour"}

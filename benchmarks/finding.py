@@ -16,7 +16,7 @@ import psutil
 from benchmarks.common import BIN, ENV, chain, compare_perf, network, timed, with_peak
 from benchmarks.long_runs import COMMAND, EXAMPLE, tiny_suite
 from benchmarks.peers import Row
-from compare.records.history import Night, Point
+from compare.records.history import PastRun, Point
 from compare.stats.trends import trend
 from compare.workflows.history import WIDTHS
 
@@ -75,7 +75,7 @@ def trends(options: str) -> list[Row]:
         truth = np.log1p([rises.get(night, 0.0) for night in range(RUNS)])
         drawn = noise[rng.integers(len(noise), size=RUNS)]
         ratios = (truth if moving else np.cumsum(truth)) + drawn[:, 0] * rng.choice([-1, 1], RUNS)
-        nights = [Night("", "", "", str(i - 1) if moving else "", str(i)) for i in range(RUNS)]
+        nights = [PastRun("", "", "", str(i - 1) if moving else "", str(i)) for i in range(RUNS)]
         return trend(
             [Point(i, ratios[i], drawn[i, 1], False) for i in range(RUNS)], nights, 0.03
         ).findings

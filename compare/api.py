@@ -14,8 +14,8 @@ from compare.records import results
 from compare.report import files, json_report, measurement, tables
 from compare.store.folder import RunFolder
 from compare.workflows import report
-from compare.workflows import run as run_workflow
-from compare.workflows.request import listed, make_request
+from compare.workflows.run import execute
+from compare.workflows.run.request import listed, make_request
 
 if TYPE_CHECKING:
     import pandas
@@ -127,9 +127,7 @@ def run(
     options = {
         name: value for name, value in locals().items() if name not in ("ref", "target", "progress")
     }
-    result, folder = run_workflow.run(
-        make_request({"ref": ref, "target": target}, **options), progress
-    )
+    result, folder = execute.run(make_request({"ref": ref, "target": target}, **options), progress)
     assert isinstance(result, results.Comparison)
     return Comparison(result, folder.path)
 
@@ -171,7 +169,7 @@ def benchmark(
         timeout=timeout,
         nodes=nodes,
     )
-    result, folder = run_workflow.run(request, progress)
+    result, folder = execute.run(request, progress)
     assert isinstance(result, results.Measurement)
     return Measurement(result, folder.path)
 

@@ -71,7 +71,7 @@ def test_a_damaged_or_later_run_is_named(cli, sides):
 
 
 def test_a_bug_of_ours_exits_5_with_its_traceback(cli, sides, monkeypatch):
-    monkeypatch.setattr("compare.workflows.run.make_plan", lambda _: 1 / 0)
+    monkeypatch.setattr("compare.workflows.run.execute.make_plan", lambda _: 1 / 0)
     code, _, err = cli(*sides)
     assert (code, "ZeroDivisionError" in err) == (5, True)
 

@@ -23,8 +23,8 @@ from helpers import (
 )
 
 import compare
-from compare.measure import parcels
-from compare.measure.parcels import Parcel
+from compare.cluster import transfer
+from compare.cluster.transfer import FileSet
 
 distributed = pytest.importorskip("distributed")
 
@@ -109,27 +109,29 @@ def test_a_lost_workers_model_runs_again_and_a_host_runs_one_at_a_time(cluster, 
 
 
 def test_a_model_that_a_host_cannot_see_is_sent_with_its_weights_or_refused(monkeypatch):
-    parcel = Parcel.of(str(Path(to_ir(dense_model("m.onnx"), "m.xml")).absolute()))
-    content = parcel.content()
-    assert parcel.found_here(None) == parcel.path
+    file_set = FileSet.of(str(Path(to_ir(dense_model("m.onnx"), "m.xml")).absolute()))
+    content = file_set.content()
+    assert file_set.found_here(None) == file_set.path
     write("m.bin", "other bytes at the same path")
-    assert parcel.found_here(None) is None
-    copy = parcel.found_here(content)
-    assert (Path(copy).with_suffix(".bin").read_bytes(), parcel.found_here(None)) == (
+    assert file_set.found_here(None) is None
+    copy = file_set.found_here(content)
+    assert (Path(copy).with_suffix(".bin").read_bytes(), file_set.found_here(None)) == (
         content["m.bin"],
         copy,
     )
-    monkeypatch.setattr(parcels, "MAX_SENT_MIB", 0)
+    monkeypatch.setattr(transfer, "MAX_SENT_MIB", 0)
     with pytest.raises(compare.Error, match="put it at that path on every host"):
-        parcel.content()
+        file_set.content()
 
 
 def test_a_file_that_differs_on_the_host_is_sent_over_the_cluster(cluster, monkeypatch):
     """There is one machine, so the client is made to see other bytes than the worker does."""
-    real = Parcel.of(str(Path(dense_model("m.onnx")).absolute()))
+    real = FileSet.of(str(Path(dense_model("m.onnx")).absolute()))
     Path("hidden").mkdir()
-    monkeypatch.setattr(Parcel, "of", lambda path: real)
-    monkeypatch.setattr(Parcel, "content", lambda _: {"m.onnx": Path("hidden/m.onnx").read_bytes()})
+    monkeypatch.setattr(FileSet, "of", lambda path: real)
+    monkeypatch.setattr(
+        FileSet, "content", lambda _: {"m.onnx": Path("hidden/m.onnx").read_bytes()}
+    )
     Path("m.onnx").rename("hidden/m.onnx")
     write("m.onnx", "what the host has at that path")
     build = {"runtime": "onnxruntime"}

@@ -13,7 +13,7 @@ from helpers import chain_build, save_model, tensor, to_ir
 from onnx.helper import make_node
 
 import compare
-from compare.measure.debugging import read_cpudbg
+from compare.measure.passes.debug import read_cpudbg
 from compare.models import cutting
 from compare.models.graphs import read_graph
 from compare.records.samples import Node

@@ -40,7 +40,7 @@ def by_name(result):
     ],
 )
 def test_a_fault_costs_one_model(script, stage, words, monkeypatch):
-    monkeypatch.setattr("compare.measure.process.MAX_LOG_MIB", 16)
+    monkeypatch.setattr("compare.hosts.process.MAX_LOG_MIB", 16)
     models = blank_models("bad", "good")
     result = compare.run(fake(), fake({"bad": script}), models, timeout=1.5, gate="latency")
     bad, good = by_name(result)["bad"], by_name(result)["good"]

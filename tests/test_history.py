@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import record_of, run_of
 
-from compare.records.history import Night, Point
+from compare.records.history import PastRun, Point
 from compare.stats.trends import trend
 from compare.store.folder import RunFolder
 from compare.workflows.report import conclude
@@ -24,7 +24,9 @@ def series(seed, rises, moving):
     errors = NOISE * np.sqrt(6 / rng.chisquare(8, RUNS))
     noise = rng.normal(0, errors)
     ratios = (truth if moving else np.cumsum(truth)) + noise
-    nights = [Night("", "", str(i), str(i - 1) if moving else "base", str(i)) for i in range(RUNS)]
+    nights = [
+        PastRun("", "", str(i), str(i - 1) if moving else "base", str(i)) for i in range(RUNS)
+    ]
     return trend(
         [Point(i, ratio, errors[i], False) for i, ratio in enumerate(ratios)], nights, 0.03
     )

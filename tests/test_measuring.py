@@ -8,7 +8,7 @@ import pytest
 from helpers import blank_models, fake, write
 
 import compare
-from compare.measure import host, noise
+from compare.hosts import info, noise
 
 
 def run(ref, target, models=("m",), **options):
@@ -49,14 +49,14 @@ def test_the_sides_take_turns_and_alternate_in_going_first(tmp_path):
         assert set(rounds) <= {"ABBA", "BAAB"}
 
 
-@pytest.mark.skipif(len(host.usable_cpus()) < 2, reason="needs two CPUs")
+@pytest.mark.skipif(len(info.usable_cpus()) < 2, reason="needs two CPUs")
 @pytest.mark.parametrize(("threads", "is_pinned"), [((1, 1), True), ((1, 2), False)])
 def test_single_threaded_sides_are_timed_on_one_cpu(tmp_path, threads, is_pinned):
     script = {"m": {"cpus_file": str(tmp_path / "cpus")}}
     builds = [fake(script, threads=count) for count in threads]
     compare.run(*builds, blank_models("m"), max_pairs=1, nodes="none")
     runs = [tuple(line.split()) for line in (tmp_path / "cpus").read_text().splitlines()]
-    everywhere = len(host.usable_cpus())
+    everywhere = len(info.usable_cpus())
     assert [len(cpus) for cpus in runs[:2]] == [everywhere] * 2  # each side's first inference
     (timed_on,) = set(runs[2:])
     assert len(timed_on) == (1 if is_pinned else everywhere)
@@ -71,7 +71,7 @@ def test_sequential_never_has_two_models_loaded(tmp_path):
 
 @pytest.mark.parametrize(("free_mib", "method"), [(300, "sequential"), (700, "paired")])
 def test_auto_picks_the_method_from_what_the_processes_really_took(monkeypatch, free_mib, method):
-    monkeypatch.setattr(host, "free_memory_mib", lambda: free_mib)
+    monkeypatch.setattr(info, "free_memory_mib", lambda: free_mib)
     big = {"m": {"mib": 120}}
     assert run(big, big, max_pairs=1).models[0]["method"] == method
 
@@ -92,7 +92,7 @@ def test_free_memory_heeds_a_parent_cgroups_limit(tmp_path, line, folder, files)
     write(f"sys/fs/cgroup/{folder}/{files[0]}", str(100 << 20))
     write(f"sys/fs/cgroup/{folder}/{files[1]}", str(70 << 20))
     write(f"sys/fs/cgroup/{folder}/memory.stat", f"anon 1\n{files[2]} {20 << 20}\n")
-    assert host.free_memory_mib(tmp_path) == 50
+    assert info.free_memory_mib(tmp_path) == 50
 
 
 def test_noise_sources_are_named(tmp_path):

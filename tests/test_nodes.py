@@ -6,7 +6,7 @@ from helpers import judged, record_of, save_model, tensor
 from onnx import TensorProto, helper
 
 import compare
-from compare.analysis import nodes
+from compare.analysis.nodes import diff as nodes
 from compare.parsers import onnxruntime_profile, openvino_counters
 from compare.records.samples import Node
 
@@ -125,7 +125,7 @@ def test_totals_and_the_part_explained():
     ]
     (model,) = judged(model_with("m", 1.5, ref, target)).models
     assert model.nodes.explained == pytest.approx(0.9, abs=0.01)
-    shares = {total.label: round(total.share, 2) for total in model.nodes.by_fate}
+    shares = {total.label: round(total.share, 2) for total in model.nodes.by_outcome}
     assert shares == {"regressed": 1.0, "new": 0.1, "gained": -0.2}
     assert [(t.label, t.groups) for t in model.nodes.by_kernel_change] == [("jit -> ref", 2)]
     assert [t.label for t in model.nodes.by_operator] == ["Conv", "Erf", "Relu"]

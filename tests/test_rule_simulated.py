@@ -11,7 +11,7 @@ from compare.config.rule import for_suite
 from compare.measure import sampling
 from compare.records.jobs import Rule, Settings
 from compare.records.samples import Pair, Reading, Turn
-from compare.stats.spread import Experience
+from compare.stats.spread import RecentSpreads
 from compare.stats.verdicts import judge_pairs
 
 
@@ -37,12 +37,12 @@ def made_up_pair(rng, truth, noise):
 
 def run_suite(rng, truths, noise, threshold=0.03):
     rule = for_suite(Rule(gates=("latency",), thresholds={"latency": threshold}), len(truths))
-    job, experience, results = SimpleNamespace(settings=Settings(), rule=rule), Experience(), []
+    job, recent, results = SimpleNamespace(settings=Settings(), rule=rule), RecentSpreads(), []
     for truth in truths:
         bench = SimpleNamespace(job=job, pair=lambda *_, t=truth: made_up_pair(rng, t, noise))
-        record = record_of("m", pairs=[bench.pair()], count=0, learnt=experience.spreads())
+        record = record_of("m", pairs=[bench.pair()], count=0, learnt=recent.spreads())
         sampling.sample(bench, record, 0, lambda _: None)
-        experience.add(record.pairs)
+        recent.add(record.pairs)
         results.append(judge_pairs(record.pairs, rule, record.learnt, ["latency"])["latency"])
     return results
 

@@ -1,8 +1,8 @@
 """One model's verdict, from its record."""
 
-from compare.analysis import nodes
 from compare.analysis.accepting import with_acceptances
-from compare.analysis.notes import model_notes
+from compare.analysis.caveats import model_notes
+from compare.analysis.nodes import diff as nodes
 from compare.records.jobs import Rule
 from compare.records.results import Exit, MetricResult, ModelResult, ModelVerdict, NodeDiff
 from compare.records.samples import Failure, Record

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from compare.analysis import accepting
 from compare.analysis.model import judge_model
-from compare.analysis.totals import shared_causes
+from compare.analysis.nodes.totals import shared_causes
 from compare.records.jobs import ROLES, Role, Rule
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, Difference, Exit, MetricResult, ModelResult

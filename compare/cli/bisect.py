@@ -63,7 +63,7 @@ def command(
     from compare.config.builds import read_config
     from compare.report import bisection, terminal
     from compare.workflows.bisect import Line, bisect
-    from compare.workflows.request import make_request
+    from compare.workflows.run.request import make_request
 
     if bool(repo) != bool(build_cmd) or (config and not repo):
         raise click.UsageError("--repo and --build-cmd go together, and --config needs both.")

@@ -71,8 +71,8 @@ def measure_and_show(
     color: str,
     **given: Any,
 ) -> int:
-    from compare.workflows.request import make_request
-    from compare.workflows.run import run
+    from compare.workflows.run.execute import run
+    from compare.workflows.run.request import make_request
 
     # A shell expands `--models *.onnx` into several words.
     if more_models and not given["models"]:
@@ -84,7 +84,7 @@ def measure_and_show(
     given["mode"] = options.chosen_mode(given["mode"], given.pop("latency"), given.pop("tput"))
     request = make_request(builds, **given)
     if dry_run:
-        from compare.workflows.dry_run import dry_run as describe
+        from compare.workflows.run.dry_run import dry_run as describe
 
         options.say(describe(request))
         return 0

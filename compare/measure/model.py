@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from compare.errors import Error
-from compare.measure import host, sampling
-from compare.measure.bench import Bench, Launchers
-from compare.measure.evidence import gather_evidence
-from compare.measure.leftovers import scratch_folder
-from compare.measure.outputs import check_outputs
-from compare.measure.process import SideFailed
+from compare.hosts import info
+from compare.hosts.cleanup import scratch_folder
+from compare.hosts.process import SideFailed
+from compare.measure import sampling
+from compare.measure.passes.outputs import check_outputs
+from compare.measure.passes.registry import gather_evidence
 from compare.measure.sampling import Progress
+from compare.measure.schedule.pairs import Bench, Launchers
 from compare.models import builtin
 from compare.models.checking import require_file
 from compare.models.graphs import warm_page_cache
@@ -42,7 +43,7 @@ def measure_model(
     With one launcher the build is measured alone, into a copy of `stored` if there is one.
     """
     started = time.monotonic()
-    record = Record(job.id, job.name, job.source, job.models, host.this_host(), learnt=learnt)
+    record = Record(job.id, job.name, job.source, job.models, info.this_host(), learnt=learnt)
     if len(job.models) < len(job.builds):
         return record
     if stored:
@@ -76,7 +77,7 @@ def measure_model(
 def failed_record(job: Job, message: str) -> Record:
     """For a model that could not be put to either build."""
     failures = [Failure("both", "run", message)]
-    return Record(job.id, job.name, job.source, job.models, host.this_host(), failures=failures)
+    return Record(job.id, job.name, job.source, job.models, info.this_host(), failures=failures)
 
 
 def _warm_page_cache(bench: Bench) -> float:
@@ -107,7 +108,7 @@ def _sample_alone(bench: Bench, record: Record, started: float, progress: Progre
 def _first_pair(bench: Bench, record: Record, mib: float, progress: Progress) -> None:
     """Also settles the method: `auto` is paired if two copies fit in memory."""
     progress("pair 1")
-    method, room_mib = bench.job.settings.method, MEMORY_HEADROOM * host.free_memory_mib()
+    method, room_mib = bench.job.settings.method, MEMORY_HEADROOM * info.free_memory_mib()
     surely_fits = 2 * (PEAK_PER_FILE_BYTE * mib + PEAK_BASE_MIB) < room_mib
     is_in_doubt = method == "auto" and bench.can_pair and not surely_fits
     if method == "sequential" or is_in_doubt:

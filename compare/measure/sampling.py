@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from compare.measure.bench import Bench
+from compare.measure.schedule.pairs import Bench
 from compare.records.jobs import Rule, Settings
 from compare.records.results import MetricResult
 from compare.records.samples import Loading, Record

@@ -5,7 +5,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Night:
+class PastRun:
     """A run. `ref` and `target` tell builds apart, and `label` is the target's for people."""
 
     folder: str
@@ -17,7 +17,7 @@ class Night:
 
 @dataclass(frozen=True, slots=True)
 class Point:
-    night: int  # its position among the runs
+    run: int  # its position among the runs
     log_ratio: float
     error: float | None
     is_proven: bool  # the run itself called it a change
@@ -40,7 +40,7 @@ class Finding:
 class Trend:
     """`levels` are log-ratios against the first ref, and `errors` their standard errors."""
 
-    nights: list[int]
+    runs: list[int]
     levels: list[float]
     errors: list[float]
     is_chained: bool
@@ -58,6 +58,6 @@ class Series:
 
 @dataclass(frozen=True)
 class History:
-    nights: list[Night]
+    runs: list[PastRun]
     trends: list[tuple[Series, Trend]]  # those with the worst findings first
     notes: list[str]

@@ -120,7 +120,7 @@ class NodeDiff:
     explained: float | None  # the part of that change which is within nodes
     by_operator: list[Total]
     by_kernel_change: list[Total]
-    by_fate: list[Total]  # regressed, gained, new, gone and the rest
+    by_outcome: list[Total]  # regressed, gained, new, gone and the rest
 
     @property
     def guilty(self) -> list[NodeGroup]:

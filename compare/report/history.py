@@ -61,18 +61,18 @@ def render(history: History, folder: str, colour: bool) -> str:
 
 
 def to_json(history: History) -> str:
-    runs = [{"folder": n.folder, "started": n.started, "revision": n.label} for n in history.nights]
+    runs = [{"folder": n.folder, "started": n.started, "revision": n.label} for n in history.runs]
     series = [
         {
             "id": series.id,
             "name": series.name,
             "metric": series.metric,
             "chained": trend.is_chained,
-            "runs": trend.nights,
+            "runs": trend.runs,
             "ratios": [round(math.exp(point.log_ratio), 5) for point in series.points],
             "levels": [round(math.exp(level), 5) for level in trend.levels],
             "findings": [
-                asdict(each) | {"revision": history.nights[each.first].label}
+                asdict(each) | {"revision": history.runs[each.first].label}
                 for each in trend.findings
             ],
         }
@@ -86,7 +86,7 @@ def to_json(history: History) -> str:
 
 def to_html(history: History) -> str:
     plots = [_plot(history, series, trend) for series, trend in history.trends]
-    ends = [short(history.nights[index].label) for index in (0, -1)]
+    ends = [short(history.runs[index].label) for index in (0, -1)]
     return fill(
         "history.html",
         closing=_closing(history),
@@ -107,14 +107,14 @@ def _plot(history: History, series: Series, trend: Trend) -> dict[str, Any]:
     least = math.log1p(series.threshold)
     bottom, top = min(-least, *lows), max(least, *highs)
 
-    def x(night: int) -> int:
-        return round(WIDTH * (night + 0.5) / len(history.nights))
+    def x(run: int) -> int:
+        return round(WIDTH * (run + 0.5) / len(history.runs))
 
     def y(level: float) -> int:
         return round(HEIGHT * (top - level) / (top - bottom))
 
     def places(levels: list[float]) -> list[str]:
-        return [f"{x(night)},{y(level)}" for night, level in zip(trend.nights, levels, strict=True)]
+        return [f"{x(run)},{y(level)}" for run, level in zip(trend.runs, levels, strict=True)]
 
     ratio, low, high = _last(trend)
     return {
@@ -155,7 +155,7 @@ def _is_worse(series: Series, finding: Finding) -> bool:
 
 
 def _sentence(history: History, finding: Finding) -> str:
-    first, last = (history.nights[index] for index in (finding.first, finding.last))
+    first, last = (history.runs[index] for index in (finding.first, finding.last))
     bounds = text.interval(finding.low, finding.high)
     size = f"{finding.kind} of {text.change(finding.ratio)} ({bounds})"
     if finding.kind == "step":
@@ -166,9 +166,9 @@ def _sentence(history: History, finding: Finding) -> str:
 
 def _span(history: History) -> str:
     first, last = (
-        f"{short(n.label)} ({n.started[:10]})" for n in (history.nights[0], history.nights[-1])
+        f"{short(n.label)} ({n.started[:10]})" for n in (history.runs[0], history.runs[-1])
     )
-    return f"{len(history.nights):,}, from {first} to {last}"
+    return f"{len(history.runs):,}, from {first} to {last}"
 
 
 def _closing(history: History) -> str:

@@ -96,7 +96,7 @@ def _totals(diff: NodeDiff) -> dict[str, Any]:
     sums = {
         "by_operator": diff.by_operator,
         "by_kernel_change": diff.by_kernel_change,
-        "by_outcome": diff.by_fate,
+        "by_outcome": diff.by_outcome,
     }
     return {"explained": number(diff.explained)} | {
         name: [

@@ -31,7 +31,7 @@ def render_markdown(comparison: Comparison, model: ModelResult, diff: NodeDiff) 
         f"# {markdown(model.name)}: where the time went",
         "\n".join(sides),
         markdown(sentences.explained(diff)),
-        _totals("By outcome", "nodes that are", diff.by_fate),
+        _totals("By outcome", "nodes that are", diff.by_outcome),
         _totals("By operator", "operator", diff.by_operator),
         _totals("By kernel change", "ref -> target", diff.by_kernel_change),
         _primitives(diff),

@@ -21,7 +21,7 @@ MOST_DF = 6  # models differ, so the others count for no more than this many pai
 LEAST_DEVIATION = 0.005
 
 
-class Experience:
+class RecentSpreads:
     def __init__(self) -> None:
         self._seen: dict[str, deque[Spread]] = defaultdict(lambda: deque(maxlen=REMEMBERED_MODELS))
 

@@ -13,20 +13,20 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from compare.records.history import Finding, Night, Point, Trend
+from compare.records.history import Finding, PastRun, Point, Trend
 from compare.stats.intervals import LEAST_SPREAD, critical_t
 
 FALSE_STEPS, FALSE_CREEPS = 0.002, 0.02  # roughly, the chances that a flat series gets one
 OWN_NOISE_FROM = 8  # runs; with fewer, their intervals say more of the noise than their scatter
-LEAST_STRETCH = 2  # runs at one level, so that one odd night is no step
+LEAST_STRETCH = 2  # runs at one level, so that one odd run is no step
 LEAST_CREEP = 3
 
 Values = NDArray[np.float64]
 
 
-def trend(points: Sequence[Point], nights: Sequence[Night], threshold: float) -> Trend:
+def trend(points: Sequence[Point], all_runs: Sequence[PastRun], threshold: float) -> Trend:
     ratios = np.array([point.log_ratio for point in points])
-    runs = [nights[point.night] for point in points]
+    runs = [all_runs[point.run] for point in points]
     moved = [i > 0 and run.ref != runs[i - 1].ref for i, run in enumerate(runs)]
     noise, df = _noise(points, ratios)
     levels, variances = _chain(runs, ratios, noise)
@@ -50,11 +50,10 @@ def trend(points: Sequence[Point], nights: Sequence[Night], threshold: float) ->
         found += _creeps(rises, [i for i in links if i not in jumps], noise, df, least)
     found.sort(key=lambda each: each.first)
     placed = [
-        replace(each, first=points[each.first].night, last=points[each.last].night)
-        for each in found
+        replace(each, first=points[each.first].run, last=points[each.last].run) for each in found
     ]
     return Trend(
-        [p.night for p in points], levels, list(map(math.sqrt, variances)), any(moved), placed
+        [p.run for p in points], levels, list(map(math.sqrt, variances)), any(moved), placed
     )
 
 
@@ -75,7 +74,9 @@ def _noise(points: Sequence[Point], ratios: Values) -> tuple[float, float]:
     return max(LEAST_SPREAD, math.sqrt(np.mean(usual**2) / 2)), 2 * len(usual) / 3
 
 
-def _chain(runs: Sequence[Night], ratios: Values, noise: float) -> tuple[list[float], list[float]]:
+def _chain(
+    runs: Sequence[PastRun], ratios: Values, noise: float
+) -> tuple[list[float], list[float]]:
     """A ref that was never a target is taken to be level with the target before it."""
     known: dict[str, tuple[float, float]] = {}
     base = last = 0.0, 0.0
@@ -95,7 +96,7 @@ def _change_points(
         return []
     from ruptures import KernelCPD
 
-    # A night that is far from both of its neighbours is pulled in to them.
+    # A run that is far from both of its neighbours is pulled in to them.
     padded = np.pad(levels, 1, mode="reflect")
     smooth = np.median([padded[:-2], padded[1:-1], padded[2:]], axis=0)
     calmed = np.where(np.abs(levels - smooth) > 2 * noise, smooth, levels)

@@ -24,8 +24,8 @@ from compare.report.bisection import short
 from compare.stats.search import Level, find_steps
 from compare.store.folder import RunFolder
 from compare.workflows.report import conclude
-from compare.workflows.request import Request
-from compare.workflows.run import run
+from compare.workflows.run.execute import run
+from compare.workflows.run.request import Request
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from compare.errors import Error
-from compare.records.history import History, Night, Point, Series, Trend
+from compare.records.history import History, PastRun, Point, Series, Trend
 from compare.records.metrics import DEFAULT_THRESHOLDS, METRICS
 from compare.report import history as render
 from compare.report import json_report
@@ -30,25 +30,25 @@ def history(
         raise Error(
             "history needs ruptures, which has no release for this Python; use 3.13 or older"
         )
-    nights, found, modes = [], [], set()
+    runs, found, modes = [], [], set()
     for folder in _run_folders(paths):
         report = _report(folder)
-        nights.append(_night(folder.path, report))
+        runs.append(_past_run(folder.path, report))
         found.append(_points(report))
         modes.add(report["mode"])
     if len(modes) > 1:
         raise Error("these runs are of both modes, whose figures differ; give those of one")
-    order = sorted(range(len(nights)), key=lambda index: nights[index].started)
-    nights = [nights[index] for index in order]
+    order = sorted(range(len(runs)), key=lambda index: runs[index].started)
+    runs = [runs[index] for index in order]
     series: dict[tuple[str, str], Series] = {}
     for position, index in enumerate(order):
         for (model_id, name, metric), point in found[index].items():
             threshold = (DEFAULT_THRESHOLDS | thresholds)[METRICS[metric].threshold_from]
             threshold = max(threshold, METRICS[metric].least_change / point.ref)
             each = series.setdefault((model_id, metric), Series(model_id, name, metric, threshold))
-            each.points.append(replace(point, night=position))
-    trends = [(each, trend(each.points, nights, each.threshold)) for each in series.values()]
-    result = History(nights, sorted(trends, key=_worst_first), _notes(nights))
+            each.points.append(replace(point, run=position))
+    trends = [(each, trend(each.points, runs, each.threshold)) for each in series.values()]
+    result = History(runs, sorted(trends, key=_worst_first), _notes(runs))
     with RunFolder.locked(output) as folder:
         folder.write("history.json", render.to_json(result))
         folder.write("history.html", render.to_html(result))
@@ -82,7 +82,7 @@ def _report(folder: RunFolder) -> Report:
     return json_report.to_dict(judge(folder))
 
 
-def _night(path: Path, report: Report) -> Night:
+def _past_run(path: Path, report: Report) -> PastRun:
     def identity(build: Report) -> str:
         return build["revision"] or f"{build['version']} {build.get('fingerprint')}"
 
@@ -90,7 +90,7 @@ def _night(path: Path, report: Report) -> Night:
     label = target["revision"] or (
         target["version"] if target["version"] != ref["version"] else None
     )
-    return Night(
+    return PastRun(
         str(path), report["started"], label or path.absolute().name, identity(ref), identity(target)
     )
 
@@ -119,11 +119,11 @@ def _worst_first(item: tuple[Series, Trend]) -> tuple[bool, float, str]:
     )
 
 
-def _notes(nights: list[Night]) -> list[str]:
+def _notes(runs: list[PastRun]) -> list[str]:
     targets, gaps = set(), 0
-    for before, night in itertools.pairwise(nights):
+    for before, run in itertools.pairwise(runs):
         targets.add(before.target)
-        gaps += night.ref != before.ref and night.ref not in targets
+        gaps += run.ref != before.ref and run.ref not in targets
     if not gaps:
         return []
     return [

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from compare.analysis.node_samples import add_times, first_nodes
+from compare.analysis.nodes.samples import add_times, first_nodes
 from compare.analysis.suite import merged
 from compare.config.files import MAX_LOG_MIB, NotText, read_text
 from compare.config.rule import for_suite

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from compare.analysis.sameness import changes
+from compare.analysis.compatibility import changes
 from compare.config.rule import amend_rule, for_suite
 from compare.errors import Error
 from compare.records.samples import Run

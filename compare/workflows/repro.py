@@ -10,9 +10,9 @@ from compare.analysis.model import judge_model
 from compare.config.model_lists import is_address
 from compare.config.rule import for_suite
 from compare.errors import Error, suggest
-from compare.measure.bench import Bench, Launchers
-from compare.measure.process import SideFailed
-from compare.measure.station import Station
+from compare.hosts.process import SideFailed
+from compare.measure.schedule.pairs import Bench, Launchers
+from compare.measure.session import Session
 from compare.models import cutting, fetch
 from compare.models.graphs import read_graph
 from compare.records.graphs import Graph
@@ -49,15 +49,15 @@ def repro(run: Path, model_name: str, node: str | None, output: Path) -> Repro:
     graph = read_graph(job.models["target"].path)
     if graph is None:
         raise Error(f"{model.name}: only ONNX models and OpenVINO IR can be cut; convert it first")
-    with Station(job.builds, job.settings) as station:
-        launchers, started, scratch = station.launchers, station.started, station.folder
+    with Session(job.builds, job.settings) as session:
+        launchers, started, scratch = session.launchers, session.started, session.folder
         for role, build in started.items():
             if build.error:
                 raise Error(f"the {role} no longer starts: {build.error}; restore it")
         for names in _cuts(graph, groups):
             folder = Path(tempfile.mkdtemp(dir=scratch))
             cut = _cut(job, launchers, names, scratch, folder)
-            result = judge_model(station.measure(cut), cut.rule)
+            result = judge_model(session.measure(cut), cut.rule)
             log.info("A cut of %s: %s", counted(len(names), "node"), result.verdict)
             ops = {each.name: each.op for each in graph.nodes if each.name in names}
             now = replace(comparison, run=replace(comparison.run, builds=started))

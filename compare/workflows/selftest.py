@@ -12,8 +12,8 @@ from compare.analysis.model import judge_model
 from compare.config.builds import BuildSource, read_config
 from compare.config.rule import for_suite
 from compare.errors import Error
-from compare.measure.noise import noise_sources
-from compare.measure.station import Station
+from compare.hosts.noise import noise_sources
+from compare.measure.session import Session
 from compare.models import builtin
 from compare.records.jobs import ROLES, Job, Model, Role, Rule, Settings
 from compare.records.results import ModelResult, Planted, Selftest
@@ -39,10 +39,10 @@ def selftest(
     noise = noise_sources()
     results: dict[int, list[ModelResult]] = {added: [] for added in sorted(chains)}
     with (
-        Station(builds, settings) as station,
+        Session(builds, settings) as session,
         contextlib.closing(Progress(None, shown=True)) as progress,
     ):
-        started = station.started
+        started = session.started
         if started["ref"].error:
             raise Error(f"{build.name} does not start: {started['ref'].error}")
         deadline = time.monotonic() + seconds
@@ -53,7 +53,7 @@ def selftest(
             models: dict[Role, Model] = {"ref": chains[0], "target": chains[added]}
             job = Job(f"trial-{number}", name, name, models, builds, settings, own_rule)
             progress.begin(name)
-            result = judge_model(station.measure(job, progress=progress.step), own_rule)
+            result = judge_model(session.measure(job, progress=progress.step), own_rule)
             if result.error:
                 raise Error(
                     f"{build.name} cannot run a chain of MatMuls: {sentences.failure(result)}"

@@ -1,0 +1,1 @@
+"""Per-node diffs: which nodes do the same work on both sides, and what changed in them."""

@@ -1,0 +1,60 @@
+"""Why a group of nodes changed, from what the runtimes say of it."""
+
+from collections.abc import Iterable
+
+from compare.analysis.nodes.attribution import is_conversion
+from compare.analysis.nodes.matching import Group
+from compare.records.samples import Node
+
+
+def cause(group: Group, subgraphs: Group) -> tuple[str, str]:
+    """The first cause that holds, and the evidence for it."""
+    ref, target = group["ref"], group["target"]
+    # A node of the model that one side does not show is inside what its provider compiled.
+    is_own = any(node.sources for node in ref + target)
+    if is_own and (
+        evidence := _change(ref or subgraphs["ref"], target or subgraphs["target"], "provider")
+    ):
+        return "moved device", evidence
+    if ref and target:
+        if evidence := _change(ref, target, "provider"):
+            return "moved device", evidence
+        ref_work, target_work = _work(ref), _work(target)
+        if ref_work and target_work and len(ref_work) != len(target_work):
+            lost = len(target_work) > len(ref_work)
+            ops = (" + ".join(node.op for node in side) for side in (ref_work, target_work))
+            return "fusion lost" if lost else "fusion gained", " -> ".join(ops)
+    if len(_conversions(target)) > len(_conversions(ref)):
+        added = _conversions(target)[-1]
+        return "conversion added", " to ".join(filter(None, [added.op, added.layout]))
+    if not ref or not target:
+        return "new" if target else "gone", ""
+    if evidence := _change(ref, target, "precision"):
+        return "precision changed", evidence
+    if evidence := _change(ref, target, "kernel") or _change(ref, target, "layout"):
+        return "kernel changed", evidence
+    return "same kernel", ""
+
+
+def listed(values: Iterable[str]) -> str:
+    return " + ".join(dict.fromkeys(filter(None, values)))
+
+
+def _change(ref: list[Node], target: list[Node], field: str) -> str:
+    before, after = ([getattr(node, field) for node in side] for side in (ref, target))
+    # A side that says nothing of it is no evidence of a change.
+    if not (any(before) and any(after)) or set(before) == set(after):
+        return ""
+    return f"{listed(before)} -> {listed(after)}"
+
+
+def _converts(node: Node) -> bool:
+    return is_conversion(node.op) or (node.op in ("Convert", "Cast") and not node.sources)
+
+
+def _conversions(nodes: list[Node]) -> list[Node]:
+    return [node for node in nodes if _converts(node)]
+
+
+def _work(nodes: list[Node]) -> list[Node]:
+    return [node for node in nodes if not _converts(node)]

@@ -1,0 +1,128 @@
+"""A model's per-node diff: times, verdicts and shares for each matched group."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from compare.analysis.nodes import causes, matching
+from compare.analysis.nodes.attribution import family, is_subgraph
+from compare.analysis.nodes.totals import kernel_change, operator, outcome, totals
+from compare.records.jobs import ROLES, Role
+from compare.records.results import NodeDiff, NodeGroup, Verdict
+from compare.records.samples import Node
+from compare.stats import intervals
+
+# The chance that identical builds get a node blamed, shared among a model's groups.
+FALSE_BLAME_RATE = 0.05
+RESOLUTION_US = 1.0  # both profilers count whole microseconds
+LEAST_SHARE = 0.001  # of the model's time; a smaller change is `unchanged`, whatever its ratio
+LEAST_SPREAD = 0.01  # a node's time varies by this much between processes, seen or not
+
+
+def diff(
+    nodes: dict[Role, list[Node]], change_us: float | None, threshold: float, drift: float = 0.0
+) -> NodeDiff:
+    """`change_us` is the model's own change, or None where it has none to share out."""
+    ran = (
+        {role: [n for n in g[role] if any(n.us)] for role in ROLES} for g in matching.match(nodes)
+    )
+    groups = [group for group in ran if group["ref"] or group["target"]]
+    pairs = min(len(node.us) for role in ROLES for node in nodes[role])
+    times = [{role: _sum([n.us for n in group[role]], pairs) for role in ROLES} for group in groups]
+    whole = {role: sum(statistics.median(each[role]) for each in times) for role in ROLES}
+    subgraphs = {role: list(filter(is_subgraph, nodes[role])) for role in ROLES}
+    rows = []
+    for group, us in zip(groups, times, strict=True):
+        # Half of the allowance goes by weight, where blame is most likely, and half evenly.
+        weight = sum(statistics.median(us[role]) for role in ROLES) / (sum(whole.values()) or 1)
+        alpha = FALSE_BLAME_RATE * (weight + 1 / len(groups)) / 2
+        least_us = max(2 * RESOLUTION_US, LEAST_SHARE * whole["ref"])
+        bar = _Bar(threshold, least_us, alpha, drift)
+        rows.append(_row(group, us, change_us, bar, *causes.cause(group, subgraphs)))
+    rows.sort(key=lambda row: -row.added_us)
+    explained = sum(row.added_us for row in rows) / change_us if change_us else None
+    sums = (totals(rows, label, change_us) for label in (operator, kernel_change, outcome))
+    return NodeDiff(rows, change_us, explained, *sums)
+
+
+class _Bar(NamedTuple):
+    """What a change has to clear."""
+
+    threshold: float
+    least_us: float
+    alpha: float
+    drift: float
+
+
+def _sum(series: Sequence[Sequence[float]], length: int) -> list[float]:
+    return [math.fsum(each[index] for each in series) for index in range(length)]
+
+
+def _row(
+    group: matching.Group,
+    us: dict[Role, list[float]],
+    change_us: float | None,
+    bar: _Bar,
+    cause: str,
+    evidence: str,
+) -> NodeGroup:
+    ref_us, target_us = (statistics.median(us[role]) for role in ROLES)
+    bounds, proven = None, True  # a node that only one side runs is a fact, not a reading
+    if group["ref"] and group["target"]:
+        floored = [[max(value, RESOLUTION_US / 2) for value in us[role]] for role in ROLES]
+        logs = [math.log(target / ref) for ref, target in zip(*floored, strict=True)]
+        spread = max(LEAST_SPREAD, RESOLUTION_US / max(ref_us, target_us, RESOLUTION_US))
+        estimate = replace(intervals.trimmed_mean(logs, spread), allowance=bar.drift)
+        ref_us = statistics.median(floored[0])
+        target_us = ref_us * math.exp(estimate.log_ratio)
+        bounds, proven = intervals.interval(estimate), intervals.p_value(estimate) < bar.alpha
+    added = target_us - ref_us
+    verdict: Verdict = "inconclusive"
+    if abs(added) < bar.least_us:
+        verdict = "unchanged"
+    elif proven and abs(added) > bar.threshold * ref_us:
+        verdict = "regressed" if added > 0 else "improved"
+    elif bounds and max(abs(end - 1) for end in bounds) <= bar.threshold:
+        verdict = "unchanged"
+    has_changed = verdict in ("regressed", "improved") or cause != "same kernel"
+    everyone = group["ref"] + group["target"]
+    sources = {name: op for node in everyone for name, op in node.sources.items()}
+    return NodeGroup(
+        op=_operator(everyone, sources),
+        ref=[node.name for node in group["ref"]],
+        target=[node.name for node in group["target"]],
+        sources=list(sources),
+        ref_us=ref_us,
+        target_us=target_us,
+        ref_kernel=causes.listed(node.kernel for node in group["ref"]),
+        target_kernel=causes.listed(node.kernel for node in group["target"]),
+        verdict=verdict,
+        share=added / change_us if change_us else None,
+        low=bounds and bounds[0],
+        high=bounds and bounds[1],
+        cause=cause if has_changed else None,
+        evidence=evidence,
+        stream_us={role: times for role in ROLES if (times := _streams(group[role]))},
+        debugged={role: seen for role in ROLES if (seen := _debugged(group[role]))},
+    )
+
+
+def _debugged(nodes: list[Node]) -> list[Node]:
+    return [node for node in nodes if node.primitive or node.summary_us]
+
+
+def _streams(nodes: list[Node]) -> list[float]:
+    return _sum([n.stream_us for n in nodes], min((len(n.stream_us) for n in nodes), default=0))
+
+
+def _operator(nodes: list[Node], sources: dict[str, str]) -> str:
+    """The slowest node's operator, in the user's model's word for it where there is one."""
+    slowest = max(nodes, key=lambda node: sum(node.us))
+    kind = family(slowest.op)
+    heavy = [op for op in (*slowest.sources.values(), *sources.values()) if kind == family(op)]
+    if kind and heavy:
+        return heavy[0]
+    own = set(slowest.sources.values()) - {""}
+    return own.pop() if len(own) == 1 else slowest.op

@@ -1,0 +1,126 @@
+"""What runs on a cluster's worker. It keeps one run's builds started between its models."""
+
+import os
+import threading
+from dataclasses import dataclass, field, replace
+
+from compare.cluster.transfer import FileSet, moved_build, moved_model
+from compare.errors import Error
+from compare.hosts.cleanup import scratch_folder
+from compare.measure.session import Session, contents
+from compare.records.jobs import Build, Job, Role, Settings
+from compare.records.samples import Record, StartedBuild
+from compare.version import __version__
+
+# Dask's nanny sets these, and a build would follow them.
+DASKS_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MALLOC_TRIM_THRESHOLD_",
+)
+IDLE_S = 600  # after which the builds are closed, since the client may be dead
+
+
+@dataclass(frozen=True)
+class TaskInput:
+    """With no `job`, it only starts the builds."""
+
+    run: str
+    builds: dict[Role, Build]
+    settings: Settings
+    file_sets: list[FileSet]
+    job: Job | None = None
+    stored: Record | None = None
+    sent: dict[str, dict[str, bytes]] = field(default_factory=dict)  # by a file_set's path
+    version: str = __version__
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    started: dict[Role, StartedBuild] = field(default_factory=dict)
+    missing: list[FileSet] = field(default_factory=list)  # to be sent
+    record: Record | None = None
+    files: dict[str, bytes] = field(default_factory=dict)  # by name within the run's folder
+
+
+class _Agent:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._run, self._dismissed = "", set[str]()
+        self._session: Session | None = None
+        self._idle: threading.Timer | None = None
+
+    def work(self, given: TaskInput) -> TaskResult:
+        if given.version != __version__:
+            raise Error(f"it has compare-perf {__version__}; install {given.version} there")
+        places = {p.path: p.found_here(given.sent.get(p.path)) or "" for p in given.file_sets}
+        if missing := [file_set for file_set in given.file_sets if not places[file_set.path]]:
+            return TaskResult(missing=missing)
+        with self._lock:
+            if self._idle:
+                self._idle.cancel()
+            hidden = {name: os.environ.pop(name) for name in DASKS_VARIABLES if name in os.environ}
+            try:
+                return self._result(given, self._session_for(given, places), places)
+            finally:
+                os.environ.update(hidden)
+                self._idle = threading.Timer(
+                    0 if given.run in self._dismissed else IDLE_S, self._close_if_idle
+                )
+                self._idle.daemon = True
+                self._idle.start()
+
+    def dismiss(self, run: str) -> None:
+        """A model that is being measured stops at its next pair."""
+        self._dismissed.add(run)
+        if run == self._run:
+            self._close_if_idle(wait_s=0)
+
+    def _result(self, given: TaskInput, session: Session, places: dict[str, str]) -> TaskResult:
+        def go_on(_: str) -> None:
+            if given.run in self._dismissed:
+                raise Error("the run has ended")
+
+        if given.job is None or any(build.error for build in session.started.values()):
+            return TaskResult(session.started, files=session.files)
+        models = {role: moved_model(model, places) for role, model in given.job.models.items()}
+        builds = given.job.builds | {role: each.build for role, each in session.launchers.items()}
+        with scratch_folder() as folder:
+            (folder / "logs").mkdir()
+            record = session.measure(
+                replace(given.job, models=models, builds=builds), folder, go_on, given.stored
+            )
+            return TaskResult(
+                session.started, [], replace(record, models=given.job.models), contents(folder)
+            )
+
+    def _session_for(self, given: TaskInput, places: dict[str, str]) -> Session:
+        if self._session is None or self._run != given.run:
+            self._close()
+            builds = {role: moved_build(build, places) for role, build in given.builds.items()}
+            self._run, self._session = given.run, Session(builds, given.settings)
+        return self._session
+
+    def _close_if_idle(self, wait_s: float = 1) -> None:
+        if self._lock.acquire(timeout=wait_s):
+            try:
+                self._close()
+            finally:
+                self._lock.release()
+
+    def _close(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            session.close()
+
+
+_AGENT = _Agent()
+
+
+def work(given: TaskInput) -> TaskResult:
+    return _AGENT.work(given)
+
+
+def dismiss(run: str) -> None:
+    _AGENT.dismiss(run)

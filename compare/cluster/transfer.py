@@ -1,0 +1,88 @@
+"""Gets a job's files to another host: in place if it sees the same bytes, or else as a copy."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from compare.config.cache import cache_folder
+from compare.errors import Error
+from compare.models.graphs import weight_files
+from compare.records.jobs import Build, Model
+
+MAX_SENT_MIB = 2048
+
+
+@dataclass(frozen=True)
+class FileSet:
+    """A file with those that must lie beside it."""
+
+    path: str
+    digests: dict[str, str]  # by name within its folder
+
+    @classmethod
+    def of(cls, path: str) -> "FileSet":
+        files = {name: Path(path).parent / name for name in [Path(path).name, *weight_files(path)]}
+        return cls(path, {name: _digest(file) for name, file in files.items() if file.is_file()})
+
+    def content(self) -> dict[str, bytes]:
+        files = {name: Path(self.path).parent / name for name in self.digests}
+        mib = sum(file.stat().st_size for file in files.values()) / 2**20
+        if mib > MAX_SENT_MIB or any(os.path.isabs(n) or ".." in Path(n).parts for n in files):
+            raise Error(
+                f"the host cannot see {self.path}, and it is over {MAX_SENT_MIB:,} MiB or has "
+                "weights outside its folder; put it at that path on every host"
+            )
+        return {name: file.read_bytes() for name, file in files.items()}
+
+    def found_here(self, sent: dict[str, bytes] | None) -> str | None:
+        key = hashlib.sha256(repr(sorted(self.digests.items())).encode()).hexdigest()[:24]
+        copy = cache_folder("received") / key
+        for name, data in (sent or {}).items():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            (copy / name).write_bytes(data)  # half a file fails its digest, and is sent again
+        for folder in (Path(self.path).parent, copy):
+            if all(
+                (folder / n).is_file() and _digest(folder / n) == d for n, d in self.digests.items()
+            ):
+                return str(folder / Path(self.path).name)
+        return None
+
+
+def file_sets_of(builds: Iterable[Build], models: Iterable[Model]) -> list[FileSet]:
+    paths = [item for build in builds for item in build.packages if item.endswith(".whl")]
+    paths += [p for m in models for p in (m.path, m.inputs, m.expected) if isinstance(p, str)]
+    return [FileSet.of(path) for path in dict.fromkeys(paths) if os.path.isfile(path)]
+
+
+def moved_build(build: Build, places: dict[str, str]) -> Build:
+    """Shell commands run in the worker's own folder, if the config's is not there."""
+    folders: dict[str, Any] = {
+        key: None
+        for key, value in vars(build).items()
+        if key.endswith("_dir") and value and not os.path.isdir(value)
+    }
+    return replace(build, packages=[places.get(item, item) for item in build.packages], **folders)
+
+
+def moved_model(model: Model, places: dict[str, str]) -> Model:
+    files: dict[str, Any] = {
+        key: places.get(value, value)
+        for key in ("path", "inputs", "expected")
+        if isinstance(value := getattr(model, key), str)
+    }
+    return replace(model, **files)
+
+
+def _digest(path: Path) -> str:
+    stat = path.stat()
+    return _hashed(path, stat.st_size, stat.st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=256)
+def _hashed(path: Path, *_version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""The machine that we run on: its processes, its lock, and what it is."""

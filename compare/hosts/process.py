@@ -1,0 +1,196 @@
+"""One worker process: requests with deadlines, freezing, and an end that leaves nothing behind."""
+
+import contextlib
+import json
+import logging
+import os
+import shlex
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from compare.errors import Error
+from compare.hosts.cleanup import mark
+from compare.hosts.signals import control, has_ended
+from compare.records.jobs import Role
+from compare.records.samples import Failure
+
+log = logging.getLogger(__name__)
+
+Reply = dict[str, Any]
+LAUNCH = Path(__file__).parents[1] / "worker" / "launch.py"
+TRACEBACK = "Traceback (most recent call last)"
+MAX_LOG_MIB = 256  # a process that prints more is ended, before it fills the disk
+CHECK_S = 0.1
+KILLED = -9
+LAST_WORDS = 1500  # characters
+
+
+class SideFailed(Exception):
+    def __init__(self, side: Role, stage: str, message: str, bad_option: bool = False) -> None:
+        super().__init__(message)
+        self.side = side
+        self.failure = Failure(side, stage, message)
+        self.bad_option = bad_option
+
+
+class Process:
+    """`reap` waits for the process, and gives its status."""
+
+    def __init__(
+        self, role: Role, pid: int, pipes: tuple[int, int], log: Path, reap: Callable[[], int]
+    ) -> None:
+        self.role, self.pid, self.log = role, pid, log
+        self._requests, self._control = pipes[0], control(pid, pipes[1])
+        self._reap = reap
+        self._log_start = log.stat().st_size
+        self._received = b""
+        self._status: int | None = None
+        self._next_check = 0.0
+        self.stage = "start"
+
+    @classmethod
+    def start(
+        cls,
+        role: Role,
+        python: list[str],
+        module: str,
+        output: Path,
+        env: dict[str, str],
+        fds: Sequence[int] = (),
+    ) -> "Process":
+        """Run `main` of a module in worker/, with what it prints going to `output`."""
+        (requests_in, requests), (replies, replies_out) = os.pipe(), os.pipe()
+        command = [*python, str(LAUNCH), module, str(os.getpid())]
+        log.debug("$ %s  # %s", shlex.join(command), role)
+        try:
+            with output.open("ab") as file:
+                child = subprocess.Popen(
+                    command,
+                    stdin=requests_in,
+                    stdout=replies_out,
+                    stderr=file,
+                    env=env | mark(),
+                    start_new_session=True,
+                    pass_fds=fds,
+                )
+        except OSError as error:
+            os.close(requests)
+            os.close(replies)
+            raise Error(f"{role}: cannot start {python[0]}: {error}; check `python`") from None
+        finally:
+            os.close(requests_in)
+            os.close(replies_out)
+        return cls(role, child.pid, (requests, replies), output, child.wait)
+
+    def send(self, stage: str, op: str, **arguments: Any) -> None:
+        self.stage = stage
+        data = json.dumps({"op": op, **arguments}).encode() + b"\n"
+        # A worker that has died is noticed, with its last words, when its reply is read.
+        with contextlib.suppress(OSError):
+            while data:
+                data = data[os.write(self._requests, data) :]
+
+    def poll(self, seconds: float) -> Reply | None:
+        """The reply, if it is whole within `seconds`. Half a line is kept for the next call."""
+        deadline = time.monotonic() + seconds
+        while not self._received.endswith(b"\n"):
+            chunk = self._control.read(min(max(0.0, deadline - time.monotonic()), CHECK_S))
+            if chunk == b"":
+                raise self._died()
+            self._received += chunk or b""
+            if chunk is None:
+                self._check_on_it()
+                if time.monotonic() >= deadline:
+                    return None
+        reply, self._received = json.loads(self._received), b""
+        if "error" in reply:
+            stage = "inputs" if reply["kind"] == "BadInputs" else self.stage
+            raise SideFailed(self.role, stage, reply["error"], reply["kind"] == "BadOption")
+        return reply
+
+    def reply(self, timeout_s: float) -> Reply:
+        reply = self.poll(timeout_s)
+        if reply is None:
+            raise self.timed_out(timeout_s)
+        return reply
+
+    def timed_out(self, timeout_s: float) -> SideFailed:
+        message = f"no reply within {timeout_s:.3g} s; if it is only slow, raise --timeout"
+        return SideFailed(self.role, self.stage, message)
+
+    def freeze(self) -> None:
+        if self._status is None:  # or else the id may be someone else's by now
+            self._control.freeze()
+
+    def thaw(self) -> None:
+        if self._status is None:
+            self._control.thaw()
+
+    def interrupt(self) -> None:
+        if self._status is None:
+            self._control.interrupt()
+
+    def kill(self) -> None:
+        if self._status is None:
+            self._control.kill()
+
+    def finish(self, timeout_s: float) -> None:
+        """Let it exit by itself, with its destructors run and its buffers written."""
+        self.thaw()
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), self._requests, inheritable=False)
+        self._control.read(timeout_s)
+
+    def close(self) -> int:
+        if self._status is None:
+            self.kill()
+            self._status = KILLED
+            os.close(self._requests)
+            self._control.close()
+            self._status = self._reap()
+            if log.isEnabledFor(logging.DEBUG) and (words := last_words(self.log, self._log_start)):
+                log.debug("%s: %s", self.role, words)
+        return self._status
+
+    def _check_on_it(self) -> None:
+        """For what a silent pipe does not show. Seldom, since it shares the worker's CPUs."""
+        if time.monotonic() < self._next_check:
+            return
+        self._next_check = time.monotonic() + CHECK_S
+        if has_ended(self.pid):  # a child of its own holds the pipe open
+            if last := self._control.read(CHECK_S):
+                self._received += last
+                return
+            raise self._died()
+        if self.log.stat().st_size - self._log_start > MAX_LOG_MIB * 2**20:
+            self.close()
+            os.truncate(self.log, self._log_start + 2**20)
+            message = f"printed over {MAX_LOG_MIB} MiB, and was ended; its first MiB is in the log"
+            raise SideFailed(self.role, self.stage, message)
+
+    def _died(self) -> SideFailed:
+        how = describe_status(self.close())
+        words = last_words(self.log, self._log_start)
+        return SideFailed(self.role, self.stage, f"{how}: {words}" if words else how)
+
+
+def describe_status(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    name = signal.Signals(-status).name if -status in list(signal.Signals) else f"signal {-status}"
+    return f"killed by {name}" + (", as when memory runs out" if name == "SIGKILL" else "")
+
+
+def last_words(log: Path, start: int = 0) -> str:
+    with log.open("rb") as file:
+        file.seek(max(start, file.seek(0, os.SEEK_END) - 2**16))
+        text = file.read().decode(errors="replace")
+    # What follows this line is our own stack, from faulthandler; it stays in the log.
+    lines = text.split("Fatal Python error:")[0].strip().splitlines()
+    if any(line.startswith(TRACEBACK) for line in lines):  # so do the frames of any other
+        lines = [line for line in lines if not line.startswith(("  ", TRACEBACK))]
+    return "\n".join(lines[-8:])[-LAST_WORDS:]

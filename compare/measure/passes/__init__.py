@@ -1,0 +1,1 @@
+"""Untimed evidence, gathered after sampling."""

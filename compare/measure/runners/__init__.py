@@ -1,0 +1,1 @@
+"""One side of one model, run by our worker or by a vendor's tool."""

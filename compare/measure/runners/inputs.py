@@ -1,0 +1,51 @@
+"""One model's input files. They are made once, for the first side to ask, and shared."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from compare.errors import Error
+from compare.hosts.process import SideFailed
+from compare.models.inputs import make_inputs
+from compare.records.graphs import InputSpec
+from compare.records.jobs import Model, Role
+from compare.records.samples import Input
+
+
+class Feed:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._made: dict[str, tuple[Input, Path]] = {}
+
+    @property
+    def inputs(self) -> list[Input]:
+        return [each for each, _ in self._made.values()]
+
+    def for_side(self, role: Role, model: Model, specs: list[InputSpec]) -> list[tuple[Input, str]]:
+        """Each of `specs` under this side's name and in its type, with its .npy file."""
+        try:
+            if specs and not self._made:
+                self._make(model, specs)
+        except Error as error:
+            raise SideFailed(role, "inputs", str(error)) from None
+        # A conversion may have renamed inputs; those that share no name go by position.
+        spare = [name for name in self._made if name not in {spec.name for spec in specs}]
+        files = []
+        for spec in specs:
+            if spec.name not in self._made and not spare:
+                raise SideFailed(role, "inputs", f"the other side has no input '{spec.name}'")
+            made, path = self._made[spec.name if spec.name in self._made else spare.pop(0)]
+            dtype = spec.dtype or made.dtype
+            if dtype != made.dtype:
+                values, path = np.load(path), path.with_suffix(f".{role}.npy")
+                np.save(path, values.astype(dtype))
+            files.append((replace(made, name=spec.name, dtype=dtype), str(path)))
+        return files
+
+    def _make(self, model: Model, specs: list[InputSpec]) -> None:
+        for position, (name, fed) in enumerate(make_inputs(model, specs).items()):
+            path = self.folder / f"input-{position}.npy"
+            np.save(path, np.asarray(fed.values, order="C"))
+            dtype = specs[position].dtype or fed.values.dtype.name
+            self._made[name] = Input(name, dtype, list(fed.values.shape), fed.defaulted), path

@@ -1,0 +1,77 @@
+"""Finds and runs a build's programs, without a shell, and takes their usage from the system."""
+
+import logging
+import os
+import shlex
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from compare.builds.launch import Launch
+from compare.hosts.cleanup import mark
+from compare.hosts.process import Process, Reply, SideFailed, describe_status, last_words
+from compare.records.jobs import Build, Role
+
+log = logging.getLogger(__name__)
+
+MAX_OUTPUT_BYTES = 64 * 2**20  # of the end of a program's output; the result is there
+
+
+@dataclass(frozen=True)
+class Programs:
+    role: Role
+    build: Build
+    launch: Launch
+
+    def find(self, name: str) -> str | None:
+        """In `bin_folder`, then the build's environment, then PATH."""
+        if "/" in name:
+            return shutil.which(os.path.abspath(os.path.join(self.build.command_dir or ".", name)))
+        tops = [Path(self.build.bin_folder)] if self.build.bin_folder else []
+        folders = [top / below for top in tops for below in ("", "bin", "tools")]
+        folders.append(Path(self.launch.python).parent)
+        search = os.pathsep.join([*map(str, folders), self.launch.env.get("PATH", "")])
+        found = shutil.which(name, path=search)
+        # A wheel's command is a Python script around this, which would add to time and RSS.
+        native = Path(found or "").parent.parent.glob(
+            f"lib/*/site-packages/iree/_runtime_libs/{name}"
+        )
+        return found and str(next(native, found))
+
+    def start(self, stage: str, command: list[str], output: Path) -> Process:
+        program = self.find(command[0])
+        if program is None:
+            message = f"{command[0]} is not in bin_folder, the build's environment or PATH"
+            raise SideFailed(self.role, stage, message)
+        log.debug("$ %s  # %s", shlex.join([program, *command[1:]]), self.role)
+        process = Process.start(
+            self.role, [sys.executable, "-I", "-S"], "run_tool", output, dict(os.environ)
+        )
+        folder = self.build.command_dir or str(output.parent)
+        request = {
+            "command": [program, *command[1:]],
+            "env": self.launch.env | mark(),
+            "folder": folder,
+        }
+        process.send(stage, "run", cpus=self.build.cpus, **request)
+        return process
+
+    def run(
+        self, stage: str, command: list[str], output: Path, timeout_s: float
+    ) -> tuple[str, Reply]:
+        """Its output, and its `status` and usage."""
+        output.write_bytes(b"")
+        process = self.start(stage, command, output)
+        try:
+            usage = process.reply(timeout_s)
+        finally:
+            process.close()
+        with output.open("rb") as file:
+            file.seek(max(0, output.stat().st_size - MAX_OUTPUT_BYTES))
+            return file.read().decode(errors="replace"), usage
+
+
+def ending(status: int, output: Path, parsed_error: str | None = None) -> str:
+    """How a program ended, in its own last words."""
+    return f"{describe_status(status)}: {parsed_error or last_words(output)}".removesuffix(": ")

@@ -1,0 +1,1 @@
+"""When each process runs: pairs, turns, slices and CPUs."""

@@ -1,0 +1,123 @@
+"""One host's started builds, which measure one model at a time and clean up after it."""
+
+import contextlib
+import errno
+import os
+import sys
+import zlib
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from compare.builds.launch import run_shell
+from compare.errors import Error
+from compare.hosts import cleanup, info
+from compare.hosts.lock import Paused, own_turn, pauses
+from compare.measure.model import measure_model
+from compare.measure.sampling import Progress
+from compare.measure.schedule.pairs import launcher_for
+from compare.records.jobs import Build, Job, Role, Settings
+from compare.records.samples import DEVICE_DIED, Failure, Record, StartedBuild
+from compare.stats.spread import RecentSpreads
+
+DISK_FULL = os.strerror(errno.ENOSPC)
+
+
+class Session:
+    """Starts the builds when made. A build that does not start has an `error` in `started`."""
+
+    def __init__(self, builds: Mapping[Role, Build], settings: Settings) -> None:
+        _check_cpus(builds)
+        self._recent = RecentSpreads()
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(cleanup.watched())
+            self.folder = stack.enter_context(cleanup.scratch_folder())
+            logs = self.folder / "logs"
+            logs.mkdir()
+            self.launchers = {}
+            for role, build in builds.items():  # all import at once, before any is waited for
+                self.launchers[role] = launcher_for(
+                    role, build, settings, logs / f"start.{role}.log"
+                )
+                stack.callback(self.launchers[role].close)
+            self.started = {
+                role: _fingerprinted(each.probe()) for role, each in self.launchers.items()
+            }
+            self.close = stack.pop_all().close
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        """What the builds printed as they started, by name within a run's folder."""
+        return contents(self.folder)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def measure(
+        self,
+        job: Job,
+        folder: Path | None = None,
+        progress: Progress = lambda _: None,
+        stored: Record | None = None,
+    ) -> Record:
+        """Logs and captures go under `folder`, or are dropped when the session closes."""
+        if reason := info.reason_to_skip(job):
+            return Record(
+                job.id, job.name, job.source, job.models, info.this_host(), skipped=reason
+            )
+        with own_turn() as is_alone, cleanup.ended_afterwards():
+            record = self._unpaused(job, folder or self.folder, progress, stored)
+        if not is_alone:
+            record.notes.append("another run may have been measuring on this host at the same time")
+        if any(DISK_FULL in failure.message for failure in record.failures):
+            raise OSError(errno.ENOSPC, DISK_FULL, str(self.folder.parent))
+        if record.failures and (symptom := self._ill_health(job.settings)):
+            first = record.failures[0]
+            message = f"{symptom}, after the {first.side} failed at {first.stage}: {first.message}"
+            record.failures = [Failure("both", DEVICE_DIED, message)]
+        self._recent.add(record.pairs)
+        return record
+
+    def _unpaused(
+        self, job: Job, folder: Path, progress: Progress, stored: Record | None
+    ) -> Record:
+        """After Ctrl-Z the model starts over, since a clock ran on while we stood still."""
+        while True:
+            with contextlib.suppress(Paused), pauses(progress) as step:
+                learnt = self._recent.spreads()
+                return measure_model(job, self.launchers, folder, learnt, step, stored)
+
+    def _ill_health(self, settings: Settings) -> str | None:
+        for role, launcher in self.launchers.items():
+            if command := launcher.build.health_cmd:
+                folder, env = launcher.build.health_cmd_dir, launcher.launch.env
+                if failure := run_shell(command, folder, env, settings.timeout_s):
+                    return f"the {role}'s health_cmd {failure}"
+        return None
+
+
+def contents(folder: Path) -> dict[str, bytes]:
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def _check_cpus(builds: Mapping[Role, Build]) -> None:
+    for role, build in builds.items():
+        if build.cpus and sys.platform == "darwin":
+            raise Error(f"{role}: macOS has no affinity; remove `cpus`")
+        if missing := sorted(set(build.cpus or ()) - info.usable_cpus()):
+            usable = ",".join(map(str, sorted(info.usable_cpus())))
+            raise Error(f"{role}: cpus: there is no CPU {missing[0]} here; choose from {usable}")
+
+
+def _fingerprinted(build: StartedBuild) -> StartedBuild:
+    checksum = 0
+    for path in filter(os.path.isfile, build.libraries or [build.imported_from or ""]):
+        with open(path, "rb") as file:
+            while chunk := file.read(2**20):
+                checksum = zlib.crc32(chunk, checksum)
+    return replace(build, fingerprint=f"{checksum:08x}" if checksum else None)

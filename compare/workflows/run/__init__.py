@@ -1,0 +1,1 @@
+"""The main job, from the options to a stored and reported run."""

@@ -1,0 +1,146 @@
+"""The main job: measure every model on both builds, store the samples, and report."""
+
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from compare.analysis.model import judge_model
+from compare.cluster.client import Cluster
+from compare.errors import Stopped
+from compare.hosts.info import this_host
+from compare.measure.model import MOST_DEATHS, failed_record
+from compare.measure.session import Session
+from compare.records.jobs import Job, Role
+from compare.records.results import Exit
+from compare.records.samples import FORMAT, Record, Run, StartedBuild
+from compare.store.folder import RunFolder, stopping_if_full
+from compare.version import __version__
+from compare.workflows import report
+from compare.workflows.progress import Progress
+from compare.workflows.run import resume
+from compare.workflows.run.baseline import stored_record
+from compare.workflows.run.plan import Plan, make_plan, with_files
+from compare.workflows.run.request import Request
+
+
+def run(request: Request, show_progress: bool) -> tuple[report.Result, RunFolder]:
+    """An interrupt is raised again, once the reports so far are written."""
+    if not request.resume:
+        RunFolder.refuse_if_taken(request.output)
+    plan = make_plan(request)
+    done = resume.done_before(request)
+    jobs = with_files(plan, [job for job in plan.jobs if job.id not in done])
+    # The folder is made only once the config has passed, so that a typo leaves nothing behind.
+    with (
+        _site(request, plan) as site,
+        RunFolder.claimed(request.output, request.resume) as folder,
+    ):
+        builds = {
+            role: site.started.get(role) or plan.stored[role].build for role in request.builds
+        }
+        described = resume.continued(folder, _describe(request, plan, builds))
+        folder.write_run(described)
+        try:
+            with stopping_if_full(folder.path):
+                folder.write_all(site.files)
+                if not any(build.error for build in builds.values()):
+                    stopped = _measure(request, plan, jobs, site, folder, show_progress)
+                    folder.write_run(replace(described, stopped=stopped))
+        except (KeyboardInterrupt, Stopped) as stop:
+            so_far = report.read(folder)
+            if isinstance(stop, Stopped) and so_far.exit_code == Exit.REGRESSED:
+                stop.exit_code = Exit.REGRESSED
+            with contextlib.suppress(Stopped):
+                report.publish(so_far, folder)
+            raise
+        if request.tarball:
+            folder.archive_captures(request.tarball)
+        return report.conclude(folder), folder
+
+
+def _describe(request: Request, plan: Plan, builds: dict[Role, StartedBuild]) -> Run:
+    started = datetime.now(UTC).isoformat(timespec="seconds")
+    ids, choice = [job.id for job in plan.jobs], request.choice
+    return Run(
+        FORMAT,
+        __version__,
+        started,
+        this_host(),
+        request.settings,
+        plan.rule,
+        builds,
+        ids,
+        choice.shards,
+        (choice.shard,),
+    )
+
+
+def _site(request: Request, plan: Plan) -> Session | Cluster:
+    if request.scheduler:
+        return Cluster(request.scheduler, plan.builds, request.settings)
+    return Session(plan.builds, request.settings)
+
+
+def _measure(
+    request: Request,
+    plan: Plan,
+    jobs: list[Job],
+    site: Session | Cluster,
+    folder: RunFolder,
+    shown: bool,
+) -> str | None:
+    """Returns why it stopped early, if it did."""
+    stored = functools.partial(stored_record, plan.stored)
+    with contextlib.closing(Progress(len(jobs), shown)) as progress:
+        if isinstance(site, Cluster):
+            finished = _brought_home(site.measure_all(jobs, stored), folder)
+        else:
+            finished = (
+                (job, _attempt(job, stored(job.id), site, folder, progress)) for job in jobs
+            )
+        for job, record in finished:
+            verdict, fails = ("failed", True) if record.failures else ("measured", False)
+            if len(job.builds) == 2:
+                result = judge_model(record, job.rule)
+                verdict = f"{result.verdict}, {record.count} pairs"
+                fails = result.exit_code in (Exit.REGRESSED, Exit.NOT_MEASURED)
+            progress.begin(job.name)
+            progress.end(f"{verdict}, {record.seconds:.1f} s")
+            if record.lost_its_device and not request.scheduler:
+                return f"the device died during {job.name}; revive it, and add --resume"
+            if request.fail_fast and fails:
+                return f"--fail-fast, after {job.name}"
+    return None
+
+
+def _brought_home(
+    answers: Iterable[tuple[Job, Record, dict[str, bytes]]], folder: RunFolder
+) -> Iterator[tuple[Job, Record]]:
+    for job, record, files in answers:
+        folder.write_all(files)
+        folder.write_record(record)
+        yield job, record
+
+
+def _attempt(
+    job: Job, stored: Record | None, session: Session, folder: RunFolder, progress: Progress
+) -> Record:
+    """Measure and store one model, unless it has taken the run down with it twice."""
+    progress.begin(job.name)
+    deaths = folder.begin_attempt(job.id)
+    try:
+        if deaths < MOST_DEATHS:
+            record = session.measure(job, folder.path, progress.step, stored)
+        else:
+            record = failed_record(
+                job, f"the run or its device died {deaths} times in a row during it"
+            )
+        folder.write_record(record)
+    except BaseException:  # an interrupt or a full disk is no death
+        folder.end_attempt(job.id)
+        raise
+    if not record.lost_its_device:
+        folder.end_attempt(job.id)
+    return record
