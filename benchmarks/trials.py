@@ -131,7 +131,7 @@ def offset(runtime: str) -> list[Row]:
 def turn_length() -> list[Row]:
     """Short turns against 60 ms ones, on sides that wake and use caches in different ways."""
     import compare
-    from compare.measure.schedule import turns
+    from compare.measure.schedule import pace
 
     long_turns = {"TURN_S": {"latency": 0.06}, "MAY_RUN_ALONE_S": 0.06, "RUNS_ALONE_S": 0.06}
     builds = [{"runtime": runtime, "precision": "f32"} for runtime in RUNTIMES]
@@ -141,7 +141,7 @@ def turn_length() -> list[Row]:
         for kind in ("short", "long", "long", "short") * 2:
             with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
                 if kind == "long":
-                    stack.enter_context(mock.patch.multiple(turns, **long_turns))
+                    stack.enter_context(mock.patch.multiple(pace, **long_turns))
                 options = {"max_pairs": 2, "nodes": "none", "gate": "latency", "time": 0.6}
                 result = compare.run(*builds, network(name, ""), output_dir=folder, **options)
             ratios[kind].append(result.models[0]["metrics"]["latency"]["ratio"])

@@ -11,6 +11,7 @@ from compare.config.rule import Gates, Thresholds
 from compare.errors import Error
 from compare.models.inputs import write_arrays
 from compare.records import results
+from compare.records.jobs import DEFAULT_MAX_PAIRS, DEFAULT_TIMEOUT_S
 from compare.report import files, json_report, measurement, tables
 from compare.store.folder import RunFolder
 from compare.workflows import report
@@ -106,9 +107,9 @@ def run(
     method: str = "auto",
     time: float | None = None,
     iterations: int | None = None,
-    max_pairs: int = 40,
+    max_pairs: int = DEFAULT_MAX_PAIRS,
     max_time: float | None = None,
-    timeout: float = 600,
+    timeout: float = DEFAULT_TIMEOUT_S,
     threshold: Thresholds | None = None,
     gate: Gates | None = None,
     strict: bool = False,
@@ -142,7 +143,7 @@ def benchmark(
     mode: str = "latency",
     time: float | None = None,
     iterations: int | None = None,
-    timeout: float = 600,
+    timeout: float = DEFAULT_TIMEOUT_S,
     nodes: str = "auto",
     progress: bool = False,
 ) -> Measurement:

@@ -1,19 +1,30 @@
-"""The one error that users are meant to see."""
+"""The exit codes, and the one error that users are meant to see."""
 
 import difflib
 from collections.abc import Iterable
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    REGRESSED = 1
+    USAGE = 2
+    NOT_MEASURED = 3
+    SUSPECT = 4
+    BUG = 5
+    INTERRUPTED = 130
 
 
 class Error(Exception):
     """Wrong usage, config or input. The message names the subject, the cause and the next step."""
 
-    exit_code = 2
+    exit_code = Exit.USAGE
 
 
 class Stopped(Error):
     """The machine, and not the user, is why the work cannot go on."""
 
-    exit_code = 3
+    exit_code = Exit.NOT_MEASURED
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

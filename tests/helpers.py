@@ -1,6 +1,7 @@
 import json
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,26 @@ import psutil
 from onnx import TensorProto, helper, numpy_helper
 
 from compare.models import builtin
-from compare.records.jobs import Build, Model, Rule, Settings
-from compare.records.samples import Failure, Host, Node, Pair, Reading, Record, Run, StartedBuild
+from compare.records.jobs import Build, Model, Settings
+from compare.records.rule import Rule
+from compare.records.samples import (
+    FORMAT,
+    Failure,
+    Host,
+    Node,
+    Pair,
+    Reading,
+    Record,
+    Run,
+    StartedBuild,
+)
+from compare.records.work import Work
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "compare"]
 RUNTIMES = ["onnxruntime", "openvino"]
 HOST = Host("host", "Linux x86_64", "a CPU", 2, 1024)
+FULL = Work(fresh=True, loading="alone", timed=True)
 
 
 def write(path, content):
@@ -30,6 +44,12 @@ def fake(script=None, env=None, **keys):
     env = {"SCRIPT": json.dumps(script or {}), **(env or {})}
     folder = str(ROOT / "tests/fake_build")
     return {"runtime": "onnxruntime", "bin_folder": folder, "env": env, **keys}
+
+
+def planted(plant):
+    """The real onnxruntime on one thread, with a fault. See planted/."""
+    env = {"PYTHONPATH": str(ROOT / "tests/planted"), "PLANT": json.dumps(plant)}
+    return {"runtime": "onnxruntime", "threads": 1, "env": env}
 
 
 def blank_models(*names):
@@ -67,8 +87,11 @@ def to_ir(onnx_path, xml_path, half=False):
     return str(xml_path)
 
 
-def pairs_of(ratios, metric="latency", ref=10.0, **kind):
-    return [Pair(Reading({metric: ref}), Reading({metric: ref * r}), **kind) for r in ratios]
+def pairs_of(ratios, metric="latency", ref=10.0, through_binding=False, **work):
+    def reading(value):
+        return Reading({metric: value}, through_binding=through_binding)
+
+    return [Pair(reading(ref), reading(ref * r), replace(FULL, **work)) for r in ratios]
 
 
 def record_of(name, ratio=1.0, spread=0.002, count=6, **fields):
@@ -80,7 +103,7 @@ def record_of(name, ratio=1.0, spread=0.002, count=6, **fields):
             Reading({"latency": 10 * r, "throughput": 100 / r, "load": 100.0, "rss": 200.0})
             for r in (1, noisy)
         )
-        pairs.append(Pair(ref, target))
+        pairs.append(Pair(ref, target, FULL))
     models = dict.fromkeys(("ref", "target"), Model("model.onnx"))
     model_id = "".join(filter(str.isalnum, name))[:40] + "-0"
     return Record(
@@ -94,7 +117,9 @@ def run_of(records, rule=None, names=("a", "b")):
         for role, name in zip(("ref", "target"), names, strict=True)
     }
     ids = [record.id for record in records]
-    return Run(1, "0", "2026-01-01T00:00:00+00:00", HOST, Settings(), rule or Rule(), builds, ids)
+    return Run(
+        FORMAT, "0", "2026-01-01T00:00:00+00:00", HOST, Settings(), rule or Rule(), builds, ids
+    )
 
 
 def judged(*records, rule=None, names=("a", "b")):

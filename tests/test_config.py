@@ -6,7 +6,9 @@ from helpers import write
 
 from compare import Error
 from compare.config.builds import read_config
-from compare.config.rule import amend_rule, default_rule, for_suite
+from compare.config.rule import amend_rule, make_rule
+from compare.records.jobs import Settings
+from compare.records.metrics import default_thresholds
 
 
 def read(source, *overrides, role="ref", mode="latency"):
@@ -106,16 +108,37 @@ def test_short_forms(tmp_path):
 
 
 def test_thresholds_and_gates():
-    rule = amend_rule(default_rule("latency"), ["throughput=1%", "5%,LOAD=20 %"], None, None)
-    assert rule.thresholds == {"latency": 0.05, "throughput": 0.01, "load": 0.2, "rss": 0.05}
-    assert for_suite(rule, 6).family == 24
-    assert for_suite(default_rule("throughput"), 6).family == 18
-    assert amend_rule(for_suite(rule, 6), None, "latency,geomean", None).family == 7
+    given = ["throughput=1%", "5%,LOAD=20 %", "rss_growth=2.5", "first_inference=50%"]
+    rule = make_rule(Settings(), threshold=given)
+    changed = dict(rule.thresholds.items() - default_thresholds().items())
+    assert changed == {
+        "latency": 0.05,
+        "throughput": 0.01,
+        "load": 0.2,
+        "rss_growth": 2.5,
+        "first_inference": 0.5,
+    }
+    assert (rule.threshold("latency_p95"), rule.threshold("compile")) == (0.05, 0.2)
+    assert rule.for_suite(6).family == 30
+    assert make_rule(Settings("throughput")).for_suite(6).family == 24
+    assert amend_rule(rule.for_suite(6), gate="latency,geomean").family == 7
+    added = amend_rule(rule, gate="+Latency_P99, +cpu_time")
+    assert set(added.gates) == {*rule.gates, *added.named_gates}
+    assert (added.named_gates, added.family) == (("latency_p99", "cpu_time"), 7)
 
 
 @pytest.mark.parametrize(
-    ("threshold", "gate"), [("3", None), ("0%", None), ("lode=3%", None), (None, "speed")]
+    ("threshold", "gate"),
+    [
+        ("3", None),
+        ("0%", None),
+        ("lode=3%", None),
+        ("rss_growth=5%", None),
+        ("rss=5", None),
+        (None, "speed"),
+        (None, "+"),
+    ],
 )
 def test_a_wrong_rule_is_refused(threshold, gate):
     with pytest.raises(Error, match=r"--threshold|--gate"):
-        amend_rule(default_rule("latency"), threshold, gate, None)
+        make_rule(Settings(), threshold=threshold, gate=gate)

@@ -23,7 +23,7 @@ from ruamel.yaml import YAML
 import compare
 from compare.config.rule import amend_rule
 from compare.models import builtin
-from compare.records.jobs import Rule
+from compare.records.rule import Rule
 from compare.records.samples import Failure
 from compare.report import github, terminal
 

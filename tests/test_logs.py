@@ -93,7 +93,7 @@ def test_a_log_that_is_cut_anywhere_fails_or_gives_only_right_numbers(format):
 
 def test_microseconds_are_read_from_the_line():
     (log,) = logs.parse(app_log(0.25).replace("0.25 ms", "250.00 us"))
-    assert (log.metrics["latency"], log.steps["latency"]) == pytest.approx((0.25, 1e-5))
+    assert (log.metrics["latency"], log.resolution["latency"]) == pytest.approx((0.25, 1e-5))
 
 
 def test_gnu_time_in_the_same_file_adds_its_figures_or_its_failure():

@@ -45,6 +45,9 @@ def test_the_sides_take_turns_and_alternate_in_going_first(tmp_path):
     for pair, first in ((pids[:2], "A"), (pids[2:], "B")):
         order = "".join(side for side, what, pid in events if what == "run" and pid in pair)
         assert order[0] == first
+        if first == "A":  # the first pair ends with two late calls a side, for their outputs
+            assert order.endswith("AABB")
+            order = order[:-4]
         rounds = [order[start : start + 4] for start in range(len(order) - 20, len(order), 4)]
         assert set(rounds) <= {"ABBA", "BAAB"}
 
@@ -146,7 +149,7 @@ def test_the_least_measuring_is_met(least):
 def test_a_load_regression_is_confirmed_by_plain_fresh_loads():
     result = run({"m": {"load_s": 0.01}}, {"m": {"load_s": 0.2}}, gate="load")
     assert result.models[0]["metrics"]["load"]["verdict"] == "regressed"
-    kinds = [(pair["fresh"], pair["loading"]) for pair in stored_pairs(result)]
+    kinds = [(pair["work"]["fresh"], pair["work"]["loading"]) for pair in stored_pairs(result)]
     assert kinds[0] == (True, "sliced")
     assert kinds.count((True, "alone")) >= 4
 

@@ -6,7 +6,7 @@ from helpers import judged, record_of, save_model, tensor
 from onnx import TensorProto, helper
 
 import compare
-from compare.analysis.nodes import diff as nodes
+from compare.analysis.nodes.diff import diff
 from compare.parsers import onnxruntime_profile, openvino_counters
 from compare.records.samples import Node
 
@@ -19,7 +19,7 @@ def node(name, us=100.0, op="Conv", sources=None, pairs=4, **fields):
 
 
 def groups(ref, target, change_us=None):
-    return nodes.diff({"ref": ref, "target": target}, change_us, 0.03).groups
+    return diff({"ref": ref, "target": target}, change_us, 0.03).groups
 
 
 @pytest.mark.parametrize(
@@ -228,14 +228,14 @@ def test_a_node_that_left_a_compiled_subgraph_moved_device():
         return Node(name, "LRN", provider="CPU", sources={name: "LRN"}, us=[900] * 4)
 
     split = [subgraph(1, 50), on_cpu("a"), subgraph(2, 50)]
-    moved, rest = nodes.diff({"ref": [subgraph(0, 100)], "target": split}, 900, 0.03).groups
+    moved, rest = diff({"ref": [subgraph(0, 100)], "target": split}, 900, 0.03).groups
     assert (moved.sources, moved.cause, moved.evidence) == (
         ["a"],
         "moved device",
         "Tensorrt -> CPU",
     )
     assert (rest.ref_us, len(rest.target)) == (100, 2)
-    (whole,) = nodes.diff(
+    (whole,) = diff(
         {"ref": [subgraph(0, 100)], "target": [on_cpu("a"), on_cpu("b")]}, 1700, 0.03
     ).groups
     assert (whole.sources, whole.cause) == (["a", "b"], "moved device")

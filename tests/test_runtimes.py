@@ -132,19 +132,20 @@ def test_a_stateful_model_is_reset_on_a_fixed_schedule():
     import openvino as ov
     from openvino import opset13 as ops
 
-    from compare.worker import adapter, timing
+    from compare.worker import adapter, messages, workload
 
     x = ops.parameter([1, 4], np.float32, name="x")
     state = ops.read_value(ops.constant(np.zeros((1, 4), "f")), "sum", np.float32, [1, 4])
     total = ops.add(state, x)
     x.output(0).set_names({"x"})
     ov.save_model(ov.Model([ops.result(total)], [ops.assign(total, "sum")], [x]), "sum.xml")
-    runtime = adapter.create("openvino", adapter.Setup("latency", "CPU", 1, None, None, "f32", {}))
+    runtime = adapter.create("openvino", messages.Setup("latency", "CPU", 1, None, None, "f32", {}))
     runtime.open()
-    runtime.load(adapter.Load("sum.xml", "."))
-    timer = timing.Timer(runtime.requests({"x": np.ones((1, 4), "f")}))
+    runtime.load(messages.Load("sum.xml", "."))
+    np.save("x.npy", np.ones((1, 4), "f"))
+    steps = workload.create("repeat", runtime, {"x": "x.npy"})
     for count, since_reset in ((5, 5), (5, 5), (35, 3)):
-        timer.turn(count)
+        steps.run(range(count))
         assert next(iter(runtime.outputs(None).values()))[0, 0] == since_reset
     build = {"runtime": "openvino"}
     assert compare.run(build, build, "sum.xml", **ONCE).models[0]["outputs"]["verdict"] == "match"
@@ -164,13 +165,15 @@ def test_a_transformer_from_the_hub_runs_with_no_shapes(runtime):
 def test_selftest_tries_each_size(cli):
     write("a.yaml", "runtime: onnxruntime\nthreads: 1")
     code, out, _ = cli("selftest", "a.yaml", "-t", 0, "--max-pairs", 2)
-    rows = [line.split()[:3] for line in out.splitlines()[3:7]]
+    rows = [line.split()[:3] for line in out.splitlines()[3:8]]
     assert rows == [
         ["nothing", "3%", "1"],
+        ["twin", "3%", "1"],
         ["+2%", "1%", "1"],
         ["+5%", "3%", "1"],
         ["+10%", "3%", "1"],
     ]
+    assert "no .pyc files" in " ".join(out.split())
     assert (code, "smallest threshold" in out) == (0, True)
 
 

@@ -1,16 +1,15 @@
-import math
-
 import numpy as np
 import pytest
-from helpers import judged, pairs_of, record_of
+from helpers import FULL, judged, pairs_of, record_of
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from compare.records.jobs import Model, Rule
-from compare.records.samples import Failure, Pair, Reading, Spread, Turn
-from compare.stats import intervals, stopping
-from compare.stats.pairs import log_ratio
+from compare.measure.readings import Observed, make_pair
+from compare.records.jobs import Model
+from compare.records.rule import Rule, looks
+from compare.records.samples import Failure, Spread
+from compare.stats import intervals
 from compare.stats.verdicts import judge_pairs
 
 
@@ -23,8 +22,8 @@ def test_the_estimate_is_scipys_trimmed_mean_with_yuens_error(count):
     logs = np.random.default_rng(count).standard_t(3, count) / 50
     ours = intervals.trimmed_mean(list(logs))
     theirs = stats.ttest_ind(logs, np.zeros(count), equal_var=False, trim=0.2)
-    assert ours.log_ratio == pytest.approx(stats.trim_mean(logs, 0.2))
-    assert ours.log_ratio / ours.error == pytest.approx(theirs.statistic)
+    assert ours.change == pytest.approx(stats.trim_mean(logs, 0.2))
+    assert ours.change / ours.error == pytest.approx(theirs.statistic)
     assert 2 * intervals.p_value(ours) == pytest.approx(theirs.pvalue)
 
 
@@ -87,18 +86,24 @@ def test_learnt_spread_clears_and_never_convicts():
 
 def test_a_pair_reads_within_rounds_so_that_drift_cancels():
     speeds = [1, 1, 3, 3, 1.5, 1.5]
-    ref, target = (
-        Reading({}, [Turn(1, ms * speed, ms * speed) for speed in speeds]) for ms in (10, 11)
-    )
-    target.turns[0] = Turn(1, 90, 90)
-    assert math.exp(log_ratio("latency", Pair(ref, target))) == pytest.approx(1.1)
+    ref, target = ([ms * speed for speed in speeds] for ms in (10, 11))
+    target[0] = 90
+    sides = {
+        role: Observed(
+            {}, 6, [{"call_ms": [t], "warm_call_ms": [t], "wall_ms": [t]} for t in times]
+        )
+        for role, times in (("ref", ref), ("target", target))
+    }
+    results = judge_pairs([make_pair(sides, FULL)], Rule())
+    assert results["latency"].ratio == pytest.approx(1.1)
+    assert results["throughput"].ratio == pytest.approx(sum(ref) / sum(target), rel=1e-5)
 
 
 def test_looks_end_with_the_budget():
-    assert stopping.looks(3) == [3]
-    assert stopping.looks(9) == [4, 6, 8, 9]
-    assert stopping.looks(40) == [4, 6, 8, 10, 12, 16, 20, 26, 32, 40]
-    assert stopping.looks(70)[-3:] == [50, 62, 70]
+    assert looks(3) == [3]
+    assert looks(9) == [4, 6, 8, 9]
+    assert looks(40) == [4, 6, 8, 10, 12, 16, 20, 26, 32, 40]
+    assert looks(70)[-3:] == [50, 62, 70]
 
 
 @given(st.lists(st.floats(0.2, 5), min_size=2, max_size=40))

@@ -1,16 +1,16 @@
 """Lets known regressions through. The verdict stays; only its effect on the exit code goes."""
 
 import fnmatch
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from compare.records.jobs import Acceptance, Rule
-from compare.records.metrics import METRICS
-from compare.records.results import Exit, ModelResult
+from compare.errors import Exit
+from compare.records.metrics import METRICS, threshold_text
+from compare.records.results import ModelResult
+from compare.records.rule import Acceptance, Rule
 from compare.records.samples import Record
-
-# One slowdown shows in both, so an entry for either covers the other.
-SPEED = {"latency", "throughput"}
+from compare.stats.intervals import interval
 
 
 def with_acceptances(model: ModelResult, rule: Rule) -> ModelResult:
@@ -26,7 +26,8 @@ def with_acceptances(model: ModelResult, rule: Rule) -> ModelResult:
             model, exit_code=Exit.OK, accepted=True, acceptances=used, notes=[*notes, *model.notes]
         )
     passed = [e for e in entries if e.up_to and e.metric in faults and not covers[e.metric]]
-    notes = [f"{e.metric} is past the {(e.up_to or 0) * 100:g}% that is accepted" for e in passed]
+    limits = [(each.metric, threshold_text(each.metric, each.up_to or 0)) for each in passed]
+    notes = [f"{name} is past the {limit} that is accepted" for name, limit in limits]
     if left := [fault for fault in faults if not covers[fault] and used]:
         notes.append(f"not accepted: {', '.join(left)}")
     return replace(model, acceptances=(*used, *passed), notes=[*notes, *model.notes])
@@ -41,8 +42,10 @@ def remarks(rule: Rule, models: Sequence[ModelResult], is_whole: bool) -> list[s
         is_here = any(_names(entry, model.record) for model in models)
         if entry.expired_on:
             notes.append(f"{subject} expired on {entry.expired_on}")
-        elif entry not in used and (is_here or is_whole):
-            notes.append(f"{subject} is unused" + ": no model has that name" * (not is_here))
+        elif entry not in used and is_here:
+            notes.append(f"{subject} is unused")
+        elif entry not in used and is_whole:
+            notes.append(f"{subject} is unused: no model has that name")
     return notes
 
 
@@ -53,14 +56,22 @@ def _names(entry: Acceptance, record: Record) -> bool:
 
 
 def _covers(entry: Acceptance, fault: str, model: ModelResult) -> bool:
-    if fault not in METRICS:
-        return entry.metric == fault
-    kind, result = METRICS[fault].threshold_from, model.metrics[fault]
-    ratio = result.ratio or 1.0
-    if kind != entry.metric:
-        if {kind, entry.metric} != SPEED:
-            return False
-        # The limit was not chosen with this one's noise in mind, so its kinder end counts.
-        ratio = 1 / ((result.high if kind == "throughput" else result.low) or ratio)
-    worsening = 1 - ratio if entry.metric == "throughput" else ratio - 1
-    return entry.up_to is None or worsening <= entry.up_to
+    if entry.metric != fault and not (
+        fault in METRICS and entry.metric in METRICS[fault].accepted_by
+    ):
+        return False
+    return entry.up_to is None or _worsening(entry.metric, fault, model) <= entry.up_to
+
+
+def _worsening(accepted: str, fault: str, model: ModelResult) -> float:
+    """How much worse `fault` has got, in the terms of the metric that was accepted."""
+    terms, own = METRICS[accepted], METRICS[fault]
+    if terms.scale != own.scale:  # one cannot be put in the other's terms, so its own size counts
+        fault, own = accepted, terms
+    found = model.metrics[fault].estimate if fault in model.metrics else None
+    if found is None:
+        return math.inf
+    if terms.sign == own.sign:
+        return terms.worsening(found.change)
+    # The limit was not chosen with this one's noise in mind, so its kinder end counts.
+    return min(terms.worsening(-end) for end in interval(found) or [found.change])

@@ -1,12 +1,16 @@
 """Caveats that travel with a model's result, so that every report shows them."""
 
-from compare.records.jobs import Rule
+from compare.records.metrics import METRICS, threshold_text
 from compare.records.results import MetricResult, NodeDiff, OutputsResult
+from compare.records.rule import Rule
 from compare.records.samples import Record
+from compare.report import figures, text
 from compare.stats import intervals, pairs
 
 CALL_SHARE_WORTH_SAYING = 0.2
 LITTLE_EXPLAINED = 0.5
+# An ungated time is read too seldom to be proven, and is named all the same past both of these.
+GLARING_RATIO, GLARING_MS = 1.5, 250
 
 
 def model_notes(
@@ -26,6 +30,8 @@ def model_notes(
         _default_shapes(record),
         *record.notes,
     ]
+    if record.metrics_version > 1:  # a run of the first release keeps the notes that it had
+        notes += _ungated(metrics, rule)
     return [note for note in notes if note]
 
 
@@ -35,18 +41,57 @@ def _undecided(record: Record, metrics: dict[str, MetricResult], rule: Rule) -> 
         is_open = result.leans_worse and name in rule.gates
         if not (is_open or (name == rule.main and result.verdict == "inconclusive")):
             continue
-        if result.count == 1 or result.low is None or result.high is None:
+        if result.count == 1:
             reasons.append(f"{name} is unconfirmed, with one reading a side")
-        else:
+        elif ends := _ends(result):
             reasons.append(
-                f"{name} is between {result.low - 1:+.1%} and {result.high - 1:+.1%} after "
-                f"{result.count} {unit}, against a threshold of {rule.threshold(name) * 100:g}%"
+                f"{name} is between {ends} after {result.count} {unit}, against a threshold of "
+                f"{threshold_text(name, rule.threshold(name))}"
             )
+        else:
+            reasons.append(f"{name} is unconfirmed: {figures.before_and_after(name, result)}")
     return "; ".join(reasons)
 
 
+def _ends(result: MetricResult) -> str | None:
+    if result.low is not None and result.high is not None:
+        return f"{result.low - 1:+.1%} and {result.high - 1:+.1%}"
+    if result.difference_low is not None and result.difference_high is not None:
+        return f"{text.signed(result.difference_low)} and {text.signed(result.difference_high)}"
+    return None
+
+
+def worse_ungated(metrics: dict[str, MetricResult], rule: Rule) -> list[str]:
+    """The metrics that are proven worse, or glaringly so, and that fail nothing."""
+    return [
+        name
+        for name, result in metrics.items()
+        if name not in rule.gates and (result.verdict == "regressed" or _is_glaring(name, result))
+    ]
+
+
+def _ungated(metrics: dict[str, MetricResult], rule: Rule) -> list[str]:
+    """Name each of those, with the flag that would gate it."""
+    worse = {name: metrics[name] for name in worse_ungated(metrics, rule)}
+    if any(name in metrics and metrics[name].verdict == "regressed" for name in rule.gates):
+        # They mostly repeat what is known, so they get one line.
+        return [f"worse too, and not gated (--gate +NAME): {', '.join(worse)}"] if worse else []
+    return [
+        f"{name} {'is' if result.verdict == 'regressed' else 'looks'} worse, and is not gated: "
+        f"{figures.before_and_after(name, result)}; add --gate +{name} to fail on it"
+        for name, result in worse.items()
+    ]
+
+
+def _is_glaring(name: str, result: MetricResult) -> bool:
+    is_large = result.target > max(GLARING_RATIO * result.ref, result.ref + GLARING_MS)
+    return METRICS[name].unit == "ms" and result.leans_worse and is_large
+
+
 def _outliers(record: Record, rule: Rule) -> str:
-    logs = pairs.log_ratios(rule.main, pairs.pairs_for(rule.main, record.pairs)[0])
+    if METRICS[rule.main].scale != "ratio":
+        return ""
+    logs = pairs.changes(rule.main, pairs.pairs_for(rule.main, record.pairs)[0])
     mean = intervals.lopsided_outliers(logs, rule.threshold(rule.main)) if logs else None
     if mean is None:
         return ""
@@ -90,8 +135,5 @@ def _default_shapes(record: Record) -> str:
     for each in record.inputs:
         if each.defaulted:
             by_shape.setdefault(str(each.shape), []).append(each.name)
-    parts = [
-        f"{', '.join(names[:3])}{', ...' * (len(names) > 3)} {shape}"
-        for shape, names in by_shape.items()
-    ]
+    parts = [f"{text.names(names)} {shape}" for shape, names in by_shape.items()]
     return f"default shapes: {'; '.join(parts)}" if parts else ""

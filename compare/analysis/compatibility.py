@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import PurePath
 from typing import Any
 
+from compare.records.metrics import METRICS, threshold_text
 from compare.records.samples import Run, StartedBuild
 
 # Where a build lies, and what it is called, say nothing of its speed.
@@ -20,9 +21,12 @@ METHOD = {
 
 
 def changes(before: Run, now: Run, is_same_host: bool) -> list[str]:
+    """What differs between two runs, in words."""
     if before.builds.keys() != now.builds.keys():
         return ["one is a comparison, and the other a measurement"]
     old, new = (_method(run) for run in (before, now))
+    if before.rule.named_gates or now.rule.named_gates:  # the defaults grow with releases
+        old["--gate"], new["--gate"] = (",".join(run.rule.gates) for run in (before, now))
     for role in before.builds:
         sides = before.builds[role], now.builds[role]
         have_started = all(side.imported_from or not side.error for side in sides)
@@ -39,10 +43,13 @@ def changes(before: Run, now: Run, is_same_host: bool) -> list[str]:
 
 
 def _method(run: Run) -> dict[str, Any]:
-    """The rule is part of it, since it said when to stop sampling."""
+    """The options that chose how to measure. The rule is among them: it said when to stop."""
+    rule = run.rule
     method = {option: getattr(run.settings, field) for field, option in METHOD.items()}
-    method |= {f"--threshold {name}": f"{v * 100:g}%" for name, v in run.rule.thresholds.items()}
-    return method | {"--gate": ",".join(run.rule.gates)}
+    for name, metric in METRICS.items():
+        if name in rule.thresholds or not isinstance(metric.threshold, str):
+            method[f"--threshold {name}"] = threshold_text(name, rule.threshold(name))
+    return method
 
 
 def _build(build: StartedBuild, by_files: bool) -> dict[str, Any]:

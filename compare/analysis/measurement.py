@@ -4,8 +4,9 @@ import statistics
 from collections.abc import Iterable
 
 from compare.analysis.suite import merged
+from compare.errors import Exit
 from compare.records.metrics import METRICS
-from compare.records.results import Exit, Figure, Measured, Measurement
+from compare.records.results import Figure, Measured, Measurement
 from compare.records.samples import Record, Run
 
 

@@ -1,36 +1,80 @@
 """One model's verdict, from its record."""
 
+import statistics
+from typing import NamedTuple
+
 from compare.analysis.accepting import with_acceptances
-from compare.analysis.caveats import model_notes
-from compare.analysis.nodes import diff as nodes
-from compare.records.jobs import Rule
-from compare.records.results import Exit, MetricResult, ModelResult, ModelVerdict, NodeDiff
+from compare.analysis.caveats import model_notes, worse_ungated
+from compare.analysis.nodes.diff import diff
+from compare.errors import Exit
+from compare.records.jobs import ROLES, own_thresholds
+from compare.records.metrics import SPEED
+from compare.records.results import (
+    Calls,
+    MetricResult,
+    ModelResult,
+    ModelVerdict,
+    NodeDiff,
+    OutputsResult,
+)
+from compare.records.rule import Rule
 from compare.records.samples import Failure, Record
 from compare.stats.outputs import judge_outputs
 from compare.stats.verdicts import judge_pairs, judge_unpaired
 
 
-def judge_model(record: Record, rule: Rule) -> ModelResult:
-    return with_acceptances(_judge(record, rule.for_models(record.models)), rule)
+class Judged(NamedTuple):
+    rule: Rule  # the model's own
+    metrics: dict[str, MetricResult]
 
 
-def _judge(record: Record, rule: Rule) -> ModelResult:
+def judge_model(record: Record, suite_rule: Rule) -> ModelResult:
+    return with_acceptances(_judge(record, suite_rule), suite_rule)
+
+
+def judge_metrics(record: Record, suite_rule: Rule) -> Judged:
+    """Settle the model's rule, and judge every metric that both sides have."""
+    ref, target = ({name for r in record.readings_of(role) for name in r.metrics} for role in ROLES)
+    rule = suite_rule.for_model(own_thresholds(record.models), measured=ref & target)
+    if record.pairs:
+        return Judged(rule, judge_pairs(record.pairs, rule, record.learnt))
+    return Judged(rule, judge_unpaired(record.readings, rule, record.method == "stored"))
+
+
+def regressed_gates(judged: Judged, outputs: OutputsResult) -> list[str]:
+    failing = [name for name, result in judged.metrics.items() if result.verdict == "regressed"]
+    if outputs.verdict == "differ":
+        failing.append("outputs")
+    return [name for name in failing if name in judged.rule.gates]
+
+
+def diff_nodes(record: Record, judged: Judged) -> NodeDiff | None:
+    if not (record.nodes.get("ref") and record.nodes.get("target")):
+        return None
+    rule, metrics = judged
+    latency = metrics.get("latency") or metrics.get("latency_avg")
+    change_us = None
+    if latency and abs((latency.ratio or 1) - 1) > rule.threshold("latency"):
+        change_us = (latency.target - latency.ref) * 1000
+    drift = latency.estimate.allowance if latency and latency.estimate else 0.0
+    threshold = rule.threshold(rule.main if rule.main in SPEED else "latency")
+    return diff(record.nodes, change_us, threshold, drift)
+
+
+def _judge(record: Record, suite_rule: Rule) -> ModelResult:
     if record.skipped:
         return ModelResult(record, "skipped", notes=[record.skipped])
     if len(record.models) == 1:
         return ModelResult(record, "removed" if "ref" in record.models else "added")
     if record.failures:
         return _failed(record)
-    metrics = judge_pairs(record.pairs, rule, record.learnt)
-    metrics = metrics or judge_unpaired(record.readings, rule, record.method == "stored")
-    rule = rule.given(metrics)
+    rule, metrics = judged = judge_metrics(record, suite_rule)
     if rule.main not in metrics:
         error = Failure("both", "benchmark", "the two sides share no figure of speed or memory")
         return ModelResult(record, "failed", error=error, exit_code=Exit.NOT_MEASURED)
     outputs = judge_outputs(record.outputs)
     gated = {name: result for name, result in metrics.items() if name in rule.gates}
-    regressed = [name for name, result in gated.items() if result.verdict == "regressed"]
-    regressed += ["outputs"] * ("outputs" in rule.gates and outputs.verdict == "differ")
+    regressed = regressed_gates(judged, outputs)
     leaning = [name for name, result in gated.items() if result.leans_worse]
     verdict: ModelVerdict = metrics[rule.main].verdict
     exit_code = Exit.OK
@@ -40,23 +84,26 @@ def _judge(record: Record, rule: Rule) -> ModelResult:
         verdict = "inconclusive"
     if verdict == "inconclusive" and (rule.strict or any(each.suspect for each in gated.values())):
         exit_code = Exit.SUSPECT
-    node_diff = diff_nodes(record, metrics, rule)
-    notes = model_notes(record, metrics, outputs, node_diff, rule)
-    because = regressed or leaning or [rule.main]
+    nodes = diff_nodes(record, judged)
     return ModelResult(
-        record, verdict, because, None, metrics, outputs, node_diff, notes, exit_code, rule.main
+        record,
+        verdict,
+        because=regressed or leaning or [rule.main],
+        metrics=metrics,
+        outputs=outputs,
+        nodes=nodes,
+        notes=model_notes(record, metrics, outputs, nodes, rule),
+        exit_code=exit_code,
+        main=rule.main,
+        calls=_calls(record),
+        ungated=worse_ungated(metrics, rule),
     )
 
 
-def diff_nodes(record: Record, metrics: dict[str, MetricResult], rule: Rule) -> NodeDiff | None:
-    if not (record.nodes.get("ref") and record.nodes.get("target")):
-        return None
-    latency = metrics.get("latency") or metrics.get("latency_avg")
-    change_us = None
-    if latency and abs((latency.ratio or 1) - 1) > rule.threshold("latency"):
-        change_us = (latency.target - latency.ref) * 1000
-    drift = latency.estimate.allowance if latency and latency.estimate else 0.0
-    return nodes.diff(record.nodes, change_us, rule.threshold(rule.main), drift)
+def _calls(record: Record) -> Calls | None:
+    sides = [[each.calls for each in record.readings_of(role) if each.calls] for role in ROLES]
+    fewer = min(sides, key=sum)
+    return Calls(sum(fewer), statistics.median_low(fewer)) if fewer else None
 
 
 def _failed(record: Record) -> ModelResult:

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Sequence
 from compare.analysis import accepting
 from compare.analysis.model import judge_model
 from compare.analysis.nodes.totals import shared_causes
-from compare.records.jobs import ROLES, Role, Rule
-from compare.records.metrics import METRICS
-from compare.records.results import Comparison, Difference, Exit, MetricResult, ModelResult
+from compare.errors import Exit
+from compare.records.jobs import ROLES, Role
+from compare.records.metrics import METRICS, SPEED
+from compare.records.results import Comparison, Difference, MetricResult, ModelResult
+from compare.records.rule import Rule
 from compare.records.samples import Record, Run
+from compare.report import figures
 from compare.stats.verdicts import geomean
 
 WORST_FIRST = ["regressed", "failed", "inconclusive", "unchanged", "improved"]
@@ -23,24 +26,29 @@ def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
     main = mains.most_common(1)[0][0] if mains else rule.main
     for model in models:
         if model.main and model.main != main:
-            change = (model.metrics[model.main].ratio or 1) - 1
-            model.notes.append(f"judged by {model.main}, which changed by {change:+.1%}")
+            change = figures.change(model.metrics[model.main])
+            model.notes.append(f"judged by {model.main}, which changed by {change}")
     geomeans = _geomeans(models, rule)
     # A side that failed read nothing back, which would look like a difference.
     read_back = [m.record.effective for m in models if len(m.record.effective) == len(ROLES)]
     effective = {role: merged(each[role] for each in read_back) for role in ROLES}
     unattempted = len(run.model_ids) - len(models)
-    codes = {model.exit_code for model in models} | _geomean_codes(models, rule.given([main]))
+    codes = {model.exit_code for model in models} | _geomean_codes(models, rule, main)
     absent = sorted(set(range(1, run.shards + 1)) - set(run.shards_held)) if run.is_merged else []
     if run.builds["target"].error:
         codes.add(Exit.REGRESSED)
-    if run.builds["ref"].error or unattempted or absent:
+    idle_gates = _idle_gates(rule, models)
+    is_idle = bool(idle_gates) and set(rule.named_gates) <= {*idle_gates, "geomean"}
+    if run.builds["ref"].error or unattempted or absent or is_idle:
         codes.add(Exit.NOT_MEASURED)
     exit_code = min(codes | {Exit.OK}, key=EXIT_PRECEDENCE.index)
     differences = _differences(run, effective)
     causes, notes = shared_causes(models), [*_stored_notes(run, rule), *_notes(run)]
-    notes += [f"stopped early: {run.stopped}"] * bool(run.stopped)
-    notes += [f"shards missing, of {run.shards}: {', '.join(map(str, absent))}"] * bool(absent)
+    notes += [f"--gate {name}: no model gave it, so it checked nothing" for name in idle_gates]
+    if run.stopped:
+        notes.append(f"stopped early: {run.stopped}")
+    if absent:
+        notes.append(f"shards missing, of {run.shards}: {', '.join(map(str, absent))}")
     notes += accepting.remarks(rule, models, len(run.shards_held) == run.shards and not unattempted)
     return Comparison(
         run,
@@ -54,14 +62,25 @@ def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
         unattempted,
         exit_code,
         main,
+        idle_gates,
     )
+
+
+def _idle_gates(rule: Rule, models: Sequence[ModelResult]) -> list[str]:
+    """The gates that the user named, and that none of the measured models yielded."""
+    measured = [model for model in models if model.metrics]
+    yielded = {"geomean", *(name for model in measured for name in model.metrics)}
+    if any(model.outputs.verdict != "not checked" for model in measured):
+        yielded.add("outputs")
+    if any(model.main in SPEED for model in measured):  # another has stood in for it
+        yielded.add(rule.main)
+    return [name for name in rule.named_gates if measured and name not in yielded]
 
 
 def _rank(model: ModelResult) -> tuple[int, float, str]:
     slowdown = 1.0
     if model.main:
-        sign = 1 if METRICS[model.main].better == "lower" else -1
-        slowdown = (model.metrics[model.main].ratio or 1.0) ** sign
+        slowdown = (model.metrics[model.main].ratio or 1.0) ** METRICS[model.main].sign
     return WORST_FIRST.index(model.verdict), -slowdown, model.name
 
 
@@ -73,7 +92,8 @@ def _geomeans(models: Sequence[ModelResult], rule: Rule) -> dict[str, MetricResu
     }
 
 
-def _geomean_codes(models: Sequence[ModelResult], rule: Rule) -> set[Exit]:
+def _geomean_codes(models: Sequence[ModelResult], suite_rule: Rule, main: str) -> set[Exit]:
+    rule = suite_rule.for_model({}, measured=[main])
     geomeans = _geomeans([model for model in models if not model.accepted], rule)
     gated = [each for name, each in geomeans.items() if {name, "geomean"} <= set(rule.gates)]
     return {
@@ -92,9 +112,8 @@ def merged(read_back: Iterable[dict[str, str]]) -> dict[str, str]:
 
 
 def _differences(run: Run, effective: dict[Role, dict[str, str]]) -> list[Difference]:
-    shared = effective["ref"].keys() & effective["target"].keys() - {
-        "version"
-    }  # two runtimes share few
+    # Two runtimes have few settings in common.
+    shared = (effective["ref"].keys() & effective["target"].keys()) - {"version"}
     sides = []
     for role in ROLES:
         started, build = run.builds[role], run.builds[role].config
@@ -131,6 +150,12 @@ def _stored_notes(run: Run, rule: Rule) -> list[str]:
     notes = [
         f"{' and '.join(stored)}. The machine may have drifted since, so every time's interval is "
         f"wider by {rule.drift * 100:g}% (--drift) and by its own spread"
+    ]
+    notes += [
+        f"the {role} was stored by an older release, whose {' and '.join(build.outdated)} cannot "
+        "be compared with today's; measure it again"
+        for role, build in run.builds.items()
+        if build.outdated
     ]
     ref, target = (run.builds[role].stored_on or run.host for role in ROLES)
     if (ref.name, ref.cpu, ref.cpus) != (target.name, target.cpu, target.cpus):

@@ -17,7 +17,7 @@ from compare.config.builds import Config, read_config
 from compare.config.cache import cache_folder
 from compare.config.model_lists import Entry, is_address, read_entries
 from compare.errors import Error
-from compare.records.jobs import Mode
+from compare.records.metrics import Mode
 
 log = logging.getLogger(__name__)
 

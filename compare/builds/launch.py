@@ -29,13 +29,21 @@ class Launch:
     python: str
     env: dict[str, str]
 
+    def with_bytecode_in(self, folder: Path) -> "Launch":
+        """The launch with .pyc files of its own, for an installation that has none.
+
+        Compiling in every process would add to its start-up and its memory.
+        """
+        env = {key: value for key, value in self.env.items() if key != "PYTHONDONTWRITEBYTECODE"}
+        return Launch(self.python, env | {"PYTHONPYCACHEPREFIX": str(folder)})
+
 
 def prepare(build: Build, timeout_s: float) -> Launch:
     python = build.python
     if build.packages:
         from compare.builds.environments import environment_for
 
-        importer = ["onnx"] * build.runtime.startswith("iree")  # its importer does not ask for it
+        importer = ["onnx"] if build.runtime.startswith("iree") else []  # it does not ask for that
         python = environment_for(build.packages, build.python, ["numpy", *importer])
     env = dict(os.environ)
     if python:  # ours would shadow that environment's own packages

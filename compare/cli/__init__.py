@@ -10,7 +10,7 @@ import click
 
 from compare.cli import bisect, history, importing, measure, report, repro, run, selftest
 from compare.cli.options import say
-from compare.errors import Error
+from compare.errors import Error, Exit
 
 COMMANDS = {
     "report": report.command,
@@ -21,7 +21,6 @@ COMMANDS = {
     "bisect": bisect.command,
     "history": history.command,
 }
-USAGE, BUG, INTERRUPTED = 2, 5, 130
 
 
 def main() -> NoReturn:
@@ -46,16 +45,20 @@ def invoke(arguments: Sequence[str]) -> int:
         return done.exit_code
     except click.ClickException as error:
         error.show()
-        return USAGE
+        return Exit.USAGE
     except Error as error:
         from compare.report.text import printable
 
         lines = map(printable, str(error).splitlines())
         return _ending("\n".join(lines), error.exit_code)
     except KeyboardInterrupt:
-        return _ending("interrupted; finished models are saved, and --resume goes on", INTERRUPTED)
+        return _ending(
+            "interrupted; finished models are saved, and --resume goes on", Exit.INTERRUPTED
+        )
     except Exception:
-        return _ending(f"this is a bug of ours; please report it\n{traceback.format_exc()}", BUG)
+        return _ending(
+            f"this is a bug of ours; please report it\n{traceback.format_exc()}", Exit.BUG
+        )
 
 
 def _ending(message: str, exit_code: int) -> int:

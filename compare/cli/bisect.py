@@ -7,6 +7,7 @@ import click
 
 from compare.cli import options
 from compare.cli.options import PATH, RUN, WHAT, option
+from compare.errors import Exit
 
 
 @click.command(cls=options.Command)
@@ -88,4 +89,4 @@ def command(
     folder = next((s.run for s in found.steps if s.first_bad == found.first_bad), "")
     options.say(terminal.render(shown, str(output_dir / folder), options.wants_colour(color)))
     options.say("\n" + bisection.render(found))
-    return 0 if found.first_bad else 3
+    return Exit.OK if found.first_bad else Exit.NOT_MEASURED

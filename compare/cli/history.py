@@ -15,7 +15,7 @@ from compare.cli.options import FAILS, option
     "--threshold",
     multiple=True,
     metavar="[METRIC=]N%",
-    help="The smallest step or creep to report. Defaults: 3%, load=10%, rss=5%.",
+    help="The smallest step or creep to report. Defaults: as for a run.",
 )
 @options.output_dir("For history.html and history.json. Default: a new one under reports/.")
 @options.display

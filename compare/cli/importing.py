@@ -50,7 +50,7 @@ def command(
     Compare logs of benchmark_app, onnxruntime_perf_test, iree-benchmark-module, trtexec and
     others. In FOLDER, ref_NAME is paired with targ_NAME, and NAME_run1, NAME_run2... are repeats.
     """
-    from compare.config.rule import amend_rule, default_rule
+    from compare.config.rule import make_rule
     from compare.config.settings import make_settings
     from compare.workflows.importing import import_logs
     from compare.workflows.report import conclude
@@ -59,6 +59,6 @@ def command(
         raise click.UsageError("Give either FOLDER, or both --ref and --target.")
     options.start_logging(verbose)
     settings = make_settings(mode=options.chosen_mode(mode, latency, tput))
-    rule = amend_rule(default_rule(settings.mode), **changes)
+    rule = make_rule(settings, **changes)
     run = import_logs(folder, {"ref": ref, "target": target}, settings, rule, output_dir)
     return options.show(conclude(run), run.path, color)

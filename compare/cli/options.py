@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from compare.cli import github
+from compare.records.jobs import DEBUG_KINDS, DEFAULT_MAX_PAIRS, DEFAULT_TIMEOUT_S
+from compare.records.metrics import MODES, default_gates, default_thresholds, threshold_text
+from compare.records.rule import DEFAULT_DRIFT
 
 if TYPE_CHECKING:
     from compare.records.results import Comparison, Measurement
@@ -21,6 +24,9 @@ WHAT, HOW_LONG, FAILS, EVIDENCE, RUN = (
     "The run",
 )
 PATH = click.Path(path_type=Path)
+THRESHOLDS = ", ".join(
+    f"{name}={threshold_text(name, value)}" for name, value in default_thresholds().items()
+)
 
 
 class Option(click.Option):
@@ -78,7 +84,7 @@ mode = together(
     option(
         WHAT,
         "--mode",
-        type=choice("latency", "throughput"),
+        type=choice(*MODES),
         help="One request at a time (default), or the device kept full.",
     ),
     option(WHAT, "--latency", is_flag=True, help="Short for --mode latency."),
@@ -120,7 +126,11 @@ models = together(
     ),
 )
 max_pairs = option(
-    HOW_LONG, "--max-pairs", type=int, metavar="N", help="Budget per model. Default: 40."
+    HOW_LONG,
+    "--max-pairs",
+    type=int,
+    metavar="N",
+    help=f"Budget per model. Default: {DEFAULT_MAX_PAIRS}.",
 )
 how_long = together(
     option(
@@ -136,7 +146,7 @@ how_long = together(
         "--timeout",
         type=float,
         metavar="S",
-        help="Deadline for one load or inference. Default: 600.",
+        help=f"Deadline for one load or inference. Default: {DEFAULT_TIMEOUT_S:g}.",
     ),
 )
 evidence = together(
@@ -150,7 +160,7 @@ evidence = together(
         EVIDENCE,
         "--debug",
         multiple=True,
-        type=choice("onednn", "cpudbg", "trace"),
+        type=choice(*DEBUG_KINDS),
         help="One more run, untimed: of each regressed model with oneDNN's log or OpenVINO's "
         "debug log on, or of every model for a trace. Repeatable.",
     ),
@@ -166,7 +176,8 @@ drift = option(
     FAILS,
     "--drift",
     metavar="N%",
-    help="How far the machine's speed may have moved since a side was stored. Default: 10%.",
+    help="How far the machine's speed may have moved since a side was stored. "
+    f"Default: {DEFAULT_DRIFT:.0%}.",
 )
 threshold_and_gate = together(
     option(
@@ -175,14 +186,14 @@ threshold_and_gate = together(
         multiple=True,
         metavar="[METRIC=]N%",
         help="The smallest change that matters. A bare value sets latency and throughput. "
-        "Defaults: 3%, load=10%, rss=5%. Repeatable.",
+        f"Defaults: {THRESHOLDS}. Repeatable.",
     ),
     option(
         FAILS,
         "--gate",
         metavar="LIST",
-        help="What can fail the run. Default: latency,throughput,load,rss,outputs, less latency "
-        "in throughput mode. geomean may be added.",
+        help="What can fail the run: any metrics, outputs, and geomean. +NAME adds to the default, "
+        f"which is {', '.join(default_gates())}, less latency in throughput mode.",
     ),
 )
 rule = together(
@@ -230,10 +241,11 @@ def output_dir(help: str, **settings: Any) -> Any:
 
 
 def chosen_mode(mode: str | None, latency: bool, tput: bool) -> str:
-    chosen = {mode, "latency" * latency, "throughput" * tput} - {None, ""}
+    flags = {"latency": latency, "throughput": tput}
+    chosen = {name for name, is_given in flags.items() if is_given or name == mode}
     if len(chosen) > 1:
         raise click.UsageError("Give one of --mode, --latency and --tput.")
-    return (chosen.pop() if chosen else None) or "latency"
+    return chosen.pop() if chosen else "latency"
 
 
 class _Printable(logging.Formatter):

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from compare.cli import options
+from compare.errors import Exit
 
 
 @click.command(cls=options.Command)
@@ -23,7 +24,6 @@ def command(
     the cut on both builds. Writes the small model, a script that needs only the runtime, and a
     bug report. Exits 3 if no cut shows the regression.
     """
-    from compare.records.results import Exit
     from compare.report.repro import summary
     from compare.workflows.repro import repro
 

@@ -37,16 +37,16 @@ def command(
     """\b
       compare-perf selftest cfg_a.yaml
 
-    Show what this machine can detect: run BUILD against itself, and against slowdowns of known
-    size. BUILD is anything that --ref takes.
+    Show what this machine can detect: run BUILD against itself, against a copy that is installed
+    in another way, and against slowdowns of known size. BUILD is anything that --ref takes.
     """
-    from compare.config.rule import amend_rule, default_rule
+    from compare.config.rule import make_rule
     from compare.config.settings import make_settings
     from compare.report.selftest import render
     from compare.workflows.selftest import selftest
 
     options.start_logging(verbose)
     settings = make_settings(mode=options.chosen_mode(mode, latency, tput), max_pairs=max_pairs)
-    rule = amend_rule(default_rule(settings.mode), threshold, None, None)
+    rule = make_rule(settings, threshold=threshold)
     result = selftest(build, overrides, settings, rule, time)
     options.say(render(result, options.wants_colour(color)))

@@ -4,12 +4,10 @@ from datetime import date
 from pathlib import Path
 
 from compare.config import files
-from compare.config.schema import Keys, percentage, validate
+from compare.config.schema import Keys, size_of_change, validate
 from compare.errors import Error, suggest
-from compare.records.jobs import Acceptance
-from compare.records.metrics import DEFAULT_THRESHOLDS
-
-ACCEPTABLE = (*DEFAULT_THRESHOLDS, "outputs", "failure")
+from compare.records.metrics import METRICS
+from compare.records.rule import Acceptance
 
 
 class _EntryKeys(Keys):
@@ -30,11 +28,11 @@ def read_acceptances(path: Path) -> tuple[Acceptance, ...]:
 
 def _entry(item: object, origin: str) -> Acceptance:
     keys = validate(_EntryKeys, item, origin)
-    metric = keys.metric.lower()
-    if metric not in ACCEPTABLE:
-        raise Error(f"{origin}: no metric '{keys.metric}'; {suggest(metric, ACCEPTABLE)}")
-    if keys.up_to and metric not in DEFAULT_THRESHOLDS:
+    metric, acceptable = keys.metric.lower(), [*METRICS, "outputs", "failure"]
+    if metric not in acceptable:
+        raise Error(f"{origin}: no metric '{keys.metric}'; {suggest(metric, acceptable)}")
+    if keys.up_to and metric not in METRICS:
         raise Error(f"{origin}: `up_to` does nothing for {metric}; remove it")
-    up_to = percentage(keys.up_to, f"{origin}: up_to") if keys.up_to else None
+    up_to = size_of_change(metric, keys.up_to, f"{origin}: up_to") if keys.up_to else None
     expired_on = str(keys.expires) if keys.expires and keys.expires < date.today() else None
     return Acceptance(keys.model, metric, up_to, keys.reason, expired_on)

@@ -13,7 +13,8 @@ from compare.config.model_lists import YAML_SUFFIXES, Entry, is_address, read_en
 from compare.config.schema import RUNTIMES, BuildKeys, validate
 from compare.config.short_forms import environment_python, short_form
 from compare.errors import Error
-from compare.records.jobs import ROLES, Build, Mode, Pattern, Role, Trace
+from compare.records.jobs import ROLES, Build, Pattern, Role, Trace
+from compare.records.metrics import Mode
 from compare.worker.registry import KINDS
 
 BuildSource = str | os.PathLike[str] | Mapping[str, Any]

@@ -1,24 +1,27 @@
-"""`--threshold` and `--gate`, made into a Rule."""
+"""`--threshold`, `--gate` and the other options that say what fails, made into a Rule."""
 
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from compare.config.accepting import read_acceptances
-from compare.config.schema import percentage
+from compare.config.schema import percentage, size_of_change
 from compare.errors import Error, suggest
-from compare.records.jobs import Mode, Rule
-from compare.records.metrics import DEFAULT_THRESHOLDS, GATES
+from compare.records.jobs import Settings
+from compare.records.metrics import METRICS, MODES, default_gates
+from compare.records.rule import LOOKS, Rule, looks
 
-Thresholds = str | Sequence[str] | Mapping[str, str]
+Thresholds = str | Sequence[str] | Mapping[str, str | float]
 Gates = str | Sequence[str]
 
 
-def default_rule(mode: Mode) -> Rule:
-    # With the device kept full, a request's latency is mostly its wait in the queue.
-    gates = tuple(gate for gate in Rule().gates if (mode, gate) != ("throughput", "latency"))
-    return Rule(main=mode, gates=gates)
+def make_rule(settings: Settings, **options: Any) -> Rule:
+    """The rule of a new run. `options` are those of `amend_rule`."""
+    count = max(len(LOOKS), len(looks(settings.max_pairs)))
+    rule = Rule(main=settings.mode, gates=default_gates(settings.mode), looks=count)
+    return amend_rule(rule, **options)
 
 
 def amend_rule(
@@ -29,24 +32,17 @@ def amend_rule(
     drift: str | None = None,
     accept: str | os.PathLike[str] | None = None,
 ) -> Rule:
-    given = thresholds(threshold or (), "--threshold")
+    """The rule, with the options that were given in place of its own."""
+    gates, named = _gates(gate, rule) if gate else (rule.gates, rule.named_gates)
     amended = replace(
-        rule,
-        thresholds=rule.thresholds | given,
-        insisted=tuple(sorted({*rule.insisted, *given})),
+        rule.with_thresholds(thresholds(threshold or (), "--threshold")),
+        gates=gates,
+        named_gates=named,
         accepted=rule.accepted if accept is None else read_acceptances(Path(accept)),
-        gates=_gates(gate) if gate else rule.gates,
         strict=rule.strict if strict is None else strict,
         drift=rule.drift if drift is None else percentage(drift, "--drift"),
     )
-    return for_suite(amended, rule.models)
-
-
-def for_suite(rule: Rule, models: int) -> Rule:
-    """Count the tests that could fail a run of this many models."""
-    metrics = sum(gate in DEFAULT_THRESHOLDS for gate in rule.gates)
-    family = max(1, metrics) * (max(1, models) + ("geomean" in rule.gates))
-    return replace(rule, models=models, family=family)
+    return amended.for_suite(rule.models)
 
 
 def split_commas(given: str | Sequence[str]) -> list[str]:
@@ -55,6 +51,7 @@ def split_commas(given: str | Sequence[str]) -> list[str]:
 
 
 def thresholds(given: Thresholds, origin: str) -> dict[str, float]:
+    """Thresholds by metric. A bare value is for the modes' main metrics."""
     if isinstance(given, Mapping):
         given = [f"{metric}={value}" for metric, value in given.items()]
     bare: dict[str, float] = {}
@@ -62,19 +59,23 @@ def thresholds(given: Thresholds, origin: str) -> dict[str, float]:
     for item in split_commas(given):
         metric, _, value = item.lower().rpartition("=")
         if not metric:
-            bare = dict.fromkeys(("latency", "throughput"), percentage(value, origin))
-        elif metric in DEFAULT_THRESHOLDS:
-            named[metric] = percentage(value, origin)
+            bare = dict.fromkeys(MODES, percentage(value, origin))
+        elif metric in METRICS:
+            named[metric] = size_of_change(metric, value, origin)
         else:
-            raise Error(f"{origin}: no metric '{metric}'; {suggest(metric, DEFAULT_THRESHOLDS)}")
+            raise Error(f"{origin}: no metric '{metric}'; {suggest(metric, METRICS)}")
     return bare | named
 
 
-def _gates(given: Gates) -> tuple[str, ...]:
-    names = [name.lower() for name in split_commas(given)]
-    for name in names:
-        if name not in GATES:
-            raise Error(f"--gate: no gate '{name}'; {suggest(name, GATES)}")
-    if set(names) <= {"geomean"}:
+def _gates(given: Gates, rule: Rule) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """All of the gates, and those that the user has named. A `+` keeps the rule's own."""
+    words, known = split_commas(given), [*METRICS, "outputs", "geomean"]
+    named = {word.removeprefix("+").strip().lower() for word in words}
+    for name in sorted(named - set(known)):
+        raise Error(f"--gate: no gate '{name}'; {suggest(name, known)}")
+    gates = named
+    if any(word.startswith("+") for word in words):
+        gates, named = named | set(rule.gates), named | set(rule.named_gates)
+    if gates <= {"geomean"}:
         raise Error("--gate: name the metrics to gate as well, as in latency,geomean")
-    return tuple(gate for gate in GATES if gate in names)
+    return tuple(filter(gates.__contains__, known)), tuple(filter(named.__contains__, known))

@@ -16,11 +16,13 @@ from pydantic import (
 )
 
 from compare.errors import Error, suggest
+from compare.records.metrics import METRICS
 from compare.worker.registry import KINDS
 
 RUNTIMES = tuple(KINDS)
 PRECISIONS = ("f32", "f16", "bf16")
 MAX_CPU = 8191
+_SIZE = r"\+?(\d+\.?\d*|\.\d+)"
 
 
 def _runtime(text: str) -> str:
@@ -182,8 +184,22 @@ def validate(schema: type[Schema], data: Any, origin: str) -> Schema:
     )
 
 
+def size_of_change(name: str, text: str, origin: str) -> float:
+    """A threshold or a limit: a percentage for a ratio, and a plain number for a difference."""
+    metric = METRICS[name]
+    if metric.scale == "ratio":
+        return percentage(text, origin)
+    match = re.fullmatch(rf"\s*{_SIZE}\s*", str(text))
+    if not match or float(match[1]) == 0:
+        raise Error(
+            f"{origin}: '{text}' is not a number above zero; {name} is in {metric.unit}, "
+            f"so write it as in {metric.threshold:g}"
+        )
+    return float(match[1])
+
+
 def percentage(text: str, origin: str) -> float:
-    match = re.fullmatch(r"\s*\+?(\d+\.?\d*|\.\d+)\s*%\s*", str(text))
+    match = re.fullmatch(rf"\s*{_SIZE}\s*%\s*", str(text))
     if not match or float(match[1]) == 0:
         raise Error(f"{origin}: '{text}' is not a percentage above zero; write it as in 3%")
     return float(match[1]) / 100

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PositiveInt
 
 from compare.config.schema import Keys, validate
-from compare.records.jobs import Mode, Settings
+from compare.records.jobs import DEFAULT_MAX_PAIRS, DEFAULT_TIMEOUT_S, Debug, Settings
+from compare.records.metrics import Mode
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -15,11 +16,11 @@ class _Options(Keys):
     method: Literal["auto", "paired", "sequential"] = "auto"
     time: Seconds | None = None
     iterations: PositiveInt | None = None
-    max_pairs: Annotated[int, Field(gt=0, le=10_000)] = 40
+    max_pairs: Annotated[int, Field(gt=0, le=10_000)] = DEFAULT_MAX_PAIRS
     max_time: Seconds | None = None
-    timeout: Seconds = 600
+    timeout: Seconds = DEFAULT_TIMEOUT_S
     nodes: Literal["auto", "all", "none"] = "auto"
-    debug: tuple[Literal["onednn", "cpudbg", "trace"], ...] = ()
+    debug: tuple[Debug, ...] = ()
 
 
 def make_settings(**given: Any) -> Settings:

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 VARIABLE = "COMPARE_PERF_STARTED_BY"
+IN_MEMORY = "/dev/shm"
 _SALT = os.urandom(4).hex()
 
 
@@ -22,9 +23,12 @@ def mark() -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
+def scratch_folder(in_memory: bool = False) -> Iterator[Path]:
+    """A temporary folder, which is deleted even if the harness is killed."""
     with tempfile.TemporaryDirectory(
-        prefix=f"compare-perf-{mark()[VARIABLE]}-", ignore_cleanup_errors=True
+        prefix=f"compare-perf-{mark()[VARIABLE]}-",
+        dir=IN_MEMORY if in_memory else None,
+        ignore_cleanup_errors=True,
     ) as name:
         yield Path(name)
 
@@ -47,7 +51,7 @@ def ended_afterwards() -> Iterator[None]:
 
 @contextlib.contextmanager
 def watched() -> Iterator[None]:
-    """A frozen process never sees its pipe close, so another has to end it if we die."""
+    """Run a watchdog that ends our processes if we die. A frozen one never sees its pipe close."""
     command = [sys.executable, "-P", __file__, mark()[VARIABLE], tempfile.gettempdir()]
     with subprocess.Popen(
         command,
@@ -80,8 +84,9 @@ def _watch(value: str, temporary: str) -> None:
 
     for _ in range(2):  # one may have been starting another
         _end(psutil.pids(), value)
-    for folder in Path(temporary).glob(f"compare-perf-{value}-*"):
-        shutil.rmtree(folder, ignore_errors=True)
+    for place in (temporary, IN_MEMORY):
+        for folder in Path(place).glob(f"compare-perf-{value}-*"):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":

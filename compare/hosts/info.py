@@ -94,7 +94,7 @@ def cgroup_folders(controller: str, root: Path = Path("/")) -> list[tuple[int, P
 
 
 def read_or_empty(path: Path) -> str:
-    """For the kernel's files, any of which may be absent."""
+    """Read one of the kernel's files, any of which may be absent."""
     try:
         return path.read_text(errors="replace").strip()
     except OSError:

@@ -1,4 +1,4 @@
-"""What would spoil a measurement from outside: another run on the host, and Ctrl-Z."""
+"""Guards a measurement against another run on the host, and against Ctrl-Z."""
 
 import contextlib
 import logging
@@ -38,13 +38,13 @@ def own_turn() -> Iterator[bool]:
         turn.release()
 
 
-class Paused(Exception):
-    pass
+class Paused(BaseException):
+    """This process was suspended. Like an interrupt, it is no failure for a handler to note."""
 
 
 @contextlib.contextmanager
 def pauses(progress: Callable[[str], None]) -> Iterator[Callable[[str], None]]:
-    """Raises Paused at the next step, or at the end, once this process has been continued."""
+    """Wrap `progress` so that it raises Paused once this process has been continued."""
     seen: list[int] = []
 
     def check() -> None:
@@ -52,7 +52,7 @@ def pauses(progress: Callable[[str], None]) -> Iterator[Callable[[str], None]]:
             log.info("The run was suspended, so this model starts over")
             raise Paused
 
-    def step(what: str) -> None:
+    def checked_progress(what: str) -> None:
         check()
         progress(what)
 
@@ -60,5 +60,5 @@ def pauses(progress: Callable[[str], None]) -> Iterator[Callable[[str], None]]:
         if hasattr(signal, "SIGCONT") and threading.current_thread() is threading.main_thread():
             before = signal.signal(signal.SIGCONT, lambda number, _: seen.append(number))
             stack.callback(signal.signal, signal.SIGCONT, before or signal.SIG_DFL)
-        yield step
+        yield checked_progress
         check()

@@ -10,7 +10,7 @@ BUSY_PERCENT = 10
 
 
 def noise_sources(root: Path = Path("/")) -> list[str]:
-    """Call while nothing of ours is running: it watches the CPUs for half a second."""
+    """List what adds noise. It watches the CPUs for half a second, so nothing of ours may run."""
     cpu = root / "sys/devices/system/cpu"
     governors = {read_or_empty(each) for each in cpu.glob("cpu*/cpufreq/scaling_governor")}
     scaling = sorted(governors - {"performance", ""})

@@ -1,7 +1,6 @@
-"""One worker process: requests with deadlines, freezing, and an end that leaves nothing behind."""
+"""One worker process: commands with deadlines, freezing, and an end that leaves nothing behind."""
 
 import contextlib
-import json
 import logging
 import os
 import shlex
@@ -10,17 +9,18 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 from compare.errors import Error
 from compare.hosts.cleanup import mark
 from compare.hosts.signals import control, has_ended
 from compare.records.jobs import Role
 from compare.records.samples import Failure
+from compare.worker import messages
+from compare.worker.messages import Command, Reply
 
 log = logging.getLogger(__name__)
 
-Reply = dict[str, Any]
 LAUNCH = Path(__file__).parents[1] / "worker" / "launch.py"
 TRACEBACK = "Traceback (most recent call last)"
 MAX_LOG_MIB = 256  # a process that prints more is ended, before it fills the disk
@@ -38,13 +38,13 @@ class SideFailed(Exception):
 
 
 class Process:
-    """`reap` waits for the process, and gives its status."""
+    """A child that answers commands on two pipes. `reap` waits for it, and gives its status."""
 
     def __init__(
         self, role: Role, pid: int, pipes: tuple[int, int], log: Path, reap: Callable[[], int]
     ) -> None:
         self.role, self.pid, self.log = role, pid, log
-        self._requests, self._control = pipes[0], control(pid, pipes[1])
+        self._commands, self._control = pipes[0], control(pid, pipes[1])
         self._reap = reap
         self._log_start = log.stat().st_size
         self._received = b""
@@ -63,14 +63,14 @@ class Process:
         fds: Sequence[int] = (),
     ) -> "Process":
         """Run `main` of a module in worker/, with what it prints going to `output`."""
-        (requests_in, requests), (replies, replies_out) = os.pipe(), os.pipe()
+        (commands_in, commands), (replies, replies_out) = os.pipe(), os.pipe()
         command = [*python, str(LAUNCH), module, str(os.getpid())]
         log.debug("$ %s  # %s", shlex.join(command), role)
         try:
             with output.open("ab") as file:
                 child = subprocess.Popen(
                     command,
-                    stdin=requests_in,
+                    stdin=commands_in,
                     stdout=replies_out,
                     stderr=file,
                     env=env | mark(),
@@ -78,24 +78,26 @@ class Process:
                     pass_fds=fds,
                 )
         except OSError as error:
-            os.close(requests)
+            os.close(commands)
             os.close(replies)
             raise Error(f"{role}: cannot start {python[0]}: {error}; check `python`") from None
         finally:
-            os.close(requests_in)
+            os.close(commands_in)
             os.close(replies_out)
-        return cls(role, child.pid, (requests, replies), output, child.wait)
+        return cls(role, child.pid, (commands, replies), output, child.wait)
 
-    def send(self, stage: str, op: str, **arguments: Any) -> None:
+    def send(self, stage: str, command: Command[Reply]) -> "Pending[Reply]":
+        """Send a command, and do not wait. A failure from now on is blamed on `stage`."""
         self.stage = stage
-        data = json.dumps({"op": op, **arguments}).encode() + b"\n"
+        data = messages.encode(command)
         # A worker that has died is noticed, with its last words, when its reply is read.
         with contextlib.suppress(OSError):
             while data:
-                data = data[os.write(self._requests, data) :]
+                data = data[os.write(self._commands, data) :]
+        return Pending(self)
 
-    def poll(self, seconds: float) -> Reply | None:
-        """The reply, if it is whole within `seconds`. Half a line is kept for the next call."""
+    def receive(self, seconds: float) -> Any:
+        """The next reply, if it is whole within `seconds`. Half a line is kept for later."""
         deadline = time.monotonic() + seconds
         while not self._received.endswith(b"\n"):
             chunk = self._control.read(min(max(0.0, deadline - time.monotonic()), CHECK_S))
@@ -106,16 +108,10 @@ class Process:
                 self._check_on_it()
                 if time.monotonic() >= deadline:
                     return None
-        reply, self._received = json.loads(self._received), b""
-        if "error" in reply:
-            stage = "inputs" if reply["kind"] == "BadInputs" else self.stage
-            raise SideFailed(self.role, stage, reply["error"], reply["kind"] == "BadOption")
-        return reply
-
-    def reply(self, timeout_s: float) -> Reply:
-        reply = self.poll(timeout_s)
-        if reply is None:
-            raise self.timed_out(timeout_s)
+        reply, self._received = messages.decode(self._received), b""
+        if isinstance(reply, messages.Failed):
+            stage = "inputs" if reply.kind == "BadInputs" else self.stage
+            raise SideFailed(self.role, stage, reply.message, reply.kind == "BadOption")
         return reply
 
     def timed_out(self, timeout_s: float) -> SideFailed:
@@ -142,14 +138,14 @@ class Process:
         """Let it exit by itself, with its destructors run and its buffers written."""
         self.thaw()
         with open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), self._requests, inheritable=False)
+            os.dup2(nowhere.fileno(), self._commands, inheritable=False)
         self._control.read(timeout_s)
 
     def close(self) -> int:
         if self._status is None:
             self.kill()
             self._status = KILLED
-            os.close(self._requests)
+            os.close(self._commands)
             self._control.close()
             self._status = self._reap()
             if log.isEnabledFor(logging.DEBUG) and (words := last_words(self.log, self._log_start)):
@@ -157,7 +153,7 @@ class Process:
         return self._status
 
     def _check_on_it(self) -> None:
-        """For what a silent pipe does not show. Seldom, since it shares the worker's CPUs."""
+        """Look for what a silent pipe does not show. Seldom: it shares the worker's CPUs."""
         if time.monotonic() < self._next_check:
             return
         self._next_check = time.monotonic() + CHECK_S
@@ -178,11 +174,27 @@ class Process:
         return SideFailed(self.role, self.stage, f"{how}: {words}" if words else how)
 
 
+class Pending(Generic[Reply]):
+    """The reply to a command that has been sent."""
+
+    def __init__(self, process: Process) -> None:
+        self.process = process
+
+    def poll(self, seconds: float) -> Reply | None:
+        return self.process.receive(seconds)
+
+    def wait(self, timeout_s: float) -> Reply:
+        reply = self.poll(timeout_s)
+        if reply is None:
+            raise self.process.timed_out(timeout_s)
+        return reply
+
+
 def describe_status(status: int) -> str:
     if status >= 0:
         return f"exited with status {status}"
     name = signal.Signals(-status).name if -status in list(signal.Signals) else f"signal {-status}"
-    return f"killed by {name}" + (", as when memory runs out" if name == "SIGKILL" else "")
+    return f"killed by {name}, as when memory runs out" if status == KILLED else f"killed by {name}"
 
 
 def last_words(log: Path, start: int = 0) -> str:

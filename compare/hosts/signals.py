@@ -21,7 +21,7 @@ class Group:
         self._poller.register(replies, select.POLLIN)
 
     def read(self, seconds: float) -> bytes | None:
-        """None if nothing came in time, and empty at the end."""
+        """Read from its pipe. None if nothing came in time, and empty at the end."""
         return os.read(self._replies, CHUNK) if self._poller.poll(seconds * 1000) else None
 
     def freeze(self) -> None:
@@ -48,7 +48,7 @@ class Group:
 
 
 class Tree:
-    """For Windows, which has no groups, and no way to wait on a pipe with a deadline.
+    """A process and its descendants on Windows, which has no groups, and no timed read of a pipe.
 
     A virtual environment's python.exe is a launcher there, so the worker is a descendant.
     """

@@ -1,71 +1,112 @@
-"""Takes pairs until the rule has decided, or cannot, each of the cheapest kind that will do."""
+"""Takes pairs until the rule has decided, or cannot, each with the least work that will do."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from compare.measure.schedule.pairs import Bench
-from compare.records.jobs import Rule, Settings
+from compare.records.jobs import Job, Settings
+from compare.records.metrics import METRICS
 from compare.records.results import MetricResult
-from compare.records.samples import Loading, Record
+from compare.records.rule import LOOKS, Rule, looks
+from compare.records.samples import Pair, Spread
+from compare.records.work import Work
 from compare.stats import stopping
+from compare.stats.intervals import interval
 from compare.stats.verdicts import judge_pairs
 
-Progress = Callable[[str], None]
 Results = dict[str, MetricResult]
 
-SCREENED_LOADS = 6  # after this many, a load that still looks worse gets the costly pairs
+SCREENINGS = 6  # after this many, a metric that still looks worse gets the costly pairs
+GLARING = 0.5  # a screening that reads this much worse gets them at once
 
 
-def sample(bench: Bench, record: Record, started: float, progress: Progress) -> None:
-    """Add to the record's pairs, so that they are kept if a side fails."""
-    settings, pairs = bench.job.settings, record.pairs
-    rule = bench.job.rule.given(pairs[0].ref.metrics.keys() & pairs[0].target.metrics.keys())
-    looks = stopping.looks(settings.max_pairs)
+class NextPair(NamedTuple):
+    work: Work
+    precision: float  # the standard error that its rounds should reach
+
+
+def first_work(rule: Rule) -> Work:
+    """The work that gives a reading of every gate, and of every metric that gates by default."""
+    work = Work()
+    for name, metric in METRICS.items():
+        if metric.gated_in or name in rule.gates:
+            work |= metric.least_work
+    return work
+
+
+def pairs_to_take(
+    pairs: Sequence[Pair], job: Job, learnt: Mapping[str, Spread]
+) -> Iterator[NextPair]:
+    """Say what to measure next, until nothing is. The caller adds each new pair to `pairs`."""
+    settings = job.settings
+    yield NextPair(first_work(job.rule), _precision(job, 0, []))
+    rule = job.model_rule(measured=pairs[0].ref.metrics.keys() & pairs[0].target.metrics.keys())
+    schedule, names = looks(settings.max_pairs), dict.fromkeys([rule.main, *rule.gated_metrics])
     proven: set[str] = set()
     while len(pairs) < settings.max_pairs:
-        results = judge_pairs(pairs, rule, record.learnt, {rule.main, *rule.gates})
+        results = judge_pairs(pairs, rule, learnt, names)
+        pairs_left = settings.max_pairs - len(pairs)
         wanted = [
-            metric
-            for metric in stopping.undecided(results, rule)
-            if not stopping.hopeless(metric, results[metric], looks[-1] - len(pairs), rule)
+            name
+            for name, result in results.items()
+            if stopping.is_open(name, result, rule)
+            and not stopping.is_hopeless(name, result, pairs_left, rule)
+            and _can_be_read_again(name, pairs)
         ]
         # A change counts as proven only at a look. Until the next one it is measured on.
         changed = {
             name for name, each in results.items() if each.verdict in ("regressed", "improved")
         }
-        proven = changed if len(pairs) in looks else proven
+        is_look = len(pairs) in schedule
+        if is_look:
+            proven = changed
         wanted += changed - proven
-        may_stop = len(pairs) in looks or _is_cleared_early(results, len(pairs), settings, rule)
-        if may_stop and not wanted:
+        if not wanted and (is_look or _is_cleared_early(results, len(pairs), settings, rule)):
             return
-        if settings.max_time_s and time.monotonic() - started > settings.max_time_s:
-            return
-        progress(f"pair {len(pairs) + 1}")
-        timed = len(pairs) < looks[0] or "latency" in wanted or "throughput" in wanted
-        pairs.append(bench.pair(len(pairs), *_next_kind(results, wanted), timed))
+        work = _next_work(results, wanted) | Work(timed=len(pairs) < schedule[0])
+        yield NextPair(work, _precision(job, len(pairs), wanted))
+
+
+def _can_be_read_again(name: str, pairs: Sequence[Pair]) -> bool:
+    """Whether the last pair that did the work had it. A compile, for one, happens only once."""
+    last = next(pair for pair in reversed(pairs) if pair.work.covers(METRICS[name].least_work))
+    return name in last.ref.metrics and name in last.target.metrics
 
 
 def _is_cleared_early(results: Results, pairs: int, settings: Settings, rule: Rule) -> bool:
-    """Only `unchanged` can end sampling before the first look, so false alarms gain no chance."""
+    """Whether to stop before the first look. Only `unchanged` can, so false alarms gain nothing."""
     main = results.get(rule.main)
-    if not main or not main.ratio or settings.min_time_s or settings.min_iterations:
+    if not (main and main.estimate) or settings.min_time_s or settings.min_iterations:
         return False
     # Its first pairs may be rougher than the learnt spread, so a borrowed interval needs room.
-    has_room = abs(main.ratio - 1) <= rule.threshold(rule.main) / 2
-    return 2 <= pairs < stopping.LOOKS[0] and main.verdict == "unchanged" and has_room
+    size = abs(METRICS[rule.main].worsening(main.estimate.change))
+    has_room = size <= rule.threshold(rule.main) / 2
+    return 2 <= pairs < LOOKS[0] and main.verdict == "unchanged" and has_room
 
 
-def _next_kind(results: Results, wanted: list[str]) -> tuple[bool, Loading]:
-    """Whether the next pair's processes are fresh, and how they load."""
-    load = results.get("load")
-    if load and "load" in wanted and _is_worth_confirming(load):
-        return True, "alone"
-    is_open = load and load.verdict == "inconclusive"
-    is_timed = is_open and load and ("load" in wanted or load.count < stopping.LOOKS[0])
-    return "rss" in wanted, "sliced" if is_timed else "together"
+def _next_work(results: Results, wanted: list[str]) -> Work:
+    work = Work()
+    for name, result in results.items():
+        metric = METRICS[name]
+        if name in wanted:
+            work |= metric.needs if _is_worth_confirming(name, result) else metric.least_work
+        elif result.verdict == "inconclusive" and result.count < LOOKS[0]:
+            # It would pass as it is, but a pair of forks can add to it at little cost.
+            work |= Work() if metric.least_work.fresh else metric.least_work
+    return work
 
 
-def _is_worth_confirming(load: MetricResult) -> bool:
-    is_confirming = bool(load.estimate and load.estimate.confirmed)
-    is_plain = (load.low or 0) > 1 or (load.ratio or 0) > 1.5
-    return is_confirming or is_plain or load.count >= SCREENED_LOADS
+def _is_worth_confirming(name: str, result: MetricResult) -> bool:
+    """Whether screening has done what it can for a metric that is still open."""
+    found, worsening = result.estimate, METRICS[name].worsening
+    if found is None or found.confirmed or result.count >= SCREENINGS:
+        return True
+    bounds = interval(found)
+    return worsening(found.change) > GLARING or bool(bounds and min(map(worsening, bounds)) > 0)
+
+
+def _precision(job: Job, pairs: int, wanted: list[str]) -> float:
+    """How closely the next pair is worth measuring. Two rough ones clear most models."""
+    counts_every_call = any(METRICS[name].reduce and not METRICS[name].by_round for name in wanted)
+    if counts_every_call and pairs >= LOOKS[0]:
+        return 0.0  # the longer a process runs, the surer a rare stall is to recur in it
+    return job.model_rule().threshold(job.settings.mode) / (2 if pairs < 2 else 4)

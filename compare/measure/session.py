@@ -15,8 +15,8 @@ from compare.errors import Error
 from compare.hosts import cleanup, info
 from compare.hosts.lock import Paused, own_turn, pauses
 from compare.measure.model import measure_model
-from compare.measure.sampling import Progress
-from compare.measure.schedule.pairs import launcher_for
+from compare.measure.passes.context import OnProgress
+from compare.measure.runners.launchers import launcher_for
 from compare.records.jobs import Build, Job, Role, Settings
 from compare.records.samples import DEVICE_DIED, Failure, Record, StartedBuild
 from compare.stats.spread import RecentSpreads
@@ -37,10 +37,9 @@ class Session:
             logs.mkdir()
             self.launchers = {}
             for role, build in builds.items():  # all import at once, before any is waited for
-                self.launchers[role] = launcher_for(
-                    role, build, settings, logs / f"start.{role}.log"
-                )
+                self.launchers[role] = launcher_for(role, build, settings, self.folder)
                 stack.callback(self.launchers[role].close)
+                self.launchers[role].begin(logs / f"start.{role}.log")
             self.started = {
                 role: _fingerprinted(each.probe()) for role, each in self.launchers.items()
             }
@@ -49,7 +48,7 @@ class Session:
     @property
     def files(self) -> dict[str, bytes]:
         """What the builds printed as they started, by name within a run's folder."""
-        return contents(self.folder)
+        return contents(self.folder, "logs")
 
     def __enter__(self) -> Self:
         return self
@@ -61,16 +60,16 @@ class Session:
         self,
         job: Job,
         folder: Path | None = None,
-        progress: Progress = lambda _: None,
+        on_progress: OnProgress = lambda _: None,
         stored: Record | None = None,
     ) -> Record:
-        """Logs and captures go under `folder`, or are dropped when the session closes."""
+        """Measure one model. Logs and captures go under `folder`, or are dropped at the close."""
         if reason := info.reason_to_skip(job):
             return Record(
                 job.id, job.name, job.source, job.models, info.this_host(), skipped=reason
             )
         with own_turn() as is_alone, cleanup.ended_afterwards():
-            record = self._unpaused(job, folder or self.folder, progress, stored)
+            record = self._unpaused(job, folder or self.folder, on_progress, stored)
         if not is_alone:
             record.notes.append("another run may have been measuring on this host at the same time")
         if any(DISK_FULL in failure.message for failure in record.failures):
@@ -83,13 +82,13 @@ class Session:
         return record
 
     def _unpaused(
-        self, job: Job, folder: Path, progress: Progress, stored: Record | None
+        self, job: Job, folder: Path, on_progress: OnProgress, stored: Record | None
     ) -> Record:
-        """After Ctrl-Z the model starts over, since a clock ran on while we stood still."""
+        """Measure the model, and start over after Ctrl-Z: a clock ran on while we stood still."""
         while True:
-            with contextlib.suppress(Paused), pauses(progress) as step:
+            with contextlib.suppress(Paused), pauses(on_progress) as checked:
                 learnt = self._recent.spreads()
-                return measure_model(job, self.launchers, folder, learnt, step, stored)
+                return measure_model(job, self.launchers, folder, learnt, checked, stored)
 
     def _ill_health(self, settings: Settings) -> str | None:
         for role, launcher in self.launchers.items():
@@ -100,8 +99,8 @@ class Session:
         return None
 
 
-def contents(folder: Path) -> dict[str, bytes]:
-    files = (path for path in folder.rglob("*") if path.is_file())
+def contents(folder: Path, below: str = "") -> dict[str, bytes]:
+    files = (path for path in (folder / below).rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 

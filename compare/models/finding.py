@@ -95,8 +95,11 @@ def _differ(a: Found, b: Found) -> bool:
 def _longer_and_longer(found: Found) -> Iterator[str]:
     keys = found.entry.keys
     sizes = (f"{key}={str(size).replace(' ', '')}" for key, size in (keys.shapes or {}).items())
-    marks = f"[{','.join(sizes)}]" * bool(keys.shapes)
-    marks += f":{keys.function}" * bool(keys.function) + f"@{keys.device}" * bool(keys.device)
+    marks = f"[{','.join(sizes)}]" if keys.shapes else ""
+    if keys.function:
+        marks += f":{keys.function}"
+    if keys.device:
+        marks += f"@{keys.device}"
     yield found.stem
     yield found.stem + marks
     if not keys.name:

@@ -5,6 +5,7 @@ import re
 from compare.parsers.parsed import CUT_OFF, NUMBER, TIME, Parsed, failed
 
 FORMAT = "onnxruntime_perf_test"
+STATISTICS = {"latency": "P50", "latency_p95": "P95", "latency_p99": "P99", "latency_min": "Min"}
 
 
 def recognises(text: str) -> bool:
@@ -28,15 +29,17 @@ def parse(text: str) -> list[Parsed]:
     log.take("load", rf"Session creation time cost: *{TIME}", text)
     log.take("first_inference", rf"First inference time cost: *{TIME}", text)
     log.take("throughput", rf"Number of inferences per second: *{NUMBER}", text)
-    for metric, label in (("latency", "P50"), ("latency_p95", "P95"), ("latency_min", "Min")):
+    for metric, label in STATISTICS.items():
         log.take(metric, rf"^{label} Latency(?::| is) *{TIME}", text)
     log.note("iterations", rf"Total inference requests: *{NUMBER}", text)
     log.note("wall_ms", rf"Total inference run time: *{TIME}", text)
     count, wall_ms = (float(log.facts.get(name, 0)) for name in ("iterations", "wall_ms"))
     if count and wall_ms:  # old versions do not print it
         log.metrics.setdefault("throughput", count / wall_ms * 1000)
-    log.steps.pop("latency_avg", None)  # trailing zeros are dropped, so the digits say nothing
-    log.steps = {
-        name: min(step, 1e-4) for name, step in log.steps.items() if name.startswith("latency")
+    log.resolution.pop("latency_avg", None)  # trailing zeros are dropped, so the digits say nothing
+    log.resolution = {
+        name: min(digit, 1e-4)
+        for name, digit in log.resolution.items()
+        if name.startswith("latency")
     }
     return [log]

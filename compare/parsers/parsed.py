@@ -20,12 +20,17 @@ class Parsed:
     format: str
     name: str | None = None  # where a log holds several
     metrics: dict[str, float] = field(default_factory=dict)
-    steps: dict[str, float] = field(default_factory=dict)  # each metric's last printed digit
+    resolution: dict[str, float] = field(default_factory=dict)  # each metric's last printed digit
     facts: dict[str, float | str] = field(default_factory=dict)  # `build`, `iterations`...
     effective: dict[str, str] = field(default_factory=dict)
     streams: list[list[Node]] = field(default_factory=list)
     error: str | None = None
     is_timed: bool = True
+
+    @property
+    def calls(self) -> int:
+        """How many were timed; 0 where the log does not say."""
+        return int(float(self.facts.get("iterations", 0)))
 
     def take(self, metric: str, pattern: str, text: str, scale: float = 1.0) -> None:
         """The first match's number, by the unit in its second group if it has one."""
@@ -36,7 +41,7 @@ class Parsed:
         value = float(printed) * scale
         if 0 < value < math.inf:  # a time of 0 is one too short to print, and not a reading
             self.metrics[metric] = value
-            self.steps[metric] = 10.0 ** int(Decimal(printed).as_tuple().exponent) * scale
+            self.resolution[metric] = 10.0 ** int(Decimal(printed).as_tuple().exponent) * scale
 
     def note(self, fact: str, pattern: str, text: str) -> None:
         if match := re.search(pattern, text, re.MULTILINE):

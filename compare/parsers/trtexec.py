@@ -31,9 +31,10 @@ def parse(text: str) -> list[Parsed]:
     for metric, label in STATISTICS.items():
         log.take(metric, rf"\b{label}(?: =|:) {TIME}", latency)
     log.take("latency_p95", rf"percentile\(95%\) = {TIME}", latency)
+    log.take("latency_p99", rf"percentile\(99%\) = {TIME}", latency)
     if not log.metrics:
         return [failed(FORMAT, CUT_OFF)]
-    log.steps.clear()  # six digits, less any trailing zeros
+    log.resolution.clear()  # six digits, less any trailing zeros
     log.take("load", rf"Engine deserialized in {TIME}", text)
     log.take("compile", rf"Engine built in {TIME}", text)
     log.note("gpu_compute_avg_ms", rf"\bmean(?: =|:) {TIME}", compute)

@@ -13,6 +13,7 @@ class Step:
     ratio: float | None
     confirmed: bool
     run: str  # the folder of that comparison, within the bisection's
+    difference: float | None = None  # in place of `ratio`, for a metric that is judged so
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Bisection:
     model: str | None = None
     symptom: str | None = None  # a metric, `outputs`, `failure` or `start`
     ratio: float | None = None  # between the two ends
+    difference: float | None = None
     steps: list[Step] = field(default_factory=list)
     several_steps: bool = False
     tested: dict[str, float] = field(default_factory=dict)  # the part of the change that each has

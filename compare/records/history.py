@@ -21,7 +21,7 @@ class Point:
     log_ratio: float
     error: float | None
     is_proven: bool  # the run itself called it a change
-    ref: float = 1.0
+    floor: float = 0.0  # the metric's, as a fraction of the ref's reading
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,19 @@
-"""What to measure, and by which rule. Plain data, so that a job can be sent to another host."""
+"""What to measure. Plain data, so that a job can be sent to another host."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, get_args
 
-from compare.records.metrics import DEFAULT_THRESHOLDS, METRICS, STAND_INS
+from compare.records.metrics import STAND_INS, Mode
+from compare.records.rule import LOOKS, Rule
 
 Role = Literal["ref", "target"]
 ROLES: tuple[Role, Role] = ("ref", "target")
-Mode = Literal["latency", "throughput"]
+Debug = Literal["onednn", "cpudbg", "trace"]
+DEBUG_KINDS: tuple[Debug, ...] = get_args(Debug)
 
-# The chance that identical builds fail a run, whatever the suite's size.
-FALSE_ALARM_RATE = 0.01
+DEFAULT_MAX_PAIRS = LOOKS[-1]
+DEFAULT_TIMEOUT_S = 600.0
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,13 @@ class Model:
     threads: int | None = None
     options: dict[str, str] = field(default_factory=dict)
     extra_options: str | None = None
+    workload: str = "repeat"
+
+
+def own_thresholds(sides: Mapping[Role, Model]) -> dict[str, float]:
+    """A model's own thresholds, from either side's entry. The target's win."""
+    listed = (sides[role].thresholds for role in ROLES if role in sides)
+    return {name: value for thresholds in listed for name, value in thresholds.items()}
 
 
 @dataclass(frozen=True)
@@ -105,56 +114,11 @@ class Settings:
     method: Literal["auto", "paired", "sequential"] = "auto"
     min_time_s: float = 0.0
     min_iterations: int = 0
-    max_pairs: int = 40
+    max_pairs: int = DEFAULT_MAX_PAIRS
     max_time_s: float | None = None
-    timeout_s: float = 600.0
+    timeout_s: float = DEFAULT_TIMEOUT_S
     nodes: Literal["auto", "all", "none"] = "auto"
     debug: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Acceptance:
-    """A known regression. Whether it has expired was settled when its file was read."""
-
-    model: str
-    metric: str
-    up_to: float | None = None
-    reason: str = ""
-    expired_on: str | None = None
-
-
-@dataclass(frozen=True)
-class Rule:
-    """How to judge. Thresholds are fractions; `family` counts the tests that could fail a run."""
-
-    main: str = "latency"
-    thresholds: dict[str, float] = field(default_factory=lambda: dict(DEFAULT_THRESHOLDS))
-    gates: tuple[str, ...] = (*DEFAULT_THRESHOLDS, "outputs")
-    models: int = 1
-    family: int = 1
-    looks: int = 10
-    strict: bool = False
-    drift: float = 0.10  # how far the machine's speed may have moved since a stored run
-    insisted: tuple[str, ...] = ()  # the thresholds that were given, and so beat a model's own
-    accepted: tuple[Acceptance, ...] = ()
-
-    @property
-    def alpha(self) -> float:
-        return FALSE_ALARM_RATE / (self.looks * self.family)
-
-    def threshold(self, metric: str) -> float:
-        return self.thresholds[METRICS[metric].threshold_from]
-
-    def for_models(self, sides: Mapping[Role, Model]) -> "Rule":
-        own = {k: v for role in ROLES if role in sides for k, v in sides[role].thresholds.items()}
-        own = {metric: value for metric, value in own.items() if metric not in self.insisted}
-        return replace(self, thresholds=self.thresholds | own) if own else self
-
-    def given(self, measured: Collection[str]) -> "Rule":
-        """The rule for a tool that prints only some metrics: another stands in for the main."""
-        main = next((name for name in (self.main, *STAND_INS) if name in measured), self.main)
-        is_gated = METRICS[main].threshold_from in self.gates or self.main in self.gates
-        return replace(self, main=main, gates=tuple(dict.fromkeys(self.gates + (main,) * is_gated)))
 
 
 @dataclass(frozen=True)
@@ -167,4 +131,7 @@ class Job:
     models: dict[Role, Model]
     builds: dict[Role, Build]
     settings: Settings
-    rule: Rule
+    rule: Rule  # the suite's
+
+    def model_rule(self, measured: Collection[str] = STAND_INS) -> Rule:
+        return self.rule.for_model(own_thresholds(self.models), measured)

@@ -1,42 +1,208 @@
-"""The metrics, with their units and the size of change that matters."""
+"""The table of metrics. Sampling, judging, gating and reports all read it: a metric is one row."""
 
-from dataclasses import dataclass
-from typing import Literal
+import math
+import statistics
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from compare.records import series
+from compare.records.work import Work
+
+Mode = Literal["latency", "throughput"]  # each is named after its main metric
+MODES: tuple[Mode, ...] = get_args(Mode)
+
+# Raise this when a metric changes its meaning, and give that row the new value as `since`.
+METRICS_VERSION = 2
+WIDEST = 100.0  # of a log-ratio's interval; two wild pairs could otherwise overflow a float
 
 
 @dataclass(frozen=True)
 class Metric:
     unit: str
-    threshold_from: str  # the gated metric whose threshold this one shares
+    # The smallest change that matters: a fraction for a ratio, and in `unit` for a difference.
+    # A metric's name means that one's threshold.
+    threshold: float | str
     better: Literal["lower", "higher"] = "lower"
-    least_change: float = 0.0  # in `unit`; anything smaller is `unchanged`
+    scale: Literal["ratio", "difference"] = "ratio"
+    gated_in: tuple[Mode, ...] = ()  # the modes in which it gates by default
+    accepted_by: tuple[str, ...] = ()  # other metrics whose `--accept` entries cover it
+
+    # From a process's series to its reading. None where a runner reports the value itself.
+    reduce: series.Reducer | None = None
+    by_round: bool = False  # a pair's ratio is the median over its rounds, and not of the wholes
+    needs: Work = field(default_factory=Work)  # what a pair must have done to count
+    screened_by: Work | None = None  # cheaper pairs, which can clear or suspect but not convict
+
+    floor: float = 0.0  # in `unit`; a smaller change is `unchanged`
+    binding_floor: float = 0.0  # likewise for calls from Python; for a rate, in ms a call
     least_spread: float = 0.0  # in `unit`; pairs are taken to scatter by at least this
+    drifts: bool = True  # it follows the machine's speed
+    since: int = 1  # the METRICS_VERSION from which it has meant what it means now
+
+    @property
+    def sign(self) -> int:
+        """1 where a rise is for the worse, and -1 where it is for the better."""
+        return 1 if self.better == "lower" else -1
+
+    @property
+    def least_work(self) -> Work:
+        """What a pair must have done to say anything of it."""
+        return self.screened_by or self.needs
+
+    def scaled(self, value: float) -> float | None:
+        """A reading, on the scale where a change is a subtraction. A zero has no ratio."""
+        if self.scale == "difference":
+            return value
+        return math.log(value) if value > 0 else None
+
+    def worsening(self, change: float) -> float:
+        """A change on that scale, in its threshold's terms, and positive where it is worse."""
+        return self.sign * (math.expm1(min(change, WIDEST)) if self.scale == "ratio" else change)
+
+    def as_change(self, threshold: float) -> float:
+        return math.log1p(threshold) if self.scale == "ratio" else threshold
+
+    def is_under_floor(self, ref: float, target: float, through_binding: bool) -> bool:
+        if abs(target - ref) < self.floor:
+            return True
+        if not (through_binding and self.binding_floor):
+            return False
+        change = 1000 / target - 1000 / ref if self.better == "higher" else target - ref
+        return abs(change) < self.binding_floor
+
+
+TIMED = Work(timed=True)
+CALL_FLOOR_MS = 0.002  # two releases' Python bindings differ by up to this much
+
+
+def _call_time(reduce: series.Reducer) -> Metric:
+    """Another view of the times that `latency` is the median of."""
+    return Metric(
+        "ms",
+        "latency",
+        accepted_by=("latency", "throughput"),
+        reduce=reduce,
+        needs=TIMED,
+        binding_floor=CALL_FLOOR_MS,
+    )
+
+
+def _count(name: str) -> Metric:
+    return Metric(
+        "1/inference", "load", reduce=series.per_call(name), needs=TIMED, binding_floor=1.0
+    )
 
 
 METRICS = {
-    "latency": Metric("ms", "latency"),
-    "latency_avg": Metric("ms", "latency"),
-    "latency_min": Metric("ms", "latency"),
-    "latency_p95": Metric("ms", "latency"),
-    "throughput": Metric("1/s", "throughput", better="higher"),
-    # Two copies of one build differ by a steady 3 to 4% on a 10 ms load.
-    "load": Metric("ms", "load", least_change=5.0),
-    "first_inference": Metric("ms", "load"),
+    "latency": Metric(
+        "ms",
+        0.03,
+        gated_in=("latency",),  # with the device kept full, it is mostly a wait in the queue
+        accepted_by=("throughput",),
+        reduce=series.of("warm_call_ms", statistics.median),
+        by_round=True,
+        needs=TIMED,
+        binding_floor=CALL_FLOOR_MS,
+    ),
+    "latency_avg": _call_time(series.of("call_ms", statistics.fmean)),
+    "latency_min": _call_time(series.of("call_ms", min)),
+    "latency_p95": _call_time(series.percentile("call_ms", 95)),
+    "latency_p99": Metric(
+        "ms",
+        0.10,
+        reduce=series.percentile("call_ms", 99),
+        needs=Work(timed=True, calls=300),  # so that three calls lie beyond it
+        binding_floor=CALL_FLOOR_MS,
+    ),
+    "throughput": Metric(
+        "1/s",
+        0.03,
+        better="higher",
+        gated_in=MODES,
+        accepted_by=("latency",),
+        reduce=series.calls_per_second,
+        needs=TIMED,
+        binding_floor=CALL_FLOOR_MS,
+    ),
+    "cpu_time": Metric(
+        "ms", 0.10, reduce=series.per_call("cpu_ms"), needs=TIMED, binding_floor=CALL_FLOOR_MS
+    ),
+    "startup": Metric(
+        "ms",
+        0.10,
+        needs=Work(fresh=True, loading="alone"),
+        screened_by=Work(fresh=True),
+        floor=50.0,  # what else an environment holds adds to an interpreter's start
+    ),
+    "load": Metric(
+        "ms",
+        0.10,
+        gated_in=MODES,
+        needs=Work(fresh=True, loading="alone"),  # forking and slicing can each bend its ratio
+        screened_by=Work(loading="sliced"),
+        floor=5.0,  # two copies of one build differ by a steady 3 to 4% on a 10 ms load
+    ),
+    # It maps the libraries' pages, at a cost that depends on how they lie in the page cache.
+    "first_inference": Metric("ms", "load", binding_floor=5.0),
     "compile": Metric("ms", "load"),
-    # A peak can take one of two values some 8 MiB apart, by where the heap happens to lie. Four
-    # pairs then agree to the last digit once in 250 times, and would look like proof.
-    "rss": Metric("MiB", "rss", least_change=5.0, least_spread=1.5),
-    "host_memory": Metric("MiB", "rss"),
-    "device_memory": Metric("MiB", "rss"),
-    "artifact_size": Metric("MiB", "rss"),
-    "cpu": Metric("%", "load"),
-    "page_faults": Metric("1/inference", "load"),
-    "voluntary_switches": Metric("1/inference", "load"),
-    "involuntary_switches": Metric("1/inference", "load"),
+    "rss": Metric(
+        "MiB",
+        0.05,
+        gated_in=MODES,
+        # A fork shares its parent's luck with the heap, and memory may grow during the turns.
+        needs=Work(fresh=True, timed=True),
+        floor=5.0,
+        # A peak can take one of two values some 8 MiB apart, by where the heap happens to lie.
+        # Four pairs then agree to the last digit once in 250 times, and would look like proof.
+        least_spread=1.5,
+        drifts=False,
+        since=2,
+    ),
+    "rss_growth": Metric(
+        "MiB per 1,000 inferences",
+        5.0,
+        scale="difference",
+        gated_in=MODES,
+        accepted_by=("rss",),
+        reduce=series.lasting_growth,
+        needs=TIMED,
+        floor=1.0,
+        least_spread=0.5,
+        drifts=False,
+        since=2,
+    ),
+    "host_memory": Metric("MiB", "rss", drifts=False),
+    "device_memory": Metric("MiB", "rss", drifts=False),
+    "artifact_size": Metric("MiB", "rss", drifts=False),
+    "cpu": Metric("%", "load", reduce=series.cpu_percent, needs=TIMED),
+    "page_faults": _count("page_faults"),
+    "voluntary_switches": _count("voluntary_switches"),
+    "involuntary_switches": _count("involuntary_switches"),
 }
 
-DEFAULT_THRESHOLDS = {"latency": 0.03, "throughput": 0.03, "load": 0.10, "rss": 0.05}
-SPEED = ("latency", "latency_avg", "throughput")
+SPEED = ("latency", "latency_avg", "throughput")  # a change in these has nodes to blame
 # In the order that they replace a main metric that was not measured.
-STAND_INS = (*SPEED, "latency_min", "latency_p95", "rss")
-GATES = (*DEFAULT_THRESHOLDS, "outputs", "geomean")
+STAND_INS = (*SPEED, "latency_min", "latency_p95", "latency_p99", "rss")
+
+
+def default_thresholds() -> dict[str, float]:
+    """The thresholds of the metrics that have their own."""
+    return {
+        name: metric.threshold
+        for name, metric in METRICS.items()
+        if not isinstance(metric.threshold, str)
+    }
+
+
+def default_gates(mode: Mode = "latency") -> tuple[str, ...]:
+    return (*(name for name, metric in METRICS.items() if mode in metric.gated_in), "outputs")
+
+
+def headline_metrics() -> list[str]:
+    """The ratios that gate by default. Each has a column in reports, and a trend in a history."""
+    return [name for name, each in METRICS.items() if each.gated_in and each.scale == "ratio"]
+
+
+def threshold_text(name: str, threshold: float) -> str:
+    """A threshold as `--threshold` takes it."""
+    return f"{threshold * 100:g}%" if METRICS[name].scale == "ratio" else f"{threshold:g}"

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass, field
-from enum import IntEnum
 from typing import Literal
 
-from compare.records.jobs import Acceptance, Role, Rule
+from compare.errors import Exit
+from compare.records.jobs import Role
+from compare.records.rule import Acceptance, Rule
 from compare.records.samples import Failure, Node, Record, Run
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive"]
@@ -13,21 +14,11 @@ ModelVerdict = Verdict | Literal["failed", "skipped", "fixed", "added", "removed
 OutputsVerdict = Literal["match", "differ", "inconclusive", "not checked"]
 
 
-class Exit(IntEnum):
-    OK = 0
-    REGRESSED = 1
-    USAGE = 2
-    NOT_MEASURED = 3
-    SUSPECT = 4
-    BUG = 5
-    INTERRUPTED = 130
-
-
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """log(target / ref), with its standard error where there is one."""
+    """A change with its standard error: log(target / ref), or target - ref for a difference."""
 
-    log_ratio: float
+    change: float
     error: float | None = None
     df: float = 0.0
     confirmed: bool = True  # False if measured in a way that can suspect but not convict
@@ -42,10 +33,15 @@ class MetricResult:
     ratio: float | None = None
     low: float | None = None
     high: float | None = None
+    # In place of the three above, for a metric that is judged as a difference.
+    difference: float | None = None
+    difference_low: float | None = None
+    difference_high: float | None = None
     leans_worse: bool = False  # undecided, with its estimate past the threshold
     suspect: bool = False  # undecided, with its whole interval past the threshold
     count: int = 0  # of pairs; for a geomean, of models
     estimate: Estimate | None = None
+    through_binding: bool = False
 
 
 @dataclass(frozen=True)
@@ -128,6 +124,14 @@ class NodeDiff:
 
 
 @dataclass(frozen=True)
+class Calls:
+    """The timed calls behind a verdict, on the side that made fewer."""
+
+    total: int
+    per_process: int  # the median
+
+
+@dataclass(frozen=True)
 class ModelResult:
     record: Record
     verdict: ModelVerdict
@@ -141,6 +145,8 @@ class ModelResult:
     main: str | None = None  # the metric that its verdict goes by
     accepted: bool = False  # it would fail the run, but for `acceptances`
     acceptances: tuple[Acceptance, ...] = ()
+    calls: Calls | None = None
+    ungated: list[str] = field(default_factory=list)  # the metrics that are worse, and fail nothing
 
     @property
     def id(self) -> str:
@@ -171,6 +177,7 @@ class Comparison:
     unattempted: int
     exit_code: Exit
     main: str  # the rule's, unless most models lack it
+    idle_gates: list[str]  # those that were named, and that no model yielded
 
 
 @dataclass(frozen=True)
@@ -215,6 +222,7 @@ class Planted:
     """The selftest's trials of one known slowdown; a size of 0 is identical builds."""
 
     size: float
+    is_twin: bool  # the target was an unlike twin of the ref
     threshold: float
     trials: int
     flagged: int
@@ -231,3 +239,4 @@ class Selftest:
     spread: float  # between pairs
     least_threshold: float
     noise: list[str]
+    twin: list[str]  # how the twin differed

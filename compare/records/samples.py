@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from compare.records.jobs import Build, Model, Role, Rule, Settings
+from compare.records.jobs import Build, Model, Role, Settings
+from compare.records.metrics import METRICS_VERSION
+from compare.records.rule import Rule
+from compare.records.work import Work
 
-FORMAT = 1
+FORMAT = 2
 
-# sliced: in alternate 5 ms slices. alone: one after the other. together: side by side, untimed.
-Loading = Literal["sliced", "alone", "together"]
 Method = Literal["paired", "sequential", "stored"]
 Precision = Literal["f32", "f16", "quantised", "unknown"]
 
@@ -28,18 +29,21 @@ class Reading:
 
     metrics: dict[str, float]
     turns: list[Turn] = field(default_factory=list)
-    steps: dict[str, float] = field(default_factory=dict)  # the last digit that a tool printed
+    calls: int = 0  # that were timed; 0 where a tool does not say
+    resolution: dict[str, float] = field(default_factory=dict)  # the last digit that a tool printed
+    through_binding: bool = False  # its calls were made from Python
 
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    """The unit of evidence: one process of each build. Their turns match up by position."""
+    """The unit of evidence: one process of each build, and the work that both did."""
 
     ref: Reading
     target: Reading
+    work: Work
     first: Role = "ref"
-    fresh: bool = True
-    loading: Loading = "alone"
+    # Target over ref, where that was taken round by round, and is not the readings' own ratio.
+    ratios: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,7 @@ class OutputError:
     error: float | None = None
     mismatch: str | None = None
     own_error: float | None = None  # between the ref and its own unoptimised run
+    call: int = 1  # which of its process's calls gave it
 
 
 @dataclass(frozen=True)
@@ -156,6 +161,8 @@ class Record:
     pairs: list[Pair] = field(default_factory=list)
     readings: dict[Role, list[Reading]] = field(default_factory=dict)  # where there are no pairs
     nodes: dict[Role, list[Node]] = field(default_factory=dict)
+    format: int = FORMAT  # its own, since a resumed run holds files of several releases
+    metrics_version: int = METRICS_VERSION  # says what its metrics mean
 
     def readings_of(self, role: Role) -> list[Reading]:
         return [getattr(pair, role) for pair in self.pairs] or self.readings.get(role, [])
@@ -182,6 +189,7 @@ class StartedBuild:
     error: str | None = None
     stored_on: Host | None = None  # for a side that comes from an earlier run
     stored_at: str | None = None
+    outdated: tuple[str, ...] = ()  # the metrics whose meaning has changed since it was stored
     fingerprint: str | None = None  # of the runtime's files, since a rebuild keeps its version
 
 
@@ -204,5 +212,5 @@ class Run:
 
 
 def rounded(value: float) -> float:
-    """Digits past these are noise, and would double the size of the stored samples."""
+    """Round to six digits. The rest are noise, and would double the size of the samples."""
     return float(f"{value:.6g}")

@@ -17,7 +17,7 @@ def render(found: Bisection) -> str:
     if not (found.last_good and found.first_bad):
         ends = f"{short(found.target)} against {short(found.ref)}"
         return f"There is nothing to bisect: {ends} shows no proven regression.\n"
-    what = SYMPTOMS.get(found.symptom or "") or f"has {found.symptom} {text.change(found.ratio)} in"
+    what = SYMPTOMS.get(found.symptom or "") or f"has {found.symptom} {_change(found)} in"
     lines = wrapped(
         f"against {short(found.ref)}, {short(found.target)} {what} {found.model or ''}",
         "ends       ",
@@ -26,8 +26,9 @@ def render(found: Bisection) -> str:
         lines += wrapped(f"{short(label)}: {reason}", "skipped    ", 2)
     if found.several_steps:
         steps = "; ".join(map(_step, found.steps))
-        rest = ". The rest came in steps too small to single out" * (len(found.steps) == 1)
-        lines += wrapped(f"the change came in several steps: {steps}{rest}", "note       ")
+        if len(found.steps) == 1:
+            steps += ". The rest came in steps too small to single out"
+        lines += wrapped(f"the change came in several steps: {steps}", "note       ")
     if not any(step.confirmed for step in found.steps):
         lines += wrapped(
             "measured against each other, these two show no proven change", "note       "
@@ -41,4 +42,8 @@ def render(found: Bisection) -> str:
 
 
 def _step(step: Step) -> str:
-    return f"{short(step.first_bad)} {text.change(step.ratio)}"
+    return f"{short(step.first_bad)} {_change(step)}"
+
+
+def _change(found: Bisection | Step) -> str:
+    return text.change(found.ratio) if found.difference is None else text.signed(found.difference)

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from compare.records.results import Comparison, Exit
+from compare.errors import Exit
+from compare.records.results import Comparison
 from compare.report import sentences, text
 
 MOST = 10  # of a level in one step; GitHub drops the rest

@@ -119,7 +119,7 @@ def _plot(history: History, series: Series, trend: Trend) -> dict[str, Any]:
     ratio, low, high = _last(trend)
     return {
         "name": series.name,
-        "metric": series.metric + ", chained" * trend.is_chained,
+        "metric": f"{series.metric}, chained" if trend.is_chained else series.metric,
         "last": f"{text.change(ratio)} ({text.interval(low, high)})",
         "scale": [text.change(math.exp(end)) for end in (top, bottom)],
         "zero": y(0),
@@ -151,7 +151,7 @@ def _spark(series: Series, trend: Trend) -> str:
 
 
 def _is_worse(series: Series, finding: Finding) -> bool:
-    return (finding.ratio > 1) == (METRICS[series.metric].better == "lower")
+    return METRICS[series.metric].worsening(math.log(finding.ratio)) > 0
 
 
 def _sentence(history: History, finding: Finding) -> str:

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from compare.records.jobs import ROLES
-from compare.records.metrics import METRICS
+from compare.records.metrics import METRICS, threshold_text
 from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff
-from compare.report import sentences, text
+from compare.report import figures, sentences, text
 from compare.report.templating import fill
 
 BARS = 8
@@ -46,7 +46,8 @@ def render(comparison: Comparison) -> str:
     main, models = comparison.main, comparison.models
     results = [model.metrics[main] for model in models if main in model.metrics]
     axis = Axis(results, comparison.rule.threshold(main))
-    mean = comparison.geomean.get(main)
+    mean, others = comparison.geomean.get(main), sentences.other_metrics(comparison)
+    columns = [main, *others]
     return fill(
         "report.html",
         comparison=comparison,
@@ -56,30 +57,31 @@ def render(comparison: Comparison) -> str:
         differences=sentences.differences(comparison),
         causes=sentences.shared_causes(comparison),
         main=main,
-        threshold=f"{comparison.rule.threshold(main) * 100:g}%",
-        others=sentences.other_metrics(main),
+        threshold=threshold_text(main, comparison.rule.threshold(main)),
+        others=others,
+        calls=sentences.calls(models),
         axis=axis,
         symbols=SYMBOLS,
         verdicts=list(dict.fromkeys(model.verdict for model in models)),
         rows=[
-            _row(model.name, sentences.verdict(model, main), model.metrics, main, axis)
+            _row(model.name, sentences.verdict(model, main), model.metrics, columns, axis)
             for model in models
         ],
         mean=mean
-        and _row(f"geomean of {mean.count:,}", mean.verdict, comparison.geomean, main, axis),
-        details=[_details(model, main) for model in models],
+        and _row(f"geomean of {mean.count:,}", mean.verdict, comparison.geomean, columns, axis),
+        details=[_details(comparison, model) for model in models],
         unit=METRICS[main].unit,
     )
 
 
 def _row(
-    name: str, verdict: str, metrics: dict[str, MetricResult], main: str, axis: Axis
+    name: str, verdict: str, metrics: dict[str, MetricResult], columns: list[str], axis: Axis
 ) -> dict[str, Any]:
     """A cell is its text, its value to sort by, and its verdict."""
-    result, unit = metrics.get(main), METRICS[main].unit
-    changes = [metrics.get(each) for each in (main, *sentences.other_metrics(main))]
+    changes = [metrics.get(each) for each in columns]
+    result, unit = changes[0], METRICS[columns[0]].unit
     cells = [
-        (text.change(each.ratio), f"{each.ratio or 1:.5g}", each.verdict) if each else ("", "", "")
+        (figures.change(each), f"{each.ratio or 1:.5g}", each.verdict) if each else ("", "", "")
         for each in changes
     ]
     row = {"name": name, "verdict": verdict, "kind": verdict.split()[0], "changes": cells}
@@ -96,11 +98,14 @@ def _row(
     }
 
 
-def _details(model: ModelResult, main: str) -> dict[str, Any]:
+def _details(comparison: Comparison, model: ModelResult) -> dict[str, Any]:
+    main = comparison.main
     facts = [sentences.failure(model)] if model.error else []
     if model.metrics:
         count = text.counted(model.record.count, "pair" if model.record.pairs else "reading")
-        facts.append(f"{count}, {model.record.method}; outputs: {model.outputs.verdict}")
+        calls = f", {model.calls.total:,} calls a side" if model.calls else ""
+        facts.append(f"{count}{calls}, {model.record.method}; outputs: {model.outputs.verdict}")
+        facts += sentences.gate_figures(comparison, model)
     facts += [sentences.explained(model.nodes)] if model.nodes else []
     return {
         "facts": [_short(fact, LONGEST_NOTE) for fact in [*facts, *model.notes] if fact],

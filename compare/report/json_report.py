@@ -9,6 +9,7 @@ from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff, NodeGroup
 from compare.records.samples import StartedBuild
 from compare.report.nodes import nodes_file
+from compare.report.tables import metric_figures
 
 FORMAT = 1
 
@@ -24,7 +25,7 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
         "exit_code": int(comparison.exit_code),
         "started": comparison.run.started,
         "host": asdict(comparison.run.host),
-        "mode": rule.main,
+        "mode": comparison.run.settings.mode,
         "rule": {"thresholds": rule.thresholds, "gates": list(rule.gates), "family": rule.family},
         "builds": {
             role: build_fields(comparison.run.builds[role], comparison.effective[role])
@@ -73,10 +74,12 @@ def _model(model: ModelResult) -> dict[str, Any]:
         "error": model.error and asdict(model.error),
         "method": record.method,
         "pairs": record.count,
+        "calls": model.calls and asdict(model.calls),
         "seconds": record.seconds,
         "inputs": [asdict(each) for each in record.inputs],
         "outputs": asdict(model.outputs),
         "metrics": {name: _metric(name, result) for name, result in model.metrics.items()},
+        "ungated": model.ungated,
         "notes": model.notes,
         "nodes_file": nodes_file(model) if model.nodes else None,
         "node_totals": _totals(model.nodes) if model.nodes else None,
@@ -85,10 +88,8 @@ def _model(model: ModelResult) -> dict[str, Any]:
 
 
 def _metric(name: str, result: MetricResult) -> dict[str, Any]:
-    figures = {
-        key: number(getattr(result, key)) for key in ("ref", "target", "ratio", "low", "high")
-    }
     metric = METRICS[name]
+    figures = {key: number(value) for key, value in metric_figures(name, result).items()}
     return {"unit": metric.unit, "better": metric.better, **figures, "verdict": result.verdict}
 
 

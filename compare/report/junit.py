@@ -5,8 +5,9 @@ from collections import Counter
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
+from compare.errors import Exit
 from compare.records.jobs import ROLES
-from compare.records.results import Comparison, Exit, ModelResult
+from compare.records.results import Comparison, ModelResult
 from compare.report import sentences
 from compare.report.text import one_line, printable
 
@@ -38,7 +39,16 @@ def _case(comparison: Comparison, model: ModelResult, is_ambiguous: bool) -> Tes
     )
     message = one_line(sentences.outcome(model, comparison.main))
     guilty = model.nodes.guilty[:10] if model.nodes else []
-    details = "\n".join(map(one_line, [*map(sentences.guilty_node, guilty), *model.notes]))
+    details = "\n".join(
+        map(
+            one_line,
+            [
+                *sentences.gate_figures(comparison, model),
+                *map(sentences.guilty_node, guilty),
+                *model.notes,
+            ],
+        )
+    )
     if model.exit_code:
         problem = Error(message) if model.error else Failure(message)
         problem.text = details

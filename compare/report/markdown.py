@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult
-from compare.report import sentences, text
+from compare.report import figures, sentences, text
 from compare.report.text import markdown
 
 # A GitHub comment holds 65,536 characters. These are bytes for each part, and add up to less.
@@ -16,16 +16,15 @@ NEEDS_ATTENTION = ("regressed", "failed", "inconclusive")
 
 
 def render(comparison: Comparison) -> str:
-    main = comparison.main
     attention = [model for model in comparison.models if model.verdict in NEEDS_ATTENTION]
     rest = [model for model in comparison.models if model.verdict not in NEEDS_ATTENTION]
-    details = [section for model in comparison.models if (section := _details(model))]
+    details = [section for model in comparison.models if (section := _details(comparison, model))]
     parts = [
         f"## {sentences.headline(comparison)}",
         *_within(HEAD, _head(comparison)),
-        _table(attention, main, ATTENTION),
+        _table(comparison, attention, ATTENTION),
         _folded("Why", _with_remainder(details, DETAILS, "\n\n")),
-        _folded(f"{text.counted(len(rest), 'other model')}", _table(rest, main, REST)),
+        _folded(f"{text.counted(len(rest), 'other model')}", _table(comparison, rest, REST)),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -48,14 +47,16 @@ def _head(comparison: Comparison) -> list[str]:
     if means := sentences.geomeans(comparison):
         facts.append(means)
     facts += [*sentences.shared_causes(comparison), *comparison.notes]
+    if calls := sentences.calls(comparison.models):
+        facts.append(calls)
     listed = _within(HEAD // 2, (f"- {_sentence(fact)}" for fact in facts))
     return [_sentence(sentences.closing(comparison)), "\n".join(listed)]
 
 
-def _table(models: Sequence[ModelResult], main: str, budget: int) -> str:
+def _table(comparison: Comparison, models: Sequence[ModelResult], budget: int) -> str:
     if not models:
         return ""
-    others = sentences.other_metrics(main)
+    main, others = comparison.main, sentences.other_metrics(comparison)
     header = ["model", "ref", "target", main, "95% interval", *others, "verdict"]
     rows = [_row(model, main, others) for model in models[: budget // 40]]
     lines = text.markdown_table(header, rows, range(1, len(header) - 1)).split("\n")
@@ -64,27 +65,28 @@ def _table(models: Sequence[ModelResult], main: str, budget: int) -> str:
 
 
 def _row(model: ModelResult, main: str, others: list[str]) -> list[str]:
-    figures = [""] * (4 + len(others))
+    cells = [""] * (4 + len(others))
     if result := model.metrics.get(main):
-        figures = [
+        cells = [
             *(text.amount(v, METRICS[main].unit, result.ref) for v in (result.ref, result.target)),
             _change(result),
-            text.interval(result.low, result.high),
+            figures.interval(result),
             *(_change(model.metrics.get(name)) for name in others),
         ]
     verdict = sentences.verdict(model, main)
-    return [_name(model.name), *figures, f"**{verdict}**" if model.exit_code else verdict]
+    return [_name(model.name), *cells, f"**{verdict}**" if model.exit_code else verdict]
 
 
 def _change(result: MetricResult | None) -> str:
-    change = text.change(result.ratio if result else None)
+    change = figures.change(result)
     return f"**{change}**" if result and result.verdict == "regressed" else change
 
 
-def _details(model: ModelResult) -> str:
-    if model.verdict not in (*NEEDS_ATTENTION, "fixed"):
-        return ""
+def _details(comparison: Comparison, model: ModelResult) -> str:
     facts = [sentences.failure(model)] if model.error else []
+    facts += sentences.gate_figures(comparison, model)
+    if model.verdict not in (*NEEDS_ATTENTION, "fixed") and not (facts or model.ungated):
+        return ""
     for group in model.nodes.guilty[:TOP_NODES] if model.nodes else ():
         facts.append(sentences.guilty_node(group))
     facts += model.notes

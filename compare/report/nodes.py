@@ -3,7 +3,7 @@
 from compare.records.jobs import ROLES
 from compare.records.results import Comparison, ModelResult, NodeDiff, NodeGroup, Total
 from compare.records.samples import Primitive, Record
-from compare.report import sentences, tables, text
+from compare.report import figures, sentences, tables, text
 from compare.report.text import markdown
 
 
@@ -20,10 +20,7 @@ def render_markdown(comparison: Comparison, model: ModelResult, diff: NodeDiff) 
         for role in ROLES
     ]
     if main:
-        sides.append(
-            f"- {comparison.main}: {text.change(main.ratio)} "
-            f"({text.interval(main.low, main.high)}), {main.verdict}"
-        )
+        sides.append(f"- {comparison.main}: {figures.change_with_interval(main)}, {main.verdict}")
     header = ["operator", "source nodes", "ref us", "target us", "added us", "change"]
     header += ["95% interval", "share", "verdict", "cause", "ref kernel", "target kernel"]
     header += ["ref nodes", "target nodes"]
@@ -86,8 +83,7 @@ def _section(title: str, header: list[str], rows: list[list[str]], right: range)
 
 
 def _times(row: NodeGroup | Total) -> list[str]:
-    added = "+" * (row.added_us >= 0) + text.figure(row.added_us)
-    return [text.figure(row.ref_us), text.figure(row.target_us), added]
+    return [text.figure(row.ref_us), text.figure(row.target_us), text.signed(row.added_us)]
 
 
 def _share(share: float | None) -> str:

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from compare.records.jobs import Build, Job, Role, Rule
+from compare.records.jobs import Build, Job, Role
+from compare.records.metrics import METRICS, threshold_text
+from compare.records.rule import Rule
 from compare.report import text
 
 
@@ -12,14 +14,18 @@ def render(
     """`skipped` says, by id, why a model would not be measured."""
     lines = [f"{role:<8}{build.name}  {_build(build)}" for role, build in builds.items()]
     gates = (
-        f"{g} {rule.thresholds[g] * 100:g}%" if g in rule.thresholds else g for g in rule.gates
+        f"{gate} {threshold_text(gate, rule.threshold(gate))}" if gate in METRICS else gate
+        for gate in rule.gates
     )
     lines += [f"gates   {', '.join(gates)}; {rule.main} mode", ""]
     width = min(40, max((len(job.name) for job in jobs), default=0))
     for job in jobs:
-        alone = f"only in the {next(iter(job.models))}" * (len(job.models) < len(job.builds))
-        remark = skipped.get(job.id, alone)
-        lines.append(f"{job.name:<{width}}  {job.source}" + f"  ({remark})" * bool(remark))
+        line = f"{job.name:<{width}}  {job.source}"
+        if job.id in skipped:
+            line += f"  ({skipped[job.id]})"
+        elif len(job.models) < len(job.builds):
+            line += f"  (only in the {next(iter(job.models))})"
+        lines.append(line)
     count = sum(job.id not in skipped and len(job.models) == len(job.builds) for job in jobs)
     lines += [
         "",

@@ -8,7 +8,7 @@ from compare import telemetry
 from compare.records.jobs import ROLES, Role
 from compare.records.metrics import METRICS
 from compare.records.results import Repro
-from compare.report import sentences, text
+from compare.report import figures, sentences, text
 from compare.report.templating import fill
 from compare.report.terminal import wrapped
 from compare.report.text import markdown
@@ -44,7 +44,7 @@ def bug_report(found: Repro) -> str:
         labels = [ref.config.name, target.config.name]
     main = comparison.rule.main
     whole, cut = found.model.metrics[main], found.cut.metrics[main]
-    factor = (cut.ratio or 1) ** (1 if main == "latency" else -1)
+    factor = (cut.ratio or 1) ** METRICS[main].sign
     facts = [f"{role}: {sentences.build_line(comparison, role)}" for role in ROLES]
     facts += [
         f"settings that differ: {words}" for words in [sentences.differences(comparison)] if words
@@ -74,7 +74,7 @@ def bug_report(found: Repro) -> str:
         "## To reproduce",
         _code_block(_commands(found)),
         "## In the whole model",
-        f"Its {main} changes by {sentences.change(whole)}.",
+        f"Its {main} changes by {figures.change_with_interval(whole)}.",
         text.markdown_table(header, rows, range(1, 3)),
         f"The figures come from {cut.count} pairs of processes that took turns on "
         "the same CPUs, with 95% intervals. `repro.py` is a plain loop, one request at a time.",
@@ -92,9 +92,10 @@ def _operators(found: Repro) -> str:
 
 def _reading(found: Repro) -> str:
     main = found.comparison.rule.main
-    result, unit = found.cut.metrics[main], METRICS[main].unit
-    ref, target = (text.amount(value, unit, result.ref) for value in (result.ref, result.target))
-    return f"{main} {ref} -> {target}, {sentences.change(result)}"
+    result = found.cut.metrics[main]
+    return (
+        f"{main} {figures.before_and_after(main, result)}, {figures.change_with_interval(result)}"
+    )
 
 
 def _commands(found: Repro) -> list[str]:

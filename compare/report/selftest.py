@@ -13,6 +13,7 @@ def render(result: Selftest, colour: bool) -> str:
     rows = [[Cell(label, Style.BRIGHT) for label in labels], *map(_row, result.planted)]
     lines = wrapped(f"{result.build} against itself, on the {result.mode} of chains of MatMuls")
     lines += ["", *Terminal(colour).table(rows, left=(0, 3)), ""]
+    lines += wrapped(f"The twin is the same build, with {', '.join(result.twin)}.")
     if math.isfinite(result.least_threshold):
         lines += wrapped(
             f"Pairs of processes scatter by {result.spread:.1%}. The smallest threshold that this "
@@ -30,7 +31,7 @@ def _row(planted: Planted) -> list[Cell]:
     else:
         outcome, is_right = f"{planted.flagged} false alarms", planted.flagged == 0
     return [
-        Cell(f"{planted.size:+.0%}" if planted.size else "nothing"),
+        Cell(f"{planted.size:+.0%}" if planted.size else "twin" if planted.is_twin else "nothing"),
         Cell(f"{planted.threshold * 100:g}%"),
         Cell(str(planted.trials)),
         Cell(outcome, Fore.GREEN if is_right else Fore.RED),

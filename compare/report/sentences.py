@@ -1,13 +1,19 @@
 """What every format says in the same words. Users' text is not escaped yet."""
 
+from collections.abc import Sequence
+
+from compare.errors import Exit
 from compare.records.jobs import ROLES, Role
-from compare.records.results import Comparison, Exit, MetricResult, ModelResult, NodeDiff, NodeGroup
+from compare.records.metrics import MODES, headline_metrics
+from compare.records.results import Comparison, ModelResult, NodeDiff, NodeGroup
 from compare.records.samples import StartedBuild
-from compare.report import text
+from compare.report import figures, text
 
 
 def build_line(comparison: Comparison, role: Role) -> str:
-    return described(comparison.run.builds[role], comparison.effective[role], comparison.rule.main)
+    return described(
+        comparison.run.builds[role], comparison.effective[role], comparison.run.settings.mode
+    )
 
 
 def described(started: StartedBuild, effective: dict[str, str], mode: str) -> str:
@@ -18,7 +24,9 @@ def described(started: StartedBuild, effective: dict[str, str], mode: str) -> st
     for key in ("threads", "streams") if mode == "throughput" else ("threads",):
         if key in effective:
             parts.append(f"{effective[key]} {key[:-1] if effective[key] == '1' else key}")
-    return ", ".join(parts + ["stored"] * bool(started.stored_on))
+    if started.stored_on:
+        parts.append("stored")
+    return ", ".join(parts)
 
 
 def differences(comparison: Comparison) -> str:
@@ -26,8 +34,10 @@ def differences(comparison: Comparison) -> str:
 
 
 def verdict(model: ModelResult, main: str) -> str:
-    """With the gates behind it, where the main metric is not one."""
-    others = ([] if main in model.because else model.because) + ["accepted"] * model.accepted
+    """A model's verdict, with the gates behind it where the main metric is not one."""
+    others = [] if main in model.because else list(model.because)
+    if model.accepted:
+        others.append("accepted")
     return f"{model.verdict} ({', '.join(others)})" if others else model.verdict
 
 
@@ -64,28 +74,53 @@ def outcome(model: ModelResult, main: str) -> str:
     if model.error:
         return f"{model.verdict}: {failure(model)}"
     shown = [name for name in dict.fromkeys([*model.because, main]) if name in model.metrics]
-    parts = [f"{name} {change(model.metrics[name])}" for name in shown]
-    parts += ["outputs differ"] * (model.outputs.verdict == "differ")
+    parts = [f"{name} {figures.change_with_interval(model.metrics[name])}" for name in shown]
+    if model.outputs.verdict == "differ":
+        parts.append("outputs differ")
     return ": ".join(filter(None, [model.verdict, ", ".join(parts)]))
 
 
-def change(result: MetricResult) -> str:
-    bounds = f" ({text.interval(result.low, result.high)})" if result.low else ""
-    return text.change(result.ratio) + bounds
+def gate_figures(comparison: Comparison, model: ModelResult) -> list[str]:
+    """The figures that the table lacks, of the gates that were named or that fail the model."""
+    columns = [comparison.main, *other_metrics(comparison)]
+    named = [name for name in comparison.rule.named_gates if name not in columns]
+    failing = [name for name in model.because if model.verdict == "regressed" and name not in MODES]
+    return [
+        f"{name}: {figures.before_and_after(name, result)}, "
+        f"{figures.change_with_interval(result)}, {result.verdict}"
+        for name, result in model.metrics.items()
+        if name != comparison.main and name in named + failing
+    ]
 
 
-def other_metrics(main: str) -> list[str]:
+def calls(models: Sequence[ModelResult]) -> str:
+    """How many calls stand behind the models' verdicts, and what that many cannot rule out."""
+    known = [model.calls for model in models if model.calls]
+    if not known:
+        return ""
+    least, most = (pick(each.total for each in known) for pick in (min, max))
+    total = f"{least:,}" if least == most else f"{least:,} to {most:,}"
+    shortest = min(each.per_process for each in known)
+    return (
+        f"{total} calls a side stand behind {'the' if len(known) == 1 else 'each'} verdict, as few "
+        f"as {shortest:,} in a process. That cannot rule out a stall rarer than 1 call in "
+        f"{shortest:,}, or a change that comes later; --iterations looks further"
+    )
+
+
+def other_metrics(comparison: Comparison) -> list[str]:
     """The columns beside the main metric."""
-    shown = ["latency" if main == "throughput" else "throughput", "load", "rss"]
-    return [name for name in shown if name != main]
+    names = headline_metrics()
+    return [name for name in names if name != comparison.main and name in comparison.geomean]
 
 
 def geomeans(comparison: Comparison) -> str:
     main, means = comparison.main, comparison.geomean
-    parts = [
-        f"{name} {change(means[name])}" for name in (main, *other_metrics(main)) if name in means
-    ]
-    return f"geomean of {means[main].count:,}: {', '.join(parts)}" if main in means else ""
+    if main not in means:
+        return ""
+    names = (main, *other_metrics(comparison))
+    parts = [f"{name} {figures.change_with_interval(means[name])}" for name in names]
+    return f"geomean of {means[main].count:,}: {', '.join(parts)}"
 
 
 def shared_causes(comparison: Comparison) -> list[str]:
@@ -117,7 +152,8 @@ def headline(comparison: Comparison) -> str:
 
 
 def _no_regression(comparison: Comparison) -> str:
-    return f"No {'new ' * any(model.accepted for model in comparison.models)}regression found"
+    has_known = any(model.accepted for model in comparison.models)
+    return "No new regression found" if has_known else "No regression found"
 
 
 def _brief(model: ModelResult) -> str:
@@ -150,6 +186,8 @@ def closing(comparison: Comparison) -> str:
     for label in ("improved", "fixed", "added", "removed", "skipped"):
         if found := having(label):
             parts.append(f"{len(found):,} {label}.")
+    if comparison.idle_gates:
+        parts.append(f"Not checked: {text.names(comparison.idle_gates, 10)}.")
     if comparison.unattempted:
         parts.append(f"{comparison.unattempted:,} not attempted.")
     return " ".join(parts) or "This shard has no models."

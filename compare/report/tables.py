@@ -4,7 +4,8 @@ import csv
 import io
 from typing import TYPE_CHECKING
 
-from compare.records.results import Comparison, ModelResult
+from compare.records.metrics import METRICS
+from compare.records.results import Comparison, MetricResult, ModelResult
 from compare.report import text
 
 if TYPE_CHECKING:
@@ -15,6 +16,14 @@ Row = dict[str, object]
 
 def model_rows(comparison: Comparison) -> list[Row]:
     return [_row(model) for model in comparison.models]
+
+
+def metric_figures(name: str, result: MetricResult) -> dict[str, float | None]:
+    """A metric's numbers, by their names in report.json and report.csv."""
+    keys = ["ref", "target", "ratio", "low", "high"]
+    if METRICS[name].scale == "difference":
+        keys += ["difference", "difference_low", "difference_high"]
+    return {key: getattr(result, key) for key in keys}
 
 
 def frame(rows: list[Row]) -> "pandas.DataFrame":
@@ -51,6 +60,7 @@ def _row(model: ModelResult) -> Row:
         "error": model.error and text.one_line(model.error.message),
     }
     for name, result in model.metrics.items():
-        for key in ("ref", "target", "ratio", "low", "high", "verdict"):
-            row[f"{name}_{key}"] = getattr(result, key)
+        fields = {**metric_figures(name, result), "verdict": result.verdict}
+        row |= {f"{name}_{key}": value for key, value in fields.items()}
+    row["calls"] = model.calls.total if model.calls else None
     return row

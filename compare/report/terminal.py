@@ -9,7 +9,7 @@ from colorama import Fore, Style
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff
-from compare.report import sentences, text
+from compare.report import figures, sentences, text
 
 WIDTH = 100
 TOP_NODES = 3
@@ -70,6 +70,8 @@ def render(comparison: Comparison, folder: str, colour: bool) -> str:
         sections.append(_models(comparison, terminal))
     causes = sentences.shared_causes(comparison)
     sections.append([line for cause in causes for line in wrapped(cause, "cause   ")])
+    calls = wrapped(sentences.calls(comparison.models))
+    sections.append([terminal.paint(line, Style.DIM) for line in calls])
     style = {0: Fore.GREEN, 1: Fore.RED}.get(comparison.exit_code, Fore.YELLOW)
     closing = [terminal.paint(line, style) for line in wrapped(sentences.closing(comparison))]
     sections.append([*closing, f"The full report is in {text.printable(folder)}"])
@@ -91,7 +93,7 @@ def _builds(comparison: Comparison, terminal: Terminal) -> list[str]:
 
 def _models(comparison: Comparison, terminal: Terminal) -> list[str]:
     main = comparison.main
-    others = sentences.other_metrics(main)
+    others = sentences.other_metrics(comparison)
     labels = ["model", "ref", "target", main, "95% interval"]
     labels += [{"throughput": "tput"}.get(name, name) + " " for name in others]
     rows = [[Cell(label, Style.BRIGHT) for label in [*labels, "verdict"]]]
@@ -111,12 +113,11 @@ def _models(comparison: Comparison, terminal: Terminal) -> list[str]:
     header, *table = terminal.table(rows, left=(0, len(labels)))
     lines = [header]
     for rank, model in enumerate(comparison.models):
-        lines += [table[rank], *_details(model, terminal, with_nodes=rank < MODELS_WITH_NODES)]
+        lines += [table[rank], *_details(comparison, model, terminal, rank < MODELS_WITH_NODES)]
     used = {cell.text[-1:] for row in rows[1:] for cell in row[1:-1]}
     legend = "   ".join(f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in used)
-    return (
-        lines + table[len(comparison.models) :] + [terminal.paint(legend, Style.DIM)] * bool(legend)
-    )
+    lines += table[len(comparison.models) :]
+    return [*lines, terminal.paint(legend, Style.DIM)] if legend else lines
 
 
 def _figures(metrics: dict[str, MetricResult], main: str, others: list[str]) -> list[Cell]:
@@ -128,17 +129,19 @@ def _figures(metrics: dict[str, MetricResult], main: str, others: list[str]) -> 
         Cell(text.amount(result.ref, unit)),
         Cell(text.amount(result.target, unit, like=result.ref)),
         _change(result),
-        Cell(text.interval(result.low, result.high)),
+        Cell(figures.interval(result)),
         *(_change(metrics[name]) if name in metrics else Cell("- ") for name in others),
     ]
 
 
 def _change(result: MetricResult) -> Cell:
-    mark = {"regressed": "!", "improved": "*"}.get(result.verdict, "?" * result.leans_worse)
-    return Cell(text.change(result.ratio) + (mark or " "), COLOURS[result.verdict] if mark else "")
+    mark = "?" if result.leans_worse else {"regressed": "!", "improved": "*"}.get(result.verdict)
+    return Cell(figures.change(result) + (mark or " "), COLOURS[result.verdict] if mark else "")
 
 
-def _details(model: ModelResult, terminal: Terminal, with_nodes: bool) -> list[str]:
+def _details(
+    comparison: Comparison, model: ModelResult, terminal: Terminal, with_nodes: bool
+) -> list[str]:
     lines = []
     if model.error:
         lines += wrapped(sentences.failure(model), INDENT)
@@ -147,11 +150,8 @@ def _details(model: ModelResult, terminal: Terminal, with_nodes: bool) -> list[s
     elif model.exit_code and model.nodes and model.nodes.groups and with_nodes:
         top = sentences.guilty_node(model.nodes.groups[0])
         lines += wrapped(f"most time added, unconfirmed: {top}", INDENT)
-    for name in model.because if model.verdict == "regressed" else ():
-        if name in ("load", "rss"):
-            result, unit = model.metrics[name], METRICS[name].unit
-            sizes = (text.amount(value, unit, result.ref) for value in (result.ref, result.target))
-            lines.append(f"{INDENT}{name}: {' -> '.join(sizes)}")
+    for words in sentences.gate_figures(comparison, model):
+        lines += wrapped(words, INDENT)
     notes = [line for note in model.notes for line in wrapped(text.one_line(note), INDENT)]
     return lines + [terminal.paint(line, Style.DIM) for line in notes]
 

@@ -1,8 +1,9 @@
 """Numbers as people read them, and users' text made harmless for each format."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
+
+from wcwidth import wcswidth
 
 # Controls, line separators, marks that reorder text, and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile(
@@ -41,10 +42,7 @@ def spreadsheet(text: str) -> str:
 
 
 def width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    wide = sum(unicodedata.east_asian_width(char) in "WF" for char in text)
-    return len(text) + wide - sum(bool(unicodedata.combining(char)) for char in text)
+    return len(text) if text.isascii() else max(wcswidth(text), 0)
 
 
 def shortened(text: str, limit: int) -> str:
@@ -63,7 +61,7 @@ def names(values: Sequence[str], most: int = 3) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def change(ratio: float | None) -> str:
@@ -78,6 +76,10 @@ def interval(low: float | None, high: float | None) -> str:
     return "-" if low is None or high is None else f"{change(low)} .. {change(high)}"
 
 
+def signed(value: float) -> str:
+    return f"+{figure(value)}" if value >= 0 else figure(value)
+
+
 def figure(value: float) -> str:
     """Three digits, with no exponent."""
     size = abs(value)
@@ -88,10 +90,10 @@ def duration(ms: float, like: float | None = None, sign: bool = False) -> str:
     """In the unit that suits `like`, so that figures to be compared share one."""
     size = abs(ms if like is None else like)
     scale, unit = (1e-3, "s") if size >= 1000 else (1, "ms") if size >= 1 else (1e3, "us")
-    return f"{'+' * (sign and ms >= 0)}{figure(ms * scale)} {unit}"
+    return f"{signed(ms * scale) if sign else figure(ms * scale)} {unit}"
 
 
 def amount(value: float, unit: str, like: float | None = None) -> str:
     if unit == "ms":
         return duration(value, like)
-    return f"{figure(value)}/s" if unit == "1/s" else f"{figure(value)} {unit.removeprefix('1/')}"
+    return figure(value) + (unit.removeprefix("1") if unit.startswith("1/") else f" {unit}")

@@ -1,4 +1,4 @@
-"""From log-ratios to an estimate, its interval and its test.
+"""From the pairs' changes to an estimate, its interval and its test.
 
 Only scipy.special is used: scipy.stats takes a second to import. The tests compare the two.
 """
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from scipy.special import stdtr, stdtrit
 
+from compare.records.metrics import WIDEST
 from compare.records.results import Estimate
 
 TRIM = 0.2
@@ -32,7 +33,7 @@ def trimmed_mean(logs: Sequence[float], least_spread: float = LEAST_SPREAD) -> E
 
 def mean_of(estimates: Sequence[Estimate]) -> Estimate:
     """The mean of independent estimates, with Satterthwaite's degrees of freedom."""
-    centre = math.fsum(each.log_ratio for each in estimates) / len(estimates)
+    centre = math.fsum(each.change for each in estimates) / len(estimates)
     variances = [(each.error**2, each.df) for each in estimates if each.error]
     if len(variances) < len(estimates):
         return Estimate(centre)
@@ -63,27 +64,31 @@ def critical_t(df: float, tail: float) -> float:
 
 
 def interval(estimate: Estimate) -> tuple[float, float] | None:
-    """The 95% interval of the ratio."""
+    """The 95% interval of the change."""
     if estimate.error is None:
         return None
-    half = min(critical_t(estimate.df, 0.025) * estimate.error + estimate.allowance, 100)
-    return math.exp(estimate.log_ratio - half), math.exp(estimate.log_ratio + half)
+    half = critical_t(estimate.df, 0.025) * estimate.error + estimate.allowance
+    return estimate.change - half, estimate.change + half
+
+
+def ratio_interval(estimate: Estimate) -> tuple[float, float] | None:
+    """The 95% interval of the ratio, where the change is its logarithm."""
+    bounds = interval(estimate)
+    return bounds and (math.exp(max(bounds[0], -WIDEST)), math.exp(min(bounds[1], WIDEST)))
 
 
 def p_value(estimate: Estimate) -> float:
     """One-sided, against no change, in the direction of the estimate."""
     if estimate.error is None:
         return 1.0
-    return float(
-        stdtr(estimate.df, (estimate.allowance - abs(estimate.log_ratio)) / estimate.error)
-    )
+    return float(stdtr(estimate.df, (estimate.allowance - abs(estimate.change)) / estimate.error))
 
 
 def lopsided_outliers(logs: Sequence[float], threshold: float) -> float | None:
     """The plain mean's ratio, if trimming hid pairs that are far out and all on one side."""
     estimate = trimmed_mean(logs)
     reach = max(3 * threshold, 4 * (estimate.error or 0) * math.sqrt(len(logs)))
-    far = [value - estimate.log_ratio for value in logs if abs(value - estimate.log_ratio) > reach]
+    far = [value - estimate.change for value in logs if abs(value - estimate.change) > reach]
     if len(far) < 2 or min(far) < 0 < max(far):
         return None
     return math.exp(math.fsum(logs) / len(logs))

@@ -47,14 +47,19 @@ def distance(base: NDArray[Any], other: NDArray[Any]) -> tuple[float | None, str
     return (None if is_constant and relative <= LIMITS["f32"][0] else relative), None
 
 
+def limits_of(outputs: Outputs) -> tuple[float, float]:
+    tolerance = outputs.tolerance
+    return LIMITS[outputs.precision] if tolerance is None else (tolerance, tolerance)
+
+
 def judge_outputs(outputs: Outputs | None) -> OutputsResult:
     if outputs is None or not outputs.errors:
         return OutputsResult("not checked")
-    limits = LIMITS[outputs.precision] if outputs.tolerance is None else (outputs.tolerance,) * 2
+    limits = limits_of(outputs)
     judged = [(_verdict(each, limits, outputs.tolerance is None), each) for each in outputs.errors]
     # `expected` outranks the ref: a target that meets it is right, and the ref has the fault.
     right = {
-        each.name
+        (each.name, each.call)
         for verdict, each in judged
         if (each.side, each.against, verdict) == ("target", "expected", "match")
     }
@@ -62,9 +67,9 @@ def judge_outputs(outputs: Outputs | None) -> OutputsResult:
         (verdict, each)
         for verdict, each in judged
         if each.side == "target"
-        and not (each.against == "ref" and each.name in right and verdict != "match")
+        and not (each.against == "ref" and (each.name, each.call) in right and verdict != "match")
     ]
-    verdict, worst = max(counted, key=lambda item: (SEVERITY.index(item[0]), item[1].error or 0))
+    verdict, worst = max(counted, key=_badness)
     details = [_describe(worst, verdict, limits[0])]
     details += [
         _describe(each, "differ", limits[0])
@@ -73,6 +78,12 @@ def judge_outputs(outputs: Outputs | None) -> OutputsResult:
     ][:1]
     largest = max((each.error for _, each in counted if each.error is not None), default=None)
     return OutputsResult(verdict, largest, limits[0], worst.name, "; ".join(filter(None, details)))
+
+
+def _badness(judged: tuple[OutputsVerdict, OutputError]) -> tuple[int, int, float]:
+    """Orders errors by verdict, and then so that a late call is named only if the first is fine."""
+    verdict, found = judged
+    return SEVERITY.index(verdict), -found.call, found.error or 0
 
 
 def _verdict(found: OutputError, limits: tuple[float, float], lenient: bool) -> OutputsVerdict:
@@ -92,6 +103,8 @@ def _describe(found: OutputError, verdict: OutputsVerdict, tolerance: float) -> 
     if verdict == "not checked":
         return "every output is constant, which proves nothing"
     subject = f"the {found.side}'s output '{found.name}'"
+    if found.call > 1:
+        subject = f"at call {found.call:,}, though not at the first, {subject}"
     base = "the ref's" if found.against == "ref" else "`expected`"
     if found.mismatch:
         return f"{subject} {found.mismatch}, against {base}"

@@ -10,24 +10,26 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
 
+from compare.records.metrics import METRICS, headline_metrics
 from compare.records.results import Estimate
 from compare.records.samples import Pair, Spread
 from compare.stats.intervals import critical_t
-from compare.stats.pairs import log_ratios, pairs_for
+from compare.stats.pairs import changes, pairs_for
 
-LEARNT_METRICS = ("latency", "throughput", "load")
 REMEMBERED_MODELS = 8  # a machine's noise changes within minutes
 MOST_DF = 6  # models differ, so the others count for no more than this many pairs of its own
 LEAST_DEVIATION = 0.005
 
 
 class RecentSpreads:
+    """How far pairs scattered in the last few models, for the times that gate by default."""
+
     def __init__(self) -> None:
         self._seen: dict[str, deque[Spread]] = defaultdict(lambda: deque(maxlen=REMEMBERED_MODELS))
 
     def add(self, pairs: Sequence[Pair]) -> None:
-        for metric in LEARNT_METRICS:
-            logs = log_ratios(metric, pairs_for(metric, pairs)[0]) or []
+        for metric in (name for name in headline_metrics() if METRICS[name].drifts):
+            logs = changes(metric, pairs_for(metric, pairs)[0])
             if len(logs) > 1:
                 self._seen[metric].append(Spread(statistics.stdev(logs), len(logs) - 1))
 

@@ -5,114 +5,155 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from compare.records.jobs import ROLES, Role, Rule
+from compare.records.jobs import ROLES, Role
 from compare.records.metrics import METRICS
 from compare.records.results import Estimate, MetricResult, Verdict
+from compare.records.rule import LOOKS, Rule
 from compare.records.samples import Pair, Reading, Spread
 from compare.stats import intervals
-from compare.stats.pairs import estimate, floors, pairs_for
+from compare.stats.pairs import estimate, least_noise, pairs_for, pairs_with
 from compare.stats.spread import borrow_spread
-from compare.stats.stopping import LOOKS
 
 
 def judge_pairs(
     pairs: Sequence[Pair],
     rule: Rule,
     learnt: Mapping[str, Spread] | None = None,
-    metrics: Iterable[str] = METRICS,
+    names: Iterable[str] = METRICS,
 ) -> dict[str, MetricResult]:
-    results = {}
-    for metric in filter(METRICS.__contains__, metrics):
-        chosen, _ = pairs_for(metric, pairs)
-        if not chosen:
-            continue
-        refs = [pair.ref.metrics[metric] for pair in chosen]
-        if found := estimate(metric, pairs):
-            typical = statistics.median(refs)
-            results[metric] = judge(metric, found, typical, len(chosen), rule)
-            if learnt and metric in learnt and len(chosen) < LOOKS[0]:
-                # Other models' spread may clear this one, and never convict it.
-                found = borrow_spread(found, len(chosen), learnt[metric])
-                cleared = judge(metric, found, typical, len(chosen), rule)
-                results[metric] = cleared if cleared.verdict == "unchanged" else results[metric]
-            continue
-        results[metric] = _without_ratio(refs, [pair.target.metrics[metric] for pair in chosen])
-    return results
+    """Judge each of `names` that the pairs have."""
+    judged = {name: _judge_paired(name, pairs, rule, (learnt or {}).get(name)) for name in names}
+    return {name: result for name, result in judged.items() if result}
+
+
+def _judge_paired(
+    name: str, pairs: Sequence[Pair], rule: Rule, learnt: Spread | None
+) -> MetricResult | None:
+    chosen, confirmed = pairs_for(name, pairs)
+    if not chosen:
+        return None
+    refs = [pair.ref.metrics[name] for pair in chosen]
+    ref, count = statistics.median(refs), len(chosen)
+    through_binding = chosen[0].ref.through_binding or chosen[0].target.through_binding
+    found = estimate(name, chosen, confirmed)
+    if found is None:
+        targets = [pair.target.metrics[name] for pair in chosen]
+        return _judge_without_ratio(name, refs, targets, rule, through_binding)
+    if learnt and count < LOOKS[0]:  # other models' spread may clear this one, and never convict
+        borrowed = borrow_spread(found, count, learnt)
+        cleared = judge(name, borrowed, ref, count, rule, through_binding)
+        if cleared.verdict == "unchanged":
+            return cleared
+    result = judge(name, found, ref, count, rule, through_binding)
+    if _screening_stands(name, result, pairs_with(name, pairs), rule):
+        return replace(result, leans_worse=True)
+    return result
+
+
+def _screening_stands(name: str, result: MetricResult, usable: list[Pair], rule: Rule) -> bool:
+    """Whether all the pairs lean worse, and the confirming ones, which are noisier, allow it."""
+    if result.verdict != "inconclusive" or result.count == len(usable) or not result.estimate:
+        return False
+    metric, threshold = METRICS[name], rule.threshold(name)
+    pooled = estimate(name, usable, confirmed=False)
+    worst = max(map(metric.worsening, _reach(result.estimate)))
+    return bool(pooled and min(metric.worsening(pooled.change), worst) > threshold)
 
 
 def judge_unpaired(
     readings: Mapping[Role, Sequence[Reading]], rule: Rule, has_drifted: bool
 ) -> dict[str, MetricResult]:
+    """Judge readings that were not taken in pairs: imported logs, or a stored side."""
     results = {}
-    for metric in METRICS:
-        sides = [[r for r in readings.get(role, ()) if metric in r.metrics] for role in ROLES]
-        refs, targets = ([each.metrics[metric] for each in side] for side in sides)
+    for name, metric in METRICS.items():
+        sides = [[r for r in readings.get(role, ()) if name in r.metrics] for role in ROLES]
+        refs, targets = ([each.metrics[name] for each in side] for side in sides)
         if not (refs and targets):
             continue
-        if min(refs + targets) <= 0:
-            results[metric] = _without_ratio(refs, targets)
+        scaled = [
+            [s for s in map(metric.scaled, side) if s is not None] for side in (refs, targets)
+        ]
+        both = sides[0] + sides[1]
+        through_binding = any(each.through_binding for each in both)
+        if sum(map(len, scaled)) < len(both):
+            results[name] = _judge_without_ratio(name, refs, targets, rule, through_binding)
             continue
-        logs = [[math.log(value) for value in values] for values in (refs, targets)]
-        found = intervals.welch(logs[0], logs[1], *floors(metric, sides[0] + sides[1]))
-        if has_drifted and METRICS[metric].unit != "MiB":
+        found = intervals.welch(scaled[0], scaled[1], *least_noise(name, both))
+        if has_drifted and metric.drifts:
             # A machine that wanders within one measurement has wandered further between two.
-            allowance = math.log1p(rule.drift) + max(map(statistics.pstdev, logs))
+            allowance = math.log1p(rule.drift) + max(map(statistics.pstdev, scaled))
             found = replace(found, allowance=allowance)
-        count = min(len(refs), len(targets))
-        results[metric] = judge(metric, found, statistics.geometric_mean(refs), count, rule)
+        mean = statistics.geometric_mean if metric.scale == "ratio" else statistics.fmean
+        count = min(map(len, sides))
+        results[name] = judge(name, found, mean(refs), count, rule, through_binding)
     return results
 
 
-def _without_ratio(refs: list[float], targets: list[float]) -> MetricResult:
+def _judge_without_ratio(
+    name: str, refs: list[float], targets: list[float], rule: Rule, through_binding: bool
+) -> MetricResult:
+    """Judge a count that was zero somewhere. Its difference can still be proven."""
     ref, target = statistics.fmean(refs), statistics.fmean(targets)
-    return MetricResult(
-        ref, target, "unchanged" if ref == target else "inconclusive", count=len(refs)
-    )
+    if ref == target or METRICS[name].is_under_floor(ref, target, through_binding):
+        return MetricResult(ref, target, "unchanged", count=len(refs))
+    is_worse = target > ref * (1 + rule.threshold(name))
+    found = intervals.welch(refs, targets, intervals.LEAST_SPREAD, least_error=0.0)
+    if is_worse and intervals.p_value(found) < rule.alpha:
+        return MetricResult(ref, target, "regressed", count=len(refs))
+    return MetricResult(ref, target, "inconclusive", leans_worse=is_worse, count=len(refs))
 
 
-def judge(metric: str, found: Estimate, ref: float, count: int, rule: Rule) -> MetricResult:
-    ratio, threshold = math.exp(found.log_ratio), rule.threshold(metric)
-    bounds = intervals.interval(found)
-    sign = 1 if METRICS[metric].better == "lower" else -1
-    worsening = sign * (ratio - 1)
-    ends = [sign * (end - 1) for end in bounds or _reach(found)]
-    proven = intervals.p_value(found) < rule.alpha
+def judge(
+    name: str, found: Estimate, ref: float, count: int, rule: Rule, through_binding: bool
+) -> MetricResult:
+    """Give one estimate its verdict. `ref` is the ref's typical reading."""
+    metric, threshold = METRICS[name], rule.threshold(name)
+    target = ref * math.exp(found.change) if metric.scale == "ratio" else ref + found.change
+    bounds, worsening = intervals.interval(found), metric.worsening(found.change)
+    ends = [metric.worsening(end) for end in _reach(found)]
+    is_proven = intervals.p_value(found) < rule.alpha
     verdict: Verdict = "inconclusive"
-    if abs(ratio - 1) * ref < METRICS[metric].least_change:
+    if metric.is_under_floor(ref, target, through_binding):
         verdict = "unchanged"
-    elif proven and worsening > threshold and found.confirmed:
+    elif is_proven and worsening > threshold and found.confirmed:
         verdict = "regressed"
-    elif proven and worsening < -threshold:
+    elif is_proven and worsening < -threshold:
         verdict = "improved"
     elif bounds and max(map(abs, ends)) <= threshold:
         verdict = "unchanged"
-    low, high = bounds or (None, None)
-    undecided = verdict == "inconclusive"
-    return MetricResult(
+    is_undecided = verdict == "inconclusive"
+    result = MetricResult(
         ref=ref,
-        target=ref * ratio,
+        target=target,
         verdict=verdict,
-        ratio=ratio,
-        low=low,
-        high=high,
-        leans_worse=undecided and worsening > threshold,
-        suspect=undecided and min(ends) > threshold,
+        leans_worse=is_undecided and worsening > threshold,
+        suspect=is_undecided and min(ends) > threshold,
         count=count,
         estimate=found,
+        through_binding=through_binding,
     )
+    if metric.scale == "difference":
+        low, high = bounds or (None, None)
+        return replace(result, difference=found.change, difference_low=low, difference_high=high)
+    low, high = intervals.ratio_interval(found) or (None, None)
+    return replace(result, ratio=math.exp(found.change), low=low, high=high)
 
 
 def _reach(found: Estimate) -> tuple[float, float]:
-    return math.exp(found.log_ratio - found.allowance), math.exp(found.log_ratio + found.allowance)
+    """The interval, or without one, as far as the allowance alone reaches."""
+    alone = found.change - found.allowance, found.change + found.allowance
+    return intervals.interval(found) or alone
 
 
-def geomean(metric: str, results: Sequence[MetricResult], rule: Rule) -> MetricResult | None:
-    rated = [(each.ref, each.estimate) for each in results if each.estimate]
+def geomean(name: str, results: Sequence[MetricResult], rule: Rule) -> MetricResult | None:
+    """Judge the mean of the models' log-ratios. A metric without ratios has none."""
+    rated = [each for each in results if each.ratio]
+    estimates = [each.estimate for each in rated if each.estimate]
     if not rated:
         return None
-    estimates = [found for _, found in rated]
     mean = intervals.mean_of(estimates)
     if not all(found.confirmed for found in estimates):
-        sure = math.fsum(found.log_ratio for found in estimates if found.confirmed) / len(rated)
-        mean = replace(mean, confirmed=math.exp(sure) > 1 + rule.threshold(metric))
-    return judge(metric, mean, statistics.geometric_mean(ref for ref, _ in rated), len(rated), rule)
+        sure = math.fsum(found.change for found in estimates if found.confirmed) / len(rated)
+        mean = replace(mean, confirmed=METRICS[name].worsening(sure) > rule.threshold(name))
+    ref = statistics.geometric_mean(each.ref for each in rated)
+    return judge(name, mean, ref, len(rated), rule, all(each.through_binding for each in rated))

@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import itertools
-import json
 import os
 import re
 import tarfile
@@ -15,10 +14,12 @@ from typing import TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from compare.errors import Error, Stopped
 from compare.records.jobs import Build
 from compare.records.samples import FORMAT, Record, Run, StartedBuild
+from compare.store import migration
 
 SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)KEY($|_)", re.IGNORECASE)
 HIDDEN = "(hidden)"
@@ -127,10 +128,7 @@ class RunFolder:
         path = self.path / "run.json"
         if not path.is_file():
             raise Error(f"{self.path}: holds no run.json; give the folder of a run")
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):  # _read says what
-            if (found := json.loads(path.read_bytes())["format"]) > FORMAT:
-                raise Error(f"{path}: has format {found}, from a later compare-perf; upgrade")
-        run = _read(_RUN, path, "restore it, or measure again")
+        run = _read(_RUN, migration.RUN_MIGRATIONS, path, "restore it, or measure again")
         if not all(re.fullmatch(r"\w[\w.-]*", each) for each in run.model_ids):
             raise Error(f"{path}: is damaged (a model's id is no file name); restore it")
         return run
@@ -138,22 +136,36 @@ class RunFolder:
     def read_records(self, run: Run, skip_damaged: bool = False) -> Iterator[Record]:
         for model_id in filter(self.has_record, run.model_ids):
             path = self.path / "samples" / f"{model_id}.json"
-            with contextlib.suppress(*[Error] * skip_damaged):
-                record = _read(
-                    _RECORD, path, "delete it to report on the other models, or --resume"
-                )
-                yield replace(record, id=model_id)
+            next_step = "delete it to report on the other models, or --resume"
+            try:
+                record = _read(_RECORD, migration.RECORD_MIGRATIONS, path, next_step)
+            except Error:
+                if skip_damaged:
+                    continue
+                raise
+            yield replace(record, id=model_id)
 
 
-def _read(adapter: TypeAdapter[Stored], path: Path, next_step: str) -> Stored:
+def _read(
+    adapter: TypeAdapter[Stored],
+    migrations: dict[int, migration.Migration],
+    path: Path,
+    next_step: str,
+) -> Stored:
+    """Read a file of any format so far."""
     try:
-        return adapter.validate_json(path.read_bytes())
+        data = from_json(path.read_bytes())
+        if (found := migration.format_of(data)) > FORMAT:
+            raise Error(f"{path}: has format {found}, from a later compare-perf; upgrade")
+        return adapter.validate_python(migration.migrated(data, migrations))
     except OSError as error:
         raise Error(f"{path}: {error.strerror}; {next_step}") from None
     except ValidationError as error:
         problem = error.errors()[0]
         cause = " ".join([".".join(map(str, problem["loc"])), problem["msg"]]).strip()
-        raise Error(f"{path}: is damaged ({cause}); {next_step}") from None
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+        cause = f"{type(error).__name__}: {error}"  # no JSON, or none that a migration can follow
+    raise Error(f"{path}: is damaged ({cause}); {next_step}")
 
 
 @contextlib.contextmanager

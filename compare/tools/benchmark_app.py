@@ -5,7 +5,7 @@ from pathlib import Path
 from compare.parsers import benchmark_app, node_times, openvino_counters
 from compare.parsers.parsed import Parsed
 from compare.records.profiles import Profile
-from compare.tools.tool import Call, Run, Tool, dimensions
+from compare.tools.tool import Call, RunProgram, Tool, dimensions
 
 TYPES = {"float": "f", "uint": "u", "int": "i", "bool": "boolean"}
 COUNTERS = "benchmark_average_counters_report.csv"
@@ -13,6 +13,7 @@ COUNTERS = "benchmark_average_counters_report.csv"
 
 class Program(Tool):
     program = format = "benchmark_app"
+    may_be_python = True
 
     def arguments(self, call: Call) -> list[str]:
         words = ["-m", call.prepared.path, "-d", self.build.device.upper()]
@@ -25,7 +26,7 @@ class Program(Tool):
             words += ["-report_type", "average_counters", "-report_folder", str(call.folder)]
         return words + _inputs(call) + self.extra_options
 
-    def read_profile(self, call: Call, log: Parsed, run: Run) -> tuple[Profile, Path] | None:
+    def read_profile(self, call: Call, log: Parsed, run: RunProgram) -> tuple[Profile, Path] | None:
         # Only the graph has the original names, but not every device can write one.
         graph, counters = call.folder / "graph.xml", call.folder / COUNTERS
         if graph.exists():
@@ -53,11 +54,12 @@ def _inputs(call: Call) -> list[str]:
         ((only, file),) = call.inputs
         # Without -ip, anything that looks like an image is made u8.
         words = ["-i", file, "-ip", _type(only.dtype)]
-        return words + ["-data_shape", f"[{dimensions(only.shape, ',')}]"] * _is_open(call)
-    words = ["-i", ",".join(f"{each.name}:{file}" for each, file in call.inputs)]
-    words += ["-iop", ",".join(f"{each.name}:{_type(each.dtype)}" for each, _ in call.inputs)]
-    shapes = ",".join(f"{each.name}[{dimensions(each.shape, ',')}]" for each, _ in call.inputs)
-    return words + ["-data_shape", shapes] * _is_open(call)
+        shapes = f"[{dimensions(only.shape, ',')}]"
+    else:
+        words = ["-i", ",".join(f"{each.name}:{file}" for each, file in call.inputs)]
+        words += ["-iop", ",".join(f"{each.name}:{_type(each.dtype)}" for each, _ in call.inputs)]
+        shapes = ",".join(f"{each.name}[{dimensions(each.shape, ',')}]" for each, _ in call.inputs)
+    return [*words, "-data_shape", shapes] if _is_open(call) else words
 
 
 def _is_open(call: Call) -> bool:

@@ -7,10 +7,10 @@ from pathlib import Path
 from compare.errors import Error, suggest
 from compare.parsers import logs, node_times
 from compare.parsers.parsed import MS, NUMBER, Parsed, failed
-from compare.records.jobs import Build, Mode
-from compare.records.metrics import METRICS
+from compare.records.jobs import Build
+from compare.records.metrics import METRICS, Mode
 from compare.records.profiles import Profile
-from compare.tools.tool import Call, Run, Tool
+from compare.tools.tool import Call, RunProgram, Tool
 
 UNITS = {
     "ms": MS,
@@ -20,6 +20,8 @@ UNITS = {
 
 
 class Program(Tool):
+    may_be_python = is_users_own = True
+
     def __init__(self, build: Build, mode: Mode) -> None:
         super().__init__(build, mode)
         self.program, *self.words = shlex.split(build.command or "") or [""]
@@ -50,7 +52,7 @@ class Program(Tool):
                 return failed("command", f"no number above zero matches the pattern of {name}")
         return log
 
-    def read_profile(self, call: Call, log: Parsed, run: Run) -> tuple[Profile, Path] | None:
+    def read_profile(self, call: Call, log: Parsed, run: RunProgram) -> tuple[Profile, Path] | None:
         return (
             (node_times.from_streams(log.streams), call.folder / "output.log")
             if log.streams

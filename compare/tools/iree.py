@@ -9,9 +9,10 @@ from compare.models.graphs import read_graph
 from compare.parsers import iree_profile, mlir_signature, node_times
 from compare.parsers.parsed import Parsed
 from compare.records.graphs import InputSpec
-from compare.records.jobs import Build, Mode, Model
+from compare.records.jobs import Build, Model
+from compare.records.metrics import Mode
 from compare.records.profiles import Profile
-from compare.tools.tool import Call, Prepared, Run, Tool
+from compare.tools.tool import Call, Prepared, RunProgram, Tool
 
 OPSET = 17  # older graphs are upgraded to it; the importer knows few operators below
 BACKENDS = {"cuda": "cuda", "hip": "rocm", "vulkan": "vulkan-spirv", "metal": "metal-spirv"}
@@ -28,7 +29,7 @@ class Program(Tool):
         if mode == "throughput" and build.runtime == self.program:
             raise Error(f"{self.program} runs one request at a time; drop --tput, or use `iree`")
 
-    def prepare(self, model: Model, folder: Path, run: Run) -> Prepared:
+    def prepare(self, model: Model, folder: Path, run: RunProgram) -> Prepared:
         source, module, metrics = Path(model.path), Path(model.path), {}
         if source.suffix.lower() != ".vmfb":
             module = folder / "model.vmfb"
@@ -62,7 +63,7 @@ class Program(Tool):
             words += [f"--benchmark_min_time={each}", f"--benchmark_repetitions={REPETITIONS}"]
         return words + self.extra_options
 
-    def read_profile(self, call: Call, log: Parsed, run: Run) -> tuple[Profile, Path] | None:
+    def read_profile(self, call: Call, log: Parsed, run: RunProgram) -> tuple[Profile, Path] | None:
         path = call.folder / "profile.ireeprof"
         if not path.exists():  # a release that lacks the flags ignores them
             return None
@@ -75,10 +76,11 @@ class Program(Tool):
             return "driver"
         return "inputs" if re.search(r"mismatch|buffer_view\.assert", message) else "benchmark"
 
-    def _compile(self, source: Path, module: Path, run: Run) -> float:
+    def _compile(self, source: Path, module: Path, run: RunProgram) -> float:
         if source.suffix.lower() == ".onnx":
             graph, mlir = read_graph(str(source)), module.with_suffix(".mlir")
-            upgrade = ["--opset-version", str(OPSET)] * (graph is None or graph.opset < OPSET)
+            is_old = graph is None or graph.opset < OPSET
+            upgrade = ["--opset-version", str(OPSET)] if is_old else []
             run("compile", ["iree-import-onnx", str(source), *upgrade, "-o", str(mlir)])
             source = mlir
         options = shlex.split(self.build.compile_options or "")

@@ -8,7 +8,7 @@ from compare.parsers import onnxruntime_profile
 from compare.parsers.parsed import Parsed
 from compare.records.jobs import Model
 from compare.records.profiles import Profile
-from compare.tools.tool import Call, Prepared, Run, Tool
+from compare.tools.tool import Call, Prepared, RunProgram, Tool
 
 PROFILED_RUNS = 20  # each writes 1 kB a node
 
@@ -16,7 +16,7 @@ PROFILED_RUNS = 20  # each writes 1 kB a node
 class Program(Tool):
     program = format = "onnxruntime_perf_test"
 
-    def prepare(self, model: Model, folder: Path, run: Run) -> Prepared:
+    def prepare(self, model: Model, folder: Path, run: RunProgram) -> Prepared:
         if model.inputs:
             raise Error("onnxruntime_perf_test makes its own inputs; remove `inputs`")
         return Prepared(model.path)
@@ -46,7 +46,7 @@ class Program(Tool):
         words += [word for dim, size in sizes.items() for word in ("-f", f"{dim}:{size}")]
         return [*words, *self.extra_options, call.prepared.path]
 
-    def read_profile(self, call: Call, log: Parsed, run: Run) -> tuple[Profile, Path] | None:
+    def read_profile(self, call: Call, log: Parsed, run: RunProgram) -> tuple[Profile, Path] | None:
         for path in call.folder.glob("profile*.json"):  # the name ends with the time of day
             lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
             return onnxruntime_profile.parse(lines, [onnxruntime_profile.count_runs(lines)]), path

@@ -10,13 +10,14 @@ from pathlib import Path
 from compare.parsers import logs
 from compare.parsers.parsed import Parsed
 from compare.records.graphs import InputSpec
-from compare.records.jobs import Build, Mode, Model
+from compare.records.jobs import Build, Model
+from compare.records.metrics import Mode
 from compare.records.profiles import Profile
 from compare.records.samples import Input
 from compare.worker.registry import KINDS
 
 # Runs one of the build's programs at a named stage, and gives its output and its milliseconds.
-Run = Callable[[str, list[str]], tuple[str, float]]
+RunProgram = Callable[[str, list[str]], tuple[str, float]]
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,15 @@ class Tool(ABC):
     program: str
     format: str
     has_profile = True
+    may_be_python = False
+    is_users_own = False  # so it may lie anywhere, and brings its own inputs
 
     def __init__(self, build: Build, mode: Mode) -> None:
         """Raises Error for a setting that the tool cannot follow."""
         self.build, self.mode = build, mode
         self.extra_options = shlex.split(build.extra_options or "")
 
-    def prepare(self, model: Model, folder: Path, run: Run) -> Prepared:
+    def prepare(self, model: Model, folder: Path, run: RunProgram) -> Prepared:
         return Prepared(model.path)
 
     @abstractmethod
@@ -60,7 +63,7 @@ class Tool(ABC):
     def read(self, output: str) -> Parsed:
         return logs.parse(output, self.format)[0]
 
-    def read_profile(self, call: Call, log: Parsed, run: Run) -> tuple[Profile, Path] | None:
+    def read_profile(self, call: Call, log: Parsed, run: RunProgram) -> tuple[Profile, Path] | None:
         """The node times of a launch with `call.profile`, and the file that they came from."""
         return None
 

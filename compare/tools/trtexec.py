@@ -10,9 +10,10 @@ from compare.models.graphs import read_graph
 from compare.models.inputs import make_inputs
 from compare.parsers import node_times, trtexec
 from compare.parsers.parsed import Parsed
-from compare.records.jobs import Build, Mode, Model
+from compare.records.jobs import Build, Model
+from compare.records.metrics import Mode
 from compare.records.profiles import Profile
-from compare.tools.tool import Call, Prepared, Run, Tool, dimensions
+from compare.tools.tool import Call, Prepared, RunProgram, Tool, dimensions
 
 PRECISIONS = {"f32": "--noTF32", "f16": "--fp16", "bf16": "--bf16"}
 
@@ -27,7 +28,7 @@ class Program(Tool):
             raise Error(f"device '{build.device}' is no GPU; give its number, as in 0")
         self.common = [f"--device={number[1] or 0}"]
 
-    def prepare(self, model: Model, folder: Path, run: Run) -> Prepared:
+    def prepare(self, model: Model, folder: Path, run: RunProgram) -> Prepared:
         graph = read_graph(model.path) if model.path.lower().endswith(".onnx") else None
         if graph:
             shapes = {
@@ -37,7 +38,8 @@ class Program(Tool):
         else:
             shapes = {name: size for name, size in model.shapes.items() if isinstance(size, list)}
         listed = ",".join(f"{_quoted(name)}:{dimensions(shape)}" for name, shape in shapes.items())
-        self.common = self.common[:1] + [f"--shapes={listed}"] * bool(listed)
+        if listed:
+            self.common.append(f"--shapes={listed}")
         if not model.path.lower().endswith(".onnx"):
             return Prepared(model.path)
         engine = folder / "model.engine"
@@ -56,20 +58,20 @@ class Program(Tool):
             if call.iterations
             else ["--duration=1"]
         )
-        words += [f"--infStreams={self.build.streams or 2}"] * (self.mode == "throughput")
+        if self.mode == "throughput":
+            words.append(f"--infStreams={self.build.streams or 2}")
         raw = {
             each.name: call.folder / f"{index}.bin" for index, (each, _) in enumerate(call.inputs)
         }
         for each, file in call.inputs:
             np.load(file).tofile(raw[each.name])
-        words += [
-            "--loadInputs=" + ",".join(f"{_quoted(n)}:{path}" for n, path in raw.items())
-        ] * bool(raw)
+        if raw:
+            words.append("--loadInputs=" + ",".join(f"{_quoted(n)}:{p}" for n, p in raw.items()))
         if call.profile:  # without a run of its own, the profile replaces the summary
             words += [f"--exportProfile={call.folder / 'profile.json'}", "--separateProfileRun"]
         return words + self.extra_options
 
-    def read_profile(self, call: Call, log: Parsed, run: Run) -> tuple[Profile, Path] | None:
+    def read_profile(self, call: Call, log: Parsed, run: RunProgram) -> tuple[Profile, Path] | None:
         path = call.folder / "profile.json"
         if not path.exists():
             return None

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Callable
 
+from .messages import Load, ProfileFiles, Setup, Traits
 from .registry import KINDS
 
 
@@ -19,32 +20,6 @@ class BadInputs(Exception):
 
 
 @dataclass
-class Setup:
-    mode: str
-    device: str
-    threads: int | None
-    streams: int | None
-    cpus: list[int] | None
-    precision: str | None
-    options: dict[str, str]
-
-
-@dataclass
-class Profiling:
-    folder: str
-    with_graph: bool  # the optimised graph is wanted too, if saving it is an extra cost
-
-
-@dataclass
-class Load:
-    path: str
-    scratch: str  # a folder that all of one side's processes share, for this model
-    function: str | None = None
-    profile: Profiling | None = None
-    unoptimised: bool = False
-
-
-@dataclass
 class Request:
     """One inference that can be in flight, with its inputs already in place."""
 
@@ -53,7 +28,7 @@ class Request:
 
 
 class Adapter(ABC):
-    """Making one must start no thread and open no device, since the process may be forked."""
+    """Drives one runtime. Making one must start no thread and open no device: it may be forked."""
 
     version: str
     imported_from: str
@@ -79,7 +54,11 @@ class Adapter(ABC):
 
     @abstractmethod
     def effective(self) -> dict[str, str]:
-        """Settings as read back from the loaded model: device, precision, threads, streams..."""
+        """Settings as read back from the loaded model, for reports: device, threads..."""
+
+    def traits(self) -> Traits:
+        """How the loaded model runs, for the schedule and for the outputs' tolerance."""
+        return Traits()
 
     @abstractmethod
     def requests(self, feed: dict[str, Any]) -> list[Request]:
@@ -92,8 +71,8 @@ class Adapter(ABC):
     def after_turn(self, inferences: int) -> None:  # noqa: B027
         """Called in a profiled process after every turn, with the number of inferences so far."""
 
-    def end_profile(self) -> dict[str, Any]:
-        """Write the profile, and return its `format` and the paths of its files."""
+    def end_profile(self) -> ProfileFiles:
+        """Write the profile."""
         raise NotImplementedError("this runtime has no profiler")
 
     def memory(self) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Every runtime and tool. The harness reads this too, so it holds only data."""
+"""Every runtime, tool and workload. The harness reads this too, so it holds only data."""
 
 from __future__ import annotations
 
@@ -38,3 +38,6 @@ KINDS = {
     "command": Kind("command", ".onnx .ort .xml .tflite .vmfb .pt2 .engine", "command format metrics extra_options", is_tool=True),
 }
 # fmt: on
+
+# Each one's module in worker/.
+WORKLOADS = {"repeat": "workload_repeat"}

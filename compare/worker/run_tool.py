@@ -6,31 +6,68 @@ of the process that started it. This one is a bare Python of a few MiB.
 
 from __future__ import annotations
 
-import json
+import contextlib
 import signal
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Iterator
 
-from . import system
+from . import memory, messages, system
+
+SAMPLE_S = 0.02
+
+
+class _TreePeak(threading.Thread):
+    """Samples the peaks of a program and its descendants, since they cannot be asked."""
+
+    def __init__(self, pid: int) -> None:
+        super().__init__(daemon=True)
+        self.root = pid
+        self.peaks: dict[int, memory.Peak] = {}
+
+    def run(self) -> None:
+        while True:
+            time.sleep(SAMPLE_S)
+            with contextlib.suppress(OSError):  # one of them has just ended
+                for pid in _with_descendants(self.root):
+                    self.peaks.setdefault(pid, memory.Peak(pid)).sample()
+
+    def corrected(self, resident_mib: float) -> float:
+        """The system's peak for the tree, with the correction of the process that set it."""
+        largest = max(list(self.peaks.values()), key=lambda peak: peak.resident_mib, default=None)
+        return resident_mib + largest.mib - largest.resident_mib if largest else resident_mib
+
+
+def _with_descendants(pid: int) -> Iterator[int]:
+    yield pid
+    with open(f"/proc/{pid}/task/{pid}/children") as file:
+        children = file.read().split()
+    for child in children:
+        yield from _with_descendants(int(child))
 
 
 def main(parent_pid: int) -> None:
     system.die_with(parent_pid)
     signal.signal(signal.SIGINT, lambda *_: None)  # it is meant for the program
-    request = json.loads(sys.stdin.buffer.readline())
-    system.keep_to(request["cpus"])
+    command: messages.RunProgram = messages.decode(sys.stdin.buffer.readline())
+    system.keep_to(command.cpus)
     start = time.perf_counter()
     try:
         child = subprocess.Popen(
-            request["command"],
-            cwd=request["folder"],
-            env=request["env"],
+            command.arguments,
+            cwd=command.folder,
+            env=command.env,
             stdin=subprocess.DEVNULL,
             stdout=2,
         )
     except OSError as error:
-        sys.exit(f"cannot start {request['command'][0]}: {error.strerror}")
+        sys.exit(f"cannot start {command.arguments[0]}: {error.strerror}")
+    peak = _TreePeak(child.pid)
+    if system.LINUX:
+        peak.start()
     status, used = system.wait_for(child)
     wall_ms = (time.perf_counter() - start) * 1000
-    print(json.dumps({"status": status, "wall_ms": wall_ms, "rss": used.pop("rss"), "used": used}))
+    ended = messages.ProgramEnded(status, wall_ms, peak.corrected(used.pop("rss")), used)
+    sys.stdout.buffer.write(messages.encode(ended))

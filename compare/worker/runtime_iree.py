@@ -9,7 +9,8 @@ from typing import Any
 import iree.runtime as ireert
 from iree.runtime import flags
 
-from .adapter import Adapter, BadInputs, BadOption, Load, Request, Setup
+from .adapter import Adapter, BadInputs, BadOption, Request
+from .messages import Load, Setup, Traits
 
 
 class Runtime(Adapter):
@@ -55,6 +56,13 @@ class Runtime(Adapter):
     def effective(self) -> dict[str, str]:
         streams = str(self._streams())
         return {"device": self.setup.device.lower(), "threads": self.threads, "streams": streams}
+
+    def traits(self) -> Traits:
+        driver = self.setup.device.lower().split(":")[0]
+        if driver == "local-sync":
+            return Traits(cpu_only=True, threads=1)
+        threads = int(self.threads) if self.threads.isdecimal() else None
+        return Traits(cpu_only=driver == "local-task", threads=threads)
 
     def requests(self, feed: dict[str, Any]) -> list[Request]:
         # A context runs one call at a time.

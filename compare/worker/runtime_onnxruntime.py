@@ -11,7 +11,8 @@ from typing import Any
 import onnxruntime as ort
 
 from . import system
-from .adapter import Adapter, BadOption, Load, Request, Setup
+from .adapter import Adapter, BadOption, Request
+from .messages import Load, ProfileFiles, Setup, Traits
 
 SUFFIX = "ExecutionProvider"
 CPU, CUDA, TENSORRT, OPENVINO, VITIS = (
@@ -80,16 +81,20 @@ class Runtime(Adapter):
     def effective(self) -> dict[str, str]:
         options = self.session.get_session_options()
         provider = self.session.get_providers()[0]
-        # The default is stored as 0; the pool's real size shows in the threads that it started.
-        threads = options.intra_op_num_threads or (system.LINUX and self.threads_started + 1)
         return {
             "device": provider.removesuffix(SUFFIX),
             "precision": self._precision(provider),
-            "threads": str(threads or "default"),
+            "threads": str(self._pool_size() or "default"),
             "streams": str(self._streams()),
             "graph_optimization_level": _short(options.graph_optimization_level.name),
             "execution_mode": _short(options.execution_mode.name),
         }
+
+    def traits(self) -> Traits:
+        if self._provider() == CPU:
+            return Traits(cpu_only=True, threads=self._pool_size())
+        # An accelerator's default is taken at its lowest.
+        return Traits(bits=32 if self.setup.precision == "f32" else 16)
 
     def requests(self, feed: dict[str, Any]) -> list[Request]:
         feed = {k: v.astype(object) if v.dtype.kind == "U" else v for k, v in feed.items()}
@@ -100,9 +105,8 @@ class Runtime(Adapter):
     def outputs(self, result: Any) -> dict[str, Any]:
         return dict(zip(self.output_names, result))
 
-    def end_profile(self) -> dict[str, Any]:
-        profile = self.session.end_profiling()
-        return {"format": "onnxruntime", "profile": profile, "graph": self.graph_path}
+    def end_profile(self) -> ProfileFiles:
+        return ProfileFiles("onnxruntime", self.session.end_profiling(), graph=self.graph_path)
 
     def as_code(self) -> list[str]:
         provider = self._provider()
@@ -142,8 +146,12 @@ class Runtime(Adapter):
             providers[VITIS].setdefault("cache_dir", tempfile.mkdtemp(dir=scratch))
         return providers
 
+    def _pool_size(self) -> int | None:
+        """The session's threads. The default is stored as 0, and shows in those that it started."""
+        chosen = self.session.get_session_options().intra_op_num_threads
+        return chosen or (self.threads_started + 1 if system.LINUX else None)
+
     def _precision(self, provider: str) -> str:
-        """Outputs are judged by this, so an accelerator's default is taken at its lowest."""
         if provider == CPU:
             return "f32"
         return self.setup.precision or "the provider's own (16 bits or more)"

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .adapter import Adapter, BadOption, Load, Request, Setup
+from .adapter import Adapter, BadOption, Request
+from .messages import Load, ProfileFiles, Setup, Traits
 
 # The package imports its converter if it can. That is slow, and it is what sends telemetry.
 sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
@@ -85,12 +86,19 @@ class Runtime(Adapter):
         return described
 
     def effective(self) -> dict[str, str]:
-        supported = self.compiled.get_property("SUPPORTED_PROPERTIES")
-        values = {"device": self.device}
-        for name, key in READ_BACK.items():
-            if key in supported:
-                values[name] = _text(self.compiled.get_property(key))
-        return values
+        read_back = {name: _text(value) for name, value in self._read_back().items()}
+        return {"device": self.device, **read_back}
+
+    def traits(self) -> Traits:
+        values = self._read_back()
+        devices = values.get("device", self.device)
+        precision = values.get("precision")
+        is_narrow = isinstance(precision, ov.Type) and precision in (ov.Type.f16, ov.Type.bf16)
+        return Traits(
+            cpu_only=devices in ("CPU", ["CPU"]),
+            threads=int(values.get("threads", 0)) or None,
+            bits=16 if is_narrow else 32,
+        )
 
     def requests(self, feed: dict[str, Any]) -> list[Request]:
         parallel = self.setup.mode == "throughput"
@@ -125,7 +133,7 @@ class Runtime(Adapter):
         ]
         self.snapshots.append({"inferences": inferences, "average_us": streams})
 
-    def end_profile(self) -> dict[str, Any]:
+    def end_profile(self) -> ProfileFiles:
         nodes = []
         for op in self.compiled.get_runtime_model().get_ordered_ops():
             info = {key: value.astype(str) for key, value in op.get_rt_info().items()}
@@ -138,7 +146,7 @@ class Runtime(Adapter):
         with open(path, "w", encoding="utf-8") as file:
             device = self.effective()["device"]
             json.dump({"device": device, "nodes": nodes, "snapshots": self.snapshots}, file)
-        return {"format": "openvino", "profile": path}
+        return ProfileFiles("openvino", path)
 
     def memory(self) -> dict[str, float]:
         if not self.device.startswith("GPU"):
@@ -156,6 +164,14 @@ class Runtime(Adapter):
             "request.infer(feed)",
             "return ov.get_version(), request.infer",
         ]
+
+    def _read_back(self) -> dict[str, Any]:
+        supported = self.compiled.get_property("SUPPORTED_PROPERTIES")
+        return {
+            name: self.compiled.get_property(key)
+            for name, key in READ_BACK.items()
+            if key in supported
+        }
 
     def _properties(self) -> dict[str, str]:
         chosen = {

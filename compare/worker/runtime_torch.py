@@ -16,7 +16,8 @@ import torch
 from torch.utils import _pytree as pytree
 
 from . import system
-from .adapter import Adapter, BadOption, Load, Request, Setup
+from .adapter import Adapter, BadOption, Request
+from .messages import Load, ProfileFiles, Setup, Traits
 
 COMPILE_OPTIONS = ("backend", "mode")
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16}
@@ -106,6 +107,10 @@ class Runtime(Adapter):
             "compile": str(self.compiles_when_first_run).lower(),
         }
 
+    def traits(self) -> Traits:
+        bits = 16 if self.setup.precision in DTYPES else 32
+        return Traits(self.device.type == "cpu", torch.get_num_threads(), bits)
+
     def requests(self, feed: dict[str, Any]) -> list[Request]:
         arguments, keywords = self._arguments(feed)
         dtype = DTYPES.get(self.setup.precision or "")
@@ -133,7 +138,7 @@ class Runtime(Adapter):
         tensors = (each for each in pytree.tree_leaves(result) if isinstance(each, torch.Tensor))
         return {f"output_{index}": _array(each) for index, each in enumerate(tensors)}
 
-    def end_profile(self) -> dict[str, Any]:
+    def end_profile(self) -> ProfileFiles:
         assert self.profiling
         self.profiler.stop()
         nodes: dict[str, dict[str, str]] = {}
@@ -156,7 +161,7 @@ class Runtime(Adapter):
         self.profiler.export_chrome_trace(trace)
         with open(path, "w", encoding="utf-8") as file:
             json.dump({"nodes": nodes, "runs": runs}, file)
-        return {"format": "nodes", "profile": path, "capture": trace}
+        return ProfileFiles("nodes", path, capture=trace)
 
     def _streams(self) -> int:
         if self.setup.mode == "latency":

@@ -1,118 +1,138 @@
-"""The protocol: a JSON request a line on stdin, and one JSON reply a line for each.
-
-A request is `{"op": NAME, ...}`, and runs the method of `Worker` with that name. A reply is the
-method's result, or `{"error": MESSAGE, "kind": EXCEPTION}`.
-"""
+"""The worker's side of the protocol in messages.py: a method for each command."""
 
 from __future__ import annotations
 
 import faulthandler
 import importlib
-import json
 import os
 import platform
 import socket
 import sys
-import time
 import traceback
-from typing import Any
+from typing import Any, Callable
 
-from . import adapter, system
-from .timing import Timer
-
-Reply = dict[str, Any]
+from . import adapter, memory, messages, system, workload
 
 
-class Worker:
-    def start(self, runtime: str, setup: dict[str, Any]) -> Reply:
-        system.keep_to(setup["cpus"])
-        _import_numpy_without_threads()
-        self.runtime_name = runtime
-        self.runtime = adapter.create(runtime, adapter.Setup(**setup))
-        return {
-            "version": self.runtime.version,
-            "imported_from": self.runtime.imported_from,
-            "python": platform.python_version(),
-            "can_fork": system.thread_count() == 1,
+class Server:
+    def __init__(self) -> None:
+        self.peak = memory.Peak() if system.LINUX else None
+        self.handlers: dict[type, Callable[[Any], object]] = {
+            messages.Import: self.import_runtime,
+            messages.Check: self.check,
+            messages.Fork: self.fork,
+            messages.Reap: self.reap,
+            messages.Open: self.open,
+            messages.Load: self.load,
+            messages.Describe: self.describe,
+            messages.Begin: self.begin,
+            messages.Answer: self.answer,
+            messages.TakeTurn: self.take_turn,
+            messages.ReadMemoryInUse: lambda _: messages.Memory(memory.in_use()),
+            messages.ReadPeakMemory: self.read_peak_memory,
+            messages.EndProfile: lambda _: self.runtime.end_profile(),
+            messages.WriteCode: lambda _: messages.Code(self.runtime.as_code()),
         }
 
-    def check(self) -> Reply:
-        self.runtime.check()
-        return {"libraries": system.mapped_libraries(self.runtime_name)}
+    def import_runtime(self, command: messages.Import) -> messages.Imported:
+        system.keep_to(command.setup.cpus)
+        _import_numpy_without_threads()
+        self.runtime_name = command.runtime
+        self.runtime = adapter.create(command.runtime, command.setup)
+        at = system.shared_clock()
+        self._end_phase()
+        return messages.Imported(
+            version=self.runtime.version,
+            imported_from=self.runtime.imported_from,
+            python=platform.python_version(),
+            can_fork=system.thread_count() == 1,
+            at=at,
+        )
 
-    def fork(self, socket_fd: int) -> Reply:
-        """Become two. The child serves the three descriptors that arrive on the socket."""
-        with socket.socket(fileno=os.dup(socket_fd)) as channel:
+    def check(self, _: messages.Check) -> messages.Checked:
+        self.runtime.check()
+        libraries = system.mapped_libraries(self.runtime_name)
+        return messages.Checked(libraries, any(map(_lacks_bytecode, list(sys.modules.values()))))
+
+    def fork(self, command: messages.Fork) -> messages.Forked:
+        with socket.socket(fileno=os.dup(command.socket_fd)) as channel:
             _, descriptors, _, _ = socket.recv_fds(channel, 1, 3)
         parent_pid = os.getpid()
         pid = os.fork()
         if pid == 0:
             os.setsid()
             system.die_with(parent_pid)
-            os.close(socket_fd)
+            os.close(command.socket_fd)
             for standard, descriptor in enumerate(descriptors):
                 os.dup2(descriptor, standard)
         for descriptor in descriptors:
             os.close(descriptor)
         if pid == 0:
-            serve(self)
-            os._exit(0)
-        return {"pid": pid}
+            self.peak = None  # a fork's is not asked for
+            try:
+                serve(self)
+            finally:  # never back into the parent's loop
+                os._exit(1)
+        return messages.Forked(pid)
 
-    def reap(self, pid: int) -> Reply:
-        return {"status": os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])}
+    def reap(self, command: messages.Reap) -> messages.Reaped:
+        return messages.Reaped(os.waitstatus_to_exitcode(os.waitpid(command.pid, 0)[1]))
 
-    def open(self, setup: dict[str, Any]) -> Reply:
-        if adapter.Setup(**setup) != self.runtime.setup:  # this model has settings of its own
-            self.runtime = adapter.create(self.runtime_name, adapter.Setup(**setup))
+    def open(self, command: messages.Open) -> messages.Done:
+        if command.setup != self.runtime.setup:  # this model has settings of its own
+            self.runtime = adapter.create(self.runtime_name, command.setup)
         self.runtime.open()
-        return {}
+        return messages.Done()
 
-    def load(self, profile: Reply | None = None, **arguments: Any) -> Reply:
-        self.profiling = adapter.Profiling(**profile) if profile else None
+    def load(self, command: messages.Load) -> messages.Span:
+        self.is_profiled = bool(command.profile)
         # The harness shares this clock, and takes out the time that the process was frozen.
         start = system.shared_clock()
-        self.runtime.load(adapter.Load(profile=self.profiling, **arguments))
-        return {"start": start, "end": system.shared_clock()}
+        self.runtime.load(command)
+        span = messages.Span(start, system.shared_clock())
+        self._end_phase()
+        return span
 
-    def describe(self) -> Reply:
-        return {"inputs": self.runtime.inputs(), "effective": self.runtime.effective()}
+    def describe(self, _: messages.Describe) -> messages.Description:
+        runtime = self.runtime
+        return messages.Description(
+            runtime.inputs(), runtime.effective(), runtime.traits(), runtime.compiles_when_first_run
+        )
 
-    def first(self, inputs: dict[str, str], outputs_dir: str | None = None) -> Reply:
-        import numpy as np
+    def begin(self, command: messages.Begin) -> messages.Begun:
+        self.workload = workload.create(command.workload, self.runtime, command.inputs)
+        self.inferences = 0
+        return messages.Begun(self.workload.parallel)
 
-        from . import outputs
+    def answer(self, command: messages.Answer) -> messages.Answered:
+        from . import outputs  # it imports numpy, which has to wait for `import_runtime`
 
-        requests = self.runtime.requests({name: np.load(path) for name, path in inputs.items()})
-        self.timer = Timer(requests)
-        self.inferences = 1
-        start = time.perf_counter()
-        result = requests[0].infer()
-        reply: Reply = {"ms": (time.perf_counter() - start) * 1000, "requests": len(requests)}
-        reply["compiled"] = self.runtime.compiles_when_first_run
-        if outputs_dir:
-            reply["outputs"] = outputs.save(self.runtime.outputs(result), outputs_dir)
-        return reply
+        ms, values = self.workload.answer(command.step)
+        self.inferences += 1
+        self._end_phase()
+        return messages.Answered(ms, outputs.save(values, command.folder) if command.folder else {})
 
-    def turn(self, count: int) -> Reply:
-        reply = self.timer.turn(count)
+    def take_turn(self, command: messages.TakeTurn) -> messages.TurnTaken:
+        first, count = command.first, command.count
+        steps = [0] * count if first is None else range(first, first + count)
+        taken = workload.take_turn(self.workload, steps)
         self.inferences += count
-        if self.profiling:
+        if self.is_profiled:
             self.runtime.after_turn(self.inferences)
-        return reply
+        return taken
 
-    def memory(self) -> Reply:
-        return {"rss": system.peak_rss_mib(), **self.runtime.memory()}
+    def read_peak_memory(self, _: messages.ReadPeakMemory) -> messages.Memory:
+        self._end_phase()
+        rss = self.peak.mib if self.peak else system.own_usage()["rss"]
+        return messages.Memory({"rss": rss, **self.runtime.memory()})
 
-    def end_profile(self) -> Reply:
-        return self.runtime.end_profile()
-
-    def as_code(self) -> Reply:
-        return {"lines": self.runtime.as_code()}
+    def _end_phase(self) -> None:
+        if self.peak:
+            self.peak.sample()
 
 
 def _import_numpy_without_threads() -> None:
-    """numpy's BLAS pool is of no use here: it would spin, and it would rule out forking."""
+    """Import numpy without its BLAS pool, which would spin, and would rule out forking."""
     unset = "OPENBLAS_NUM_THREADS" not in os.environ
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     importlib.import_module("numpy")
@@ -120,27 +140,42 @@ def _import_numpy_without_threads() -> None:
         del os.environ["OPENBLAS_NUM_THREADS"]
 
 
-def serve(worker: Worker) -> None:
-    """Answer requests until they end."""
+def _lacks_bytecode(module: object) -> bool:
+    """Whether an imported module's .pyc file is still missing, or older than its source."""
+    spec: Any = getattr(module, "__dict__", {}).get("__spec__")  # getattr would wake a lazy module
+    source = getattr(spec, "origin", None) or ""
+    if not (source.endswith(".py") and spec.cached and os.path.isfile(source)):
+        return False
+    try:
+        with open(spec.cached, "rb") as file:
+            header = file.read(12)
+    except OSError:
+        return True
+    goes_by_time = header[4:8] == bytes(4)
+    return goes_by_time and int.from_bytes(header[8:], "little") != int(os.path.getmtime(source))
+
+
+def serve(server: Server) -> None:
+    """Answer commands until they end."""
     # Native libraries print to stdout, so the protocol moves off the standard descriptors.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    commands, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup(1)  # never closed, so that the replies end only when the process has
     os.dup2(2, 1)
-    for line in requests:
-        request = json.loads(line)
+    for line in commands:
+        command = messages.decode(line)
         try:
-            reply = getattr(worker, request.pop("op"))(**request)
+            reply = server.handlers[type(command)](command)
         except Exception as error:
             traceback.print_exc()
-            message = str(error).strip() or type(error).__name__
-            reply = {"error": message, "kind": type(error).__name__}
+            kind = type(error).__name__
+            reply = messages.Failed(str(error).strip() or kind, kind)
         sys.stdout.flush()
-        replies.write(json.dumps(reply).encode() + b"\n")
+        replies.write(messages.encode(reply))
         replies.flush()
 
 
 def main(parent_pid: int) -> None:
     system.die_with(parent_pid)
     faulthandler.enable()
-    serve(Worker())
+    serve(Server())

@@ -23,7 +23,7 @@ shared_clock = time.monotonic if LINUX else time.perf_counter
 
 
 def die_with(parent_pid: int) -> None:
-    """At once, on Linux. Elsewhere it is left to the harness's watchdog."""
+    """End when the parent does. Outside Linux that is left to the harness's watchdog."""
     if LINUX:
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() != parent_pid:
@@ -31,7 +31,7 @@ def die_with(parent_pid: int) -> None:
 
 
 def keep_to(cpus: list[int] | None) -> None:
-    """This process, and those that it starts."""
+    """Keep this process, and those that it starts, to `cpus`."""
     if cpus and WINDOWS:
         windows.keep_to(cpus)
     elif cpus:
@@ -46,16 +46,8 @@ def thread_count() -> int | None:
     return len(os.listdir("/proc/self/task")) if LINUX else None
 
 
-def peak_rss_mib() -> float:
-    if not LINUX:
-        return _own_usage()["rss"]
-    # On Linux, ru_maxrss inherits the peak of the process that started this one.
-    with open("/proc/self/status", "rb") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith(b"VmHWM")) / 1024
-
-
 def counters() -> dict[str, float]:
-    used = {name: value for name, value in _own_usage().items() if name != "rss"}
+    used = {name: value for name, value in own_usage().items() if name != "rss"}
     return {**used, "cpu_ms": time.process_time() * 1000}
 
 
@@ -76,7 +68,7 @@ def mapped_libraries(word: str) -> list[str]:
     return sorted(path for path in paths if word in os.path.basename(path) and ".so" in path)
 
 
-def _own_usage() -> dict[str, float]:
+def own_usage() -> dict[str, float]:
     return windows.usage() if WINDOWS else _figures(resource.getrusage(resource.RUSAGE_SELF))
 
 

@@ -13,19 +13,18 @@ from pathlib import Path
 from typing import Protocol
 
 from compare.config.builds import BuildSource, Config
-from compare.config.rule import for_suite
-from compare.errors import Error, Stopped
+from compare.errors import Error, Exit, Stopped
 from compare.records.bisection import Bisection, Step
 from compare.records.jobs import Role
 from compare.records.metrics import METRICS, SPEED
-from compare.records.results import Comparison, Exit
+from compare.records.results import Comparison
 from compare.report import sentences, text
 from compare.report.bisection import short
 from compare.stats.search import Level, find_steps
 from compare.store.folder import RunFolder
 from compare.workflows.report import conclude
 from compare.workflows.run.execute import run
-from compare.workflows.run.request import Request
+from compare.workflows.run.request import RunRequest
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +42,7 @@ class Line(Protocol):
 
 
 def bisect(
-    line: Line, request: Request, folder: Path, arguments: object, resume: bool
+    line: Line, request: RunRequest, folder: Path, arguments: object, resume: bool
 ) -> tuple[Bisection, Comparison]:
     """Also gives the comparison to show: of the last good and the first bad, or of the ends."""
     with RunFolder.locked(folder) as own:
@@ -72,10 +71,10 @@ def _mentioned(found: Bisection) -> set[str]:
 
 
 class _Search:
-    def __init__(self, line: Line, request: Request, folder: Path) -> None:
+    def __init__(self, line: Line, request: RunRequest, folder: Path) -> None:
         self.line, self.request, self.folder = line, request, folder
         self.found = Bisection(line.labels[0], line.labels[-1])
-        self.whole = 0.0  # the log-ratio between the ends
+        self.whole = 0.0  # the change between the ends, on its metric's scale
 
     def run(self) -> Comparison:
         found, labels = self.found, self.line.labels
@@ -111,20 +110,21 @@ class _Search:
                 (each for each in ("outputs", worst.main) if each in faults), faults[0]
             )
             found.model, model_id = worst.name, worst.id
-        # One pair shows a failure or a changed output.
-        rule = replace(request.rule, gates=("outputs",))
-        settings = replace(request.settings, max_pairs=1)
+        rule, settings = request.rule.narrowed_to("outputs"), request.settings
         if worst and found.symptom in METRICS:
-            found.ratio = worst.metrics[found.symptom].ratio
-            self.whole = math.log(found.ratio or 1)
+            result = worst.metrics[found.symptom]
+            if result.estimate is None:
+                raise Error(f"{found.symptom} rose from zero, which has no ratio; gate another")
+            found.ratio, found.difference = result.ratio, result.difference
+            self.whole = result.estimate.change
             # A build is then sampled until it has plainly little of the change, or plainly some.
-            gate = METRICS[found.symptom].threshold_from
-            thresholds = request.rule.thresholds | {gate: max(LEAST_THRESHOLD, abs(self.whole) / 4)}
-            rule = replace(rule, gates=(gate,), main=gate, thresholds=thresholds, insisted=(gate,))
-            settings = request.settings
+            threshold = max(LEAST_THRESHOLD, abs(self.whole) / 4)
+            rule = request.rule.narrowed_to(found.symptom, threshold)
+        else:  # one pair shows a failure or a changed output
+            settings = replace(settings, max_pairs=1)
         choice = replace(request.choice, only=model_id)
-        self.request = replace(request, choice=choice, rule=for_suite(rule, 1), settings=settings)
-        log.info("Following %s%s", found.symptom, f" of {found.model}" * bool(found.model))
+        self.request = replace(request, choice=choice, rule=rule, settings=settings)
+        log.info("Following %s", " of ".join(filter(None, [found.symptom, found.model])))
         return True
 
     def _level(self, index: int) -> Level | None:
@@ -160,20 +160,29 @@ class _Search:
         result = model.metrics.get(symptom or "")
         if not (found := result and result.estimate):
             raise Error(f"has no {symptom}")
-        return Level(found.log_ratio / self.whole, (found.error or 0) / abs(self.whole))
+        return Level(found.change / self.whole, (found.error or 0) / abs(self.whole))
 
     def _confirm(self, low: int, high: int) -> tuple[Step, Comparison]:
         good, bad = self.line.labels[low], self.line.labels[high]
         log.info("Comparing %s with %s", short(good), short(bad))
         comparison, name = self._compare(good, bad, "step")
-        results = [m.metrics.get(self.found.symptom or "") for m in comparison.models]
-        ratio = results[0].ratio if results and results[0] else None
-        is_confirmed = comparison.exit_code == Exit.REGRESSED
-        untested = self.line.labels[low + 1 : high]
-        return Step(good, bad, untested, ratio, is_confirmed, name), comparison
+        symptom = self.found.symptom or ""
+        result = next((m.metrics[symptom] for m in comparison.models if symptom in m.metrics), None)
+        step = Step(
+            last_good=good,
+            first_bad=bad,
+            untested=self.line.labels[low + 1 : high],
+            ratio=result.ratio if result else None,
+            confirmed=comparison.exit_code == Exit.REGRESSED,
+            run=name,
+            difference=result.difference if result else None,
+        )
+        return step, comparison
 
     def _part(self, step: Step) -> float:
-        return math.log(step.ratio) / self.whole if step.ratio else 1.0
+        """How much of the whole change a step holds."""
+        change = math.log(step.ratio) if step.ratio else step.difference
+        return 1.0 if change is None else change / self.whole
 
     def _compare(self, ref: str, target: str, kind: str) -> tuple[Comparison, str]:
         name = re.sub(r"[^\w.+-]", "_", f"{kind}-{short(ref)}-{short(target)}")

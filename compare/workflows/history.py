@@ -12,7 +12,8 @@ from typing import Any
 
 from compare.errors import Error
 from compare.records.history import History, PastRun, Point, Series, Trend
-from compare.records.metrics import DEFAULT_THRESHOLDS, METRICS
+from compare.records.metrics import METRICS, headline_metrics
+from compare.records.rule import Rule
 from compare.report import history as render
 from compare.report import json_report
 from compare.stats.trends import trend
@@ -40,11 +41,11 @@ def history(
         raise Error("these runs are of both modes, whose figures differ; give those of one")
     order = sorted(range(len(runs)), key=lambda index: runs[index].started)
     runs = [runs[index] for index in order]
+    rule = Rule().with_thresholds(thresholds)
     series: dict[tuple[str, str], Series] = {}
     for position, index in enumerate(order):
         for (model_id, name, metric), point in found[index].items():
-            threshold = (DEFAULT_THRESHOLDS | thresholds)[METRICS[metric].threshold_from]
-            threshold = max(threshold, METRICS[metric].least_change / point.ref)
+            threshold = max(rule.threshold(metric), point.floor)
             each = series.setdefault((model_id, metric), Series(model_id, name, metric, threshold))
             each.points.append(replace(point, run=position))
     trends = [(each, trend(each.points, runs, each.threshold)) for each in series.values()]
@@ -73,7 +74,7 @@ def _run_folders(paths: Sequence[Path]) -> list[RunFolder]:
 
 
 def _report(folder: RunFolder) -> Report:
-    """Judging a year of samples again would take minutes, so a report that is whole will do."""
+    """A run's report.json, if that is whole: judging a year of samples would take minutes."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         report = json.loads((folder.path / "report.json").read_bytes())
         stored = {path.stem for path in folder.path.glob("samples/*.json")}
@@ -99,22 +100,23 @@ def _points(report: Report) -> dict[tuple[str, str, str], Point]:
     points = {}
     for model in report["models"]:
         metrics = model["metrics"]
-        for name in (*DEFAULT_THRESHOLDS, *["latency_avg"] * ("latency" not in metrics)):
+        stand_in = [] if "latency" in metrics else ["latency_avg"]
+        for name in (*headline_metrics(), *stand_in):
             if (result := metrics.get(name)) and result["ratio"]:
                 error = math.log(result["high"] / result["low"]) / WIDTHS if result["low"] else None
                 is_proven = result["verdict"] in ("regressed", "improved")
+                floor = METRICS[name].floor / result["ref"]
                 points[model["id"], model["name"], name] = Point(
-                    0, math.log(result["ratio"]), error, is_proven, result["ref"]
+                    0, math.log(result["ratio"]), error, is_proven, floor
                 )
     return points
 
 
 def _worst_first(item: tuple[Series, Trend]) -> tuple[bool, float, str]:
     series, found = item
-    sign = 1 if METRICS[series.metric].better == "lower" else -1
     return (
         not found.findings,
-        -sign * sum(math.log(each.ratio) for each in found.findings),
+        -METRICS[series.metric].sign * sum(math.log(each.ratio) for each in found.findings),
         series.name,
     )
 

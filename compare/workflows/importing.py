@@ -5,20 +5,20 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from compare.analysis.nodes.samples import add_times, first_nodes
 from compare.analysis.suite import merged
 from compare.config.files import MAX_LOG_MIB, NotText, read_text
-from compare.config.rule import for_suite
 from compare.errors import Error
 from compare.models.finding import model_id
 from compare.parsers import logs, node_times
 from compare.parsers.parsed import Parsed, failed
-from compare.records.jobs import ROLES, Build, Model, Role, Rule, Settings
+from compare.records.jobs import ROLES, Build, Model, Role, Settings
 from compare.records.metrics import SPEED
+from compare.records.rule import Rule
 from compare.records.samples import FORMAT, Failure, Host, Node, Reading, Record, Run, StartedBuild
 from compare.store.folder import RunFolder
 from compare.version import __version__
@@ -59,7 +59,7 @@ def import_logs(
         raise Error(_nothing_to_compare(files, folder, bool(models)))
     records = [_record(name, sides) for name, sides in models.items()]
     builds = {role: _build(role, given.get(role, ()), list(models.values())) for role in ROLES}
-    rule = replace(for_suite(rule, paired), looks=1)  # there is no sampling until decided
+    rule = rule.for_suite(paired, has_one_look=True)
     started = datetime.now(UTC).isoformat(timespec="seconds")
     ids = [record.id for record in records]
     with RunFolder.claimed(output) as stored:
@@ -158,9 +158,7 @@ def _record(name: str, sides: Sides) -> Record:
     if record.failures:
         return record
     for role, side in sides.items():
-        record.readings[role] = [
-            Reading(e.log.metrics, steps=e.log.steps) for e in side if e.log.metrics
-        ]
+        record.readings[role] = [_reading(each.log) for each in side if each.log.metrics]
         record.effective[role] = merged(each.log.effective for each in side)
         record.nodes[role] = _nodes([each.log for each in side if each.log.streams])
     is_timed = (
@@ -172,6 +170,10 @@ def _record(name: str, sides: Sides) -> Record:
             sums = (sum(times) / 1000 for times in zip(*(node.us for node in nodes), strict=True))
             record.readings[role] = [Reading({"latency_avg": ms}) for ms in sums if ms]
     return record
+
+
+def _reading(log: Parsed) -> Reading:
+    return Reading(log.metrics, calls=log.calls, resolution=log.resolution)
 
 
 def _nodes(repeats: list[Parsed]) -> list[Node]:

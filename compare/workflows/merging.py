@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from compare.analysis.compatibility import changes
-from compare.config.rule import amend_rule, for_suite
+from compare.config.rule import amend_rule
 from compare.errors import Error
 from compare.records.samples import Run
 from compare.store.folder import RunFolder
@@ -16,12 +16,13 @@ log = logging.getLogger(__name__)
 
 
 def merge(paths: Sequence[Path], output: Path | None, **rule_changes: Any) -> RunFolder:
-    """A new folder, which remembers the rule that it is to be judged by. One path is a copy."""
+    """Copy the runs into a new folder, which remembers the rule that it is to be judged by."""
     folders = [RunFolder(path) for path in {path.resolve(): path for path in paths}.values()]
     runs = [folder.read_run() for folder in folders]
     for folder, run in zip(folders, runs, strict=True):
         changed = changes(runs[0], run, is_same_host=False)
-        changed += [f"shards {runs[0].shards} -> {run.shards}"] * (run.shards != runs[0].shards)
+        if run.shards != runs[0].shards:
+            changed.append(f"shards {runs[0].shards} -> {run.shards}")
         if changed:
             raise Error(
                 f"{folder.path}: is not a part of the same run as {folders[0].path}: "
@@ -45,10 +46,11 @@ def _whole(runs: list[Run]) -> Run:
     # A shard was judged as a part of the whole already; runs of separate lists were not.
     models = max(run.rule.models for run in runs)
     models = max(models, len(ids)) if len(runs) > 1 and runs[0].shards == 1 else models
+    newest = max((run.rule for run in runs), key=lambda rule: len(rule.gates))  # defaults grow
     return replace(
         runs[0],
         started=min(run.started for run in runs),
-        rule=for_suite(runs[0].rule, models),
+        rule=newest.for_suite(models),
         builds={
             role: max((run.builds[role] for run in runs), key=lambda b: bool(b.error))
             for role in runs[0].builds

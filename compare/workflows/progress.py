@@ -25,7 +25,7 @@ class Progress:
     def begin(self, name: str) -> None:
         self._name = text.shortened(text.printable(name), 40)
 
-    def step(self, what: str) -> None:
+    def update(self, what: str) -> None:
         self._bar.set_description_str(f"{self._name}: {what}")
 
     def end(self, outcome: str) -> None:

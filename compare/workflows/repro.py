@@ -8,10 +8,13 @@ from pathlib import Path
 
 from compare.analysis.model import judge_model
 from compare.config.model_lists import is_address
-from compare.config.rule import for_suite
 from compare.errors import Error, suggest
 from compare.hosts.process import SideFailed
-from compare.measure.schedule.pairs import Bench, Launchers
+from compare.measure.runners.inputs import Inputs
+from compare.measure.runners.launchers import Launchers, runners_for
+from compare.measure.runners.runner import StartOptions
+from compare.measure.runners.worker import workers_among
+from compare.measure.schedule.loading import started
 from compare.measure.session import Session
 from compare.models import cutting, fetch
 from compare.models.graphs import read_graph
@@ -21,6 +24,7 @@ from compare.records.results import Comparison, ModelResult, NodeGroup, Repro
 from compare.report import repro as render
 from compare.report.text import counted
 from compare.store.folder import RunFolder, usable_again
+from compare.worker.messages import WriteCode
 from compare.workflows.report import judge
 
 log = logging.getLogger(__name__)
@@ -50,8 +54,8 @@ def repro(run: Path, model_name: str, node: str | None, output: Path) -> Repro:
     if graph is None:
         raise Error(f"{model.name}: only ONNX models and OpenVINO IR can be cut; convert it first")
     with Session(job.builds, job.settings) as session:
-        launchers, started, scratch = session.launchers, session.started, session.folder
-        for role, build in started.items():
+        launchers, scratch = session.launchers, session.folder
+        for role, build in session.started.items():
             if build.error:
                 raise Error(f"the {role} no longer starts: {build.error}; restore it")
         for names in _cuts(graph, groups):
@@ -60,7 +64,7 @@ def repro(run: Path, model_name: str, node: str | None, output: Path) -> Repro:
             result = judge_model(session.measure(cut), cut.rule)
             log.info("A cut of %s: %s", counted(len(names), "node"), result.verdict)
             ops = {each.name: each.op for each in graph.nodes if each.name in names}
-            now = replace(comparison, run=replace(comparison.run, builds=started))
+            now = replace(comparison, run=replace(comparison.run, builds=session.started))
             found = Repro(now, model, groups, ops, result, Path(cut.models["ref"].path).name)
             if result.verdict == "regressed":
                 _write(found, _scripts(cut, launchers, scratch), folder, RunFolder(output))
@@ -104,9 +108,7 @@ def _job(comparison: Comparison, model: ModelResult) -> Job:
         whole = replace(whole, path=fetch.local_file(record.source))
     builds = {role: usable_again(run.builds[role].config) for role in ROLES}
     settings = replace(run.settings, nodes="none", debug=(), max_pairs=MAX_PAIRS)
-    rule = for_suite(
-        replace(comparison.rule, gates=(comparison.rule.main,), accepted=()), len(WIDENINGS)
-    )
+    rule = comparison.rule.narrowed_to(comparison.rule.main).for_suite(len(WIDENINGS))
     return Job("repro", "repro", "repro", dict.fromkeys(ROLES, whole), builds, settings, rule)
 
 
@@ -125,10 +127,10 @@ def _cut(job: Job, launchers: Launchers, names: list[str], scratch: Path, folder
     with tempfile.TemporaryDirectory(dir=scratch) as own:
         probe = replace(whole, path=cutting.probe(whole.path, names, Path(own)))
         probing = replace(job, models=dict.fromkeys(ROLES, probe))
-        bench = Bench(probing, launchers, scratch, Path(own))
+        ref, _ = runners_for(probing, launchers, scratch, Inputs(Path(own)))
         try:
-            with bench.running(["ref"], False, "alone"):
-                tensors = list((bench.sides["ref"].outputs or {}).values())
+            with started({ref: StartOptions(saves_outputs=True)}, "alone") as instances:
+                tensors = list(workers_among(instances)[0].outputs[1].values())
         except SideFailed as failed:
             raise Error(f"the ref cannot compute the cut's inputs: {failed}") from None
         path = cutting.cut(whole.path, names, tensors, folder)
@@ -137,9 +139,10 @@ def _cut(job: Job, launchers: Launchers, names: list[str], scratch: Path, folder
 
 
 def _scripts(job: Job, launchers: Launchers, scratch: Path) -> dict[Role, list[str]]:
-    bench = Bench(job, launchers, scratch, scratch)
-    with bench.running(ROLES, False, "alone") as workers:
-        return {worker.side.role: worker.call("load", "as_code")["lines"] for worker in workers}
+    runners = runners_for(job, launchers, scratch, Inputs(scratch))
+    with started(dict.fromkeys(runners, StartOptions()), "together") as instances:
+        workers = workers_among(instances)
+        return {each.runner.role: each.ask("load", WriteCode()).lines for each in workers}
 
 
 def _write(found: Repro, code: dict[Role, list[str]], files: Path, output: RunFolder) -> None:

@@ -3,28 +3,49 @@
 import contextlib
 import itertools
 import math
+import os
+import shutil
 import statistics
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 from compare.analysis.model import judge_model
+from compare.builds.twin import bytes_to_copy, unlike_twin
 from compare.config.builds import BuildSource, read_config
-from compare.config.rule import for_suite
 from compare.errors import Error
+from compare.hosts import cleanup
 from compare.hosts.noise import noise_sources
 from compare.measure.session import Session
 from compare.models import builtin
-from compare.records.jobs import ROLES, Job, Model, Role, Rule, Settings
+from compare.records.jobs import ROLES, Build, Job, Model, Role, Settings
+from compare.records.metrics import METRICS, MODES
 from compare.records.results import ModelResult, Planted, Selftest
+from compare.records.rule import Rule
+from compare.records.samples import StartedBuild
 from compare.report import sentences
-from compare.stats.pairs import log_ratios, pairs_for
+from compare.stats.pairs import changes, pairs_for
 from compare.stats.spread import least_threshold
 from compare.workflows.progress import Progress
 
+
+class Trial(NamedTuple):
+    added: int  # links in the target's chain
+    is_twin: bool = False
+
+    @property
+    def name(self) -> str:
+        if self.added:
+            return f"+{self.added}%"
+        return "unlike twin" if self.is_twin else "identical"
+
+
 LINKS = 100  # in the ref's chain, so that one more link is +1%
-# Added links, trial by trial. The first four are always run.
-TRIALS = (0, 5, 10, 2, 0, 0, 5, 0, 5, 0, 10, 0, 5, 0)
+SAME, TWIN = Trial(0), Trial(0, is_twin=True)
+# They go round until the time is up. One of each kind comes first, and is always run.
+TRIALS = (SAME, Trial(5), TWIN, Trial(10), Trial(2), SAME, TWIN, Trial(5), SAME, TWIN, Trial(5))
 SUITE = 6  # each trial is judged as a model in a suite of this size
 TRIAL_S = 15.0
 
@@ -32,78 +53,105 @@ TRIAL_S = 15.0
 def selftest(
     source: BuildSource, overrides: Sequence[str], settings: Settings, rule: Rule, seconds: float
 ) -> Selftest:
+    """Compare a build with itself, with an unlike twin, and with longer chains, for `seconds`."""
     build = read_config(source, "ref", overrides, settings.mode).build
-    builds = dict.fromkeys(ROLES, build)
     settings = replace(settings, nodes="none", max_time_s=TRIAL_S)
-    chains = {added: Model(str(builtin.chain(LINKS + added))) for added in set(TRIALS)}
+    results: dict[Trial, list[ModelResult]] = {trial: [] for trial in sorted(set(TRIALS))}
+    chains = {trial: builtin.chain(LINKS + trial.added) for trial in results}
     noise = noise_sources()
-    results: dict[int, list[ModelResult]] = {added: [] for added in sorted(chains)}
-    with (
-        Session(builds, settings) as session,
-        contextlib.closing(Progress(None, shown=True)) as progress,
-    ):
-        started = session.started
-        if started["ref"].error:
-            raise Error(f"{build.name} does not start: {started['ref'].error}")
+    with contextlib.ExitStack() as stack:
+        alike = stack.enter_context(_started(build, build, settings))
+        started = alike.started["ref"]
+        folder = stack.enter_context(cleanup.scratch_folder(_fits_in_memory(started)))
+        twin, differences = unlike_twin(started, folder)
+        chains[TWIN] = Path(shutil.copy(chains[SAME], folder))
+        unlike = stack.enter_context(_started(build, twin, settings))
+        progress = stack.enter_context(contextlib.closing(Progress(None, shown=True)))
         deadline = time.monotonic() + seconds
-        for number, added in enumerate(itertools.cycle(TRIALS)):
-            if number >= len(chains) and time.monotonic() > deadline:
+        for number, trial in enumerate(itertools.cycle(TRIALS)):
+            if number >= len(results) and time.monotonic() > deadline:
                 break
-            name, own_rule = f"+{added}%" if added else "identical", _rule(rule, added)
-            models: dict[Role, Model] = {"ref": chains[0], "target": chains[added]}
-            job = Job(f"trial-{number}", name, name, models, builds, settings, own_rule)
-            progress.begin(name)
-            result = judge_model(session.measure(job, progress=progress.step), own_rule)
-            if result.error:
-                raise Error(
-                    f"{build.name} cannot run a chain of MatMuls: {sentences.failure(result)}"
-                )
-            results[added].append(result)
-            progress.end(result.verdict)
+            session = unlike if trial.is_twin else alike
+            builds = {role: each.config for role, each in session.started.items()}
+            models: dict[Role, Model] = {
+                "ref": Model(str(chains[SAME])),
+                "target": Model(str(chains[trial])),
+            }
+            name = trial.name
+            job = Job(f"trial-{number}", name, name, models, builds, settings, _rule(rule, trial))
+            results[trial].append(_run_trial(session, job, progress))
     spread = _spread(results, rule)
-    bias = statistics.fmean(_error(each, 0, rule) for each in results[0])
+    bias = statistics.fmean(_error(each, SAME, rule) for each in results[SAME] + results[TWIN])
     return Selftest(
-        build=f"{build.name} ({build.runtime} {started['ref'].version})",
+        build=f"{build.name} ({build.runtime} {started.version})",
         mode=settings.mode,
-        planted=[_summary(added, trials, rule) for added, trials in results.items()],
+        planted=[_summary(trial, each, rule) for trial, each in results.items()],
         spread=spread,
         least_threshold=least_threshold(spread, bias, settings.max_pairs),
         noise=noise,
+        twin=differences,
     )
 
 
-def _rule(rule: Rule, added: int) -> Rule:
-    """A slowdown under the threshold is meant to pass, so it is sought with a smaller one."""
-    rule = for_suite(rule, SUITE)
-    if not added or added / LINKS > rule.threshold(rule.main):
-        return rule
-    smaller = dict.fromkeys(("latency", "throughput"), added / LINKS / 2)
-    return replace(rule, thresholds=rule.thresholds | smaller)
+def _started(ref: Build, target: Build, settings: Settings) -> Session:
+    session = Session(dict(zip(ROLES, (ref, target), strict=True)), settings)
+    if error := session.started["ref"].error or session.started["target"].error:
+        session.close()
+        who = ref.name if ref is target else f"a copy of {ref.name}"
+        raise Error(f"{who} does not start: {error}")
+    return session
 
 
-def _error(result: ModelResult, added: int, rule: Rule) -> float:
-    ratio = result.metrics[rule.main].ratio or 1.0
-    return (ratio if rule.main == "latency" else 1 / ratio) - (1 + added / LINKS)
+def _fits_in_memory(started: StartedBuild) -> bool:
+    """Whether the twin can lie on the file system in memory, which differs most from a disk."""
+    if not (hasattr(os, "ST_NOEXEC") and os.access(cleanup.IN_MEMORY, os.W_OK)):
+        return False
+    has_room = shutil.disk_usage(cleanup.IN_MEMORY).free > 2 * bytes_to_copy(started)
+    return has_room and not os.statvfs(cleanup.IN_MEMORY).f_flag & os.ST_NOEXEC
 
 
-def _spread(results: dict[int, list[ModelResult]], rule: Rule) -> float:
+def _run_trial(session: Session, job: Job, progress: Progress) -> ModelResult:
+    progress.begin(job.name)
+    result = judge_model(session.measure(job, on_progress=progress.update), job.rule)
+    if result.error:
+        name = job.builds["ref"].name
+        raise Error(f"{name} cannot run a chain of MatMuls: {sentences.failure(result)}")
+    progress.end(result.verdict)
+    return result
+
+
+def _rule(rule: Rule, trial: Trial) -> Rule:
+    """A trial's rule. A slowdown under the threshold would pass, so it gets a smaller one."""
+    size = trial.added / LINKS
+    if 0 < size <= rule.threshold(rule.main):
+        rule = rule.with_thresholds(dict.fromkeys(MODES, size / 2))
+    return rule.for_suite(SUITE)
+
+
+def _error(result: ModelResult, trial: Trial, rule: Rule) -> float:
+    slowdown = (result.metrics[rule.main].ratio or 1.0) ** METRICS[rule.main].sign
+    return slowdown - (1 + trial.added / LINKS)
+
+
+def _spread(results: dict[Trial, list[ModelResult]], rule: Rule) -> float:
     variances = []
     for result in itertools.chain(*results.values()):
-        logs = log_ratios(rule.main, pairs_for(rule.main, result.record.pairs)[0]) or []
+        logs = changes(rule.main, pairs_for(rule.main, result.record.pairs)[0])
         if len(logs) > 1:
             variances += [statistics.variance(logs)] * (len(logs) - 1)
     return math.sqrt(statistics.fmean(variances)) if variances else math.inf
 
 
-def _summary(added: int, trials: list[ModelResult], rule: Rule) -> Planted:
+def _summary(trial: Trial, results: list[ModelResult], rule: Rule) -> Planted:
     # Any gate is a false alarm, but only the planted change itself is a find.
-    verdicts = [each.metrics[rule.main].verdict if added else each.verdict for each in trials]
+    verdicts = [(each.metrics[rule.main] if trial.added else each).verdict for each in results]
     return Planted(
-        size=added / LINKS,
-        threshold=_rule(rule, added).threshold(rule.main),
-        trials=len(trials),
+        size=trial.added / LINKS,
+        is_twin=trial.is_twin,
+        threshold=_rule(rule, trial).threshold(rule.main),
+        trials=len(results),
         flagged=verdicts.count("regressed"),
         undecided=verdicts.count("inconclusive"),
-        error=math.sqrt(statistics.fmean(_error(each, added, rule) ** 2 for each in trials)),
-        seconds=statistics.fmean(each.record.seconds for each in trials),
+        error=math.sqrt(statistics.fmean(_error(each, trial, rule) ** 2 for each in results)),
+        seconds=statistics.fmean(each.record.seconds for each in results),
     )

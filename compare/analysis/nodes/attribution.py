@@ -92,7 +92,7 @@ class _Claims:
                 self.owners.setdefault(index, []).append(position)
 
     def find_heavy_operators(self) -> None:
-        """A fused Conv may be named after its Relu alone: walk back from there to the Conv."""
+        """Walk back to the Conv or MatMul of a fused node that is named after its Relu alone."""
         anchors: dict[int, list[int]] = defaultdict(list)
         for index, positions in self.owners.items():
             for position in positions:
@@ -127,7 +127,7 @@ class _Claims:
                 self.owners[index] = list(owners)
 
     def _prefix(self, label: str) -> int | None:
-        """`r2_nchwc` and `fc/MatMul/Fusion` name a source node; `Add_1307` only seems to."""
+        """The source node that a label begins with, as `r2_nchwc` does. `Add_1307` has none."""
         if GENERATED_NAME.fullmatch(label) and label.count("_") == 1 + ("_token" in label):
             return None
         cuts = reversed([match.start() for match in re.finditer(r"[_/.:]", label)])

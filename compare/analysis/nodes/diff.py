@@ -24,7 +24,7 @@ LEAST_SPREAD = 0.01  # a node's time varies by this much between processes, seen
 def diff(
     nodes: dict[Role, list[Node]], change_us: float | None, threshold: float, drift: float = 0.0
 ) -> NodeDiff:
-    """`change_us` is the model's own change, or None where it has none to share out."""
+    """Match and judge the nodes. `change_us` is the model's own change, if it has one."""
     ran = (
         {role: [n for n in g[role] if any(n.us)] for role in ROLES} for g in matching.match(nodes)
     )
@@ -76,8 +76,8 @@ def _row(
         spread = max(LEAST_SPREAD, RESOLUTION_US / max(ref_us, target_us, RESOLUTION_US))
         estimate = replace(intervals.trimmed_mean(logs, spread), allowance=bar.drift)
         ref_us = statistics.median(floored[0])
-        target_us = ref_us * math.exp(estimate.log_ratio)
-        bounds, proven = intervals.interval(estimate), intervals.p_value(estimate) < bar.alpha
+        target_us = ref_us * math.exp(estimate.change)
+        bounds, proven = intervals.ratio_interval(estimate), intervals.p_value(estimate) < bar.alpha
     added = target_us - ref_us
     verdict: Verdict = "inconclusive"
     if abs(added) < bar.least_us:

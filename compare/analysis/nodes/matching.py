@@ -38,13 +38,15 @@ def _kind(node: Node) -> str:
 
 
 class _Groups:
-    """A union-find over both sides' nodes."""
+    """Both sides' nodes, in sets that are joined as the clues come."""
 
     def __init__(self, nodes: dict[Role, list[Node]]) -> None:
+        from scipy.cluster.hierarchy import DisjointSet  # slow to import, and seldom needed
+
         self.nodes: dict[Place, Node] = {
             (role, position): node for role in ROLES for position, node in enumerate(nodes[role])
         }
-        self.parent = {place: place for place in self.nodes}
+        self.sets = DisjointSet(self.nodes)
         self.roles = {place: {place[0]} for place in self.nodes}
         self.first_reader: dict[Place, Place] = {}
         for (role, position), node in self.nodes.items():
@@ -55,15 +57,12 @@ class _Groups:
         }
 
     def root(self, place: Place) -> Place:
-        while self.parent[place] != place:
-            self.parent[place] = self.parent[self.parent[place]]
-            place = self.parent[place]
-        return place
+        return self.sets[place]
 
     def join(self, a: Place, b: Place) -> None:
-        a, b = sorted((self.root(a), self.root(b)))
-        self.parent[b] = a
-        self.roles[a] |= self.roles[b]
+        roles = self.roles[self.root(a)] | self.roles[self.root(b)]
+        self.sets.merge(a, b)
+        self.roles[self.root(a)] = roles
 
     def is_matched(self, place: Place) -> bool:
         return len(self.roles[self.root(place)]) == 2
@@ -81,7 +80,7 @@ class _Groups:
                 self.join(first.setdefault(source, place), place)
 
     def join_subgraphs(self) -> None:
-        """What is in them is unknown. Where one side has none, it is all that is not matched."""
+        """Join the compiled subgraphs. If one side has none, all that it has left joins them."""
         places = [place for place, node in self.nodes.items() if is_subgraph(node)]
         if len(roles := {role for role, _ in places}) == 1:
             places += [p for p in self.nodes if p[0] not in roles and not self.is_matched(p)]
@@ -99,7 +98,7 @@ class _Groups:
                     self.join(ref, target)
 
     def join_helpers(self) -> None:
-        """A node with no source is a piece of what it feeds, unless it only converts."""
+        """Join each node that has no source to what it feeds, unless it only converts."""
         for place, node in self.nodes.items():
             converts = is_conversion(node.op) or node.op in ("Convert", "Cast")
             is_helper = not (node.sources or converts or self.is_matched(place))

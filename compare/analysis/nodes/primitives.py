@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from compare.records.samples import Node, Primitive
 
-KINDS = {
+PRIMITIVE_KINDS = {
     "Convolution": ("convolution",),
     "Deconvolution": ("deconvolution",),
     "FullyConnected": ("inner_product", "matmul", "convolution"),
@@ -20,12 +20,12 @@ KINDS = {
 
 
 def primitive_of(node: Node, primitives: Sequence[Primitive]) -> Primitive | None:
-    """Equal layers share one line of the log, so several nodes may get the same primitive."""
+    """The primitive that fits a node best. Equal layers share one, as they share a log line."""
     inputs, output = [_sizes(shape) for shape in node.input_shapes], _sizes(node.shape)
     fitting = [
         primitive
         for primitive in primitives
-        if primitive.kind in KINDS.get(node.op, ())
+        if primitive.kind in PRIMITIVE_KINDS.get(node.op, ())
         and inputs
         and _fits(primitive.problem, inputs, output)
     ]
@@ -34,7 +34,7 @@ def primitive_of(node: Node, primitives: Sequence[Primitive]) -> Primitive | Non
 
 
 def _sizes(shape: str) -> list[int]:
-    """Empty where a dimension is open."""
+    """A shape's sizes, or none if a dimension is open."""
     return [] if re.search(r"\?|\.\.", shape) else [int(n) for n in re.findall(r"\d+", shape)]
 
 

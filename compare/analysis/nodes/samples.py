@@ -24,7 +24,7 @@ def first_nodes(profile: Profile, graph: Graph | None) -> list[Node]:
 
 
 def add_times(known: list[Node], launched: list[Node], times: Sequence[float]) -> None:
-    """Another launch may have numbered the nodes that it inserted differently."""
+    """Give each known node its time in one more launch, whose inserted nodes may be renamed."""
     stable = {n.name for n in known if "_token_" not in n.name and not n.op.startswith("Reorder")}
     stable &= {node.name for node in launched}
 

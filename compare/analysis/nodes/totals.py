@@ -27,7 +27,7 @@ def outcome(group: NodeGroup) -> str:
 
 
 def totals(groups: Iterable[NodeGroup], label: Label, change_us: float | None) -> list[Total]:
-    """By time added, most first. Groups with an empty label are left out."""
+    """Sum the groups by label, most time added first. An empty label leaves a group out."""
     rows = []
     for name, members in _by(groups, label).items():
         ref_us, target_us = sum(g.ref_us for g in members), sum(g.target_us for g in members)
@@ -37,7 +37,7 @@ def totals(groups: Iterable[NodeGroup], label: Label, change_us: float | None) -
 
 
 def shared_causes(models: Sequence[ModelResult]) -> list[SharedCause]:
-    """Ranked by the slowdowns that they add up to, so that one huge model cannot hide many."""
+    """What regressed models have in common, by summed slowdown: one huge model hides no others."""
     labels: dict[Kind, Label] = {"operator": operator, "kernel": kernel_change}
     found: dict[tuple[Kind, str], list[tuple[ModelResult, list[NodeGroup]]]] = defaultdict(list)
     for model in models:

@@ -1,122 +1,54 @@
-"""`--debug`: one more run a side, untimed, with a log or a trace switched on."""
+"""`--debug onednn` and `cpudbg`: one more run a side with a log on, whose lines go to the nodes."""
 
-import contextlib
-import shlex
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
+from compare.analysis.model import regressed_gates
 from compare.analysis.nodes.primitives import primitive_of
 from compare.errors import Error
 from compare.hosts.process import SideFailed
-from compare.measure.passes.profile import Profiler
-from compare.measure.runners.programs import Programs
-from compare.measure.schedule.pairs import Bench, launcher_for
+from compare.measure.passes.context import Context, Pass
+from compare.measure.passes.variant import run_to_the_end, variant_of
+from compare.measure.runners.runner import Runner
 from compare.parsers import onednn, openvino_debug
-from compare.records.jobs import Build, Role, Trace
-from compare.records.samples import Node, Record
-
-INFERENCES = 3
-CAPTURE_S = 60  # for a capture program to write its file, once the model's process has ended
-ENVIRONMENTS = {
-    # With `1`, which logs each execution, openvino 2026.5's inference fails at several threads.
-    "onednn": {"ONEDNN_VERBOSE": "profile_create"},
-    "cpudbg": {"OV_CPU_DEBUG_LOG": "-", "OV_CPU_SUMMARY_PERF": "1"},
-}
-SILENCE = {
-    "onednn": "logged no oneDNN primitive: it does not use oneDNN for this model",
-    "cpudbg": "has no debug log: that takes OpenVINO built with -DENABLE_DEBUG_CAPS=ON, "
-    "which its wheels are not",
-}
+from compare.records.samples import Node
+from compare.stats.outputs import judge_outputs
 
 
-def debug_pass(bench: Bench, record: Record, kind: str, captures: Path) -> None:
-    """Leaves each side's log or trace in `captures`, and what a log says of a node on that node."""
-    captures.mkdir(parents=True, exist_ok=True)
-    silent = []
-    for role in bench.roles:
-        build, log = bench.job.builds[role], captures / f"{role}.{kind}.log"
+@dataclass(frozen=True)
+class _DebugLog:
+    name: str
+    env: dict[str, str]
+    read: Callable[[Iterable[str], list[Node]], bool]  # returns whether the log held anything
+    silence: str  # what it means if it did not
+
+    def as_pass(self) -> Pass:
+        return Pass(self._is_wanted, self._log_each_side, f"--debug {self.name} failed")
+
+    def _is_wanted(self, context: Context) -> bool:
+        settings, judged = context.job.settings, context.judged
+        if self.name not in settings.debug:
+            return False
+        if judged is None or settings.nodes == "all":
+            return True
+        return bool(regressed_gates(judged, judge_outputs(context.record.outputs)))
+
+    def _log_each_side(self, context: Context) -> None:
+        silent = [runner.role for runner in context.runners if not self._log(context, runner)]
+        if silent:
+            who = f"the {silent[0]}" if len(silent) == 1 else "each build"
+            context.record.notes.append(f"--debug {self.name}: {who} {self.silence}")
+
+    def _log(self, context: Context, runner: Runner) -> bool:
+        role, record = runner.role, context.record
+        build, log = context.job.builds[role], context.captures / f"{role}.{self.name}.log"
         try:
-            if kind == "trace":
-                _trace(bench, role, captures)
-                continue
-            with _another_build(
-                bench, role, replace(build, env=build.env | ENVIRONMENTS[kind]), log
-            ) as other:
-                _run_to_the_end(other, role)
+            with variant_of(context, runner, replace(build, env=build.env | self.env), log) as loud:
+                run_to_the_end(loud)
         except (SideFailed, Error) as error:  # what it logged until then may still serve
-            record.notes.append(f"--debug {kind} failed on the {role}: {error}")
-        if kind in READERS and log.exists():
-            with log.open(encoding="utf-8", errors="replace") as lines:
-                if not READERS[kind](lines, record.nodes.get(role, [])):
-                    silent.append(f"the {role}")
-    if silent:
-        who = silent[0] if len(silent) == 1 else "each build"
-        record.notes.append(f"--debug {kind}: {who} {SILENCE[kind]}")
-
-
-@contextlib.contextmanager
-def _another_build(bench: Bench, role: Role, build: Build, log: Path) -> Iterator[Bench]:
-    """The same model on a variant of one side's build, with all that it prints going to `log`."""
-    with tempfile.TemporaryDirectory(dir=bench.scratch) as folder:
-        log.write_bytes(b"")
-        launcher = launcher_for(role, build, bench.job.settings, log, keeps_a_parent=False)
-        with contextlib.closing(launcher):
-            other = Bench(bench.job, {role: launcher}, log.parent, Path(folder), log)
-            yield other
-
-
-def _run_to_the_end(bench: Bench, role: Role) -> None:
-    """Summaries and traces are written when a process exits, so this one is not killed."""
-    if role not in bench.sides:
-        bench.run_once(role)
-        return
-    with bench.running([role], True, "alone") as (worker,):
-        worker.infer(INFERENCES * worker.side.requests, "debug")
-        worker.process.finish(CAPTURE_S)
-
-
-def _trace(bench: Bench, role: Role, captures: Path) -> None:
-    build = bench.job.builds[role]
-    if build.trace is None:
-        Profiler(bench, captures).capture(role, "trace")
-        return
-    traced = replace(
-        build,
-        bin_folder=build.trace.bin_folder or build.bin_folder,
-        env=build.env | build.trace.env,
-    )
-    file = (captures / f"{role}.trace").absolute()
-    with _another_build(bench, role, traced, captures / f"{role}.trace.log") as other:
-        if role in other.tools:
-            other.tools[role].prepared()  # or the capture would attach to the compiler
-        launch = (
-            other.sides[role].launcher.launch
-            if role in other.sides
-            else other.tools[role].programs.launch
-        )
-        with _capturing(Programs(role, replace(traced, cpus=None), launch), build.trace, file):
-            _run_to_the_end(other, role)
-    if build.trace.command and all(p.suffix == ".log" for p in captures.glob(f"{file.name}*")):
-        raise Error(f"the capture program wrote no {file.name}; see {file.name}.capture.log")
-
-
-@contextlib.contextmanager
-def _capturing(programs: Programs, trace: Trace, file: Path) -> Iterator[None]:
-    """A capture program that runs beside the model, as Tracy's does."""
-    if not trace.command:
-        yield
-        return
-    command = [word.replace("{file}", str(file)) for word in shlex.split(trace.command)]
-    process = programs.start("trace", command, Path(f"{file}.capture.log"))
-    try:
-        yield
-        if process.poll(2) is None:  # one that records until told to stop
-            process.interrupt()
-            process.reply(CAPTURE_S)
-    finally:
-        process.close()
+            record.notes.append(f"--debug {self.name} failed on the {role}: {error}")
+        with log.open(encoding="utf-8", errors="replace") as lines:
+            return self.read(lines, record.nodes.get(role, []))
 
 
 def read_onednn(lines: Iterable[str], nodes: list[Node]) -> bool:
@@ -135,7 +67,17 @@ def read_cpudbg(lines: Iterable[str], nodes: list[Node]) -> bool:
     return log.has_debug_lines or bool(log.streams)
 
 
-READERS: dict[str, Callable[[Iterable[str], list[Node]], bool]] = {
-    "onednn": read_onednn,
-    "cpudbg": read_cpudbg,
-}
+ONEDNN = _DebugLog(
+    "onednn",
+    # With `1`, which logs each execution, openvino 2026.5's inference fails at several threads.
+    {"ONEDNN_VERBOSE": "profile_create"},
+    read_onednn,
+    "logged no oneDNN primitive: it does not use oneDNN for this model",
+).as_pass()
+CPUDBG = _DebugLog(
+    "cpudbg",
+    {"OV_CPU_DEBUG_LOG": "-", "OV_CPU_SUMMARY_PERF": "1"},
+    read_cpudbg,
+    "has no debug log: that takes OpenVINO built with -DENABLE_DEBUG_CAPS=ON, which its wheels "
+    "are not",
+).as_pass()

@@ -1,119 +1,108 @@
-"""The profiled pass. It is apart from the timing, since profiling can triple a model's time."""
+"""Gathers node times. That is apart from the timing, since profiling can triple a model's time."""
 
-import json
-import shutil
 import statistics
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
+from compare.analysis.model import diff_nodes
 from compare.analysis.nodes.samples import add_times, first_nodes
-from compare.errors import Error
-from compare.hosts.process import Reply
-from compare.measure.schedule.pairs import Bench
-from compare.models.graphs import read_graph, read_onnx
-from compare.parsers import node_times, onnxruntime_profile, openvino_counters
+from compare.measure.passes.context import Context, Pass
+from compare.measure.runners.runner import Profiled, Runner, StartOptions
+from compare.measure.schedule.loading import started
+from compare.models.graphs import read_graph
 from compare.records.jobs import Role
+from compare.records.metrics import SPEED
 from compare.records.profiles import Profile
+from compare.records.results import NodeDiff
 from compare.records.samples import Node
+from compare.worker.messages import Profiling
 
+PROFILE_LOOKS = (4, 8)
 LIGHT_PROFILE = 0.8  # of a profiled inference is within nodes
-MOST_PER_TURN = {"latency": 8, "throughput": 40}  # ONNX Runtime writes 1 kB a node and inference
 
 
-class Profiled(NamedTuple):
-    profile: Profile
-    latency_ms: float | None
+def profile_once(
+    context: Context, runners: Sequence[Runner], keep_as: str | None, with_graph: bool
+) -> dict[Role, Profiled]:
+    """Profile one process of each runner. `keep_as` names the copy of its file in the captures."""
+    with tempfile.TemporaryDirectory(dir=runners[0].side.scratch) as folder:
+        options = {
+            runner: StartOptions(profile=Profiling(tempfile.mkdtemp(dir=folder), with_graph))
+            for runner in runners
+        }
+
+        def kept(role: Role) -> Path | None:
+            return context.captures / f"{role}.{keep_as}" if keep_as else None
+
+        with started(options, "together") as instances:
+            context.schedule.turns.take_profiled(instances)
+            return {each.runner.role: each.profile(kept(each.runner.role)) for each in instances}
 
 
-class Profiler:
-    """Gathers `nodes`, with one time per node for each pair of processes."""
-
-    def __init__(self, bench: Bench, captures: Path) -> None:
-        self.bench, self.captures = bench, captures
-        self.nodes: dict[Role, list[Node]] = {}
-        self.pairs = 0
-
-    def add_pair(self, latency_ms: dict[Role, float]) -> None:
-        """`latency_ms` is each side's unprofiled latency, where it is known."""
-        found: dict[Role, Profiled] = {}
-        for roles in self.bench.shifts(self.pairs):
-            found |= self._profile(roles, keep_as=None if self.pairs else "profile")
-        is_paired = self.bench.method == "paired" and not self.bench.tools
-        base = self.bench.roles[0]
-        for role, (profile, _) in found.items():
-            against = base if is_paired else role
-            times = _times(profile, found[against].profile)
-            scale = _drift(found[against], latency_ms.get(against))
-            if role not in self.nodes:
-                self.nodes[role] = first_nodes(
-                    profile, read_graph(self.bench.job.models[role].path)
-                )
-            add_times(self.nodes[role], profile.nodes, [us * scale for us in times])
-        self.pairs += 1
-
-    def capture(self, role: Role, name: str) -> None:
-        """Only keep the file that the runtime's own profiler writes."""
-        self._profile([role], keep_as=name)
-
-    def _profile(self, roles: Sequence[Role], keep_as: str | None) -> dict[Role, Profiled]:
-        bench, found = self.bench, {}
-        for role in filter(bench.tools.__contains__, roles):
-            path = self.captures / f"{role}.{keep_as}" if keep_as else None
-            profile, log = bench.tools[role].profile(bench.launch_size(), path)
-            found[role] = Profiled(profile, log.metrics.get("latency_avg"))
-        if workers := [role for role in roles if role not in found]:
-            with tempfile.TemporaryDirectory(dir=bench.scratch) as folder:
-                found |= self._profile_workers(workers, Path(folder), keep_as)
-        return found
-
-    def _profile_workers(
-        self, roles: list[Role], folder: Path, keep_as: str | None
-    ) -> dict[Role, Profiled]:
-        bench, arguments = self.bench, {}
-        for role in roles:
-            (folder / role).mkdir()
-            arguments[role] = {
-                "profile": {"folder": str(folder / role), "with_graph": keep_as == "profile"}
-            }
-        requests = max(side.requests for side in bench.sides.values())
-        count = min(
-            bench.pace.turn_size(), max(MOST_PER_TURN[bench.job.settings.mode], 2 * requests)
-        )
-        rounds = bench.pace.profiled_rounds(count)
-        with bench.running(roles, False, "together", arguments) as workers:
-            for worker in workers:
-                worker.infer(requests, "profile")
-            for _ in range(rounds // 2):
-                for worker in bench.pace.two_rounds(workers):
-                    worker.add_turn(worker.infer(count, "profile"), count > 1)
-            replies = {worker: worker.call("profile", "end_profile") for worker in workers}
-        found = {}
-        for worker, reply in replies.items():
-            if keep_as:
-                self.captures.mkdir(parents=True, exist_ok=True)
-                kept = self.captures / f"{worker.side.role}.{keep_as}.json"
-                shutil.copyfile(reply.get("capture") or reply["profile"], kept)
-            latency_ms = statistics.median(turn.median_ms for turn in worker.turns)
-            found[worker.side.role] = Profiled(_parse(reply, [count] * rounds), latency_ms)
-        return found
+def _is_wanted(context: Context) -> bool:
+    # Against a stored side, a profile is of use only if that has one too.
+    if context.record.method == "stored" and not context.record.nodes:
+        return False
+    if not all(runner.can_profile for runner in context.runners):
+        return False
+    wish = context.job.settings.nodes
+    return wish == "all" or (wish == "auto" and (not context.judged or _speed_changed(context)))
 
 
-def _parse(reply: Reply, turn_sizes: list[int]) -> Profile:
-    with open(reply["profile"], encoding="utf-8", errors="replace") as file:
-        if reply["format"] == "openvino":
-            profile = openvino_counters.parse(json.load(file), len(turn_sizes))
-        elif reply["format"] == "onnxruntime":
-            graph = reply["graph"] and read_onnx(reply["graph"], keep_constant=True)
-            profile = onnxruntime_profile.parse(file, turn_sizes, graph)
-        else:
-            profile = node_times.from_runs(json.load(file), turn_sizes)
-    if not profile.nodes or len(profile.turns) < len(turn_sizes):
-        raise Error("the runtime's profile holds no node times")
-    return profile
+def _speed_changed(context: Context) -> bool:
+    if context.judged is None:
+        return False
+    rule, metrics = context.judged
+    return any(
+        result.verdict in ("regressed", "improved") or result.suspect
+        for name, result in metrics.items()
+        if name in SPEED and (name in rule.gates or name == rule.main)
+    )
+
+
+def _profile(context: Context) -> None:
+    record, judged, nodes = context.record, context.judged, dict[Role, list[Node]]()
+    for index in range(PROFILE_LOOKS[-1]):
+        context.on_progress(f"nodes {index + 1}")
+        _add_pair(context, index, nodes)
+        if index + 1 in PROFILE_LOOKS:
+            record.nodes |= nodes
+            if not (judged and _speed_changed(context)):
+                return
+            if _is_mostly_proven(diff_nodes(record, judged)):
+                return
+
+
+def _add_pair(context: Context, index: int, nodes: dict[Role, list[Node]]) -> None:
+    """Give each node one more time."""
+    found: dict[Role, Profiled] = {}
+    for group in context.schedule.groups(index):
+        found |= profile_once(context, group, None if index else "profile", with_graph=not index)
+    in_rounds = context.schedule.is_paired and all(each.took_turns for each in found.values())
+    for role, profiled in found.items():
+        against = "ref" if in_rounds else role
+        times = _times(profiled.profile, found[against].profile)
+        scale = _drift(found[against], _unprofiled_ms(context, against))
+        if role not in nodes:
+            nodes[role] = first_nodes(profiled.profile, read_graph(context.job.models[role].path))
+        add_times(nodes[role], profiled.profile.nodes, [us * scale for us in times])
+
+
+def _unprofiled_ms(context: Context, role: Role) -> float | None:
+    if context.judged and (latency := context.judged.metrics.get("latency")):
+        return latency.ref if role == "ref" else latency.target
+    readings = context.record.readings.get(role, [])
+    times = [each.metrics["latency"] for each in readings if "latency" in each.metrics]
+    return statistics.median(times) if times else None
+
+
+def _is_mostly_proven(diff: NodeDiff | None) -> bool:
+    groups = diff.groups if diff else []
+    proven = sum(group.added_us for group in groups if group.verdict in ("regressed", "improved"))
+    return abs(proven) >= abs(sum(group.added_us for group in groups)) / 2
 
 
 def _by_turn(profile: Profile) -> tuple[np.ndarray, np.ndarray]:
@@ -135,3 +124,6 @@ def _drift(profiled: Profiled, unprofiled_ms: float | None) -> float:
     if unprofiled_ms and profiled.latency_ms and in_nodes_ms >= LIGHT_PROFILE * profiled.latency_ms:
         return unprofiled_ms / profiled.latency_ms
     return 1.0
+
+
+PASS = Pass(_is_wanted, _profile, "profiling failed, so the node diff is missing or partial")

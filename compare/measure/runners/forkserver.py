@@ -2,101 +2,120 @@
 
 import os
 import socket
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from compare.builds.launch import prepare
 from compare.errors import Error
-from compare.hosts.process import KILLED, Process, SideFailed
-from compare.records.jobs import Build, Model, Role, Settings
+from compare.hosts.process import KILLED, Pending, Process, SideFailed
+from compare.records.jobs import Build, Role, Settings
 from compare.records.samples import StartedBuild
+from compare.worker import messages
+from compare.worker.messages import Command, Reply
 
 LEAST_START_S = 60.0  # a short --timeout is meant for loads, not for a cold import
-SETUP_KEYS = ("device", "threads", "streams", "cpus", "precision", "options")
 
 
-class Launcher:
-    """Begins to import the runtime when made; `probe` waits for that."""
+class ForkServer:
+    """Until `begin` and `probe` have run there is no parent, and every worker is fresh."""
 
-    def __init__(
-        self, role: Role, build: Build, settings: Settings, log_path: Path, keeps_a_parent: bool
-    ) -> None:
-        self.role, self.build, self._log = role, build, log_path
+    def __init__(self, role: Role, build: Build, settings: Settings, scratch: Path) -> None:
+        self.role, self.build = role, build
         self.start_s = max(settings.timeout_s, LEAST_START_S)
         self.launch = prepare(build, self.start_s)
-        self._mode = settings.mode
         self.can_fork = False
+        self._mode, self._scratch = settings.mode, scratch
         self._channel, self._parents_end = socket.socketpair()
-        self._parent = (
-            self.spawn(log_path, *[self._parents_end.fileno()] * hasattr(os, "fork"))
-            if keeps_a_parent
-            else None
-        )
+        self._parent: Process | None = None
+
+    def begin(self, log: Path) -> None:
+        """Have a parent import the runtime, and do not wait for it."""
+        self._log = log
+        fds = [self._parents_end.fileno()] if hasattr(os, "fork") else []
+        self._importing = self.spawn(log, *fds)
+        self._parent = self._importing.process
 
     def probe(self) -> StartedBuild:
         """Check that the build works. Raises Error where the fault is the config's."""
-        assert self._parent
-        hello: dict[str, Any] = {}
-        try:
-            hello = self._parent.reply(self.start_s)
-            self.can_fork = hello.pop("can_fork")
-            worker = self.fork(self._log) or self._parent
-            try:
-                worker.send("start", "check")
-                hello |= worker.reply(self.start_s)
-            finally:
-                worker.close()
-        except SideFailed as failed:
-            if failed.bad_option:
-                raise Error(f"{self.role} ({self.build.name}): {failed}") from None
-            return StartedBuild(self.build, error=str(failed), **hello)
-        started = StartedBuild(self.build, **hello)
-        _require_bin_folder_used(self.role, started)
+        started, lacks_bytecode = self._check()
+        if lacks_bytecode:
+            self._end_parent()
+            self.launch = self.launch.with_bytecode_in(self._scratch / f"bytecode.{self.role}")
+            self.begin(self._log)
+            started, _ = self._check()
+        if not started.error:
+            _require_bin_folder_used(self.role, started)
         return started
 
-    def setup_for(self, model: Model | None) -> dict[str, Any]:
-        build = self.build.for_model(model) if model else self.build
-        return {"mode": self._mode} | {key: getattr(build, key) for key in SETUP_KEYS}
+    def setup_for(self, build: Build) -> messages.Setup:
+        return messages.Setup(
+            mode=self._mode,
+            device=build.device,
+            threads=build.threads,
+            streams=build.streams,
+            cpus=build.cpus,
+            precision=build.precision,
+            options=build.options,
+        )
 
-    def spawn(self, log_path: Path, *fds: int) -> Process:
-        """A new interpreter. Its first reply says that the runtime is imported."""
-        python, env = [self.launch.python], self.launch.env
-        process = Process.start(self.role, python, "serve", log_path, env, fds)
-        process.send("start", "start", runtime=self.build.runtime, setup=self.setup_for(None))
-        return process
+    def spawn(self, log: Path, *fds: int) -> Pending[messages.Imported]:
+        """Start a new interpreter, which begins to import the runtime."""
+        process = Process.start(self.role, [self.launch.python], "serve", log, self.launch.env, fds)
+        setup = self.setup_for(self.build)
+        return process.send("start", messages.Import(self.build.runtime, setup))
 
-    def fork(self, log_path: Path) -> Process | None:
-        """A worker that is ready at once, or None where forking is not possible."""
+    def fork(self, log: Path) -> Process | None:
+        """Fork a worker that is ready at once. None where forking is not possible."""
         if not self.can_fork:
             return None
-        (requests_in, requests), (replies, replies_out) = os.pipe(), os.pipe()
-        with log_path.open("ab") as output:
-            socket.send_fds(self._channel, [b"."], [requests_in, replies_out, output.fileno()])
-        os.close(requests_in)
+        (commands_in, commands), (replies, replies_out) = os.pipe(), os.pipe()
+        with log.open("ab") as output:
+            socket.send_fds(self._channel, [b"."], [commands_in, replies_out, output.fileno()])
+        os.close(commands_in)
         os.close(replies_out)
-        reply = self._ask_parent("fork", socket_fd=self._parents_end.fileno())
-        if reply is None:
-            os.close(requests)
+        forked = self._ask_parent(messages.Fork(self._parents_end.fileno()))
+        if forked is None:
+            os.close(commands)
             os.close(replies)
             return None
 
         def reap() -> int:
-            return (self._ask_parent("reap", pid=reply["pid"]) or {}).get("status", KILLED)
+            reaped = self._ask_parent(messages.Reap(forked.pid))
+            return reaped.status if reaped else KILLED
 
-        return Process(self.role, reply["pid"], (requests, replies), log_path, reap)
+        return Process(self.role, forked.pid, (commands, replies), log, reap)
 
     def close(self) -> None:
         self._end_parent()
         self._channel.close()
         self._parents_end.close()
 
-    def _ask_parent(self, op: str, **arguments: Any) -> dict[str, Any] | None:
-        """None if the parent is gone. The run goes on without it, in fresh processes."""
+    def _check(self) -> tuple[StartedBuild, bool]:
+        """What the parent imported, and whether it had to do without .pyc files."""
+        started = StartedBuild(self.build)
+        try:
+            imported = self._importing.wait(self.start_s)
+            self.can_fork = imported.can_fork
+            started = StartedBuild(
+                self.build, imported.version, imported.python, imported.imported_from
+            )
+            worker = self.fork(self._log) or self._importing.process
+            try:
+                checked = worker.send("start", messages.Check()).wait(self.start_s)
+            finally:
+                worker.close()
+        except SideFailed as failed:
+            if failed.bad_option:
+                raise Error(f"{self.role} ({self.build.name}): {failed}") from None
+            return replace(started, error=str(failed)), False
+        return replace(started, libraries=checked.libraries), checked.lacks_bytecode
+
+    def _ask_parent(self, command: Command[Reply]) -> Reply | None:
+        """The parent's reply, or None if it is gone. The run then goes on in fresh processes."""
         if self._parent is None:
             return None
         try:
-            self._parent.send("start", op, **arguments)
-            return self._parent.reply(self.start_s)
+            return self._parent.send("start", command).wait(self.start_s)
         except SideFailed:
             self._end_parent()
             return None

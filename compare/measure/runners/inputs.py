@@ -13,13 +13,13 @@ from compare.records.jobs import Model, Role
 from compare.records.samples import Input
 
 
-class Feed:
+class Inputs:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._made: dict[str, tuple[Input, Path]] = {}
 
     @property
-    def inputs(self) -> list[Input]:
+    def described(self) -> list[Input]:
         return [each for each, _ in self._made.values()]
 
     def for_side(self, role: Role, model: Model, specs: list[InputSpec]) -> list[tuple[Input, str]]:

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from compare.builds.launch import Launch
 from compare.hosts.cleanup import mark
-from compare.hosts.process import Process, Reply, SideFailed, describe_status, last_words
+from compare.hosts.process import Pending, Process, SideFailed, describe_status, last_words
 from compare.records.jobs import Build, Role
+from compare.worker.messages import ProgramEnded, RunProgram
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ class Programs:
     launch: Launch
 
     def find(self, name: str) -> str | None:
-        """In `bin_folder`, then the build's environment, then PATH."""
+        """Look for a program in `bin_folder`, then the build's environment, then PATH."""
         if "/" in name:
             return shutil.which(os.path.abspath(os.path.join(self.build.command_dir or ".", name)))
         tops = [Path(self.build.bin_folder)] if self.build.bin_folder else []
@@ -39,7 +40,7 @@ class Programs:
         )
         return found and str(next(native, found))
 
-    def start(self, stage: str, command: list[str], output: Path) -> Process:
+    def start(self, stage: str, command: list[str], output: Path) -> Pending[ProgramEnded]:
         program = self.find(command[0])
         if program is None:
             message = f"{command[0]} is not in bin_folder, the build's environment or PATH"
@@ -49,27 +50,22 @@ class Programs:
             self.role, [sys.executable, "-I", "-S"], "run_tool", output, dict(os.environ)
         )
         folder = self.build.command_dir or str(output.parent)
-        request = {
-            "command": [program, *command[1:]],
-            "env": self.launch.env | mark(),
-            "folder": folder,
-        }
-        process.send(stage, "run", cpus=self.build.cpus, **request)
-        return process
+        arguments, env = [program, *command[1:]], self.launch.env | mark()
+        return process.send(stage, RunProgram(arguments, env, folder, self.build.cpus))
 
     def run(
         self, stage: str, command: list[str], output: Path, timeout_s: float
-    ) -> tuple[str, Reply]:
-        """Its output, and its `status` and usage."""
+    ) -> tuple[str, ProgramEnded]:
+        """Run a program to its end. Returns its output, and how it ended."""
         output.write_bytes(b"")
-        process = self.start(stage, command, output)
+        ending = self.start(stage, command, output)
         try:
-            usage = process.reply(timeout_s)
+            ended = ending.wait(timeout_s)
         finally:
-            process.close()
+            ending.process.close()
         with output.open("rb") as file:
             file.seek(max(0, output.stat().st_size - MAX_OUTPUT_BYTES))
-            return file.read().decode(errors="replace"), usage
+            return file.read().decode(errors="replace"), ended
 
 
 def ending(status: int, output: Path, parsed_error: str | None = None) -> str:

@@ -1,98 +1,187 @@
-"""One build running one model."""
+"""A side that our worker runs, in the build's own Python."""
 
+import shutil
 import statistics
-from collections import Counter
-from dataclasses import dataclass, field
+import tempfile
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from compare.hosts.process import Process, Reply
-from compare.measure.runners.forkserver import Launcher
-from compare.records.jobs import Model, Role
-from compare.records.samples import Reading, Turn, rounded
-
-
-@dataclass
-class Side:
-    """What every process of one side shares, some of it learnt from the first."""
-
-    role: Role
-    launcher: Launcher
-    model: Model
-    log: Path
-    scratch: Path
-    timeout_s: float
-    inputs: dict[str, str] | None = None
-    effective: dict[str, str] = field(default_factory=dict)
-    outputs: dict[str, str] | None = None
-    requests: int = 1
-    inference_s: float | None = None  # a rough figure, to size the turns by
-    needs_warm_up: bool = True
-    can_slice: bool = False  # its inference is long, and waits for nothing but the CPU
-    starts_cold: bool = False  # its first inference after a switch is plainly slow
+from compare.hosts.process import Pending
+from compare.measure.readings import Observed
+from compare.measure.runners.forkserver import ForkServer
+from compare.measure.runners.profiles import read_profile
+from compare.measure.runners.runner import Instance, Profiled, Runner, Side, StartOptions
+from compare.records.graphs import InputSpec
+from compare.records.series import Series
+from compare.tools.tool import Prepared
+from compare.worker import messages
+from compare.worker.messages import Command, Files, Reply, TurnTaken
+from compare.worker.system import shared_clock
 
 
-class Worker:
-    """One process of a side, and what it has measured."""
+class WorkerRunner(Runner):
+    """`helper` is the tool that compiles and profiles for a runtime that does neither itself."""
 
-    def __init__(self, side: Side, fresh: bool) -> None:
-        self.side = side
-        forked = None if fresh else side.launcher.fork(side.log)
-        self.fresh = forked is None
-        self.process: Process = forked or side.launcher.spawn(side.log)
-        self.metrics: dict[str, float] = {}
-        self.load_s = 0.0
-        self.turns: list[Turn] = []
-        self._timed_ms: list[float] = []
-        self._used: Counter[str] = Counter()
+    can_freeze = can_answer = True
+
+    def __init__(self, side: Side, server: ForkServer, helper: Runner | None) -> None:
+        super().__init__(side)
+        self.server, self.helper = server, helper
+        self.can_fork = server.can_fork
+        self.folder = tempfile.mkdtemp(dir=side.scratch)
+        self.input_files: Files | None = None
+        self._prepared = None if helper else Prepared(side.model.path)
+
+    def prepare(self) -> Prepared:
+        if self._prepared is None:
+            assert self.helper
+            self._prepared = self.helper.prepare()
+        return self._prepared
+
+    def start(self, options: StartOptions) -> Instance:
+        if options.profile and self.helper:
+            return self.helper.start(options)
+        return Worker(self, options)
+
+    def learn(self, described: messages.Description) -> None:
+        """Keep what the first loaded model says of itself, and make its inputs."""
+        self.effective, self.traits = described.effective, described.traits
+        specs = [InputSpec(**spec) for spec in described.inputs]
+        if self.helper:  # a compiled module no longer knows its inputs
+            specs = self.prepare().specs or []
+        fed = self.side.inputs.for_side(self.role, self.side.model, specs)
+        self.input_files = {each.name: file for each, file in fed}
+
+    def note_compile(self, ms: float) -> None:
+        self._prepared = replace(self.prepare(), metrics={"compile": ms})
+
+
+class Worker(Instance):
+    """It runs only while it answers a command, and is frozen otherwise: idle threads spin."""
+
+    runner: WorkerRunner
+
+    def __init__(self, runner: WorkerRunner, options: StartOptions) -> None:
+        self.runner, self.options = runner, options
+        self.timeout_s = runner.side.settings.timeout_s
+        self.values: dict[str, float] = {}
+        self.turns: list[Series] = []
+        self.memory: dict[str, list[float]] = defaultdict(list)
+        self.outputs: dict[int, Files] = {}  # by the number of the call that gave them
+        self.calls = 0  # timed ones
+        self.timed_s = self.load_s = 0.0
+        self._untimed_calls = 0
+        self._spawned_at = shared_clock()
+        self._importing: Pending[messages.Imported] | None = None
+        forked = None if options.fresh else runner.server.fork(runner.side.log)
+        if forked:
+            self.process = forked
+        else:
+            self._importing = runner.server.spawn(runner.side.log)
+            self.process = self._importing.process
 
     def wait_until_ready(self) -> None:
-        if self.fresh:
-            self.process.reply(self.side.launcher.start_s)
-        self.process.send("start", "open", setup=self.side.launcher.setup_for(self.side.model))
-        self.process.reply(self.side.launcher.start_s)
+        server = self.runner.server
+        if self._importing:
+            imported = self._importing.wait(server.start_s)
+            self.values["startup"] = (imported.at - self._spawned_at) * 1000
+        setup = server.setup_for(self.runner.side.build)
+        self.process.send("start", messages.Open(setup)).wait(server.start_s)
         self.process.freeze()
 
-    def call(self, stage: str, op: str, extra_s: float = 0.0, **arguments: Any) -> Reply:
-        """Run for one request. The rest of the time it is frozen, since idle threads spin."""
+    def send_load(self) -> Pending[messages.Span]:
+        """The load begins when the process is thawed."""
+        prepared, options = self.runner.prepare(), self.options
+        load = messages.Load(
+            prepared.path,
+            self.runner.folder,
+            prepared.function,
+            options.profile,
+            options.unoptimised,
+        )
+        return self.process.send("load", load)
+
+    def make_first_call(self) -> None:
+        runner, is_compiling = self.runner, False
+        if runner.input_files is None:
+            described = self.ask("load", messages.Describe())
+            runner.learn(described)
+            is_compiling = described.compiles_when_first_run
+        begin = messages.Begin(runner.side.model.workload, runner.input_files or {})
+        runner.parallel = self.ask("first inference", begin).parallel
+        ms = self.answer("first inference", self.options.saves_outputs)
+        if is_compiling:
+            runner.note_compile(ms)
+        else:
+            self.values["first_inference"] = ms
+
+    def answer(self, stage: str, saves_outputs: bool) -> float:
+        """Run the first step on its own, and return its milliseconds."""
+        folder = tempfile.mkdtemp(dir=self.runner.folder) if saves_outputs else None
+        answered = self.ask(stage, messages.Answer(0, folder))
+        self._untimed_calls += 1
+        if saves_outputs:
+            self.outputs[self._untimed_calls + self.calls] = answered.outputs
+        return answered.ms
+
+    def warm_up(self, count: int) -> Series:
+        self._untimed_calls += count
+        return self.ask("warm-up", messages.TakeTurn(count), count).series
+
+    def take_turn(self, count: int | None) -> None:
+        count = count or self.runner.parallel
+        self.add_turn(self.ask("inference", messages.TakeTurn(count, self.calls), count).series)
+
+    def send_step(self) -> Pending[TurnTaken]:
+        """A turn of one step, which begins when the process is thawed."""
+        return self.process.send("inference", messages.TakeTurn(1, self.calls))
+
+    def add_turn(self, series: Series) -> None:
+        call_ms = series["call_ms"]
+        has_cold_call = len(call_ms) > 1 and self.runner.side.settings.mode == "latency"
+        self.turns.append({**series, "warm_call_ms": call_ms[1:] if has_cold_call else call_ms})
+        self.calls += len(call_ms)
+        self.timed_s += series["wall_ms"][0] / 1000
+
+    def watch_memory(self) -> None:
+        """Add the memory in use now to its series, unless no call was made since the last time."""
+        if self.memory["memory_at"][-1:] != [self.calls]:
+            in_use = self.ask("inference", messages.ReadMemoryInUse()).mib
+            for name, value in {"memory_at": self.calls, **in_use}.items():
+                self.memory[name].append(value)
+
+    def observed(self) -> Observed:
+        values = self.values | self.ask("inference", messages.ReadPeakMemory()).mib
+        return Observed(values, self.calls, self.turns, self.memory, through_binding=True)
+
+    def profile(self, keep_as: Path | None) -> Profiled:
+        files = self.ask("profile", messages.EndProfile())
+        if keep_as:
+            keep_as.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(files.capture or files.profile, f"{keep_as}.json")
+        profile = read_profile(files, [len(turn["call_ms"]) for turn in self.turns])
+        medians = [statistics.median(turn["warm_call_ms"]) for turn in self.turns]
+        return Profiled(profile, statistics.median(medians), took_turns=True)
+
+    def ask(self, stage: str, command: Command[Reply], calls: int = 0) -> Reply:
+        """Thaw it for one command. The deadline allows for that many `calls` as well."""
         self.process.thaw()
-        self.process.send(stage, op, **arguments)
-        reply = self.process.reply(self.side.timeout_s + extra_s)
+        pending = self.process.send(stage, command)
+        reply = pending.wait(self.timeout_s + 2 * calls * (self.runner.inference_s or 0))
         self.process.freeze()
         return reply
 
-    def infer(self, count: int, stage: str = "inference") -> Reply:
-        return self.call(stage, "turn", 2 * count * (self.side.inference_s or 0), count=count)
+    def finish(self, timeout_s: float) -> None:
+        self.process.finish(timeout_s)
 
-    def add_turn(self, reply: Reply, skip_first: bool) -> None:
-        times = [max(ns, 1) / 1e6 for ns in reply["ns"][skip_first:]]
-        self.turns.append(Turn(len(reply["ns"]), reply["wall_ms"], statistics.median(times)))
-        self._timed_ms += times
-        self._used.update(reply["used"])
+    def kill(self) -> None:
+        self.process.kill()
 
-    @property
-    def measured(self) -> tuple[int, float]:
-        """Inferences and seconds so far."""
-        return sum(t.count for t in self.turns), sum(t.wall_ms for t in self.turns) / 1000
+    def close(self) -> None:
+        self.process.close()
 
-    def reading(self) -> Reading:
-        metrics = self.metrics | (self._speed() if self.turns else {})
-        turns = [Turn(t.count, rounded(t.wall_ms), rounded(t.median_ms)) for t in self.turns]
-        return Reading({name: rounded(value) for name, value in metrics.items()}, turns)
 
-    def _speed(self) -> dict[str, float]:
-        count, seconds = self.measured
-        times = np.array(self._timed_ms)
-        per_inference = {
-            name: used / count for name, used in self._used.items() if name != "cpu_ms"
-        }
-        return per_inference | {
-            "latency": float(np.median(times)),
-            "latency_avg": float(times.mean()),
-            "latency_min": float(times.min()),
-            "latency_p95": float(np.percentile(times, 95)),
-            "throughput": count / seconds,
-            "cpu": self._used["cpu_ms"] / seconds / 10,
-        }
+def workers_among(instances: list[Instance]) -> list[Worker]:
+    """Those that load, and take turns, on command."""
+    return [each for each in instances if isinstance(each, Worker)]

@@ -1,34 +1,63 @@
-"""Three ways to load a model on both sides. Each leaves the workers frozen."""
+"""Brings processes from their start to a model that has run once."""
 
-from collections.abc import Sequence
-from typing import Any
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 
-from compare.measure.runners.worker import Worker
+from compare.measure.runners.runner import Instance, Runner, StartOptions
+from compare.measure.runners.worker import Worker, workers_among
+from compare.measure.schedule.pinning import share_a_cpu
 from compare.measure.schedule.slicing import in_slices
-from compare.records.samples import Loading
+from compare.records.work import Loading
 
 SLICE_S = 0.005
-Arguments = dict[str, Any]
+BRIEF_CALLS = 3
 
 
-def load(workers: Sequence[Worker], how: Loading, arguments: Sequence[Arguments]) -> None:
-    for worker, given in zip(workers, arguments, strict=True):
-        worker.process.send("load", "load", **given)
-    if how == "sliced":
-        for worker, (_, seconds) in in_slices(workers, SLICE_S).items():
+@contextlib.contextmanager
+def started(options: Mapping[Runner, StartOptions], loading: Loading) -> Iterator[list[Instance]]:
+    """Start a process for each runner, in order. Workers come frozen, after their first call."""
+    for runner in options:  # before any process is there to disturb the compiler
+        runner.prepare()
+    instances: list[Instance] = []
+    try:
+        for batch in [[runner] for runner in options] if loading == "alone" else [list(options)]:
+            instances.extend(runner.start(options[runner]) for runner in batch)
+            for worker in workers_among(instances[-len(batch) :]):
+                worker.wait_until_ready()
+        workers = workers_among(instances)
+        _load(workers, loading)
+        for worker in workers:
+            worker.make_first_call()
+        share_a_cpu(workers)
+        yield instances
+    finally:
+        for instance in instances:
+            instance.kill()
+        for instance in instances:
+            instance.close()
+
+
+@contextlib.contextmanager
+def briefly_run(runner: Runner, fresh: bool = False) -> Iterator[Instance]:
+    """Start one process, and have it make a few calls."""
+    with started({runner: StartOptions(fresh)}, "alone") as (instance,):
+        instance.take_turn(BRIEF_CALLS * runner.parallel)
+        yield instance
+
+
+def _load(workers: Sequence[Worker], loading: Loading) -> None:
+    sent = {worker: worker.send_load() for worker in workers}
+    if loading == "sliced":
+        for worker, (_, seconds) in in_slices(sent, SLICE_S).items():
             worker.load_s = seconds
     else:
-        _whole(workers, at_once=how == "together")
-    if how != "together":  # side by side, two equal loads differ by 10 to 40%
+        if loading == "together":
+            for worker in workers:
+                worker.process.thaw()
         for worker in workers:
-            worker.metrics["load"] = worker.load_s * 1000
-
-
-def _whole(workers: Sequence[Worker], at_once: bool) -> None:
-    for worker in workers if at_once else ():
-        worker.process.thaw()
+            worker.process.thaw()
+            span = sent[worker].wait(worker.timeout_s)
+            worker.process.freeze()
+            worker.load_s = span.end - span.start
     for worker in workers:
-        worker.process.thaw()
-        reply = worker.process.reply(worker.side.timeout_s)
-        worker.process.freeze()
-        worker.load_s = reply["end"] - reply["start"]
+        worker.values["load"] = worker.load_s * 1000

@@ -10,14 +10,16 @@ from collections.abc import Sequence
 
 import psutil
 
-from compare.measure.runners.worker import Side, Worker
+from compare.hosts.threads import thread_ids
+from compare.measure.runners.runner import Runner
+from compare.measure.runners.worker import Worker
 
 
 def share_a_cpu(workers: Sequence[Worker]) -> None:
-    """Call it after the first inference: a runtime sizes its pools by the CPUs that it sees."""
+    """Pin the workers to one CPU. Only after a call, since pools are sized by the CPUs seen."""
     if len(workers) < 2 or not hasattr(os, "sched_setaffinity"):
         return
-    if not all(_is_single_threaded(worker.side) for worker in workers):
+    if not all(_is_single_threaded(worker.runner) for worker in workers):
         return
     pids = [worker.process.pid for worker in workers]
     # A worker that has died is noticed at its next turn.
@@ -25,12 +27,9 @@ def share_a_cpu(workers: Sequence[Worker]) -> None:
         cpu = psutil.Process(pids[0]).cpu_num()  # the scheduler's choice, so likely an idle one
         if all(cpu in os.sched_getaffinity(pid) for pid in pids):
             for pid in pids:
-                os.sched_setaffinity(pid, {cpu})
+                for thread in thread_ids(pid):  # IREE computes on another than the calling one
+                    os.sched_setaffinity(thread, {cpu})
 
 
-def _is_single_threaded(side: Side) -> bool:
-    effective = side.effective
-    return side.requests == 1 and (effective.get("device"), effective.get("threads")) == (
-        "CPU",
-        "1",
-    )
+def _is_single_threaded(runner: Runner) -> bool:
+    return runner.parallel == 1 and runner.traits.cpu_only and runner.traits.threads == 1

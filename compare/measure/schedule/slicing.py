@@ -1,36 +1,53 @@
-"""Runs a long request on both sides in alternate short slices.
+"""Runs a long command on both sides in alternate short slices.
 
-Whatever the machine does then falls on both alike. It suits only work on the CPU: a wait for a
-disk or a device goes on while the process is frozen.
+Whatever the machine does then falls on both alike. A wait for a timer, a disk or a device would
+go on while the process is frozen, and so be missed. So a slice does not end during a wait.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import TypeVar
 
-from compare.hosts.process import Reply
+from compare.hosts.process import Pending
+from compare.hosts.threads import is_waiting
 from compare.measure.runners.worker import Worker
+from compare.worker.messages import Span
 from compare.worker.system import shared_clock
 
+WAIT_S = 0.001  # between looks at a process that waits
 
-def in_slices(workers: Sequence[Worker], slice_s: float) -> dict[Worker, tuple[Reply, float]]:
-    """Each reply to the requests already sent, and the seconds that it was let run."""
-    slices: dict[Worker, list[tuple[float, float]]] = {worker: [] for worker in workers}
-    spent = dict.fromkeys(workers, 0.0)
+Timed = TypeVar("Timed", bound=Span)
+
+
+def in_slices(
+    sent: Mapping[Worker, Pending[Timed]], slice_s: float
+) -> dict[Worker, tuple[Timed, float]]:
+    """Let frozen workers answer. Returns each one's reply, and the seconds that its work ran."""
+    slices: dict[Worker, list[Span]] = {worker: [] for worker in sent}
+    spent = dict.fromkeys(sent, 0.0)
     done = {}
     while slices:
         for worker in list(slices):
-            begin = shared_clock()
-            worker.process.thaw()
-            reply = worker.process.poll(slice_s)
-            worker.process.freeze()
-            end = shared_clock()
-            slices[worker].append((begin, end))
-            spent[worker] += end - begin
+            start = shared_clock()
+            reply = _slice(sent[worker], slice_s, start + worker.timeout_s - spent[worker])
+            span = Span(start, shared_clock())
+            slices[worker].append(span)
+            spent[worker] += span.end - span.start
             if reply:
-                overlaps = (
-                    min(end, reply["end"]) - max(begin, reply["start"])
-                    for begin, end in slices.pop(worker)
-                )
-                done[worker] = reply, sum(seconds for seconds in overlaps if seconds > 0)
-            elif spent[worker] > worker.side.timeout_s:
-                raise worker.process.timed_out(worker.side.timeout_s)
+                done[worker] = reply, sum(_overlap(each, reply) for each in slices.pop(worker))
+            elif spent[worker] > worker.timeout_s:
+                raise worker.process.timed_out(worker.timeout_s)
     return done
+
+
+def _slice(pending: Pending[Timed], seconds: float, deadline: float) -> Timed | None:
+    process = pending.process
+    process.thaw()
+    reply = pending.poll(seconds)
+    while reply is None and is_waiting(process.pid) and shared_clock() < deadline:
+        reply = pending.poll(WAIT_S)
+    process.freeze()
+    return reply
+
+
+def _overlap(a: Span, b: Span) -> float:
+    return max(0.0, min(a.end, b.end) - max(a.start, b.start))

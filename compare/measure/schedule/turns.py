@@ -1,155 +1,150 @@
-"""How long a turn is, in which order the sides get one, and how many make a pair.
-
-A machine's speed wanders within tens of milliseconds, so the shorter the turns, the more of that
-cancels. But the first inference after a switch finds cold caches, and is left out if that shows.
-"""
+"""In which order the sides get their turns, and how many rounds make a pair."""
 
 import math
 import random
 import statistics
 from collections.abc import Sequence
 
-from compare.measure.runners.worker import Side, Worker
+from compare.measure.runners.runner import Instance, Runner
+from compare.measure.runners.worker import Worker, workers_among
+from compare.measure.schedule.pace import Pace
 from compare.measure.schedule.slicing import in_slices
+from compare.records import series
 from compare.records.jobs import Job
-from compare.stats.stopping import looks
+from compare.records.metrics import METRICS
+from compare.records.rule import looks
 
-TURN_S = {"latency": 0.01, "throughput": 0.05}
-LONGEST_TURN_S = 0.2  # for the slower side
-THROUGHPUT_REQUESTS = 20  # so that filling and draining the queue is a small part of a turn
-# One inference is a whole turn: above the first figure if it starts warm, above the second always.
-MAY_RUN_ALONE_S, RUNS_ALONE_S = 0.005, 0.02
-COLD = 1.04
-# A long inference is cut into about ten slices within these limits, which adds up to 4% to both
-# sides' times. Several threads do not stop at once, so they gain from it only on longer ones.
-SLICE_S = (0.01, 0.04)
-THREADS_SLICED_FROM_S = 0.05
-SLOW_S = 0.25  # an inference this long warms itself up
-SETTLED_FAULTS = 50  # a second inference with more page faults than this is still allocating
-
-LEAST_ROUNDS, LEAST_INFERENCES = 6, 10  # ten, so that one slow call in ten is seen
+LEAST_ROUNDS, LEAST_CALLS = 6, 10  # ten, so that one slow call in ten is seen
 LEAST_WITHIN_S = 0.5  # per side; those two give way to this, down to two rounds
+FAST_MS, FAST_CALLS = 3.0, 60  # a fast model can afford enough calls to meet a stall in fifty
 EXTRA_S = 0.4  # per side, plus the load's time: what a noisy pair may spend on more rounds
 
+# While memory rises, a pair runs on, this many times as long between one look and the next.
+RUN_ON_FACTOR = 1.4
+# It has not levelled off if it still rises after both of the first two, or has risen by the third.
+RUN_ON_S, RUN_ON_CALLS, RUN_ON_MIB = 3.0, 40, 512
 
-class Pace:
-    def __init__(self, job: Job, sides: Sequence[Side]) -> None:
-        self.job, self.sides, self.mode = job, sides, job.settings.mode
+MOST_PROFILED = {"latency": 8, "throughput": 40}  # a turn; ONNX Runtime logs 1 kB a node and call
+
+
+class Turns:
+    def __init__(self, job: Job, runners: Sequence[Runner]) -> None:
+        self._settings = job.settings
+        self._least_rise = job.model_rule().threshold("rss_growth") / 2
+        self._pace = Pace(job.settings, runners)
         self._random = random.Random(job.id)
 
-    def warm_up(self, workers: Sequence[Worker]) -> None:
-        new = [worker for worker in workers if worker.side.inference_s is None]
-        for worker in workers:
-            if worker in new:
-                _calibrate(worker)
-            elif worker.side.needs_warm_up:
-                worker.infer(max(self.turn_size() // 2, worker.side.requests), "warm-up")
-        if new and self.mode == "latency" and MAY_RUN_ALONE_S <= min(self._times()) < RUNS_ALONE_S:
-            self._find_cold_starts(workers)
-
-    def turn_size(self) -> int:
-        """Inferences a turn: the same on both sides, so that each runs the same schedule."""
-        fastest, slowest = min(self._times()), max(self._times())
-        wanted, most = math.ceil(TURN_S[self.mode] / fastest), int(LONGEST_TURN_S / slowest)
-        if self.mode == "throughput":
-            wave = max(side.requests for side in self.sides)
-            return wave * max(2, round(min(max(wanted, THROUGHPUT_REQUESTS), most) / wave))
-        is_cold = any(side.starts_cold for side in self.sides)
-        if fastest >= RUNS_ALONE_S or (fastest >= MAY_RUN_ALONE_S and not is_cold):
-            return 1
-        return max(1, min(max(wanted, 2), most))
-
-    def two_rounds(self, workers: Sequence[Worker]) -> list[Worker]:
-        """ABBA or BAAB: random, and yet a steady drift cancels."""
-        order = self._random.sample(list(workers), len(workers))
-        return order + order[::-1]
-
-    def profiled_rounds(self, count: int) -> int:
-        return self._fitting(LEAST_ROUNDS, count, LEAST_WITHIN_S / 2)
-
-    def take_turns(self, workers: Sequence[Worker], index: int) -> None:
-        count = self.turn_size()
-        # Two rough pairs clear most models. One that needs more is worth measuring closely.
-        precision = self.job.rule.threshold(self.mode) / (2 if index < 2 else 4)
-        wanted = max(LEAST_ROUNDS, math.ceil(LEAST_INFERENCES / count))
-        least_rounds = self._fitting(wanted, count, LEAST_WITHIN_S)
+    def take(self, instances: list[Instance], least_calls: int, precision: float) -> None:
+        """Time the processes, until their ratio has this standard error or costs too much."""
+        workers = workers_among(instances)
+        for launch in (each for each in instances if each not in workers):
+            is_paced = launch.runner.inference_s is not None
+            launch.take_turn(self._pace.launch_size(least_calls) if is_paced else None)
+        if not workers:
+            return
+        self._pace.warm_up(workers)
+        wanted = max(LEAST_ROUNDS, math.ceil(LEAST_CALLS / self._pace.turn_size()))
+        least_rounds = self._fitting(wanted, self._pace.turn_size(), LEAST_WITHIN_S)
         while (
             len(workers[0].turns) < least_rounds
-            or self._owed(workers)
-            or self._noisy(workers, precision)
+            or self._owes_calls(workers, least_calls)
+            or self._is_noisy(workers, precision)
         ):
-            order = self.two_rounds(workers)
-            if self._can_slice(workers, count):
-                _sliced_round(order[:2])
-                _sliced_round(order[2:])
-                continue
-            for worker in order:
-                worker.add_turn(worker.infer(count), count > 1 and self.mode == "latency")
+            self._two_rounds(workers)
+        self._run_on_while_memory_rises(workers)
 
-    def _can_slice(self, workers: Sequence[Worker], count: int) -> bool:
-        return count == 1 and len(workers) == 2 and all(side.can_slice for side in self.sides)
+    def take_profiled(self, instances: list[Instance]) -> None:
+        """Run the processes for long enough to give node times."""
+        workers = workers_among(instances)
+        for launch in (each for each in instances if each not in workers):
+            launch.take_turn(self._pace.launch_size())
+        if not workers:
+            return
+        for worker in workers:
+            worker.warm_up(worker.runner.parallel)
+        parallel = max(worker.runner.parallel for worker in workers)
+        count = min(self._pace.turn_size(), max(MOST_PROFILED[self._settings.mode], 2 * parallel))
+        for _ in range(self._fitting(LEAST_ROUNDS, count, LEAST_WITHIN_S / 2) // 2):
+            for order in self._orders(workers):
+                for worker in order:
+                    worker.take_turn(count)
 
-    def _times(self) -> list[float]:
-        return [side.inference_s for side in self.sides if side.inference_s]
+    def _orders(self, workers: Sequence[Worker]) -> tuple[list[Worker], list[Worker]]:
+        """The orders of two rounds, ABBA or BAAB: random, and yet a steady drift cancels."""
+        order = self._random.sample(list(workers), len(workers))
+        return order, order[::-1]
+
+    def _two_rounds(self, workers: Sequence[Worker]) -> None:
+        slice_s, count = self._pace.slice_s(workers), self._pace.turn_size()
+        for order in self._orders(workers):
+            if slice_s:
+                _sliced_round(order, slice_s)
+            else:
+                for worker in order:
+                    worker.take_turn(count)
+            # After rounds 1, 2, 4, 8...: a look walks the heap, which can take a millisecond.
+            if len(workers[0].turns).bit_count() == 1:
+                _watch_memory(workers)
 
     def _fitting(self, rounds: int, count: int, seconds: float) -> int:
-        fit = int(seconds / (count * max(self._times())))
+        """The even number of rounds nearest to `rounds` that fits in `seconds`, and at least 2."""
+        fit = int(seconds / (count * self._pace.slowest_s))
         return 2 * max(1, min(math.ceil(rounds / 2), fit // 2))
 
-    def _owed(self, workers: Sequence[Worker]) -> bool:
-        """`--iterations` and `-t`, spread over the pairs before the first look."""
-        settings = self.job.settings
-        pairs = looks(settings.max_pairs)[0]
+    def _owes_calls(self, workers: Sequence[Worker], least_calls: int) -> bool:
+        """Whether a metric, a fast model, `--iterations` or `-t` asks for more calls."""
+        settings = self._settings
+        if all(_fastest_ms(worker) < FAST_MS for worker in workers):
+            least_calls = max(least_calls, FAST_CALLS)
+        pairs = looks(settings.max_pairs)[0]  # the options are spread over those before a look
         return any(
-            count * pairs < settings.min_iterations or seconds * pairs < settings.min_time_s
-            for count, seconds in (worker.measured for worker in workers)
+            worker.calls < max(least_calls, settings.min_iterations / pairs)
+            or worker.timed_s < settings.min_time_s / pairs
+            for worker in workers
         )
 
-    def _noisy(self, workers: Sequence[Worker], precision: float) -> bool:
-        """More rounds are cheaper than more processes, for as long as the rounds are the noise."""
-        if len(workers) < 2:
+    def _is_noisy(self, workers: Sequence[Worker], precision: float) -> bool:
+        """Whether more rounds would help. They cost less than more processes."""
+        if len(workers) < 2 or any(each.timed_s > EXTRA_S + each.load_s for each in workers):
             return False
-        if any(worker.measured[1] > EXTRA_S + worker.load_s for worker in workers):
-            return False
-        field = "median_ms" if self.mode == "latency" else "wall_ms"
-        logs = [
-            math.log(getattr(b, field) / getattr(a, field))
-            for a, b in zip(workers[0].turns, workers[1].turns, strict=True)
-        ]
+        reduce = METRICS[self._settings.mode].reduce
+        assert reduce
+        rounds = zip(workers[0].turns, workers[1].turns, strict=True)
+        logs = [math.log(reduce(b) / reduce(a)) for a, b in rounds]
         centre = statistics.median(logs)
         deviation = 1.48 * statistics.median(abs(log - centre) for log in logs)
         error = 1.25 * deviation / math.sqrt(len(logs))  # of a median
         return error > max(precision, abs(centre) / 25)
 
-    def _find_cold_starts(self, workers: Sequence[Worker]) -> None:
-        ratios: dict[Worker, list[float]] = {worker: [] for worker in workers}
-        for worker in list(workers) * 4:
-            first, second = worker.infer(2, "warm-up")["ns"]
-            ratios[worker].append(first / second)
-        for worker, each in ratios.items():
-            worker.side.starts_cold = sorted(each)[1] > COLD
+    def _run_on_while_memory_rises(self, workers: Sequence[Worker]) -> None:
+        """Tell a leak from a cache that is still filling, by going on until one levels off."""
+        _watch_memory(workers)
+        while any(series.recent_rise(worker.memory) > self._least_rise for worker in workers):
+            if any(map(_has_run_long_enough, workers)):
+                return
+            calls = workers[0].calls * RUN_ON_FACTOR
+            while workers[0].calls < calls:
+                self._two_rounds(workers)
+            _watch_memory(workers)
 
 
-def _sliced_round(workers: Sequence[Worker]) -> None:
+def _sliced_round(workers: Sequence[Worker], slice_s: float) -> None:
+    sent = {worker: worker.send_step() for worker in workers}
+    for worker, (taken, seconds) in in_slices(sent, slice_s).items():
+        worker.add_turn(taken.series | {"call_ms": [seconds * 1000], "wall_ms": [seconds * 1000]})
+
+
+def _watch_memory(workers: Sequence[Worker]) -> None:
     for worker in workers:
-        worker.process.send("inference", "turn", count=1)
-    tenth = min(worker.side.inference_s or 0 for worker in workers) / 10
-    for worker, (reply, seconds) in in_slices(
-        workers, min(max(tenth, SLICE_S[0]), SLICE_S[1])
-    ).items():
-        worker.add_turn(reply | {"ns": [seconds * 1e9], "wall_ms": seconds * 1000}, False)
+        worker.watch_memory()
 
 
-def _calibrate(worker: Worker) -> None:
-    side, count = worker.side, worker.side.requests
-    reply = worker.infer(count, "warm-up")
-    seconds, faults = reply["wall_ms"] / 1000 / count, reply["used"]["page_faults"]
-    busy_cpus = reply["used"]["cpu_ms"] / reply["wall_ms"]
-    is_long = seconds >= (RUNS_ALONE_S if busy_cpus < 1.1 else THREADS_SLICED_FROM_S)
-    side.can_slice = is_long and busy_cpus > 0.8 and side.effective.get("device") == "CPU"
-    if seconds < MAY_RUN_ALONE_S:  # a fast model's first few calls are far from its pace
-        count *= math.ceil(MAY_RUN_ALONE_S / seconds / count)
-        seconds = worker.infer(count, "warm-up")["wall_ms"] / 1000 / count
-    side.inference_s = seconds
-    is_settled = seconds >= RUNS_ALONE_S and faults <= SETTLED_FAULTS and side.requests == 1
-    side.needs_warm_up = seconds < SLOW_S and not is_settled
+def _fastest_ms(worker: Worker) -> float:
+    """Its shortest early call, which a noisy host disturbs least."""
+    return min(min(turn["call_ms"]) for turn in worker.turns[:LEAST_ROUNDS])
+
+
+def _has_run_long_enough(worker: Worker) -> bool:
+    resident = worker.memory["resident_mib"]
+    is_long = worker.timed_s >= RUN_ON_S and worker.calls >= RUN_ON_CALLS
+    return is_long or resident[-1] - resident[0] >= RUN_ON_MIB

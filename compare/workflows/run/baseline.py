@@ -7,8 +7,9 @@ from typing import Any
 
 from compare.config.builds import BuildSource
 from compare.errors import Error
-from compare.records.jobs import Mode, Role
-from compare.records.samples import Record, StartedBuild
+from compare.records.jobs import Role
+from compare.records.metrics import METRICS, METRICS_VERSION, Mode
+from compare.records.samples import Reading, Record, StartedBuild
 from compare.store.folder import RunFolder
 
 
@@ -19,7 +20,7 @@ class Stored:
 
 
 def open_stored(source: BuildSource, role: Role, mode: Mode) -> Stored | None:
-    """None if `source` is not a run's folder."""
+    """Read a measurement as one side. None if `source` is not a run's folder."""
     if isinstance(source, Mapping) or not Path(source, "run.json").is_file():
         return None
     folder = RunFolder(Path(source))
@@ -30,8 +31,10 @@ def open_stored(source: BuildSource, role: Role, mode: Mode) -> Stored | None:
         raise Error(
             f"{source}: was measured in {run.settings.mode} mode; add --mode {run.settings.mode}"
         )
-    build = replace(run.builds["ref"], stored_on=run.host, stored_at=run.started)
-    measured = (record for record in folder.read_records(run) if record.count or record.failures)
+    measured = [record for record in folder.read_records(run) if record.count or record.failures]
+    oldest = min((record.metrics_version for record in measured), default=METRICS_VERSION)
+    outdated = tuple(name for name, metric in METRICS.items() if metric.since > oldest)
+    build = replace(run.builds["ref"], stored_on=run.host, stored_at=run.started, outdated=outdated)
     return Stored(build, {record.id: _as_side(record, role) for record in measured})
 
 
@@ -51,6 +54,7 @@ def stored_record(sides: Mapping[Role, Stored], model_id: str) -> Record | None:
 
 
 def _as_side(record: Record, role: Role) -> Record:
+    readings = [_still_valid(each, record.metrics_version) for each in record.readings_of("ref")]
     return replace(
         record,
         method="stored",
@@ -58,9 +62,20 @@ def _as_side(record: Record, role: Role) -> Record:
         models=_moved(record.models, role),
         failures=[replace(failure, side=role) for failure in record.failures],
         effective=_moved(record.effective, role),
-        readings=_moved(record.readings, role),
+        readings={role: readings},
+        metrics_version=METRICS_VERSION,
         nodes=_moved(record.nodes, role),
     )
+
+
+def _still_valid(reading: Reading, version: int) -> Reading:
+    """The reading, less the metrics that meant something else when it was stored."""
+    kept = {
+        name: reading.metrics[name]
+        for name, metric in METRICS.items()
+        if name in reading.metrics and metric.since <= version
+    }
+    return replace(reading, metrics=kept)
 
 
 def _moved(by_role: dict[Role, Any], role: Role) -> dict[Role, Any]:

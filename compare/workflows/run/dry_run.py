@@ -5,10 +5,10 @@ from compare.report import plan as render
 from compare.store.folder import RunFolder
 from compare.workflows.run import resume
 from compare.workflows.run.plan import make_plan, with_files
-from compare.workflows.run.request import Request
+from compare.workflows.run.request import RunRequest
 
 
-def dry_run(request: Request) -> str:
+def dry_run(request: RunRequest) -> str:
     if not request.resume:
         RunFolder.refuse_if_taken(request.output)
     plan = make_plan(request)

@@ -8,12 +8,11 @@ from datetime import UTC, datetime
 
 from compare.analysis.model import judge_model
 from compare.cluster.client import Cluster
-from compare.errors import Stopped
+from compare.errors import Exit, Stopped
 from compare.hosts.info import this_host
 from compare.measure.model import MOST_DEATHS, failed_record
 from compare.measure.session import Session
 from compare.records.jobs import Job, Role
-from compare.records.results import Exit
 from compare.records.samples import FORMAT, Record, Run, StartedBuild
 from compare.store.folder import RunFolder, stopping_if_full
 from compare.version import __version__
@@ -22,11 +21,11 @@ from compare.workflows.progress import Progress
 from compare.workflows.run import resume
 from compare.workflows.run.baseline import stored_record
 from compare.workflows.run.plan import Plan, make_plan, with_files
-from compare.workflows.run.request import Request
+from compare.workflows.run.request import RunRequest
 
 
-def run(request: Request, show_progress: bool) -> tuple[report.Result, RunFolder]:
-    """An interrupt is raised again, once the reports so far are written."""
+def run(request: RunRequest, show_progress: bool) -> tuple[report.Result, RunFolder]:
+    """Measure, store and report. An interrupt is raised again once the reports are written."""
     if not request.resume:
         RunFolder.refuse_if_taken(request.output)
     plan = make_plan(request)
@@ -60,38 +59,38 @@ def run(request: Request, show_progress: bool) -> tuple[report.Result, RunFolder
         return report.conclude(folder), folder
 
 
-def _describe(request: Request, plan: Plan, builds: dict[Role, StartedBuild]) -> Run:
+def _describe(request: RunRequest, plan: Plan, builds: dict[Role, StartedBuild]) -> Run:
     started = datetime.now(UTC).isoformat(timespec="seconds")
     ids, choice = [job.id for job in plan.jobs], request.choice
     return Run(
-        FORMAT,
-        __version__,
-        started,
-        this_host(),
-        request.settings,
-        plan.rule,
-        builds,
-        ids,
-        choice.shards,
-        (choice.shard,),
+        format=FORMAT,
+        tool_version=__version__,
+        started=started,
+        host=this_host(),
+        settings=request.settings,
+        rule=plan.rule,
+        builds=builds,
+        model_ids=ids,
+        shards=choice.shards,
+        shards_held=(choice.shard,),
     )
 
 
-def _site(request: Request, plan: Plan) -> Session | Cluster:
+def _site(request: RunRequest, plan: Plan) -> Session | Cluster:
     if request.scheduler:
         return Cluster(request.scheduler, plan.builds, request.settings)
     return Session(plan.builds, request.settings)
 
 
 def _measure(
-    request: Request,
+    request: RunRequest,
     plan: Plan,
     jobs: list[Job],
     site: Session | Cluster,
     folder: RunFolder,
     shown: bool,
 ) -> str | None:
-    """Returns why it stopped early, if it did."""
+    """Measure and store the jobs. Returns why it stopped early, if it did."""
     stored = functools.partial(stored_record, plan.stored)
     with contextlib.closing(Progress(len(jobs), shown)) as progress:
         if isinstance(site, Cluster):
@@ -132,7 +131,7 @@ def _attempt(
     deaths = folder.begin_attempt(job.id)
     try:
         if deaths < MOST_DEATHS:
-            record = session.measure(job, folder.path, progress.step, stored)
+            record = session.measure(job, folder.path, progress.update, stored)
         else:
             record = failed_record(
                 job, f"the run or its device died {deaths} times in a row during it"

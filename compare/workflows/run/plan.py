@@ -6,16 +6,16 @@ from pathlib import Path
 from compare.config.builds import Config, as_text, read_config, refuse_idle_keys
 from compare.config.files import local_path
 from compare.config.model_lists import MODEL_SUFFIXES, Entry, is_address, read_entries
-from compare.config.rule import for_suite, thresholds
+from compare.config.rule import thresholds
 from compare.errors import Error
 from compare.hosts import info
 from compare.models import fetch, finding
 from compare.models.checking import Missing, check_model
 from compare.models.finding import Found
-from compare.records.jobs import Build, InputRule, Job, Model, Role, Rule
-from compare.stats.stopping import LOOKS, looks
+from compare.records.jobs import Build, InputRule, Job, Model, Role
+from compare.records.rule import Rule
 from compare.workflows.run.baseline import Stored, open_stored
-from compare.workflows.run.request import Request
+from compare.workflows.run.request import RunRequest
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Listed:
 
 @dataclass(frozen=True)
 class Plan:
-    """Until `with_files`, a model's path may be an address, or may not exist."""
+    """The jobs of a run. Until `with_files`, a model's path may be an address, or not exist."""
 
     configs: dict[Role, Config]  # of the builds to start; any other side is in `stored`
     stored: dict[Role, Stored]
@@ -42,7 +42,7 @@ class Plan:
         return {role: config.build for role, config in self.configs.items()}
 
 
-def make_plan(request: Request) -> Plan:
+def make_plan(request: RunRequest) -> Plan:
     settings, configs, stored = request.settings, {}, {}
     for role, source in request.builds.items():
         if isinstance(source, Config):
@@ -63,18 +63,10 @@ def make_plan(request: Request) -> Plan:
             f"-f, --include and --exclude leave none of the {len(listed)} models; widen them"
         )
     # Counted before sharding, so that a model is judged alike in a shard and in the whole.
-    rule = for_suite(request.rule, sum(len(model.sides) == 2 for model in chosen.values()))
-    rule = replace(rule, looks=1 if stored else max(len(LOOKS), len(looks(settings.max_pairs))))
+    compared = sum(len(model.sides) == 2 for model in chosen.values())
+    rule = request.rule.for_suite(compared, has_one_look=bool(stored))
     jobs = [
-        Job(
-            key,
-            model.name,
-            model.source,
-            model.sides,
-            builds,
-            settings,
-            rule.for_models(model.sides),
-        )
+        Job(key, model.name, model.source, model.sides, builds, settings, rule)
         for key, model in chosen.items()
         if request.choice.is_own(key)
     ]
@@ -98,7 +90,7 @@ def with_files(plan: Plan, jobs: list[Job], download: bool = True) -> list[Job]:
 
 
 def _with_files(plan: Plan, job: Job, download: bool) -> tuple[Job, Error | None]:
-    """A file that only one side's `models_dir` lacks stops nothing.
+    """Fetch and check one job's files. One that only one side's `models_dir` lacks stops nothing.
 
     The model is then new if that side is the ref, and otherwise fails when it is loaded.
     """
@@ -138,7 +130,7 @@ def _texts(model: Listed, builds: dict[Role, Build]) -> list[str]:
 
 
 def _list_models(
-    request: Request, configs: dict[Role, Config], stored: dict[Role, Stored]
+    request: RunRequest, configs: dict[Role, Config], stored: dict[Role, Stored]
 ) -> dict[str, Listed]:
     found = _find_models(request, configs)
     first: dict[str, Found] = {}
@@ -160,7 +152,7 @@ def _list_models(
     return listed
 
 
-def _find_models(request: Request, configs: dict[Role, Config]) -> dict[Role, dict[str, Found]]:
+def _find_models(request: RunRequest, configs: dict[Role, Config]) -> dict[Role, dict[str, Found]]:
     items = [as_text(item) for item in request.models]
     given = read_entries(items, Path.cwd(), "--models") if items else None
     # A folder gives only what both runtimes read.
@@ -175,7 +167,7 @@ def _find_models(request: Request, configs: dict[Role, Config]) -> dict[Role, di
     }
 
 
-def _model(found: Found, build: Build, request: Request) -> Model:
+def _model(found: Found, build: Build, request: RunRequest) -> Model:
     keys, base, origin = found.entry.keys, found.entry.base, found.entry.origin
     refuse_idle_keys(build.runtime, keys.model_fields_set, origin)
     inputs: str | dict[str, InputRule] | None = None

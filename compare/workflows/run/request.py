@@ -8,10 +8,11 @@ from typing import Any
 
 from compare.config.builds import BuildSource, Config
 from compare.config.choice import Choice, make_choice
-from compare.config.rule import amend_rule, default_rule
+from compare.config.rule import make_rule
 from compare.config.settings import make_settings
 from compare.errors import Error, suggest
-from compare.records.jobs import Role, Rule, Settings
+from compare.records.jobs import Role, Settings
+from compare.records.rule import Rule
 
 PathLike = str | os.PathLike[str]
 Words = str | Sequence[str]
@@ -21,8 +22,8 @@ SKIPS = ("attempted", "failed", "successful", "none")
 
 
 @dataclass(frozen=True)
-class Request:
-    """To measure one build alone, `builds` has only a ref."""
+class RunRequest:
+    """A run's options, checked. To measure one build alone, `builds` has only a ref."""
 
     builds: dict[Role, BuildSource | Config]
     settings: Settings
@@ -56,17 +57,19 @@ def make_request(
     capture_tarball: PathLike | None = None,
     scheduler: str | None = None,
     **options: Any,
-) -> Request:
+) -> RunRequest:
     if (resume and not output_dir) or (skip and not resume):
         raise Error("--resume needs the run's folder in -o, and --skip needs --resume")
     if skip and skip not in SKIPS:
         raise Error(f"--skip {skip}: is unknown; {suggest(skip, SKIPS)}")
     changes = {name: options.pop(name, None) for name in RULE_OPTIONS}
-    settings = make_settings(debug=listed(debug) or ["trace"] * bool(capture_tarball), **options)
-    return Request(
+    if capture_tarball and not listed(debug):
+        debug = "trace"
+    settings = make_settings(debug=listed(debug), **options)
+    return RunRequest(
         builds=dict(builds),
         settings=settings,
-        rule=amend_rule(default_rule(settings.mode), **changes),
+        rule=make_rule(settings, **changes),
         models=listed(models),
         choice=make_choice(name_filter, listed(include), listed(exclude), shard),
         overrides=listed(overrides),

@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 from compare.analysis.compatibility import changes
-from compare.config.rule import for_suite
 from compare.errors import Error
 from compare.records.samples import Run
 from compare.store.folder import RunFolder, without_secrets
-from compare.workflows.run.request import Request
+from compare.workflows.run.request import RunRequest
 
 
-def done_before(request: Request) -> set[str]:
+def done_before(request: RunRequest) -> set[str]:
     """The ids of the models that `--skip` says not to try again."""
     if not (request.resume and request.output and RunFolder(request.output).holds_a_run):
         return set()
@@ -42,5 +41,5 @@ def continued(folder: RunFolder, now: Run) -> Run:
         role: replace(before.builds[role], error=build.error) if build.error else build
         for role, build in now.builds.items()
     }
-    rule = for_suite(now.rule, max(before.rule.models, now.rule.models))
+    rule = now.rule.for_suite(max(before.rule.models, now.rule.models))
     return replace(now, started=before.started, builds=builds, rule=rule, model_ids=ids)

@@ -1,0 +1,35 @@
+"""What a process's threads are doing, where Linux shows it."""
+
+import contextlib
+import os
+
+CAN_SEE_WAITS = os.path.exists("/proc/self/task")
+
+
+def thread_ids(pid: int) -> list[int]:
+    return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+
+
+def is_waiting(pid: int) -> bool:
+    """Whether a process waits for something outside itself: a timer, a disk or a driver."""
+    try:
+        if _is_runnable(pid, pid):
+            return False
+        with open(f"/proc/{pid}/wchan") as file:
+            function = file.read()
+        # In these it may be waiting for its own threads. In any other, a thread that runs is
+        # only spinning. "0" means that the kernel does not say.
+        if function != "0" and not any(word in function for word in ("futex", "poll")):
+            return True
+        return not any(_is_runnable(pid, thread) for thread in thread_ids(pid))
+    except OSError:  # it has ended, which its reader will notice
+        return False
+
+
+def _is_runnable(pid: int, thread: int) -> bool:
+    with (
+        contextlib.suppress(FileNotFoundError, ProcessLookupError),
+        open(f"/proc/{pid}/task/{thread}/stat", "rb", buffering=0) as file,
+    ):
+        return file.read().rpartition(b") ")[2].startswith(b"R")
+    return False

@@ -1,0 +1,47 @@
+"""What a pass is given, and what one is."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from compare.analysis.model import Judged, judge_metrics
+from compare.measure.runners.launchers import Launchers
+from compare.measure.runners.runner import Runner
+from compare.measure.schedule.pairs import Schedule
+from compare.records.jobs import Job
+from compare.records.samples import Record
+
+OnProgress = Callable[[str], None]
+
+
+@dataclass
+class Context:
+    """A model whose sampling has ended. A pass adds what it finds to `record`."""
+
+    job: Job
+    launchers: Launchers
+    schedule: Schedule
+    record: Record
+    folder: Path  # the run's
+    on_progress: OnProgress
+
+    @property
+    def runners(self) -> Sequence[Runner]:
+        return self.schedule.runners
+
+    @property
+    def captures(self) -> Path:
+        return self.folder / "captures" / self.job.id
+
+    @cached_property
+    def judged(self) -> Judged | None:
+        """The metrics' verdicts, or None for one build alone."""
+        return judge_metrics(self.record, self.job.rule) if len(self.job.builds) == 2 else None
+
+
+class Pass(NamedTuple):
+    is_wanted: Callable[[Context], bool]
+    run: Callable[[Context], None]
+    if_it_fails: str  # how the note begins

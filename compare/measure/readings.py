@@ -1,0 +1,74 @@
+"""From what processes observed to the readings and pairs that are stored, by the Metric table."""
+
+import contextlib
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from compare.records.jobs import Role
+from compare.records.metrics import METRICS
+from compare.records.samples import Pair, Reading, Turn, rounded
+from compare.records.series import Reducer, Series
+from compare.records.work import Work
+
+
+@dataclass
+class Observed:
+    """All that was seen of one process. Its series are too long to store."""
+
+    values: dict[str, float]  # the metrics that need no reducing
+    calls: int = 0
+    turns: list[Series] = field(default_factory=list)
+    memory: Series = field(default_factory=dict)
+    resolution: dict[str, float] = field(default_factory=dict)
+    through_binding: bool = False
+
+
+def make_pair(sides: Mapping[Role, Observed], work: Work) -> Pair:
+    """`sides` are in the order that they started."""
+    ref, target = sides["ref"], sides["target"]
+    work = replace(work, calls=max(work.calls, min(ref.calls, target.calls)))
+    readings = make_reading(ref, work), make_reading(target, work)
+    ratios = {
+        name: rounded(_ratio_by_round(metric.reduce, ref, target))
+        for name, metric in METRICS.items()
+        if metric.by_round and metric.reduce and ref.turns and target.turns
+        if all(name in reading.metrics for reading in readings)
+    }
+    return Pair(*readings, work, next(iter(sides)), ratios)
+
+
+def make_reading(observed: Observed, work: Work) -> Reading:
+    """Reduce one process's series to each metric that `work` is enough for."""
+    series = joined([*observed.turns, observed.memory])
+    metrics = {}
+    for name, metric in METRICS.items():
+        if not work.covers(metric.least_work):
+            continue
+        if name in observed.values:
+            metrics[name] = rounded(observed.values[name])
+        elif metric.reduce:
+            with contextlib.suppress(KeyError):  # this workload or system has no such series
+                metrics[name] = rounded(metric.reduce(series))
+    turns = [_summary(turn) for turn in observed.turns]
+    return Reading(metrics, turns, observed.calls, observed.resolution, observed.through_binding)
+
+
+def joined(parts: Iterable[Series]) -> Series:
+    whole: dict[str, list[float]] = defaultdict(list)
+    for part in parts:
+        for name, values in part.items():
+            whole[name] += values
+    return dict(whole)
+
+
+def _ratio_by_round(reduce: Reducer, ref: Observed, target: Observed) -> float:
+    rounds = zip(ref.turns, target.turns, strict=False)
+    return math.exp(statistics.median(math.log(reduce(b) / reduce(a)) for a, b in rounds))
+
+
+def _summary(turn: Series) -> Turn:
+    median_ms = statistics.median(turn["warm_call_ms"])
+    return Turn(len(turn["call_ms"]), rounded(turn["wall_ms"][0]), rounded(median_ms))

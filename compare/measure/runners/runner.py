@@ -1,0 +1,92 @@
+"""What the schedule and the passes need of a side, whether our worker or a tool runs it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from compare.builds.launch import Launch
+from compare.measure.readings import Observed
+from compare.measure.runners.inputs import Inputs
+from compare.records.jobs import Build, Model, Role, Settings
+from compare.records.profiles import Profile
+from compare.tools.tool import Prepared
+from compare.worker.messages import Profiling, Traits
+
+
+@dataclass(frozen=True)
+class Side:
+    """One model on one build, and where its processes may write."""
+
+    role: Role
+    build: Build  # with the model's own settings
+    launch: Launch
+    model: Model
+    settings: Settings
+    inputs: Inputs
+    log: Path
+    scratch: Path
+
+
+@dataclass(frozen=True)
+class StartOptions:
+    fresh: bool = False
+    saves_outputs: bool = False  # of its first call
+    unoptimised: bool = False
+    profile: Profiling | None = None
+
+
+class Profiled(NamedTuple):
+    profile: Profile
+    latency_ms: float | None  # under the profiler
+    took_turns: bool
+
+
+class Runner(ABC):
+    """Starts the processes of one side, and keeps what the first ones showed."""
+
+    can_freeze = False  # and so can take turns with the other side
+    can_fork = False
+    can_answer = False  # it gives its outputs
+    can_profile = True
+
+    def __init__(self, side: Side) -> None:
+        self.side, self.role = side, side.role
+        self.effective: dict[str, str] = {}  # for reports only; `traits` are for decisions
+        self.traits = Traits()
+        self.parallel = 1  # calls in flight at once
+        self.inference_s: float | None = None  # a rough figure, to size turns and launches by
+
+    @abstractmethod
+    def prepare(self) -> Prepared:
+        """Compile the model, if the runtime needs that. Only the first call does any work."""
+
+    @abstractmethod
+    def start(self, options: StartOptions) -> "Instance":
+        """Begin a process, and do not wait for it."""
+
+
+class Instance(ABC):
+    """One process of a side. A tool's has a single turn, in which it also starts and loads."""
+
+    runner: Runner
+
+    @abstractmethod
+    def take_turn(self, count: int | None) -> None:
+        """Run and time `count` calls. None leaves the number to it, while its pace is unknown."""
+
+    @abstractmethod
+    def observed(self) -> Observed: ...
+
+    @abstractmethod
+    def profile(self, keep_as: Path | None) -> Profiled:
+        """The node times of its turns. `keep_as` is where the file goes, less its suffix."""
+
+    def finish(self, timeout_s: float) -> None:  # noqa: B027
+        """Let it exit by itself, which is when summaries and traces are written."""
+
+    def kill(self) -> None:  # noqa: B027
+        """Begin to end it, and do not wait."""
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,40 @@
+"""Settles a model's method: whether its sides take turns, or run one after the other."""
+
+from collections.abc import Sequence
+
+from compare.hosts import info
+from compare.measure.runners.runner import Runner
+from compare.measure.schedule.loading import briefly_run
+from compare.records.jobs import Settings
+from compare.records.samples import Method
+
+# Until a process has been seen, its peak is taken to be at most this much of its files.
+PEAK_PER_FILE_BYTE, PEAK_BASE_MIB = 4, 300
+MEMORY_HEADROOM = 0.8
+
+
+def choose_method(
+    settings: Settings, runners: Sequence[Runner], file_mib: float, has_stored_side: bool
+) -> tuple[Method, str | None]:
+    """The method, and a note if it is not the one that the user would expect."""
+    if has_stored_side:
+        return "stored", None
+    can_pair = len(runners) == 2 and all(runner.can_freeze for runner in runners)
+    if not can_pair or settings.method == "sequential":
+        return "sequential", None
+    room_mib = MEMORY_HEADROOM * info.free_memory_mib()
+    surely_fits = 2 * (PEAK_PER_FILE_BYTE * file_mib + PEAK_BASE_MIB) < room_mib
+    if settings.method == "paired" or surely_fits:
+        return "paired", None
+    needed_mib = sum(map(_peak_mib, runners))
+    if needed_mib < room_mib:
+        return "paired", None
+    return "sequential", (
+        f"measured one side at a time, which is noisier: both need {needed_mib:,.0f} MiB, "
+        f"and {room_mib:,.0f} can be spared"
+    )
+
+
+def _peak_mib(runner: Runner) -> float:
+    with briefly_run(runner, fresh=True) as instance:
+        return instance.observed().values["rss"]

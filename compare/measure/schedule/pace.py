@@ -1,0 +1,118 @@
+"""How many calls make a turn, from what warm-up shows of each side.
+
+A machine's speed wanders within tens of milliseconds, so the shorter the turns, the more of that
+cancels. But the first call after a switch finds cold caches, and is left out if that shows.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from compare.hosts.threads import CAN_SEE_WAITS
+from compare.measure.runners.runner import Runner
+from compare.measure.runners.worker import Worker
+from compare.records.jobs import Settings
+from compare.records.rule import looks
+
+TURN_S = {"latency": 0.01, "throughput": 0.05}
+LONGEST_TURN_S = 0.2  # for the slower side
+THROUGHPUT_CALLS = 20  # so that filling and draining the queue is a small part of a turn
+LAUNCH_S = 0.4  # of calls in a tool's launch; the closer two launches are, the better
+# One call is a whole turn: above the first figure if it starts warm, above the second always.
+MAY_RUN_ALONE_S, RUNS_ALONE_S = 0.005, 0.02
+COLD = 1.04
+# A long call is cut into about ten slices within these limits, which adds up to 4% to both
+# sides' times. Several threads do not stop at once, so they gain from it only on longer ones.
+SLICE_S = (0.01, 0.04)
+THREADS_SLICED_FROM_S = 0.05
+SLOW_S = 0.25  # a call this long warms itself up
+SETTLED_FAULTS = 50  # a second call with more page faults than this is still allocating
+
+
+@dataclass
+class _Habits:
+    """What a side's first process showed."""
+
+    needs_warm_up: bool
+    can_slice: bool  # its call is long, and keeps the CPU busy
+    starts_cold: bool = False  # its first call after a switch is plainly slow
+
+
+class Pace:
+    def __init__(self, settings: Settings, runners: Sequence[Runner]) -> None:
+        self._settings, self._runners = settings, runners
+        self._habits: dict[Runner, _Habits] = {}
+
+    @property
+    def slowest_s(self) -> float:
+        return max(self._call_times())
+
+    def warm_up(self, workers: Sequence[Worker]) -> None:
+        """Warm the workers up. A side's first also shows its pace."""
+        new = [worker for worker in workers if worker.runner not in self._habits]
+        for worker in workers:
+            if worker in new:
+                self._habits[worker.runner] = _calibrate(worker)
+            elif self._habits[worker.runner].needs_warm_up:
+                worker.warm_up(max(self.turn_size() // 2, worker.runner.parallel))
+        is_in_doubt = MAY_RUN_ALONE_S <= min(self._call_times()) < RUNS_ALONE_S
+        if new and is_in_doubt and self._settings.mode == "latency":
+            self._find_cold_starts(workers)
+
+    def turn_size(self) -> int:
+        """Calls a turn: the same on both sides, so that each runs the same schedule."""
+        mode, fastest = self._settings.mode, min(self._call_times())
+        wanted, most = math.ceil(TURN_S[mode] / fastest), int(LONGEST_TURN_S / self.slowest_s)
+        if mode == "throughput":
+            wave = max(runner.parallel for runner in self._runners)
+            return wave * max(2, round(min(max(wanted, THROUGHPUT_CALLS), most) / wave))
+        is_cold = any(habits.starts_cold for habits in self._habits.values())
+        if fastest >= RUNS_ALONE_S or (fastest >= MAY_RUN_ALONE_S and not is_cold):
+            return 1
+        return max(1, min(max(wanted, 2), most))
+
+    def slice_s(self, workers: Sequence[Worker]) -> float | None:
+        """How long a slice of a call is, or None where calls are to run whole."""
+        can_slice = all(self._habits[worker.runner].can_slice for worker in workers)
+        if not (can_slice and len(workers) == 2 and self.turn_size() == 1):
+            return None
+        return min(max(min(self._call_times()) / 10, SLICE_S[0]), SLICE_S[1])
+
+    def launch_size(self, least_calls: int = 0) -> int | None:
+        """Calls in a tool's launch: the same on both sides. None while no pace is known."""
+        settings = self._settings
+        rates = [1 / runner.inference_s for runner in self._runners if runner.inference_s]
+        if not rates:
+            return None
+        # The first launch has no count, so the rest before the first look make up `-t`.
+        launches = max(1, looks(settings.max_pairs)[0] - 1)
+        owed = max(settings.min_time_s * max(rates), settings.min_iterations) / launches
+        usual = min(LAUNCH_S * max(rates), 5 * LAUNCH_S * min(rates))
+        return math.ceil(max(2, least_calls, owed, usual))
+
+    def _call_times(self) -> list[float]:
+        return [runner.inference_s for runner in self._habits if runner.inference_s]
+
+    def _find_cold_starts(self, workers: Sequence[Worker]) -> None:
+        ratios: dict[Worker, list[float]] = {worker: [] for worker in workers}
+        for worker in list(workers) * 4:
+            first, second = worker.warm_up(2)["call_ms"]
+            ratios[worker].append(first / second)
+        for worker, each in ratios.items():
+            self._habits[worker.runner].starts_cold = sorted(each)[1] > COLD
+
+
+def _calibrate(worker: Worker) -> _Habits:
+    """Find a side's habits, and give its runner an `inference_s`."""
+    runner, count = worker.runner, worker.runner.parallel
+    series = worker.warm_up(count)
+    (wall_ms,), (cpu_ms,), (faults,) = series["wall_ms"], series["cpu_ms"], series["page_faults"]
+    seconds, busy_cpus = wall_ms / 1000 / count, cpu_ms / wall_ms
+    is_long = seconds >= (RUNS_ALONE_S if busy_cpus < 1.1 else THREADS_SLICED_FROM_S)
+    can_slice = is_long and busy_cpus > 0.8 and runner.traits.cpu_only and CAN_SEE_WAITS
+    if seconds < MAY_RUN_ALONE_S:  # a fast model's first few calls are far from its pace
+        count *= math.ceil(MAY_RUN_ALONE_S / seconds / count)
+        seconds = worker.warm_up(count)["wall_ms"][0] / 1000 / count
+    runner.inference_s = seconds
+    is_settled = seconds >= RUNS_ALONE_S and faults <= SETTLED_FAULTS and runner.parallel == 1
+    return _Habits(needs_warm_up=seconds < SLOW_S and not is_settled, can_slice=can_slice)

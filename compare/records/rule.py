@@ -1,0 +1,87 @@
+"""How to judge. config/rule.py makes a Rule of the options, and only the methods here change it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from compare.records.metrics import METRICS, STAND_INS, default_gates, default_thresholds
+
+# The chance that identical builds fail a run, whatever the suite's size.
+FALSE_ALARM_RATE = 0.01
+LOOKS = (4, 6, 8, 10, 12, 16, 20, 26, 32, 40)  # the numbers of pairs at which a change is tested
+DEFAULT_DRIFT = 0.10
+
+
+def looks(max_pairs: int) -> list[int]:
+    """The numbers of pairs at which to decide. The end of the budget is the last."""
+    schedule = list(LOOKS)
+    while schedule[-1] < max_pairs:
+        schedule.append(round(schedule[-1] * 1.25))
+    return [*(look for look in schedule if look < max_pairs), max_pairs]
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """A known regression. Whether it has expired was settled when its file was read."""
+
+    model: str
+    metric: str
+    up_to: float | None = None
+    reason: str = ""
+    expired_on: str | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    main: str = "latency"
+    thresholds: dict[str, float] = field(default_factory=default_thresholds)
+    insisted: tuple[str, ...] = ()  # the thresholds that were given, and so beat a model's own
+    gates: tuple[str, ...] = field(default_factory=default_gates)
+    named_gates: tuple[str, ...] = ()  # those that were given, and so must yield something
+    models: int = 1
+    family: int = 1  # how many tests could fail the run
+    looks: int = len(LOOKS)
+    strict: bool = False
+    drift: float = DEFAULT_DRIFT  # how far the machine's speed may have moved since a stored run
+    accepted: tuple[Acceptance, ...] = ()
+
+    @property
+    def alpha(self) -> float:
+        return FALSE_ALARM_RATE / (self.looks * self.family)
+
+    @property
+    def gated_metrics(self) -> list[str]:
+        return [gate for gate in self.gates if gate in METRICS]
+
+    def threshold(self, metric: str) -> float:
+        found = self.thresholds.get(metric, METRICS[metric].threshold)
+        return self.threshold(found) if isinstance(found, str) else found
+
+    def for_suite(self, models: int, has_one_look: bool = False) -> "Rule":
+        """The rule with the false alarms shared among this many models' tests."""
+        family = max(1, len(self.gated_metrics)) * (max(1, models) + ("geomean" in self.gates))
+        return replace(self, models=models, family=family, looks=1 if has_one_look else self.looks)
+
+    def for_model(
+        self, own_thresholds: Mapping[str, float], measured: Collection[str] = STAND_INS
+    ) -> "Rule":
+        """The rule with a model's own thresholds, and a stand-in if it lacks the main metric."""
+        own = {name: value for name, value in own_thresholds.items() if name not in self.insisted}
+        main = next((name for name in (self.main, *STAND_INS) if name in measured), self.main)
+        gates = self.gates
+        if main not in gates and main != self.main and self._asks_for(main):
+            gates = (*gates, main)
+        return replace(self, thresholds=self.thresholds | own, main=main, gates=gates)
+
+    def narrowed_to(self, gate: str, threshold: float | None = None) -> "Rule":
+        """The rule for following one symptom, which is sampled until it is decided."""
+        narrow = replace(self, gates=(gate,), named_gates=(), accepted=())
+        if gate in METRICS:
+            narrow = replace(narrow, main=gate)
+        return narrow if threshold is None else narrow.with_thresholds({gate: threshold})
+
+    def with_thresholds(self, given: Mapping[str, float]) -> "Rule":
+        insisted = tuple(sorted({*self.insisted, *given}))
+        return replace(self, thresholds={**self.thresholds, **given}, insisted=insisted)
+
+    def _asks_for(self, stand_in: str) -> bool:
+        return self.main in self.gates or METRICS[stand_in].threshold in self.gates

@@ -1,0 +1,69 @@
+"""The ways in which a process's series reduce to one reading.
+
+A workload returns series of its own, `call_ms` among them. The harness adds these:
+
+    warm_call_ms             `call_ms`, less each turn's first call where that finds cold caches
+    wall_ms, cpu_ms          a value a turn, as have the counts of faults and switches
+    resident_mib, heap_mib   the memory in use, after as many calls as `memory_at` says
+"""
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+
+Series = Mapping[str, Sequence[float]]
+Reducer = Callable[[Series], float]
+
+MEMORY_SERIES = ("resident_mib", "heap_mib")
+LEAST_RISE_MIB = 1 / 32  # a process gains a page or two now and then, whatever it runs
+
+
+def of(name: str, statistic: Callable[[Sequence[float]], float]) -> Reducer:
+    return lambda series: statistic(series[name])
+
+
+def percentile(name: str, percent: int) -> Reducer:
+    def reduce(series: Series) -> float:
+        values = series[name]
+        if len(values) == 1:
+            return values[0]
+        return statistics.quantiles(values, n=100, method="inclusive")[percent - 1]
+
+    return reduce
+
+
+def per_call(name: str) -> Reducer:
+    return lambda series: sum(series[name]) / len(series["call_ms"])
+
+
+def calls_per_second(series: Series) -> float:
+    """Every call over all of the turns' time, so that the rarest stall counts."""
+    return 1000 * len(series["call_ms"]) / sum(series["wall_ms"])
+
+
+def cpu_percent(series: Series) -> float:
+    return 100 * sum(series["cpu_ms"]) / sum(series["wall_ms"])
+
+
+def recent_rise(series: Series) -> float:
+    """The MiB per 1,000 calls by which memory rose over the last two thirds of the calls."""
+    return max(_rise(series, name) for name in MEMORY_SERIES if name in series)
+
+
+def lasting_growth(series: Series) -> float:
+    """`recent_rise`, as far as it went on to the end. A cache that has filled gives zero."""
+    calls = series["memory_at"]
+    return max(
+        min(_rise(series, name), max(0.0, _slope(calls, series[name], len(calls) - 2)))
+        for name in MEMORY_SERIES
+        if name in series
+    )
+
+
+def _rise(series: Series, name: str) -> float:
+    calls, mib = series["memory_at"], series[name]
+    start = max((index for index, at in enumerate(calls) if at <= calls[-1] / 3), default=0)
+    return _slope(calls, mib, start) if mib[-1] - mib[start] > LEAST_RISE_MIB else 0.0
+
+
+def _slope(calls: Sequence[float], mib: Sequence[float], start: int) -> float:
+    return 1000 * (mib[-1] - mib[start]) / (calls[-1] - calls[start])

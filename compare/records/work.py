@@ -1,0 +1,31 @@
+"""The work behind a pair of processes: what a pair records, and what a metric asks of one."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+# From the cheapest to the most faithful. together: side by side, untimed. sliced: in alternate
+# 5 ms slices. alone: one process starts and loads, and then the other.
+Loading = Literal["together", "sliced", "alone"]
+_LOADINGS: tuple[Loading, ...] = get_args(Loading)
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """The defaults are the least that a pair can do: fork, load, and run the model once."""
+
+    fresh: bool = False  # new interpreters, and not forks
+    loading: Loading = "together"
+    timed: bool = False  # the sides warmed up, and took turns
+    calls: int = 0  # each side's timed calls, at least
+
+    def __or__(self, other: "Work") -> "Work":
+        """The least work that covers both."""
+        return Work(
+            fresh=self.fresh or other.fresh,
+            loading=max(self.loading, other.loading, key=_LOADINGS.index),
+            timed=self.timed or other.timed,
+            calls=max(self.calls, other.calls),
+        )
+
+    def covers(self, other: "Work") -> bool:
+        return self | other == self

@@ -1,0 +1,93 @@
+"""A process's memory, counted so that the state of the page cache does not show in it.
+
+How much of a mapped file is resident depends on how the file came into the page cache: a library
+that was just installed can count 30 MiB more than the same one read from disk. So the pages of
+libraries are left out, and any other mapped file counts in full.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import re
+from typing import Any
+
+from . import system
+
+# Neither a model's nor a runtime's data: libraries, the locale's tables, and devices' apertures.
+_NOT_DATA = re.compile(rb"\.so(\.[\w.]+)?( \(deleted\))?$|/locale/|/gconv/|^/dev/(?!zero|shm/)")
+
+
+class Peak:
+    """The peak of one process on Linux. Sample it after each phase of the process's life.
+
+    The kernel keeps only the peak of all resident pages. Those of files seldom leave, so the
+    count of them at the end of a phase stands for the count at that phase's peak.
+    """
+
+    def __init__(self, pid: int | str = "self") -> None:
+        self.pid = pid
+        self.mib = 0.0
+        self.resident_mib = 0.0  # the kernel's own peak, at the last sample
+
+    def sample(self) -> None:
+        status = _status_mib(self.pid)
+        if status.get("VmHWM", 0) > self.resident_mib:
+            self.resident_mib = status["VmHWM"]
+            mapped = status.get("RssFile", 0) + status.get("RssShmem", 0)
+            self.mib = max(self.mib, self.resident_mib - mapped + _mapped_data_mib(self.pid))
+
+
+def in_use() -> dict[str, float]:
+    """The MiB that this process holds now, by the system's count and by malloc's.
+
+    A leak first fills the heap that the load left free, and only malloc's count shows that.
+    """
+    if not system.LINUX:
+        return {"resident_mib": system.own_usage()["rss"]}
+    status = _status_mib("self")
+    found = {"resident_mib": sum(status.get(key, 0) for key in ("RssAnon", "RssShmem", "VmSwap"))}
+    if mallinfo := _mallinfo():
+        heap = mallinfo()
+        found["heap_mib"] = (heap.uordblks + heap.hblkhd) / 2**20
+    return found
+
+
+def _status_mib(pid: int | str) -> dict[str, float]:
+    with open(f"/proc/{pid}/status", "rb") as file:
+        sizes = re.findall(rb"^(\w+):\s+(\d+) kB", file.read(), re.MULTILINE)
+    return {name.decode(): int(kib) / 1024 for name, kib in sizes}
+
+
+def _mapped_data_mib(pid: int | str) -> float:
+    """The size of the mapped files that are not code, and of shared memory."""
+    with open(f"/proc/{pid}/maps", "rb") as file:
+        mappings = re.findall(rb"^(\w+)-(\w+) r.(.). \S+ \S+ \S+ +(/.*)", file.read(), re.MULTILINE)
+    code = {path for _, _, runs, path in mappings if runs == b"x"}
+    sizes = (
+        int(end, 16) - int(start, 16)
+        for start, end, _, path in mappings
+        if path not in code and not _NOT_DATA.search(path)
+    )
+    return sum(sizes) / 2**20
+
+
+class _Heap(ctypes.Structure):
+    """glibc's struct mallinfo2."""
+
+    _fields_ = (
+        ("free_lists", ctypes.c_size_t * 4),
+        ("hblkhd", ctypes.c_size_t),  # bytes in blocks that have a mapping of their own
+        ("unused", ctypes.c_size_t * 2),
+        ("uordblks", ctypes.c_size_t),  # bytes in the other blocks that are in use
+        ("free", ctypes.c_size_t * 2),
+    )
+
+
+@functools.cache
+def _mallinfo() -> Any:
+    """glibc has it from 2.33 on. None elsewhere."""
+    function = getattr(ctypes.CDLL(None), "mallinfo2", None)
+    if function:
+        function.restype = _Heap
+    return function

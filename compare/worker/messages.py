@@ -1,0 +1,254 @@
+"""The protocol between the harness and a worker: one JSON line a command, and one a reply.
+
+Both ends import these types. `Command[R]` is answered with an `R`, or with `Failed`.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+Reply = TypeVar("Reply")
+Series = dict[str, list[float]]  # values by name, in the order that they were observed
+Files = dict[str, str]  # the path of a .npy file, by its tensor's name
+
+_TAG = "\0type"  # no option, input or variable can have this name
+
+
+class Command(Generic[Reply]):
+    pass
+
+
+@dataclass
+class Setup:
+    """The settings that a runtime follows."""
+
+    mode: str
+    device: str
+    threads: int | None
+    streams: int | None
+    cpus: list[int] | None
+    precision: str | None
+    options: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Traits:
+    """How a loaded model runs. The defaults claim nothing that would change the schedule."""
+
+    cpu_only: bool = False
+    threads: int | None = None
+    bits: int = 32  # of the narrowest float that the runtime may compute in
+
+
+@dataclass
+class Profiling:
+    folder: str
+    with_graph: bool  # the optimised graph is wanted too, if saving it is an extra cost
+
+
+@dataclass
+class Failed:
+    message: str
+    kind: str  # the exception's class
+
+
+@dataclass
+class Done:
+    pass
+
+
+@dataclass
+class Span:
+    """When some work began and ended, on the clock that all processes share."""
+
+    start: float
+    end: float
+
+
+@dataclass
+class Imported:
+    version: str
+    imported_from: str
+    python: str
+    can_fork: bool
+    at: float  # on the shared clock
+
+
+@dataclass
+class Import(Command[Imported]):
+    runtime: str
+    setup: Setup
+
+
+@dataclass
+class Checked:
+    libraries: list[str]
+    lacks_bytecode: bool  # each of its processes would compile some module again
+
+
+@dataclass
+class Check(Command[Checked]):
+    """Try the settings and the device."""
+
+
+@dataclass
+class Forked:
+    pid: int
+
+
+@dataclass
+class Fork(Command[Forked]):
+    """Become two. The child serves the three descriptors that arrive on the socket."""
+
+    socket_fd: int
+
+
+@dataclass
+class Reaped:
+    status: int
+
+
+@dataclass
+class Reap(Command[Reaped]):
+    pid: int
+
+
+@dataclass
+class Open(Command[Done]):
+    """Do the untimed work before a load, with this model's settings."""
+
+    setup: Setup
+
+
+@dataclass
+class Load(Command[Span]):
+    path: str
+    scratch: str  # a folder that all of one side's processes share, for this model
+    function: str | None = None
+    profile: Profiling | None = None
+    unoptimised: bool = False
+
+
+@dataclass
+class Description:
+    inputs: list[dict[str, Any]]
+    effective: dict[str, str]
+    traits: Traits
+    compiles_when_first_run: bool
+
+
+@dataclass
+class Describe(Command[Description]):
+    pass
+
+
+@dataclass
+class Begun:
+    parallel: int  # how many steps are in flight at once
+
+
+@dataclass
+class Begin(Command[Begun]):
+    """Set up a workload on the loaded model."""
+
+    workload: str
+    inputs: Files
+
+
+@dataclass
+class Answered:
+    ms: float
+    outputs: Files
+
+
+@dataclass
+class Answer(Command[Answered]):
+    """Run one step on its own, and save its outputs if a folder is given."""
+
+    step: int
+    folder: str | None
+
+
+@dataclass
+class TurnTaken(Span):
+    series: Series
+
+
+@dataclass
+class TakeTurn(Command[TurnTaken]):
+    """Run `count` steps from `first` on. Without `first` it is a warm-up, which repeats step 0."""
+
+    count: int
+    first: int | None = None
+
+
+@dataclass
+class Memory:
+    mib: dict[str, float]
+
+
+@dataclass
+class ReadMemoryInUse(Command[Memory]):
+    pass
+
+
+@dataclass
+class ReadPeakMemory(Command[Memory]):
+    pass
+
+
+@dataclass
+class ProfileFiles:
+    format: str
+    profile: str
+    graph: str | None = None  # as the runtime optimised it
+    capture: str | None = None  # the file to keep for the user, if that is not `profile`
+
+
+@dataclass
+class EndProfile(Command[ProfileFiles]):
+    pass
+
+
+@dataclass
+class Code:
+    lines: list[str]
+
+
+@dataclass
+class WriteCode(Command[Code]):
+    """Give a repro's function body, with this side's settings."""
+
+
+@dataclass
+class ProgramEnded:
+    status: int
+    wall_ms: float
+    rss_mib: float
+    used: dict[str, float]
+
+
+@dataclass
+class RunProgram(Command[ProgramEnded]):
+    """The one command of run_tool.py."""
+
+    arguments: list[str]
+    env: dict[str, str]
+    folder: str
+    cpus: list[int] | None
+
+
+def encode(message: object) -> bytes:
+    def tagged(value: object) -> dict[str, Any]:
+        return {_TAG: type(value).__name__, **vars(value)}
+
+    return json.dumps(message, default=tagged).encode() + b"\n"
+
+
+def decode(line: bytes) -> Any:
+    def typed(fields: dict[str, Any]) -> Any:
+        return globals()[fields.pop(_TAG)](**fields) if _TAG in fields else fields
+
+    return json.loads(line, object_hook=typed)

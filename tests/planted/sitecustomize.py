@@ -1,0 +1,75 @@
+"""Plants faults in the real onnxruntime, for the tests and the benchmarks.
+
+Python runs this at start-up when its folder is on PYTHONPATH. The variable PLANT says what to do.
+"""
+
+import json
+import mmap
+import os
+import random
+import time
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the worker would, so that it can still be forked
+import onnxruntime
+
+PLANT = json.loads(os.environ["PLANT"])
+time.sleep(PLANT.get("import_s", 0))
+real_init, real_run = onnxruntime.InferenceSession.__init__, onnxruntime.InferenceSession.run
+kept = []
+
+
+def spin(seconds):
+    end = time.perf_counter() + seconds
+    while time.perf_counter() < end:
+        pass
+
+
+def process_number():
+    with open(PLANT["counter"], "a") as file:
+        number = file.tell()
+        file.write(".")
+    return number
+
+
+def init(session, *arguments, **keywords):
+    session.calls = 0
+    session.number = process_number() if "counter" in PLANT else 0
+    session.random = random.Random(session.number)
+    start = time.perf_counter()
+    real_init(session, *arguments, **keywords)
+    if share := PLANT.get("load_waits"):
+        time.sleep(share * (time.perf_counter() - start))
+    spin(PLANT.get("load_spins_s", 0))
+    for _ in range(PLANT.get("load_naps", 0)):
+        time.sleep(0.008)
+    if path := PLANT.get("maps"):
+        with open(path, "rb") as file:
+            kept.append(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        kept[-1][:: mmap.PAGESIZE]
+
+
+def run(session, *arguments, **keywords):
+    session.calls += 1
+    call, start = session.calls, time.perf_counter()
+    outputs = real_run(session, *arguments, **keywords)
+    seconds = time.perf_counter() - start
+    if call == 1:
+        time.sleep(PLANT.get("first_s", 0))
+    if "leak_kib" in PLANT and call <= PLANT.get("leaks_until", call):
+        kept.append(b"x" * 1024 * PLANT["leak_kib"])
+    if call % PLANT.get("stall_every", 10**9) == 0:
+        time.sleep(0.05)
+    if session.random.random() < PLANT.get("stall_chance", 0):
+        time.sleep(0.05)
+    if [session.number, call] == PLANT.get("one_pause_at"):
+        time.sleep(0.2)
+    if call > PLANT.get("doubles_after", call):
+        spin(seconds)
+    if call % PLANT.get("slow_every", 10**9) == 0:
+        spin((PLANT["slow_factor"] - 1) * seconds)
+    if call >= PLANT.get("wrong_from", call + 1) and call % PLANT.get("wrong_every", 1) == 0:
+        return [each * 1.5 for each in outputs]
+    return outputs
+
+
+onnxruntime.InferenceSession.__init__, onnxruntime.InferenceSession.run = init, run
