@@ -145,8 +145,8 @@ def test_five_percent_is_found_among_unchanged_models(noise):
     ("truth", "metric", "least_found"),
     [
         (Truth(leak=0.2), "rss_growth", 100),
-        (Truth(mib_in_turns=15), "rss", 90),
-        (Truth(stall_chance=0.02), "throughput", 85),
+        (Truth(mib_in_turns=15), "rss", 95),
+        (Truth(stall_chance=0.02), "throughput", 90),
         (Truth(load=1.2), "load", 90),
     ],
 )

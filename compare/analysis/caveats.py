@@ -30,8 +30,6 @@ def model_notes(
         _default_shapes(record),
         *record.notes,
     ]
-    if record.metrics_version > 1:  # a run of the first release keeps the notes that it had
-        notes += _ungated(metrics, rule)
     return [note for note in notes if note]
 
 
@@ -70,12 +68,9 @@ def worse_ungated(metrics: dict[str, MetricResult], rule: Rule) -> list[str]:
     ]
 
 
-def _ungated(metrics: dict[str, MetricResult], rule: Rule) -> list[str]:
-    """Name each of those, with the flag that would gate it."""
+def ungated_notes(metrics: dict[str, MetricResult], rule: Rule) -> list[str]:
+    """A note for each of those, with its figures and the flag that would gate it."""
     worse = {name: metrics[name] for name in worse_ungated(metrics, rule)}
-    if any(name in metrics and metrics[name].verdict == "regressed" for name in rule.gates):
-        # They mostly repeat what is known, so they get one line.
-        return [f"worse too, and not gated (--gate +NAME): {', '.join(worse)}"] if worse else []
     return [
         f"{name} {'is' if result.verdict == 'regressed' else 'looks'} worse, and is not gated: "
         f"{figures.before_and_after(name, result)}; add --gate +{name} to fail on it"

@@ -4,12 +4,13 @@ import statistics
 from typing import NamedTuple
 
 from compare.analysis.accepting import with_acceptances
-from compare.analysis.caveats import model_notes, worse_ungated
+from compare.analysis.caveats import model_notes, ungated_notes, worse_ungated
 from compare.analysis.nodes.diff import diff
 from compare.errors import Exit
 from compare.records.jobs import ROLES, own_thresholds
 from compare.records.metrics import SPEED
 from compare.records.results import (
+    PASSING,
     Calls,
     MetricResult,
     ModelResult,
@@ -85,6 +86,9 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
     if verdict == "inconclusive" and (rule.strict or any(each.suspect for each in gated.values())):
         exit_code = Exit.SUSPECT
     nodes = diff_nodes(record, judged)
+    notes = model_notes(record, metrics, outputs, nodes, rule)
+    if verdict in PASSING:  # beside any other verdict they mostly repeat it, and are only listed
+        notes += ungated_notes(metrics, rule)
     return ModelResult(
         record,
         verdict,
@@ -92,7 +96,7 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
         metrics=metrics,
         outputs=outputs,
         nodes=nodes,
-        notes=model_notes(record, metrics, outputs, nodes, rule),
+        notes=notes,
         exit_code=exit_code,
         main=rule.main,
         calls=_calls(record),

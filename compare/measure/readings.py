@@ -4,14 +4,16 @@ import contextlib
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from compare.records.jobs import Role
 from compare.records.metrics import METRICS
+from compare.records.results import Estimate
 from compare.records.samples import Pair, Reading, Turn, rounded
 from compare.records.series import Reducer, Series
 from compare.records.work import Work
+from compare.stats.intervals import trimmed_mean
 
 
 @dataclass
@@ -32,7 +34,7 @@ def make_pair(sides: Mapping[Role, Observed], work: Work) -> Pair:
     work = replace(work, calls=max(work.calls, min(ref.calls, target.calls)))
     readings = make_reading(ref, work), make_reading(target, work)
     ratios = {
-        name: rounded(_ratio_by_round(metric.reduce, ref, target))
+        name: rounded(math.exp(change_by_round(metric.reduce, ref.turns, target.turns).change))
         for name, metric in METRICS.items()
         if metric.by_round and metric.reduce and ref.turns and target.turns
         if all(name in reading.metrics for reading in readings)
@@ -64,9 +66,10 @@ def joined(parts: Iterable[Series]) -> Series:
     return dict(whole)
 
 
-def _ratio_by_round(reduce: Reducer, ref: Observed, target: Observed) -> float:
-    rounds = zip(ref.turns, target.turns, strict=False)
-    return math.exp(statistics.median(math.log(reduce(b) / reduce(a)) for a, b in rounds))
+def change_by_round(reduce: Reducer, ref: Sequence[Series], target: Sequence[Series]) -> Estimate:
+    """The mean log-ratio of the middle half of the rounds. It scatters less than their median."""
+    logs = [math.log(reduce(b) / reduce(a)) for a, b in zip(ref, target, strict=False)]
+    return trimmed_mean(logs, least_spread=0.0, trim=0.25)
 
 
 def _summary(turn: Series) -> Turn:

@@ -56,13 +56,13 @@ def pairs_to_take(
         changed = {
             name for name, each in results.items() if each.verdict in ("regressed", "improved")
         }
-        is_look = len(pairs) in schedule
-        if is_look:
+        if len(pairs) in schedule:
             proven = changed
         wanted += changed - proven
-        if not wanted and (is_look or _is_cleared_early(results, len(pairs), settings, rule)):
+        is_early = len(pairs) < schedule[0]
+        if not wanted and (not is_early or _is_cleared_early(results, len(pairs), settings, rule)):
             return
-        work = _next_work(results, wanted) | Work(timed=len(pairs) < schedule[0])
+        work = _next_work(results, wanted) | Work(timed=is_early)
         yield NextPair(work, _precision(job, len(pairs), wanted))
 
 

@@ -29,7 +29,7 @@ class Metric:
 
     # From a process's series to its reading. None where a runner reports the value itself.
     reduce: series.Reducer | None = None
-    by_round: bool = False  # a pair's ratio is the median over its rounds, and not of the wholes
+    by_round: bool = False  # a pair's ratio is taken round by round, and not of the wholes
     needs: Work = field(default_factory=Work)  # what a pair must have done to count
     screened_by: Work | None = None  # cheaper pairs, which can clear or suspect but not convict
 

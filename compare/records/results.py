@@ -11,6 +11,7 @@ from compare.records.samples import Failure, Node, Record, Run
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive"]
 ModelVerdict = Verdict | Literal["failed", "skipped", "fixed", "added", "removed"]
+PASSING = ("unchanged", "improved")
 OutputsVerdict = Literal["match", "differ", "inconclusive", "not checked"]
 
 

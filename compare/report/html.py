@@ -105,7 +105,7 @@ def _details(comparison: Comparison, model: ModelResult) -> dict[str, Any]:
         count = text.counted(model.record.count, "pair" if model.record.pairs else "reading")
         calls = f", {model.calls.total:,} calls a side" if model.calls else ""
         facts.append(f"{count}{calls}, {model.record.method}; outputs: {model.outputs.verdict}")
-        facts += sentences.gate_figures(comparison, model)
+        facts += sentences.beyond_the_table(comparison, model)
     facts += [sentences.explained(model.nodes)] if model.nodes else []
     return {
         "facts": [_short(fact, LONGEST_NOTE) for fact in [*facts, *model.notes] if fact],

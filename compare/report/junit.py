@@ -43,7 +43,7 @@ def _case(comparison: Comparison, model: ModelResult, is_ambiguous: bool) -> Tes
         map(
             one_line,
             [
-                *sentences.gate_figures(comparison, model),
+                *sentences.beyond_the_table(comparison, model),
                 *map(sentences.guilty_node, guilty),
                 *model.notes,
             ],

@@ -84,7 +84,7 @@ def _change(result: MetricResult | None) -> str:
 
 def _details(comparison: Comparison, model: ModelResult) -> str:
     facts = [sentences.failure(model)] if model.error else []
-    facts += sentences.gate_figures(comparison, model)
+    facts += sentences.beyond_the_table(comparison, model)
     if model.verdict not in (*NEEDS_ATTENTION, "fixed") and not (facts or model.ungated):
         return ""
     for group in model.nodes.guilty[:TOP_NODES] if model.nodes else ():

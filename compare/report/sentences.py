@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from compare.errors import Exit
 from compare.records.jobs import ROLES, Role
 from compare.records.metrics import MODES, headline_metrics
-from compare.records.results import Comparison, ModelResult, NodeDiff, NodeGroup
+from compare.records.results import PASSING, Comparison, ModelResult, NodeDiff, NodeGroup
 from compare.records.samples import StartedBuild
 from compare.report import figures, text
 
@@ -80,17 +80,20 @@ def outcome(model: ModelResult, main: str) -> str:
     return ": ".join(filter(None, [model.verdict, ", ".join(parts)]))
 
 
-def gate_figures(comparison: Comparison, model: ModelResult) -> list[str]:
-    """The figures that the table lacks, of the gates that were named or that fail the model."""
+def beyond_the_table(comparison: Comparison, model: ModelResult) -> list[str]:
+    """The figures of gates that were named or that fail the model, and what else is worse."""
     columns = [comparison.main, *other_metrics(comparison)]
     named = [name for name in comparison.rule.named_gates if name not in columns]
     failing = [name for name in model.because if model.verdict == "regressed" and name not in MODES]
-    return [
+    lines = [
         f"{name}: {figures.before_and_after(name, result)}, "
         f"{figures.change_with_interval(result)}, {result.verdict}"
         for name, result in model.metrics.items()
         if name != comparison.main and name in named + failing
     ]
+    if model.ungated and model.verdict not in PASSING:  # or else each has a note
+        lines.append(f"worse, and not gated without --gate +{','.join(model.ungated)}")
+    return lines
 
 
 def calls(models: Sequence[ModelResult]) -> str:

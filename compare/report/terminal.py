@@ -150,7 +150,7 @@ def _details(
     elif model.exit_code and model.nodes and model.nodes.groups and with_nodes:
         top = sentences.guilty_node(model.nodes.groups[0])
         lines += wrapped(f"most time added, unconfirmed: {top}", INDENT)
-    for words in sentences.gate_figures(comparison, model):
+    for words in sentences.beyond_the_table(comparison, model):
         lines += wrapped(words, INDENT)
     notes = [line for note in model.notes for line in wrapped(text.one_line(note), INDENT)]
     return lines + [terminal.paint(line, Style.DIM) for line in notes]

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from wcwidth import wcswidth
-
 # Controls, line separators, marks that reorder text, and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -42,7 +40,11 @@ def spreadsheet(text: str) -> str:
 
 
 def width(text: str) -> int:
-    return len(text) if text.isascii() else max(wcswidth(text), 0)
+    if text.isascii():
+        return len(text)
+    from wcwidth import wcswidth  # its tables are slow to import
+
+    return max(wcswidth(text), 0)
 
 
 def shortened(text: str, limit: int) -> str:

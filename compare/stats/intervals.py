@@ -16,10 +16,12 @@ TRIM = 0.2
 LEAST_SPREAD = 0.001  # equal readings show a coarse clock, not certainty
 
 
-def trimmed_mean(logs: Sequence[float], least_spread: float = LEAST_SPREAD) -> Estimate:
-    """The 20% trimmed mean with Yuen's standard error, which a few wild pairs cannot move."""
+def trimmed_mean(
+    logs: Sequence[float], least_spread: float = LEAST_SPREAD, trim: float = TRIM
+) -> Estimate:
+    """The trimmed mean with Yuen's standard error, which a few wild values cannot move."""
     ordered = sorted(logs)
-    cut = int(TRIM * len(ordered))
+    cut = int(trim * len(ordered))
     kept = ordered[cut : len(ordered) - cut]
     centre = math.fsum(kept) / len(kept)
     if len(kept) < 2:

@@ -45,19 +45,20 @@ def _judge_paired(
         if cleared.verdict == "unchanged":
             return cleared
     result = judge(name, found, ref, count, rule, through_binding)
-    if _screening_stands(name, result, pairs_with(name, pairs), rule):
-        return replace(result, leans_worse=True)
+    usable = pairs_with(name, pairs)
+    if len(usable) > count and _screening_stands(name, result, usable, rule):
+        return replace(result, verdict="inconclusive", leans_worse=True)
     return result
 
 
 def _screening_stands(name: str, result: MetricResult, usable: list[Pair], rule: Rule) -> bool:
-    """Whether all the pairs lean worse, and the confirming ones, which are noisier, allow it."""
-    if result.verdict != "inconclusive" or result.count == len(usable) or not result.estimate:
-        return False
-    metric, threshold = METRICS[name], rule.threshold(name)
+    """Whether all the pairs read worse, and the confirming ones, which are noisier, allow that."""
     pooled = estimate(name, usable, confirmed=False)
-    worst = max(map(metric.worsening, _reach(result.estimate)))
-    return bool(pooled and min(metric.worsening(pooled.change), worst) > threshold)
+    if result.verdict == "regressed" or not (pooled and result.estimate):
+        return False
+    worst = max(map(METRICS[name].worsening, _reach(result.estimate)))
+    screened = judge(name, pooled, result.ref, len(usable), rule, result.through_binding)
+    return screened.leans_worse and worst > rule.threshold(name)
 
 
 def judge_unpaired(

@@ -146,6 +146,8 @@ def _lacks_bytecode(module: object) -> bool:
     source = getattr(spec, "origin", None) or ""
     if not (source.endswith(".py") and spec.cached and os.path.isfile(source)):
         return False
+    if spec.parent == __package__:  # ours are the same for both sides
+        return False
     try:
         with open(spec.cached, "rb") as file:
             header = file.read(12)

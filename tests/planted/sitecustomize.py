@@ -62,7 +62,7 @@ def run(session, *arguments, **keywords):
     if session.random.random() < PLANT.get("stall_chance", 0):
         time.sleep(0.05)
     if [session.number, call] == PLANT.get("one_pause_at"):
-        time.sleep(0.2)
+        time.sleep(1)
     if call > PLANT.get("doubles_after", call):
         spin(seconds)
     if call % PLANT.get("slow_every", 10**9) == 0:

@@ -2,9 +2,9 @@
 
 import math
 import random
-import statistics
 from collections.abc import Sequence
 
+from compare.measure.readings import change_by_round
 from compare.measure.runners.runner import Instance, Runner
 from compare.measure.runners.worker import Worker, workers_among
 from compare.measure.schedule.pace import Pace
@@ -109,12 +109,8 @@ class Turns:
             return False
         reduce = METRICS[self._settings.mode].reduce
         assert reduce
-        rounds = zip(workers[0].turns, workers[1].turns, strict=True)
-        logs = [math.log(reduce(b) / reduce(a)) for a, b in rounds]
-        centre = statistics.median(logs)
-        deviation = 1.48 * statistics.median(abs(log - centre) for log in logs)
-        error = 1.25 * deviation / math.sqrt(len(logs))  # of a median
-        return error > max(precision, abs(centre) / 25)
+        found = change_by_round(reduce, workers[0].turns, workers[1].turns)
+        return (found.error or 0) > max(precision, abs(found.change) / 25)
 
     def _run_on_while_memory_rises(self, workers: Sequence[Worker]) -> None:
         """Tell a leak from a cache that is still filling, by going on until one levels off."""
