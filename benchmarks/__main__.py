@@ -1,4 +1,4 @@
-"""python -m benchmarks [--quick | --operations] [--fresh]"""
+"""python -m benchmarks [--quick | --operations] [--fresh] [--only KIND...]"""
 
 import argparse
 import compileall
@@ -20,6 +20,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="a five-minute subset, to tune with")
     parser.add_argument("--operations", action="store_true", help="kills, scale, bisect, history")
     parser.add_argument("--fresh", action="store_true", help="drop the trials done so far")
+    parser.add_argument("--only", nargs="+", choices=trials.TRIALS, help="these kinds of trial")
     arguments = parser.parse_args()
     if not (arguments.quick or arguments.operations or shutil.which("hyperfine")):
         sys.exit("hyperfine is not on PATH; install it, or give --quick")
@@ -33,12 +34,13 @@ def main() -> None:
         log.unlink(missing_ok=True)
     done = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
     finished = [each["trial"] for each in done]
-    waiting = [trial for trial in schedule if trial not in finished]
+    kinds = arguments.only or trials.TRIALS
+    waiting = [trial for trial in schedule if trial not in finished and trial["kind"] in kinds]
     for number, trial in enumerate(waiting, 1):
         print(f"[{number}/{len(waiting)}] {trial}", file=sys.stderr)
         start = time.monotonic()
         with neighbour(trial["busy"]):
-            rows = trials.KINDS[trial["kind"]](**trial["settings"])
+            rows = trials.TRIALS[trial["kind"]](**trial["settings"])
         done.append({"trial": trial, "rows": rows, "seconds": time.monotonic() - start})
         with log.open("a") as file:
             file.write(json.dumps(done[-1]) + "\n")

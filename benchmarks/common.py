@@ -16,6 +16,7 @@ from compare.config.cache import cache_folder
 from compare.models import builtin
 
 ENV = os.environ | telemetry.CHILD_SWITCHES
+ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 LINKS = 100
 
@@ -64,11 +65,18 @@ def network(name: str, runtime: str) -> str:
     return str(ir)
 
 
-def timed(command: Sequence[object], allowed: Sequence[int] = (0,)) -> tuple[str, float]:
+def timed(
+    command: Sequence[object], allowed: Sequence[int] = (0,), folder: Path | None = None
+) -> tuple[str, float]:
     """A command's output and its wall time."""
     start = time.monotonic()
     done = subprocess.run(
-        [str(word) for word in command], env=ENV, capture_output=True, text=True, timeout=1800
+        [str(word) for word in command],
+        env=ENV,
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=1800,
     )
     if done.returncode not in allowed:
         raise RuntimeError(f"{command} exited {done.returncode}:\n{done.stdout}{done.stderr}")
@@ -76,16 +84,24 @@ def timed(command: Sequence[object], allowed: Sequence[int] = (0,)) -> tuple[str
 
 
 def compare_perf(
-    build: dict[str, Any], pairs: Sequence[tuple[str, str]], *options: str
+    build: dict[str, Any],
+    pairs: Sequence[tuple[str, str]],
+    *options: str,
+    target: dict[str, Any] | None = None,
+    source: Path = ROOT,
 ) -> tuple[list[dict[str, Any]], float]:
-    """Compare each (ref file, target file). Returns report.json's models, in that order."""
+    """Compare each (ref file, target file). Returns report.json's models, in that order.
+
+    `target` has that side's own config keys, and `source` holds the compare-perf to run.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        command: list[object] = [BIN / "compare-perf", "-o", f"{folder}/run", *options]
+        command: list[object] = [sys.executable, "-m", "compare", "-o", f"{folder}/run", *options]
         for side, role in enumerate(("ref", "target")):
             models = [{"name": str(index), "path": pair[side]} for index, pair in enumerate(pairs)]
-            Path(folder, f"{role}.yaml").write_text(json.dumps(build | {"models": models}))
+            own = target if target and role == "target" else {}
+            Path(folder, f"{role}.yaml").write_text(json.dumps(build | own | {"models": models}))
             command += [f"--{role}", f"{folder}/{role}.yaml"]
-        _, seconds = timed(command, allowed=(0, 1, 4))
+        _, seconds = timed(command, allowed=(0, 1, 4), folder=source)
         report = json.loads(Path(folder, "run/report.json").read_text())
     return sorted(report["models"], key=lambda model: int(model["name"])), seconds
 
@@ -94,6 +110,16 @@ def slowdown(model: dict[str, Any], mode: str = "latency") -> float:
     """In percent, whichever way the mode's metric points."""
     ratio = model["metrics"][mode]["ratio"]
     return 100 * ((ratio if mode == "latency" else 1 / ratio) - 1)
+
+
+def outcome(model: dict[str, Any], mode: str = "latency") -> dict[str, Any]:
+    return {
+        "verdict": model["verdict"],
+        "main": model["metrics"][mode]["verdict"],
+        "read": slowdown(model, mode),
+        "pairs": model["pairs"],
+        "s": model["seconds"],
+    }
 
 
 def with_peak(*arguments: object) -> tuple[float, int]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import operations_figures
+from benchmarks.faults import FAULTS
 from benchmarks.peers import METHODS, PLANTED
 from benchmarks.tables import out_of, rms, table
 from benchmarks.trials import SPEED_SUITE
@@ -15,6 +16,7 @@ from compare.hosts.info import this_host
 
 DOCS = Path(__file__).parents[1] / "docs"
 CONDITIONS = {False: "quiet", True: "neighbour"}
+TARGETS = {"": "one install", "disk": "twin on disk", "memory": "twin on tmpfs"}
 SIZES = sorted(set(PLANTED))
 
 
@@ -45,7 +47,7 @@ def publish(done: list[dict[str, Any]], suite: str) -> None:
             marked = rf"(<!-- {name} -->\n).*?(<!-- end -->)"
             page = re.sub(marked, lambda m, c=content: f"{m[1]}{c}\n{m[2]}", page, flags=re.S)
         (DOCS / "benchmarks.md").write_text(page)
-    if suite == "full":
+    if suite == "full" and "peer" in kinds:
         plot(kinds["peer"], DOCS / "peers.png")
 
 
@@ -69,14 +71,55 @@ def identical(frame: pd.DataFrame) -> str:
             len(own),
             *counts,
             rms(own.read),
+            f"{own.rss_mib.mean():+z.1f}",
             f"{own.pairs.mean():.1f}",
             f"{own.s.mean():.1f} s",
         ]
 
-    groups = frame.fillna({"threads": 0}).groupby(["runtime", "threads", "busy"])
-    rows = [[r, int(t) or "default", CONDITIONS[busy], *row(own)] for (r, t, busy), own in groups]
-    header = "runtime|threads|machine|models|regressed|unchanged|error, points|pairs|time"
-    return table(header, [*rows, ["all", "", "", *row(frame)]], words=3)
+    frame = frame.fillna({"threads": 0, "twin": ""})
+    rows = [
+        [runtime, TARGETS[twin], *row(own)]
+        for (runtime, twin), own in frame.groupby(["runtime", "twin"])
+    ]
+    rows += [["both", CONDITIONS[busy], *row(own)] for busy, own in frame.groupby("busy")]
+    header = (
+        "runtime|trials|models|regressed|unchanged|error, points|mean RSS change, MiB|pairs|time"
+    )
+    return table(header, [*rows, ["both", "all", *row(frame)]], words=2)
+
+
+def growth(frame: pd.DataFrame) -> str:
+    return (
+        f"Each built-in network, and MiniLM in float and quantised, against itself on both "
+        f"runtimes: `rss_growth` is `unchanged` in {out_of(frame.verdict == 'unchanged')}. The "
+        f"largest reading is {frame[['ref', 'target']].max().max():.1f} MiB per 1,000 calls."
+    )
+
+
+def faults(frame: pd.DataFrame) -> str:
+    rows = [
+        [
+            *(
+                name,
+                f"`{FAULTS[name].options}`" if FAULTS[name].options else "",
+                FAULTS[name].metric,
+            ),
+            *(out_of(own.found), out_of(own.cleared)),
+            *(f"{own.pairs.mean():.0f}", f"{own.s.mean():.0f} s"),
+        ]
+        for name, own in frame.groupby("name", sort=False)
+    ]
+    return table("planted|options|gate|found|cleared|pairs|time", rows, words=3)
+
+
+def release(frame: pd.DataFrame) -> str:
+    today, then = frame.today_s, frame.release_s
+    return (
+        f"Beside the first release, in {len(frame)} alternating runs of each: {today.mean():.0f} s "
+        f"({today.min():.0f} to {today.max():.0f}) against its {then.mean():.0f} s "
+        f"({then.min():.0f} to {then.max():.0f}), a ratio of {today.sum() / then.sum():.2f}, in "
+        f"{frame.today_pairs.mean():.0f} pairs against {frame.release_pairs.mean():.0f}."
+    )
 
 
 def planted(frame: pd.DataFrame) -> str:
@@ -173,6 +216,9 @@ TABLES = {
     **operations_figures.TABLES,
     "peer": peers,
     "identical": identical,
+    "growth": growth,
+    "fault": faults,
+    "release": release,
     "planted": planted,
     "speed": speed,
     "offset": offset,

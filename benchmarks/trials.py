@@ -1,5 +1,6 @@
 """The trials. Each is short and returns rows, so that a run can stop between any two."""
 
+import compileall
 import contextlib
 import itertools
 import statistics
@@ -12,12 +13,21 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks import finding, long_runs, peers
-from benchmarks.common import BIN, chain, compare_perf, network, slowdown, timed, with_peak
+from benchmarks import faults, finding, long_runs, peers, twins
+from benchmarks.common import (
+    BIN,
+    ROOT,
+    chain,
+    compare_perf,
+    network,
+    outcome,
+    slowdown,
+    timed,
+    with_peak,
+)
 from benchmarks.peers import Row
 
 RUNTIMES = ("onnxruntime", "openvino")
-NULL_SUITE = ("chain", "squeezenet", "shufflenet", "inception_v1", "chain")
 SPEED_SUITE = (
     "squeezenet",
     "shufflenet",
@@ -27,19 +37,27 @@ SPEED_SUITE = (
     "densenet121",
 )
 PLANTED_SUITE = 5
+TWINS = (None, "disk", None, "memory")
+FIRST_RELEASE = "134237f"
 
 
 def schedule(quick: bool) -> Iterator[dict[str, Any]]:
     """Repeats come last, so that every kind of trial sees the same stretches of time."""
     for repeat in range(1 if quick else 5):
-        for runtime, threads, busy in itertools.product(RUNTIMES, (1, None), (False, True)):
+        kinds = itertools.product(RUNTIMES, (1, None), (False, True))
+        for number, (runtime, threads, busy) in enumerate(kinds):
+            twin = TWINS[(number + number // 4 + repeat) % len(TWINS)]
             if not (quick and threads):
-                yield _trial("identical", repeat, busy, runtime=runtime, threads=threads)
+                yield _trial("identical", repeat, busy, runtime=runtime, threads=threads, twin=twin)
         for runtime, mode in itertools.product(RUNTIMES, ("latency", "throughput")):
             if repeat < 4 and not (quick and mode == "throughput"):
                 yield _trial("planted", repeat, runtime=runtime, mode=mode, size=5, threshold=3)
         if repeat < 3:
             yield _trial("speed", repeat)
+        if not quick:
+            yield _trial("release", repeat, order=repeat % 2)
+        for name in faults.FAULTS if repeat < 2 and not quick else ():
+            yield _trial("fault", repeat, name=name)
         for busy, method in itertools.product((False, True), peers.METHODS):
             is_slow = method in ("hyperfine", "pyperf")
             if repeat < (1 if is_slow else 2) and not (quick and (busy or is_slow)):
@@ -48,6 +66,7 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
             for runtime in RUNTIMES:
                 yield _trial("planted", 0, runtime=runtime, mode="latency", size=2, threshold=1)
                 yield _trial("offset", 0, runtime=runtime)
+                yield _trial("growth", 0, runtime=runtime)
             yield _trial("turn_length", 0)
             yield _trial("footprint", 0)
 
@@ -65,26 +84,10 @@ def _trial(kind: str, repeat: int, busy: bool = False, **settings: object) -> di
     return {"kind": kind, "repeat": repeat, "busy": busy, "settings": settings}
 
 
-def _outcome(model: dict[str, Any], mode: str = "latency") -> Row:
-    return {
-        "verdict": model["verdict"],
-        "main": model["metrics"][mode]["verdict"],
-        "read": slowdown(model, mode),
-        "pairs": model["pairs"],
-        "s": model["seconds"],
-    }
-
-
-def identical(runtime: str, threads: int | None) -> list[Row]:
-    files = [network(name, runtime) for name in NULL_SUITE]
-    models, _ = compare_perf({"runtime": runtime, "threads": threads}, [(f, f) for f in files])
-    return [_outcome(each) | {"model": name} for name, each in zip(NULL_SUITE, models, strict=True)]
-
-
 def planted(runtime: str, mode: str, size: int, threshold: int) -> list[Row]:
     pairs = [(chain(0), chain(size))] * PLANTED_SUITE
     options = ["--mode", mode, "--threshold", f"{threshold}%", "--nodes", "none"]
-    return [_outcome(each, mode) for each in compare_perf({"runtime": runtime}, pairs, *options)[0]]
+    return [outcome(each, mode) for each in compare_perf({"runtime": runtime}, pairs, *options)[0]]
 
 
 def peer(method: str) -> list[Row]:
@@ -108,6 +111,21 @@ def speed() -> list[Row]:
             "unchanged": sum(model["verdict"] == "unchanged" for model in models),
         }
     ]
+
+
+def release(order: int) -> list[Row]:
+    """The six networks' time with today's code and with the first release's, in either order."""
+    pairs = [(network(name, "openvino"),) * 2 for name in SPEED_SUITE]
+    with tempfile.TemporaryDirectory() as folder:
+        timed(["git", "archive", "-o", f"{folder}/old.tar", FIRST_RELEASE, "compare"], folder=ROOT)
+        timed(["tar", "xf", "old.tar"], folder=Path(folder))
+        compileall.compile_dir(folder, quiet=1)
+        sources = [("today", ROOT), ("release", Path(folder))]
+        row: Row = {}
+        for name, source in reversed(sources) if order else sources:
+            models, row[f"{name}_s"] = compare_perf({"runtime": "openvino"}, pairs, source=source)
+            row[f"{name}_pairs"] = sum(model["pairs"] for model in models)
+    return [row]
 
 
 def offset(runtime: str) -> list[Row]:
@@ -169,8 +187,11 @@ def footprint() -> list[Row]:
     return [row | {"model_mib": Path(model).stat().st_size >> 20, "peak_mib": peak_mib}]
 
 
-KINDS = {
-    "identical": identical,
+TRIALS = {
+    "identical": twins.identical,
+    "growth": twins.growth,
+    "fault": faults.fault,
+    "release": release,
     "planted": planted,
     "peer": peer,
     "speed": speed,

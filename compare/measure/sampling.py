@@ -11,7 +11,7 @@ from compare.records.samples import Pair, Spread
 from compare.records.work import Work
 from compare.stats import stopping
 from compare.stats.intervals import interval
-from compare.stats.verdicts import judge_pairs
+from compare.stats.verdicts import has_room, judge_pairs
 
 Results = dict[str, MetricResult]
 
@@ -75,12 +75,9 @@ def _can_be_read_again(name: str, pairs: Sequence[Pair]) -> bool:
 def _is_cleared_early(results: Results, pairs: int, settings: Settings, rule: Rule) -> bool:
     """Whether to stop before the first look. Only `unchanged` can, so false alarms gain nothing."""
     main = results.get(rule.main)
-    if not (main and main.estimate) or settings.min_time_s or settings.min_iterations:
+    if not main or settings.min_time_s or settings.min_iterations:
         return False
-    # Its first pairs may be rougher than the learnt spread, so a borrowed interval needs room.
-    size = abs(METRICS[rule.main].worsening(main.estimate.change))
-    has_room = size <= rule.threshold(rule.main) / 2
-    return 2 <= pairs < LOOKS[0] and main.verdict == "unchanged" and has_room
+    return pairs >= 2 and main.verdict == "unchanged" and has_room(rule.main, main, rule)
 
 
 def _next_work(results: Results, wanted: list[str]) -> Work:

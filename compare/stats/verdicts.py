@@ -39,16 +39,29 @@ def _judge_paired(
     if found is None:
         targets = [pair.target.metrics[name] for pair in chosen]
         return _judge_without_ratio(name, refs, targets, rule, through_binding)
-    if learnt and count < LOOKS[0]:  # other models' spread may clear this one, and never convict
+    result = judge(name, found, ref, count, rule, through_binding)
+    if learnt and _may_borrow(name, result, rule):  # which can clear it, and never convict it
         borrowed = borrow_spread(found, count, learnt)
         cleared = judge(name, borrowed, ref, count, rule, through_binding)
-        if cleared.verdict == "unchanged":
-            return cleared
-    result = judge(name, found, ref, count, rule, through_binding)
+        result = cleared if cleared.verdict == "unchanged" else result
     usable = pairs_with(name, pairs)
     if len(usable) > count and _screening_stands(name, result, usable, rule):
         return replace(result, verdict="inconclusive", leans_worse=True)
     return result
+
+
+def _may_borrow(name: str, result: MetricResult, rule: Rule) -> bool:
+    """Whether it has too few pairs to know its own spread, and may go by the other models'."""
+    if result.count < LOOKS[0]:
+        return True
+    is_open = result.verdict == "inconclusive" and result.count < LOOKS[2]
+    return is_open and has_room(name, result, rule)
+
+
+def has_room(name: str, result: MetricResult, rule: Rule) -> bool:
+    """Whether its estimate is within half of the threshold, as a borrowed interval needs."""
+    found = result.estimate
+    return bool(found and abs(METRICS[name].worsening(found.change)) <= rule.threshold(name) / 2)
 
 
 def _screening_stands(name: str, result: MetricResult, usable: list[Pair], rule: Rule) -> bool:

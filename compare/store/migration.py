@@ -15,6 +15,7 @@ Json = dict[str, Any]
 Migration = Callable[[Json], Json]
 
 _GATES_OF_1 = {"throughput", "load", "rss", "outputs"}  # by default, beside the main metric
+_BORROWED_BELOW_IN_1 = 4  # pairs; with more, a model went by its own spread alone
 _BLOCK_OF_1 = 20  # inferences; throughput was a median over blocks of this many
 
 
@@ -35,10 +36,16 @@ def _run_from_1(run: Json) -> Json:
 
 
 def _record_from_1(record: Json) -> Json:
-    readings = record.get("readings", {})
+    readings, pairs = record.get("readings", {}), record.get("pairs", [])
+    learnt = {
+        name: spread
+        for name, spread in record.get("learnt", {}).items()
+        if sum(name in pair["ref"]["metrics"] for pair in pairs) < _BORROWED_BELOW_IN_1
+    }
     return record | {
         "metrics_version": 1,
-        "pairs": [_pair_from_1(pair) for pair in record.get("pairs", [])],
+        "learnt": learnt,
+        "pairs": [_pair_from_1(pair) for pair in pairs],
         "readings": {role: list(map(_reading_from_1, each)) for role, each in readings.items()},
     }
 

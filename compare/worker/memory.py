@@ -53,6 +53,16 @@ def in_use() -> dict[str, float]:
     return found
 
 
+def release_free_heap() -> None:
+    """Give back the heap that a load left free.
+
+    Whether the first calls can reuse it is luck, which moves the peak by 8 MiB, and the odds
+    follow such things as the length of the build's path.
+    """
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 def _status_mib(pid: int | str) -> dict[str, float]:
     with open(f"/proc/{pid}/status", "rb") as file:
         sizes = re.findall(rb"^(\w+):\s+(\d+) kB", file.read(), re.MULTILINE)

@@ -12,6 +12,7 @@ import traceback
 from typing import Any, Callable
 
 from . import adapter, memory, messages, system, workload
+from .registry import WORKLOADS
 
 
 class Server:
@@ -51,6 +52,8 @@ class Server:
 
     def check(self, _: messages.Check) -> messages.Checked:
         self.runtime.check()
+        for module in ("outputs", *WORKLOADS.values()):  # so that no measured process compiles them
+            importlib.import_module(f".{module}", __package__)
         libraries = system.mapped_libraries(self.runtime_name)
         return messages.Checked(libraries, any(map(_lacks_bytecode, list(sys.modules.values()))))
 
@@ -90,7 +93,9 @@ class Server:
         start = system.shared_clock()
         self.runtime.load(command)
         span = messages.Span(start, system.shared_clock())
-        self._end_phase()
+        if self.peak:
+            self.peak.sample()
+            memory.release_free_heap()
         return span
 
     def describe(self, _: messages.Describe) -> messages.Description:

@@ -1,0 +1,71 @@
+"""Trials of identical builds, which must pass however they were installed."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks.common import compare_perf, network, outcome
+from benchmarks.peers import Row
+from compare.builds.twin import unlike_twin
+from compare.hosts.cleanup import scratch_folder
+from compare.measure.session import Session
+from compare.models import builtin
+from compare.records.jobs import Build, Settings
+
+SUITE = ("chain", "squeezenet", "shufflenet", "inception_v1", "chain")
+MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx/"
+
+
+def identical(runtime: str, threads: int | None, twin: str | None) -> list[Row]:
+    """`twin` is where the target's copy lies: on `disk`, in `memory`, or None for no copy."""
+    files = [network(name, runtime) for name in SUITE]
+    with contextlib.ExitStack() as stack:
+        target, copies = stack.enter_context(_twin(runtime, files, twin)) if twin else ({}, files)
+        build, pairs = {"runtime": runtime, "threads": threads}, zip(files, copies, strict=True)
+        models, _ = compare_perf(build, list(pairs), target=target)
+    return [
+        outcome(each)
+        | {"model": name, "rss_mib": _added(each, "rss"), "load_ms": _added(each, "load")}
+        for name, each in zip(SUITE, models, strict=True)
+    ]
+
+
+def growth(runtime: str) -> list[Row]:
+    """Every built-in network and MiniLM against itself. Two pairs show what they read."""
+    sources = [f"builtin:{name}" for name in builtin.NETWORKS]
+    sources += [MINILM + "model.onnx", MINILM + "model_quantized.onnx"]
+    options = ["--max-pairs", "2", "--nodes", "none"]
+    models, _ = compare_perf({"runtime": runtime}, [(each, each) for each in sources], *options)
+    return [each["metrics"]["rss_growth"] for each in models]
+
+
+def _added(model: dict[str, Any], metric: str) -> float:
+    return model["metrics"][metric]["target"] - model["metrics"][metric]["ref"]
+
+
+@contextlib.contextmanager
+def _twin(runtime: str, files: list[str], place: str) -> Iterator[tuple[dict[str, Any], list[str]]]:
+    """The target's config keys, and its copies of the models. The originals are made old."""
+    with Session({"ref": Build(runtime, "ref")}, Settings()) as session:
+        started = session.started["ref"]
+    with scratch_folder(in_memory=place == "memory") as folder:
+        twin, _ = unlike_twin(started, folder)
+        parts = [
+            p for file in map(Path, files) for p in (file, file.with_suffix(".bin")) if p.exists()
+        ]
+        for part in parts:
+            shutil.copy(part, folder)
+        for path in [*parts, *Path(started.imported_from or "").parent.rglob("*.so*")]:
+            _evict(path)
+        copies = [str(folder / Path(file).name) for file in files]
+        yield {"bin_folder": twin.bin_folder, "env": twin.env}, copies
+
+
+def _evict(path: Path) -> None:
+    """Drop a file from the page cache, as time does to an old install."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
