@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 EXTRAS := .venv/.extras
 
-.PHONY: setup demo test lint benchmark benchmark-quick benchmark-operations example
+.PHONY: setup demo test test-slow test-all lint benchmark benchmark-quick benchmark-operations example
 
 setup: $(READY)
 
@@ -13,7 +13,7 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[dev,benchmarks,dask]'
 	touch $@
 
-# Only the tests need these. pip, unlike uv, follows a pip.conf that points to a CPU build of torch.
+# Only the slow tests need these. pip, unlike uv, follows a pip.conf that points to a CPU build of torch.
 $(EXTRAS): $(READY)
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[iree]'
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt torch==2.13.0
@@ -23,8 +23,13 @@ $(EXTRAS): $(READY)
 demo: $(READY)
 	$(BIN)/compare-perf --ref configs/cfg_a.yaml --target configs/cfg_b.yaml || test $$? -eq 1
 
-test: $(EXTRAS)
-	$(BIN)/python -m pytest
+test: $(READY)
+	$(BIN)/python -m pytest -m 'not slow'
+
+test-slow: $(EXTRAS)
+	$(BIN)/python -m pytest -m slow
+
+test-all: test test-slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -159,6 +159,7 @@ def wheel(version, source, tag="py3-none-any"):
         archive.writestr(f"{name}.dist-info/RECORD", "")
 
 
+@pytest.mark.slow
 def test_releases_come_from_the_index_and_one_that_will_not_install_is_skipped(cli, monkeypatch):
     for version, ms in (("1.0", 25), ("1.9", 25), ("1.10", 40), ("2.0", 40)):
         wheel(version, scripted(ms=ms))

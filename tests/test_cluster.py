@@ -26,6 +26,8 @@ import compare
 from compare.cluster import transfer
 from compare.cluster.transfer import FileSet
 
+pytestmark = pytest.mark.slow
+
 distributed = pytest.importorskip("distributed")
 
 

@@ -73,6 +73,7 @@ def test_the_kernel_change_and_both_primitives_are_named(regressed):
     ]
 
 
+@pytest.mark.slow
 @x86
 def test_repro_writes_a_cut_that_shows_the_regression_by_itself(regressed, cli):
     code, out, _ = cli("repro", regressed.folder, "net", "heavy", "-o", "out")
@@ -90,6 +91,7 @@ def test_repro_writes_a_cut_that_shows_the_regression_by_itself(regressed, cli):
     assert "did you mean 'heavy'?" in cli("repro", regressed.folder, "net", "hevy", "-o", "new")[2]
 
 
+@pytest.mark.slow
 def test_repro_widens_and_then_says_that_no_cut_shows_it(cli):
     """The same build on two files: the target's file is no slower on the target."""
     builds = (chain_build("onnxruntime", links) for links in (2, 5))

@@ -158,6 +158,7 @@ def run_the_gate():
     return code, compare.load("repo/compare-perf-run").models[0]
 
 
+@pytest.mark.slow
 def test_the_pr_gate_fails_on_a_slower_model_file_until_it_is_accepted():
     build = "{runtime: onnxruntime, threads: 1, models: [m.onnx]}"
     commit({"build.yaml": build, "accept.yaml": "", "m.onnx": builtin.chain(10).read_bytes()})
@@ -184,6 +185,7 @@ def test_the_nightly_script_keeps_a_folder_per_commit():
     assert len(runs) == 2
 
 
+@pytest.mark.slow
 def test_the_pr_gate_fails_on_the_real_regression_until_it_is_accepted():
     def build(version):
         keys = "runtime: onnxruntime, python: '>=3.10,<3.14', threads: 1"

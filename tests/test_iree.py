@@ -8,6 +8,7 @@ from helpers import write
 import compare
 from compare.models import builtin
 
+pytestmark = pytest.mark.slow
 pytest.importorskip("iree.compiler")
 
 IREE = {"runtime": "iree", "threads": 1}
@@ -31,6 +32,14 @@ def test_a_slowdown_is_found_with_its_dispatch(runtime):
     assert (model["verdict"], model["nodes"][0]["op"]) == ("regressed", "matmul")
     assert {"compile", "artifact_size", "host_memory", "device_memory"} <= model["metrics"].keys()
     assert model["outputs"]["verdict"] == ("match" if runtime == "iree" else "not checked")
+
+
+def test_single_threaded_sides_share_a_cpu(module, monkeypatch):
+    pinned = []
+    monkeypatch.setattr("os.sched_setaffinity", lambda thread, cpus: pinned.append(cpus))
+    compare.run(IREE, IREE, {"path": module, "function": "twice"}, max_pairs=1, nodes="none")
+    assert len(pinned) >= 4  # each side's calling thread, and the one that computes
+    assert all(cpus == pinned[0] and len(cpus) == 1 for cpus in pinned[:4])
 
 
 @pytest.fixture(scope="module")

@@ -115,6 +115,12 @@ def test_one_slow_call_in_ten_shows_in_throughput_alone():
     assert model["metrics"]["throughput"]["ratio"] == pytest.approx(1 / 1.4, rel=1e-3)
 
 
+@pytest.mark.parametrize(("ms", "is_fast"), [(2, True), (25, False)])
+def test_a_fast_model_gets_enough_calls_to_meet_a_stall(ms, is_fast):
+    (model,) = run({"m": {"ms": ms}}, {"m": {"ms": ms}}, max_pairs=1).models
+    assert (model["calls"]["total"] >= 60) == is_fast
+
+
 def test_a_two_second_model_gets_two_rounds_a_pair():
     result = run({"m": {"ms": 2000}}, {"m": {"ms": 2200}}, gate="latency")
     assert [len(pair["ref"]["turns"]) for pair in stored_pairs(result)] == [2] * 4

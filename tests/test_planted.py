@@ -38,6 +38,7 @@ def test_a_leak_fails_the_run():
     assert compare.load(result.folder, threshold="rss_growth=300").exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_cache_that_fills_is_no_leak_and_shows_in_rss():
     _, model = run({"leak_kib": 400, "leaks_until": 100})
     verdicts = [model["metrics"][name]["verdict"] for name in ("rss_growth", "rss")]
@@ -66,6 +67,7 @@ def test_one_pause_is_no_stall():
     assert model["pairs"] > 4  # it was seen, and looked for again
 
 
+@pytest.mark.slow
 def test_a_late_slowdown_needs_iterations_and_the_report_says_so():
     short, model = run({"doubles_after": 200}, max_pairs=1, threshold="90%")
     calls = model["calls"]["per_process"]
@@ -82,6 +84,7 @@ def test_a_longer_tail_fails_when_it_is_gated():
     assert model["calls"]["per_process"] >= 300
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("plant", "metric"), [({"first_s": 1}, "first_inference"), ({"import_s": 1.5}, "startup")]
 )

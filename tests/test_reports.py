@@ -5,7 +5,6 @@ import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
-import pytest
 from helpers import ROOT, hostile_comparison, judged, large_comparison, record_of
 from hypothesis import given
 from hypothesis import strategies as st
@@ -112,19 +111,3 @@ def test_the_example_is_what_its_samples_render_to():
 def test_the_example_holds_no_absolute_path():
     for path in filter(lambda path: path.is_file(), EXAMPLE.rglob("*")):
         assert not re.search(r"""["' ]/(home|root|tmp|usr|work|Users)\b""", path.read_text()), path
-
-
-@pytest.mark.parametrize("kind", ["comparison", "measurement", "stored-side", "import"])
-def test_a_run_stored_in_format_1_opens_whole(kind):
-    result = compare.load(ROOT / "tests/stored/format-1" / kind)
-    then = json.loads((result.folder / "report.json").read_text())
-
-    def holds(now, then):
-        if isinstance(then, dict):
-            return all(key in now and holds(now[key], value) for key, value in then.items())
-        if isinstance(then, list):
-            return len(now) == len(then) and all(map(holds, now, then))
-        return now == (pytest.approx(then) if isinstance(then, float) else then)
-
-    assert holds(result.to_dict(), then)
-    assert not holds(result.to_dict(), then | {"exit_code": 9})

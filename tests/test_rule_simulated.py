@@ -112,7 +112,9 @@ def test_the_interval_holds_the_truth_95_times_in_100(noise, count):
     assert 0.92 <= covered / 400 <= 0.985
 
 
-@pytest.mark.parametrize(("models", "runs"), [(6, 400), (100, 30), (2000, 2)])
+@pytest.mark.parametrize(
+    ("models", "runs"), [(6, 400), (100, 30), pytest.param(2000, 3, marks=pytest.mark.slow)]
+)
 def test_identical_builds_fail_at_most_one_run_in_100(models, runs):
     rng = random.Random(models)
     suites = [run_suite(rng, [Truth()] * models, "all") for _ in range(runs)]

@@ -72,6 +72,7 @@ def test_identical_builds_pass(runtime):
     assert (result.models[0]["verdict"], result.exit_code) == ("unchanged", 0)
 
 
+@pytest.mark.slow
 def test_onnxruntime_1_21_made_lrn_slower(cli):
     configs = ["--ref", ROOT / "configs/cfg_a.yaml", "--target", ROOT / "configs/cfg_b.yaml"]
     nodes = [
@@ -162,6 +163,7 @@ def test_a_transformer_from_the_hub_runs_with_no_shapes(runtime):
     ] * 3
 
 
+@pytest.mark.slow
 def test_selftest_tries_each_size(cli):
     write("a.yaml", "runtime: onnxruntime\nthreads: 1")
     code, out, _ = cli("selftest", "a.yaml", "-t", 0, "--max-pairs", 2)

@@ -46,6 +46,7 @@ def command(body, **keys):
     }
 
 
+@pytest.mark.slow
 def test_the_real_benchmark_app_finds_a_slowdown_and_its_nodes():
     ref, target = (chain_build("benchmark_app", links) for links in (10, 60))
     (model,) = compare.run(ref, target, gate="latency", max_pairs=10).models

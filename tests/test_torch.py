@@ -4,6 +4,7 @@ import pytest
 
 import compare
 
+pytestmark = pytest.mark.slow
 torch = pytest.importorskip("torch")
 
 TORCH = {"runtime": "torch", "threads": 1}

@@ -82,6 +82,12 @@ def test_learnt_spread_clears_and_never_convicts():
     assert result([0.995, 1.006], learnt=learnt).verdict == "unchanged"
     assert result([0.96, 1.04], learnt=learnt).verdict == "inconclusive"
     assert result([1.2, 1.22], learnt=learnt).verdict == "inconclusive"
+    rough = [0.98, 1.02, 0.985, 1.025]
+    assert (result(rough).verdict, result(rough, learnt=learnt).verdict) == (
+        "inconclusive",
+        "unchanged",
+    )
+    assert result([each + 0.015 for each in rough], learnt=learnt).verdict == "inconclusive"
 
 
 def test_a_pair_reads_within_rounds_so_that_drift_cancels():

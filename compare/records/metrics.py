@@ -62,13 +62,13 @@ class Metric:
     def as_change(self, threshold: float) -> float:
         return math.log1p(threshold) if self.scale == "ratio" else threshold
 
-    def is_under_floor(self, ref: float, target: float, through_binding: bool) -> bool:
-        if abs(target - ref) < self.floor:
-            return True
-        if not (through_binding and self.binding_floor):
-            return False
-        change = 1000 / target - 1000 / ref if self.better == "higher" else target - ref
-        return abs(change) < self.binding_floor
+    def floor_at(self, ref: float, through_binding: bool) -> float:
+        """The change from `ref`, in `unit`, under which it is `unchanged`."""
+        if not through_binding:
+            return self.floor
+        if self.better == "higher":  # a rate, which each call's added time would lower by this
+            return max(self.floor, ref - 1000 / (1000 / ref + self.binding_floor))
+        return max(self.floor, self.binding_floor)
 
 
 TIMED = Work(timed=True)

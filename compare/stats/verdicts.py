@@ -108,7 +108,7 @@ def _judge_without_ratio(
 ) -> MetricResult:
     """Judge a count that was zero somewhere. Its difference can still be proven."""
     ref, target = statistics.fmean(refs), statistics.fmean(targets)
-    if ref == target or METRICS[name].is_under_floor(ref, target, through_binding):
+    if ref == target or abs(target - ref) < METRICS[name].floor_at(ref, through_binding):
         return MetricResult(ref, target, "unchanged", count=len(refs))
     is_worse = target > ref * (1 + rule.threshold(name))
     found = intervals.welch(refs, targets, intervals.LEAST_SPREAD, least_error=0.0)
@@ -127,7 +127,7 @@ def judge(
     ends = [metric.worsening(end) for end in _reach(found)]
     is_proven = intervals.p_value(found) < rule.alpha
     verdict: Verdict = "inconclusive"
-    if metric.is_under_floor(ref, target, through_binding):
+    if abs(target - ref) < metric.floor_at(ref, through_binding):
         verdict = "unchanged"
     elif is_proven and worsening > threshold and found.confirmed:
         verdict = "regressed"

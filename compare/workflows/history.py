@@ -18,6 +18,7 @@ from compare.report import history as render
 from compare.report import json_report
 from compare.stats.trends import trend
 from compare.store.folder import RunFolder
+from compare.worker.registry import KINDS
 from compare.workflows.report import judge
 
 Report = dict[str, Any]
@@ -97,7 +98,8 @@ def _past_run(path: Path, report: Report) -> PastRun:
 
 
 def _points(report: Report) -> dict[tuple[str, str, str], Point]:
-    points = {}
+    points, kinds = {}, [KINDS.get(build["runtime"]) for build in report["builds"].values()]
+    through_binding = any(kind and not kind.is_tool for kind in kinds)
     for model in report["models"]:
         metrics = model["metrics"]
         stand_in = [] if "latency" in metrics else ["latency_avg"]
@@ -105,7 +107,7 @@ def _points(report: Report) -> dict[tuple[str, str, str], Point]:
             if (result := metrics.get(name)) and result["ratio"]:
                 error = math.log(result["high"] / result["low"]) / WIDTHS if result["low"] else None
                 is_proven = result["verdict"] in ("regressed", "improved")
-                floor = METRICS[name].floor / result["ref"]
+                floor = METRICS[name].floor_at(result["ref"], through_binding) / result["ref"]
                 points[model["id"], model["name"], name] = Point(
                     0, math.log(result["ratio"]), error, is_proven, floor
                 )

@@ -16,7 +16,9 @@ from compare.records.rule import looks
 
 LEAST_ROUNDS, LEAST_CALLS = 6, 10  # ten, so that one slow call in ten is seen
 LEAST_WITHIN_S = 0.5  # per side; those two give way to this, down to two rounds
-FAST_MS, FAST_CALLS = 3.0, 60  # a fast model can afford enough calls to meet a stall in fifty
+# A fast model can afford enough calls to meet one stall in fifty. The limit has room for a host
+# that is slow for a while.
+FAST_MS, FAST_CALLS = 5.0, 60
 EXTRA_S = 0.4  # per side, plus the load's time: what a noisy pair may spend on more rounds
 
 # While memory rises, a pair runs on, this many times as long between one look and the next.

@@ -1,0 +1,99 @@
+"""What earlier releases stored, used in every way that a stored run can be."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, blank_models, chain_build, fake, write
+
+import compare
+from compare.records.samples import FORMAT
+
+STORED = ROOT / "tests/stored"
+OLD = STORED / "format-1"
+
+
+def holds(now, then):
+    if isinstance(then, dict):
+        return all(key in now and holds(now[key], value) for key, value in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == (pytest.approx(then) if isinstance(then, float) else then)
+
+
+def test_every_format_has_stored_runs():
+    assert {each.name for each in STORED.iterdir()} == {f"format-{n + 1}" for n in range(FORMAT)}
+
+
+@pytest.mark.parametrize(
+    "run", sorted(STORED.glob("*/*")), ids=lambda p: f"{p.parent.name}-{p.name}"
+)
+def test_a_stored_run_opens_whole(run):
+    now, then = compare.load(run).to_dict(), json.loads((run / "report.json").read_text())
+    assert holds(now, then)
+    assert not holds(now, then | {"exit_code": 9})
+
+
+def test_format_1_is_judged_again_and_its_files_stay_as_they_are(cli):
+    shutil.copytree(OLD / "comparison", "run")
+    kept = {
+        path: path.read_bytes() for path in [Path("run/run.json"), *Path("run/samples").iterdir()]
+    }
+    assert cli("report", "run", "--accept", write("none.yaml", ""))[0] == 1
+    assert compare.load("run", threshold="150%").models[1]["verdict"] == "unchanged"
+    assert kept == {path: path.read_bytes() for path in kept}
+
+
+def test_format_1_merges_with_itself_and_with_today(cli):
+    then = json.loads((OLD / "comparison/report.json").read_text())
+    cli("report", OLD / "comparison", "-o", "today")
+    assert json.loads(Path("today/run.json").read_text())["format"] == FORMAT
+    assert cli("report", OLD / "comparison", "today", "-o", "both")[0] == then["exit_code"]
+    assert holds(compare.load("both").models, then["models"])
+
+
+def test_format_1_resumes_and_merges_though_the_default_gates_have_grown(cli):
+    options = {"max_pairs": 1, "nodes": "none"}
+    compare.run(fake(), fake(), blank_models("a"), output_dir="old", **options)
+    run = json.loads(Path("old/run.json").read_text())
+    rule = json.loads((OLD / "stored-side/run.json").read_text())["rule"]
+    write("old/run.json", run | {"format": 1, "rule": rule})
+    compare.run(fake(), fake(), blank_models("b"), output_dir="new", **options)
+    cli("report", "old", "new", "-o", "both")
+    assert "rss_growth" in compare.load("both").to_dict()["rule"]["gates"]
+    resumed = compare.run(
+        fake(), fake(), blank_models(*"ab"), output_dir="old", resume=True, **options
+    )
+    assert len(resumed.models) == 2
+
+
+def test_a_side_stored_in_format_1_is_not_judged_on_what_has_changed_its_meaning():
+    target = chain_build("onnxruntime", 5)
+    result = compare.run(OLD / "measurement", target, max_pairs=2, nodes="none")
+    (model,) = (each for each in result.models if each["name"] == "chain")
+    assert {"latency", "throughput", "load"} <= model["metrics"].keys()
+    assert not {"rss", "rss_growth"} & model["metrics"].keys()
+    assert "rss and rss_growth cannot be compared with today's; measure it again" in " ".join(
+        result.to_dict()["notes"]
+    )
+    gated = compare.load(result.folder, gate="rss")
+    assert (gated.exit_code, "--gate rss: no model gave it" in str(gated)) == (3, True)
+
+
+def test_format_1_feeds_history_with_and_without_its_reports(cli):
+    pytest.importorskip("ruptures")
+    for name in "ab":
+        shutil.copytree(OLD / "comparison", f"runs/{name}")
+    Path("runs/b/report.json").unlink()
+    assert cli("history", "runs", "-o", "out")[0] == 0
+    found = json.loads(Path("out/history.json").read_text())["series"]
+    assert [each["ratios"] for each in found if each["metric"] == "latency"] == [[1.85941] * 2]
+
+
+@pytest.mark.parametrize("damage", [[], {"pairs": [{"ref": 1}]}, {"pairs": None}, {"format": "x"}])
+def test_an_old_sample_that_cannot_be_migrated_is_named(damage):
+    shutil.copytree(OLD / "comparison", "run")
+    write(next(Path("run/samples").glob("chain*")), damage)
+    with pytest.raises(compare.Error, match=r"chain-\w+\.json: is damaged"):
+        compare.load("run")
