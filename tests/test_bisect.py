@@ -186,3 +186,11 @@ def test_noisy_levels_never_lose_the_step():
             30, lambda index, at=culprit: Level((index >= at) + rng.gauss(0, 0.12), 0.12)
         )
         assert (culprit - 1, culprit) in steps
+
+
+def test_it_follows_a_metric_that_is_judged_as_a_difference(bisect):
+    states = [{"ms": 25}] * 2 + [{"ms": 25, "leak_kib": 200}]
+    _, found, out = bisect(states, "--gate", "rss_growth")
+    assert (found["symptom"], found["first_bad"], found["ratio"]) == ("rss_growth", "2", None)
+    assert found["difference"] == pytest.approx(200 / 1.024, rel=0.1)
+    assert "has rss_growth +19" in out

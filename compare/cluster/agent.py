@@ -32,7 +32,7 @@ class TaskInput:
     file_sets: list[FileSet]
     job: Job | None = None
     stored: Record | None = None
-    sent: dict[str, dict[str, bytes]] = field(default_factory=dict)  # by a file_set's path
+    sent: dict[str, dict[str, bytes]] = field(default_factory=dict)  # by a file set's path
     version: str = __version__
 
 

@@ -82,7 +82,7 @@ class InferenceSession:
         while time.thread_time() < end:
             pass
         self.ballast = b"x" * (self.script.get("mib", 0) * 2**20)
-        self.factor = 1.0
+        self.factor, self.leaked = 1.0, []
         if counter := self.script.get("counter"):  # a file that numbers this build's processes
             with open(counter, "a") as file:
                 number = file.tell()
@@ -109,6 +109,8 @@ class InferenceSession:
             with open(path, "a") as file:
                 print(*sorted(os.sched_getaffinity(0)), file=file)
         _fault(self.script.get("infer"))
+        if kib := self.script.get("leak_kib"):
+            self.leaked.append(b"x" * kib * 1024)
         slow = self.calls % self.script.get("slow_every", 10**9) == 0
         _clock.ns += int(self.script.get("ms", 25) * self.factor * (5 if slow else 1) * 1e6)
         is_plain = self.options.graph_optimization_level == "off"
