@@ -71,8 +71,8 @@ def test_one_odd_night_is_no_change_point():
     assert series(0, {30: 0.3, 31: 1 / 1.3 - 1}, moving=False).findings == []
 
 
-def store(night, ref, ratios):
-    records = [record_of(name, ratio) for name, ratio in ratios.items()]
+def store(night, ref, ratios, **fields):
+    records = [record_of(name, ratio, **fields) for name, ratio in ratios.items()]
     run = run_of(records)
     builds = {
         role: replace(run.builds[role], config=replace(run.builds[role].config, revision=revision))
@@ -108,6 +108,12 @@ def test_history_of_stored_runs_with_and_without_their_reports(cli):
     )
     shutil.rmtree("runs/95")
     assert "never a target" in cli("history", *Path("runs").iterdir(), "-o", "out")[1]
+
+
+def test_history_says_where_a_metric_changed_its_meaning(cli):
+    for night in range(4):
+        store(night, "base", {"m": 1.0}, metrics_version=1 if night < 2 else 2)
+    assert "measures rss in another way from r2 on" in cli("history", "runs", "-o", "out")[1]
 
 
 def test_a_ref_that_moves_now_and_then_is_no_gain(cli):

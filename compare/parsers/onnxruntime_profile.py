@@ -128,7 +128,9 @@ def _connect(profile: Profile, graph: Graph) -> None:
             continue
         writers |= dict.fromkeys(found.outputs, position)
         profile.live_tensors.update(found.inputs, found.outputs)
-        profile.labels[position] = [node.name, *found.outputs] if found.named else list(found.outputs)
+        profile.labels[position] = (
+            [node.name, *found.outputs] if found.named else list(found.outputs)
+        )
         after = [writers[tensor] for tensor in found.inputs if tensor in writers]
         profile.nodes[position] = replace(node, name=found.name, after=after)
         if found.domain.endswith("nchwc"):

@@ -22,6 +22,7 @@ class Point:
     error: float | None
     is_proven: bool  # the run itself called it a change
     floor: float = 0.0  # the metric's, as a fraction of the ref's reading
+    is_outdated: bool = False  # its metric has changed its meaning since
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Trend:
 
 
 @dataclass
-class Series:
+class MetricHistory:
     id: str
     name: str
     metric: str
@@ -59,5 +60,5 @@ class Series:
 @dataclass(frozen=True)
 class History:
     runs: list[PastRun]
-    trends: list[tuple[Series, Trend]]  # those with the worst findings first
+    trends: list[tuple[MetricHistory, Trend]]  # those with the worst findings first
     notes: list[str]

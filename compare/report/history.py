@@ -9,7 +9,7 @@ from typing import Any
 
 from colorama import Fore, Style
 
-from compare.records.history import Finding, History, Series, Trend
+from compare.records.history import Finding, History, MetricHistory, Trend
 from compare.records.metrics import METRICS
 from compare.report import text
 from compare.report.bisection import short
@@ -99,7 +99,7 @@ def to_html(history: History) -> str:
     )
 
 
-def _plot(history: History, series: Series, trend: Trend) -> dict[str, Any]:
+def _plot(history: History, series: MetricHistory, trend: Trend) -> dict[str, Any]:
     lows, highs = (
         [level + z * error for level, error in zip(trend.levels, trend.errors, strict=True)]
         for z in (-1.96, 1.96)
@@ -141,7 +141,7 @@ def _last(trend: Trend) -> list[float]:
     return [math.exp(trend.levels[-1] + z * trend.errors[-1]) for z in (0, -1.96, 1.96)]
 
 
-def _spark(series: Series, trend: Trend) -> str:
+def _spark(series: MetricHistory, trend: Trend) -> str:
     """Never on a scale finer than the threshold, on which noise would look like news."""
     count = min(SPARK, len(trend.levels))
     edges = [index * len(trend.levels) // count for index in range(count + 1)]
@@ -150,7 +150,7 @@ def _spark(series: Series, trend: Trend) -> str:
     return "".join(BLOCKS[round(7 * (mean - bottom) / (top - bottom))] for mean in means)
 
 
-def _is_worse(series: Series, finding: Finding) -> bool:
+def _is_worse(series: MetricHistory, finding: Finding) -> bool:
     return METRICS[series.metric].worsening(math.log(finding.ratio)) > 0
 
 

@@ -79,6 +79,7 @@ def _model(model: ModelResult) -> dict[str, Any]:
         "inputs": [asdict(each) for each in record.inputs],
         "outputs": asdict(model.outputs),
         "metrics": {name: _metric(name, result) for name, result in model.metrics.items()},
+        "metrics_version": record.metrics_version,
         "ungated": model.ungated,
         "notes": model.notes,
         "nodes_file": nodes_file(model) if model.nodes else None,

@@ -10,7 +10,7 @@ from compare.parsers.parsed import MS, NUMBER, Parsed, failed
 from compare.records.jobs import Build
 from compare.records.metrics import METRICS, Mode
 from compare.records.profiles import Profile
-from compare.tools.tool import Call, RunProgram, Tool
+from compare.tools.tool import Invocation, RunHelper, Tool
 
 UNITS = {
     "ms": MS,
@@ -33,10 +33,11 @@ class Program(Tool):
         self.has_profile = self.format.startswith(("benchmark_app", "onednn"))
         self.scales = {name: _scale(name, each.unit) for name, each in build.metrics.items()}
 
-    def arguments(self, call: Call) -> list[str]:
+    def arguments(self, invocation: Invocation) -> list[str]:
         # Word by word, so that no path can become two arguments.
         return [
-            word.replace("{model}", call.prepared.path) for word in self.words + self.extra_options
+            word.replace("{model}", invocation.prepared.path)
+            for word in self.words + self.extra_options
         ]
 
     def read(self, output: str) -> Parsed:
@@ -52,9 +53,11 @@ class Program(Tool):
                 return failed("command", f"no number above zero matches the pattern of {name}")
         return log
 
-    def read_profile(self, call: Call, log: Parsed, run: RunProgram) -> tuple[Profile, Path] | None:
+    def read_profile(
+        self, invocation: Invocation, log: Parsed, run: RunHelper
+    ) -> tuple[Profile, Path] | None:
         return (
-            (node_times.from_streams(log.streams), call.folder / "output.log")
+            (node_times.from_streams(log.streams), invocation.folder / "output.log")
             if log.streams
             else None
         )

@@ -12,7 +12,7 @@ from compare.records.graphs import InputSpec
 from compare.records.jobs import Build, Model
 from compare.records.metrics import Mode
 from compare.records.profiles import Profile
-from compare.tools.tool import Call, Prepared, RunProgram, Tool
+from compare.tools.tool import Invocation, Prepared, RunHelper, Tool
 
 OPSET = 17  # older graphs are upgraded to it; the importer knows few operators below
 BACKENDS = {"cuda": "cuda", "hip": "rocm", "vulkan": "vulkan-spirv", "metal": "metal-spirv"}
@@ -29,7 +29,7 @@ class Program(Tool):
         if mode == "throughput" and build.runtime == self.program:
             raise Error(f"{self.program} runs one request at a time; drop --tput, or use `iree`")
 
-    def prepare(self, model: Model, folder: Path, run: RunProgram) -> Prepared:
+    def prepare(self, model: Model, folder: Path, run: RunHelper) -> Prepared:
         source, module, metrics = Path(model.path), Path(model.path), {}
         if source.suffix.lower() != ".vmfb":
             module = folder / "model.vmfb"
@@ -42,29 +42,36 @@ class Program(Tool):
             str(module), function, _specs(model, function, functions[function]), metrics
         )
 
-    def arguments(self, call: Call) -> list[str]:
-        words = [f"--module={call.prepared.path}", f"--function={call.prepared.function}"]
+    def arguments(self, invocation: Invocation) -> list[str]:
+        words = [
+            f"--module={invocation.prepared.path}",
+            f"--function={invocation.prepared.function}",
+        ]
         words += [f"--device={self.build.device.lower()}", "--time_unit=ns", "--print_statistics"]
-        words += [f"--input=@{file}" for _, file in call.inputs]
+        words += [f"--input=@{file}" for _, file in invocation.inputs]
         threads = self.build.threads or len(self.build.cpus or ())
         words += [f"--task_topology_group_count={threads}"] if threads else []
         words += [f"--{key}={value}" for key, value in self.build.options.items()]
-        if call.profile:
-            words += [f"--benchmark_min_time={min(call.iterations or 3, PROFILED_RUNS)}x"]
+        if invocation.profile:
+            words += [f"--benchmark_min_time={min(invocation.iterations or 3, PROFILED_RUNS)}x"]
             modes = (
                 "host-execution"
                 if self.build.device.lower().startswith("local")
                 else "dispatch-events"
             )
             words += [f"--device_profiling_mode={modes},executable-metadata"]
-            words += [f"--device_profiling_output={call.folder / 'profile.ireeprof'}"]
+            words += [f"--device_profiling_output={invocation.folder / 'profile.ireeprof'}"]
         else:
-            each = f"{-(-call.iterations // REPETITIONS)}x" if call.iterations else "0.1s"
+            each = (
+                f"{-(-invocation.iterations // REPETITIONS)}x" if invocation.iterations else "0.1s"
+            )
             words += [f"--benchmark_min_time={each}", f"--benchmark_repetitions={REPETITIONS}"]
         return words + self.extra_options
 
-    def read_profile(self, call: Call, log: Parsed, run: RunProgram) -> tuple[Profile, Path] | None:
-        path = call.folder / "profile.ireeprof"
+    def read_profile(
+        self, invocation: Invocation, log: Parsed, run: RunHelper
+    ) -> tuple[Profile, Path] | None:
+        path = invocation.folder / "profile.ireeprof"
         if not path.exists():  # a release that lacks the flags ignores them
             return None
         rows, _ = run("profile", ["iree-profile", "dispatch", "--format=jsonl", str(path)])
@@ -76,7 +83,7 @@ class Program(Tool):
             return "driver"
         return "inputs" if re.search(r"mismatch|buffer_view\.assert", message) else "benchmark"
 
-    def _compile(self, source: Path, module: Path, run: RunProgram) -> float:
+    def _compile(self, source: Path, module: Path, run: RunHelper) -> float:
         if source.suffix.lower() == ".onnx":
             graph, mlir = read_graph(str(source)), module.with_suffix(".mlir")
             is_old = graph is None or graph.opset < OPSET

@@ -8,7 +8,7 @@ from compare.parsers import onnxruntime_profile
 from compare.parsers.parsed import Parsed
 from compare.records.jobs import Model
 from compare.records.profiles import Profile
-from compare.tools.tool import Call, Prepared, RunProgram, Tool
+from compare.tools.tool import Invocation, Prepared, RunHelper, Tool
 
 PROFILED_RUNS = 20  # each writes 1 kB a node
 
@@ -16,12 +16,12 @@ PROFILED_RUNS = 20  # each writes 1 kB a node
 class Program(Tool):
     program = format = "onnxruntime_perf_test"
 
-    def prepare(self, model: Model, folder: Path, run: RunProgram) -> Prepared:
+    def prepare(self, model: Model, folder: Path, run: RunHelper) -> Prepared:
         if model.inputs:
             raise Error("onnxruntime_perf_test makes its own inputs; remove `inputs`")
         return Prepared(model.path)
 
-    def arguments(self, call: Call) -> list[str]:
+    def arguments(self, invocation: Invocation) -> list[str]:
         provider = self.build.device.lower().removesuffix("executionprovider")
         words, threads = ["-I", "-S", "1", "-e", provider], self.build.threads
         if self.mode == "throughput":
@@ -31,23 +31,27 @@ class Program(Tool):
         threads = threads or len(self.build.cpus or ())
         words += ["-x", str(threads)] if threads else []
         runs = (
-            min(call.iterations or PROFILED_RUNS, PROFILED_RUNS)
-            if call.profile
-            else call.iterations
+            min(invocation.iterations or PROFILED_RUNS, PROFILED_RUNS)
+            if invocation.profile
+            else invocation.iterations
         )
         words += ["-m", "times", "-r", str(runs)] if runs else ["-m", "duration", "-t", "1"]
-        words += ["-p", str(call.folder / "profile")] if call.profile else []
+        words += ["-p", str(invocation.folder / "profile")] if invocation.profile else []
         sizes = {
             dim: size
-            for spec, (fed, _) in zip(call.prepared.specs or [], call.inputs, strict=False)
+            for spec, (fed, _) in zip(
+                invocation.prepared.specs or [], invocation.inputs, strict=False
+            )
             for dim, size in zip(spec.shape or [], fed.shape, strict=False)
             if isinstance(dim, str)
         }
         words += [word for dim, size in sizes.items() for word in ("-f", f"{dim}:{size}")]
-        return [*words, *self.extra_options, call.prepared.path]
+        return [*words, *self.extra_options, invocation.prepared.path]
 
-    def read_profile(self, call: Call, log: Parsed, run: RunProgram) -> tuple[Profile, Path] | None:
-        for path in call.folder.glob("profile*.json"):  # the name ends with the time of day
+    def read_profile(
+        self, invocation: Invocation, log: Parsed, run: RunHelper
+    ) -> tuple[Profile, Path] | None:
+        for path in invocation.folder.glob("profile*.json"):  # the name ends with the time of day
             lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
             return onnxruntime_profile.parse(lines, [onnxruntime_profile.count_runs(lines)]), path
         return None

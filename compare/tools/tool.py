@@ -17,7 +17,7 @@ from compare.records.samples import Input
 from compare.worker.registry import KINDS
 
 # Runs one of the build's programs at a named stage, and gives its output and its milliseconds.
-RunProgram = Callable[[str, list[str]], tuple[str, float]]
+RunHelper = Callable[[str, list[str]], tuple[str, float]]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Prepared:
 
 
 @dataclass(frozen=True)
-class Call:
+class Invocation:
     """One launch. With no `iterations`, the pace is not known yet: run for about a second."""
 
     model: Model
@@ -54,17 +54,19 @@ class Tool(ABC):
         self.build, self.mode = build, mode
         self.extra_options = shlex.split(build.extra_options or "")
 
-    def prepare(self, model: Model, folder: Path, run: RunProgram) -> Prepared:
+    def prepare(self, model: Model, folder: Path, run: RunHelper) -> Prepared:
         return Prepared(model.path)
 
     @abstractmethod
-    def arguments(self, call: Call) -> list[str]: ...
+    def arguments(self, invocation: Invocation) -> list[str]: ...
 
     def read(self, output: str) -> Parsed:
         return logs.parse(output, self.format)[0]
 
-    def read_profile(self, call: Call, log: Parsed, run: RunProgram) -> tuple[Profile, Path] | None:
-        """The node times of a launch with `call.profile`, and the file that they came from."""
+    def read_profile(
+        self, invocation: Invocation, log: Parsed, run: RunHelper
+    ) -> tuple[Profile, Path] | None:
+        """The node times of a profiled launch, and the file that they came from."""
         return None
 
     def stage_of(self, message: str) -> str:

@@ -13,7 +13,7 @@ from compare.parsers.parsed import Parsed
 from compare.records.jobs import Build, Model
 from compare.records.metrics import Mode
 from compare.records.profiles import Profile
-from compare.tools.tool import Call, Prepared, RunProgram, Tool, dimensions
+from compare.tools.tool import Invocation, Prepared, RunHelper, Tool, dimensions
 
 PRECISIONS = {"f32": "--noTF32", "f16": "--fp16", "bf16": "--bf16"}
 
@@ -28,7 +28,7 @@ class Program(Tool):
             raise Error(f"device '{build.device}' is no GPU; give its number, as in 0")
         self.common = [f"--device={number[1] or 0}"]
 
-    def prepare(self, model: Model, folder: Path, run: RunProgram) -> Prepared:
+    def prepare(self, model: Model, folder: Path, run: RunHelper) -> Prepared:
         graph = read_graph(model.path) if model.path.lower().endswith(".onnx") else None
         if graph:
             shapes = {
@@ -51,28 +51,34 @@ class Program(Tool):
         metrics["artifact_size"] = engine.stat().st_size / 2**20
         return Prepared(str(engine), specs=graph.inputs if graph else None, metrics=metrics)
 
-    def arguments(self, call: Call) -> list[str]:
-        words = [f"--loadEngine={call.prepared.path}", *self.common, "--percentile=95"]
+    def arguments(self, invocation: Invocation) -> list[str]:
+        words = [f"--loadEngine={invocation.prepared.path}", *self.common, "--percentile=95"]
         words += (
-            [f"--iterations={call.iterations}", "--duration=0"]
-            if call.iterations
+            [f"--iterations={invocation.iterations}", "--duration=0"]
+            if invocation.iterations
             else ["--duration=1"]
         )
         if self.mode == "throughput":
             words.append(f"--infStreams={self.build.streams or 2}")
         raw = {
-            each.name: call.folder / f"{index}.bin" for index, (each, _) in enumerate(call.inputs)
+            each.name: invocation.folder / f"{index}.bin"
+            for index, (each, _) in enumerate(invocation.inputs)
         }
-        for each, file in call.inputs:
+        for each, file in invocation.inputs:
             np.load(file).tofile(raw[each.name])
         if raw:
             words.append("--loadInputs=" + ",".join(f"{_quoted(n)}:{p}" for n, p in raw.items()))
-        if call.profile:  # without a run of its own, the profile replaces the summary
-            words += [f"--exportProfile={call.folder / 'profile.json'}", "--separateProfileRun"]
+        if invocation.profile:  # without a run of its own, the profile replaces the summary
+            words += [
+                f"--exportProfile={invocation.folder / 'profile.json'}",
+                "--separateProfileRun",
+            ]
         return words + self.extra_options
 
-    def read_profile(self, call: Call, log: Parsed, run: RunProgram) -> tuple[Profile, Path] | None:
-        path = call.folder / "profile.json"
+    def read_profile(
+        self, invocation: Invocation, log: Parsed, run: RunHelper
+    ) -> tuple[Profile, Path] | None:
+        path = invocation.folder / "profile.json"
         if not path.exists():
             return None
         (export,) = trtexec.parse_export(path.read_text(encoding="utf-8", errors="replace"))

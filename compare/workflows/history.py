@@ -5,13 +5,13 @@ import importlib.util
 import itertools
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from compare.errors import Error
-from compare.records.history import History, PastRun, Point, Series, Trend
+from compare.records.history import History, MetricHistory, PastRun, Point, Trend
 from compare.records.metrics import METRICS, headline_metrics
 from compare.records.rule import Rule
 from compare.report import history as render
@@ -43,14 +43,17 @@ def history(
     order = sorted(range(len(runs)), key=lambda index: runs[index].started)
     runs = [runs[index] for index in order]
     rule = Rule().with_thresholds(thresholds)
-    series: dict[tuple[str, str], Series] = {}
+    series: dict[tuple[str, str], MetricHistory] = {}
     for position, index in enumerate(order):
         for (model_id, name, metric), point in found[index].items():
             threshold = max(rule.threshold(metric), point.floor)
-            each = series.setdefault((model_id, metric), Series(model_id, name, metric, threshold))
+            each = series.setdefault(
+                (model_id, metric), MetricHistory(model_id, name, metric, threshold)
+            )
             each.points.append(replace(point, run=position))
     trends = [(each, trend(each.points, runs, each.threshold)) for each in series.values()]
-    result = History(runs, sorted(trends, key=_worst_first), _notes(runs))
+    notes = [*_gap_notes(runs), *_meaning_notes(runs, series.values())]
+    result = History(runs, sorted(trends, key=_worst_first), notes)
     with RunFolder.locked(output) as folder:
         folder.write("history.json", render.to_json(result))
         folder.write("history.html", render.to_html(result))
@@ -108,13 +111,14 @@ def _points(report: Report) -> dict[tuple[str, str, str], Point]:
                 error = math.log(result["high"] / result["low"]) / WIDTHS if result["low"] else None
                 is_proven = result["verdict"] in ("regressed", "improved")
                 floor = METRICS[name].floor_at(result["ref"], through_binding) / result["ref"]
+                is_outdated = model.get("metrics_version", 1) < METRICS[name].since
                 points[model["id"], model["name"], name] = Point(
-                    0, math.log(result["ratio"]), error, is_proven, floor
+                    0, math.log(result["ratio"]), error, is_proven, floor, is_outdated
                 )
     return points
 
 
-def _worst_first(item: tuple[Series, Trend]) -> tuple[bool, float, str]:
+def _worst_first(item: tuple[MetricHistory, Trend]) -> tuple[bool, float, str]:
     series, found = item
     return (
         not found.findings,
@@ -123,7 +127,21 @@ def _worst_first(item: tuple[Series, Trend]) -> tuple[bool, float, str]:
     )
 
 
-def _notes(runs: list[PastRun]) -> list[str]:
+def _meaning_notes(runs: list[PastRun], series: Iterable[MetricHistory]) -> list[str]:
+    """Say where a metric's meaning changed, since that alone can look like a step."""
+    changes = {
+        each.metric: runs[point.run].label
+        for each in series
+        for before, point in itertools.pairwise(each.points)
+        if before.is_outdated and not point.is_outdated
+    }
+    return [
+        f"compare-perf measures {metric} in another way from {label} on, which may show as a step"
+        for metric, label in changes.items()
+    ]
+
+
+def _gap_notes(runs: list[PastRun]) -> list[str]:
     targets, gaps = set(), 0
     for before, run in itertools.pairwise(runs):
         targets.add(before.target)

@@ -17,7 +17,7 @@ from compare.parsers.parsed import CUT_OFF, Parsed
 from compare.records.jobs import Build, Role, Settings
 from compare.records.samples import StartedBuild
 from compare.tools import tool
-from compare.tools.tool import Call, Prepared
+from compare.tools.tool import Invocation, Prepared
 from compare.worker.messages import ProgramEnded
 
 
@@ -105,9 +105,11 @@ class ToolLaunch(Instance):
         runner, side, program = self.runner, self.runner.side, self.runner.tool
         prepared = runner.prepare()
         inputs = side.inputs.for_side(side.role, side.model, prepared.specs or [])
-        self._call = Call(side.model, prepared, inputs, self._folder, count, self._is_profiled)
+        self._invocation = Invocation(
+            side.model, prepared, inputs, self._folder, count, self._is_profiled
+        )
         output = self._folder / "output.log"
-        command = [program.program, *program.arguments(self._call)]
+        command = [program.program, *program.arguments(self._invocation)]
         text, self._ended = runner.run("benchmark", command, output)
         self._log = program.read(text)
         if self._ended.status or self._log.error:
@@ -126,7 +128,7 @@ class ToolLaunch(Instance):
 
     def profile(self, keep_as: Path | None) -> Profiled:
         program = self.runner.tool
-        found = program.read_profile(self._call, self._log, self.runner.run_helper)
+        found = program.read_profile(self._invocation, self._log, self.runner.run_helper)
         if not (found and found[0].nodes and found[0].turns):
             raise Error(f"the {self.runner.role}'s {program.program} wrote no node times")
         profile, file = found
