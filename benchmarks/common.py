@@ -60,6 +60,7 @@ def network(name: str, runtime: str) -> str:
     if runtime != "openvino":
         return onnx
     ir = cache_folder(f"benchmark-ir-{builtin.RECIPE}") / f"{name}.xml"
+    ir.parent.mkdir(parents=True, exist_ok=True)
     if not ir.exists():
         timed([sys.executable, "-c", TO_IR, onnx, ir])
     return str(ir)

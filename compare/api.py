@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from compare.config.builds import BuildSource
 from compare.config.rule import Gates, Thresholds
 from compare.errors import Error
-from compare.models.inputs import write_arrays
+from compare.models.arrays import write_arrays
 from compare.records import results
 from compare.records.jobs import DEFAULT_MAX_PAIRS, DEFAULT_TIMEOUT_S
 from compare.report import files, json_report, measurement, tables

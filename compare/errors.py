@@ -1,6 +1,8 @@
 """The exit codes, and the one error that users are meant to see."""
 
 import difflib
+import errno
+import re
 from collections.abc import Iterable
 from enum import IntEnum
 
@@ -20,11 +22,28 @@ class Error(Exception):
 
     exit_code = Exit.USAGE
 
+    def __str__(self) -> str:
+        return without_passwords(super().__str__())
+
 
 class Stopped(Error):
     """The machine, and not the user, is why the work cannot go on."""
 
     exit_code = Exit.NOT_MEASURED
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def ends_the_run(error: Exception) -> bool:
+    """Whether an error that came up during one model would come up during the next too."""
+    return isinstance(error, Stopped) or is_disk_full(error)
+
+
+def without_passwords(text: str) -> str:
+    """The text, less the user and the password of each address in it."""
+    return re.sub(r"://[^/\s]+@", "://", text)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

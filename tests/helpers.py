@@ -65,12 +65,16 @@ def tensor(name, shape, kind=TensorProto.FLOAT):
     return helper.make_tensor_value_info(name, kind, shape)
 
 
-def save_model(path, nodes, inputs, outputs, weights=None, **options):
+def save_model(path, nodes, inputs, outputs, weights=None, opset=13, **options):
     weights = [numpy_helper.from_array(np.asarray(v), k) for k, v in (weights or {}).items()]
     graph = helper.make_graph(nodes, "test", inputs, outputs, weights)
-    opsets = [helper.make_opsetid("", 13), helper.make_opsetid("ai.onnx.ml", 1)]
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("ai.onnx.ml", 1)]
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    onnx.save(helper.make_model(graph, ir_version=7, opset_imports=opsets), str(path), **options)
+    onnx.save(
+        helper.make_model(graph, ir_version=7 if opset < 21 else 10, opset_imports=opsets),
+        str(path),
+        **options,
+    )
     return str(path)
 
 

@@ -1,4 +1,5 @@
 import ast
+import socket
 import subprocess
 import sys
 import zipfile
@@ -124,3 +125,50 @@ def test_the_worker_is_python_3_9(path):
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     assert not [node for node in imports if (node.module or "").startswith("compare")]
     assert " | None" not in path.read_text() or imports[0].module == "__future__"
+
+
+@pytest.mark.parametrize(
+    ("key", "words"),
+    [
+        ("session.intra_op.alow_spinning", "did you mean 'session.intra_op.allow_spinning'"),
+        ("session.intra_op.allow_spin", "would do nothing"),
+        ("intra_op.allow_spinning", "would do nothing"),
+    ],
+)
+@pytest.mark.parametrize("is_the_models", [False, True])
+def test_a_dotted_option_that_no_build_knows_is_refused(key, words, is_the_models):
+    build, options = {"runtime": "onnxruntime"}, {"options": {key: 0}}
+    model = {"path": dense_model("m.onnx"), **(options if is_the_models else {})}
+    with pytest.raises(compare.Error, match=words):
+        compare.run(build, build if is_the_models else build | options, model)
+
+
+def test_dotted_options_that_the_build_reads_are_taken():
+    keys = ["session.intra_op.allow_spinning", "session.disable_prepacking", "ep.cuda.use_tf32"]
+    build = {"runtime": "onnxruntime", "options": dict.fromkeys(keys, 0)}
+    assert compare.run(build, build, dense_model("m.onnx"), gate="outputs", max_pairs=1).models
+
+
+def test_a_pin_that_uvs_settings_overrule_is_refused_and_not_kept():
+    override = write("pyproject.toml", '[tool.uv]\noverride-dependencies = ["six==1.15.0"]')
+    with pytest.raises(compare.Error, match=r"six 1.15.0 in place of six==1.16.0.*override-dep"):
+        environment_for(["six==1.16.0"], None, [])
+    override.unlink()
+    python = environment_for(["six==1.16.0"], None, [])
+    (metadata,) = Path(python).parents[1].glob("lib/*/site-packages/six-*/METADATA")
+    wrong = metadata.read_text().replace("Version: 1.16.0", "Version: 1.15.0")
+    metadata.unlink()  # it is a link into uv's cache
+    metadata.write_text(wrong)
+    assert environment_for(["six==1.16.0"], None, []) == python
+    assert "Version: 1.16.0" in metadata.read_text()
+
+
+def test_a_failed_install_shows_no_password_and_explains_private_indexes(cli, monkeypatch):
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        index = f"--index-url http://me:s3cr@et@127.0.0.1:{closed.getsockname()[1]}/simple"
+    config = write("a.yaml", {"runtime": "onnxruntime", "packages": [index, "thing==1.0"]})
+    command = ["--ref", config, "--target", config, "--models", *blank_models("m"), "-v"]
+    code, out, error = cli(*command)
+    assert (code, "ignores pip.conf" in error) == (2, True)
+    assert "s3cr" not in out + error + cli(*command, "--dry-run")[1]

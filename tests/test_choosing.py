@@ -119,6 +119,7 @@ def test_a_download_that_breaks_off_leaves_nothing_in_the_cache(monkeypatch, tmp
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nhalf")
 
     monkeypatch.setenv("COMPARE_PERF_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("compare.models.fetch.ATTEMPTS", 1)
     with http.server.HTTPServer(("127.0.0.1", 0), Half) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         with pytest.raises(compare.Error, match="cannot download"):

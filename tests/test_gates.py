@@ -51,7 +51,7 @@ def test_a_count_that_rises_from_zero_gates_too():
 )
 def test_a_named_gate_that_nothing_yields(gate, exit_code, idle):
     comparison = judged(record_of("m"), rule=make_rule(Settings(), gate=gate))
-    assert (comparison.exit_code, comparison.idle_gates) == (exit_code, idle)
+    assert (comparison.exit_code, comparison.gaps.idle_gates) == (exit_code, idle)
     said = terminal.render(comparison, "", colour=False)
     assert all(f"--gate {name}: no model gave it" in said for name in idle)
 

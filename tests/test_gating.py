@@ -198,3 +198,8 @@ def test_the_pr_gate_fails_on_the_real_regression_until_it_is_accepted():
     assert run_the_gate()[0] == 1
     write("repo/perf/accept.yaml", "- {model: lrn, metric: latency}\n- {model: lrn, metric: rss}")
     assert run_the_gate()[0] == 0
+
+
+def test_an_accepted_regression_needs_no_reason():
+    rule = amend_rule(Rule(), accept=write("a.yaml", "- model: slow\n  metric: latency\n  reason:"))
+    assert judged(record_of("slow", 1.3), rule=rule).exit_code == 0

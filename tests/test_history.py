@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import record_of, run_of
+from helpers import blank_models, fake, record_of, run_of, write
 
+import compare
 from compare.records.history import PastRun, Point
 from compare.stats.trends import trend
 from compare.store.folder import RunFolder
@@ -126,3 +127,20 @@ def test_a_ref_that_moves_now_and_then_is_no_gain(cli):
         if s["metric"] == "latency"
     )
     assert ([f["revision"] for f in latency["findings"]], latency["levels"][-1]) == (["r4"], 1.2)
+
+
+def test_history_leaves_out_what_it_cannot_read(cli):
+    for night in range(5):
+        store(night, "base", {"m": 1.0})
+    first, second, third, *_ = sorted(Path("runs").iterdir())
+    write(first / "run.json", "{")
+    write(next(second.glob("samples/*")), "")
+    for damaged in (first, second):
+        (damaged / "report.json").unlink(missing_ok=True)
+    write(third / "report.json", {"builds": {}, "models": [{"id": "m-0"}]})
+    compare.benchmark(fake(), blank_models("m"), nodes="none", output_dir="runs/alone")
+    Path("runs/empty").mkdir()
+    assert cli("history", *Path("runs").iterdir(), "-o", "out")[0] == 0
+    found = json.loads(Path("out/history.json").read_text())
+    assert (len(found["runs"]), sum("left out" in note for note in found["notes"])) == (3, 4)
+    assert cli("history", "runs/alone", "-o", "none")[0] == 2

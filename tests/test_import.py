@@ -110,3 +110,74 @@ def test_each_format_is_recognised(cli, format):
 def test_logs_that_cannot_be_compared_are_refused(cli, ref, target, words):
     code, _, error = cli("import", *sides(ref, target), "-o", "out")
     assert (code, words in error, Path("out").exists()) == (2, True, False)
+
+
+def table(*rows):
+    lines = "".join(f"{name} {ms:.2f} ms 1 ms 50\n" for name, ms in rows)
+    return f"2026-01-02T03:04:05+00:00\nRunning ./bench\nBenchmark  Time  CPU  Iterations\n{lines}"
+
+
+def as_json(*rows):
+    benchmarks = [
+        {"name": name, "real_time": ms, "time_unit": "ms", "iterations": 50} for name, ms in rows
+    ]
+    return json.dumps({"context": {}, "benchmarks": benchmarks}, indent=1)
+
+
+def test_a_second_bad_log_does_not_clear_the_first(cli):
+    logs = sides([app_log(20), app_log(20.4)], [app_log(40), app_log(50)])
+    assert cli("import", *logs, "-o", "out")[0] == 4
+    assert cli("report", "out", "--threshold", "200%")[0] == 0
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "Segmentation fault (core dumped)\n",
+        "terminate called after throwing an instance of 'std::bad_alloc'\n  what(): no\n",
+        "##[error]Process completed with exit code 139.\n",
+        "Killed\n",
+        "BM_b 3.0",
+    ],
+)
+def test_benchmarks_that_a_crash_cut_off_have_failed(cli, ending):
+    whole = table(("BM_a", 2), ("BM_b", 3), ("BM_c", 4))
+    assert cli("import", *sides([whole], [table(("BM_a", 2)) + ending]), "-o", "out")[0] == 1
+    assert [models()[f"net:BM_{row}"]["verdict"] == "failed" for row in "abc"] == [
+        False,
+        True,
+        True,
+    ]
+    assert cli("import", *sides([table(("BM_a", 2)) + ending], [whole]), "-o", "ref")[0] == 3
+
+
+def test_a_crash_of_both_runs_is_no_pass_and_a_clean_end_is_no_crash(cli):
+    short = table(("BM_a", 2), ("BM_killed", 3))
+    assert cli("import", *sides([short + "Aborted\n"], [short + "Aborted\n"]), "-o", "both")[0] == 3
+    longer = short + "BM_c 1.00 ms 1 ms 50\n"
+    assert cli("import", *sides([longer], [short + "exit code 0\n"]), "-o", "out")[0] == 0
+    assert models()["net:BM_c"]["verdict"] == "removed"
+
+
+@pytest.mark.parametrize("form", [table, as_json])
+@pytest.mark.parametrize("names", [["BM_a"], ["BM_a", "BM_b"]])
+def test_appended_runs_are_repeats(cli, form, names):
+    ref, target = (
+        "".join(form(*((name, ms + run / 100) for name in names)) for run in range(4))
+        for ms in (2, 4)
+    )
+    assert cli("import", *sides([ref], [target]), "-o", "out")[0] == 1
+    assert [(m["verdict"], m["pairs"]) for m in models().values()] == [("regressed", 4)] * len(
+        names
+    )
+    assert cli("import", *sides([ref], [ref + as_json(("BM_a", 2))[:-40]]), "-o", "cut")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("printed", "exit_code"), [("", 0), ("a warning\n", 0), ("[ ERROR ] no memory\n", 1)]
+)
+def test_the_other_stream_of_a_log_is_a_part_of_it(cli, printed, exit_code):
+    for side in ("old", "new"):
+        write(f"{side}/net.out", app_log(10))
+        write(f"{side}/net.err", printed if side == "new" else "")
+    assert cli("import", "--ref", "old", "--target", "new", "-o", "out")[0] == exit_code

@@ -17,19 +17,39 @@ REAL = ROOT.parent / "shared/logs"
 INDEX = []
 with contextlib.suppress(FileNotFoundError):
     INDEX = json.loads((REAL / "index.json").read_text())
+    LATER = json.loads((REAL / "index-new.json").read_text())
+    INDEX += [entry for entry in LATER if entry["format"] in logs.FORMATS]
 METRICS = {
     "load_ms": ("load", 1),
     "first_inference_ms": ("first_inference", 1),
     "latency_median_ms": ("latency", 1),
     "latency_avg_ms": ("latency_avg", 1),
     "latency_min_ms": ("latency_min", 1),
+    "latency_p95_ms": ("latency_p95", 1),
     "throughput_fps": ("throughput", 1),
     "cpu_percent": ("cpu", 1),
     "rss_kb": ("rss", 1024),
     "host_peak_bytes": ("host_memory", 2**20),
     "device_peak_bytes": ("device_memory", 2**20),
 }
+STAMPS = [
+    "2026-01-02T03:04:05.1234567Z ",
+    "build\tRun the benchmark\t2026-01-02T03:04:05.1234567Z ",
+    "2026-01-02T03:04:05.123456Z 01O ",
+    "[2026-01-02T03:04:05.123Z] ",
+    "03:04:05  ",
+    "[03:04:05] ",
+    "Jan  2 03:04:05 ",
+    "\x1b_bk;t=1767323045000\x07",
+]
+
+
+def stamped(text, stamp):
+    return "".join(stamp + line for line in text.splitlines(keepends=True))
+
+
 SAVED_AS = {
+    "from CI": lambda text: stamped(text, STAMPS[0]).encode(),
     "as it is": lambda text: text.encode(),
     "crlf": lambda text: text.replace("\r\n", "\n").replace("\n", "\r\n").encode(),
     "utf-16": lambda text: text.replace("\r\n", "\n").replace("\n", "\r\n").encode("utf-16"),
@@ -105,3 +125,17 @@ def test_gnu_time_in_the_same_file_adds_its_figures_or_its_failure():
 
 def test_runs_appended_to_one_file_are_read_apart():
     assert [log.metrics["latency"] for log in logs.parse(app_log(2) + app_log(3))] == [2, 3]
+
+
+@pytest.mark.parametrize("stamp", STAMPS)
+def test_timestamps_before_the_lines_change_nothing(stamp):
+    for text in SAMPLE_LOGS.values():
+        assert logs.parse(stamped(text * 2, stamp)) == logs.parse(text) * 2
+
+
+def test_the_older_wording_of_onnxruntime_perf_test():
+    text = "Total time cost:1.5\nTotal iterations:500\nAverage time cost:3 ms\nTotal run time:2 s\n"
+    assert [log.metrics for log in logs.parse(text * 2)] == [
+        {"latency_avg": 3, "throughput": 250}
+    ] * 2
+    assert logs.parse(text[:-20])[0].error

@@ -1,8 +1,13 @@
 import itertools
+import json
+import os
+import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from helpers import COMMAND, ROOT, blank_models, dense_model, fake, is_alive, wait_for, write
@@ -26,7 +31,7 @@ def start(*options):
     )
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_real_run_that_is_killed_loses_nothing(how, cli):
     for side in "ab":
         write(f"{side}.yaml", {"runtime": "onnxruntime", "threads": 1})
@@ -40,6 +45,7 @@ def test_a_real_run_that_is_killed_loses_nothing(how, cli):
     wait_for(lambda: not any(is_alive(worker.pid) for worker in workers), seconds=2)
     finished = samples()
     assert len(finished) < 4
+    assert how == signal.SIGKILL or not list(Path("out").glob(".running-*"))
     assert Path("out/report.html").exists() == (how != signal.SIGKILL)
     assert cli(*SIDES, *options)[0] == 0
     assert (len(samples()), samples().items() >= finished.items()) == (4, True)
@@ -151,3 +157,66 @@ def test_two_runs_on_one_host_take_turns(tmp_path):
     order = [line.split()[0] for line in journal.read_text().splitlines()]
     assert set(order) == {"x", "y"}
     assert len(list(itertools.groupby(order))) <= 4  # a stretch a model
+
+
+def entry(**keys):
+    return {"path": "m.onnx", "inputs": "in.npz", "expected": "out.npz", **keys}
+
+
+def rewritten(path, content):
+    """With its size and its time kept, as some copies do."""
+    before = os.stat(path)
+    write(path, content)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+CHANGES = {
+    "nothing": lambda: (entry(), "a"),
+    "only its place and its tags": lambda: (entry(tags="new"), shutil.copytree("a", "c")),
+    "its file": lambda: (entry(), rewritten("a/m.onnx", "two") or "a"),
+    "its inputs": lambda: (entry(), np.savez("in.npz", x=np.ones((1, 8))) or "a"),
+    "its expected outputs": lambda: (entry(), np.savez("out.npz", y=np.ones((1, 8))) or "a"),
+    "models_dir": lambda: (entry(), "b"),
+    "its threads": lambda: (entry(threads=2), "a"),
+    "its options": lambda: (entry(options={"session.a": "1"}), "a"),
+    "its tolerance": lambda: (entry(tolerance=0.5), "a"),
+    "its threshold": lambda: (entry(threshold="50%"), "a"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_resume_measures_a_model_again_if_it_has_changed(change):
+    write("a/m.onnx", "one")
+    write("b/m.onnx", "two")
+    np.savez("in.npz", x=np.arange(8.0)[None])
+    np.savez("out.npz", y=np.arange(8.0)[None])
+    options = QUICK | {"max_pairs": 1}
+    compare.run(fake(models_dir="a"), fake(models_dir="a"), entry(), **options)
+    before = samples()
+    model, folder = CHANGES[change]()
+    compare.run(fake(models_dir="a"), fake(models_dir=folder), model, **options)
+    assert (samples() == before) == change.startswith(("nothing", "only"))
+
+
+def test_resume_notices_external_weights_and_a_corrected_requirement():
+    external = {"save_as_external_data": True, "location": "w.data"}
+    build, other = {"runtime": "onnxruntime"}, dense_model("other.onnx")
+    models = [dense_model("m.onnx", **external), {"path": other, "requires": "linus"}]
+    compare.run(build, build, models, max_pairs=1, **QUICK)
+    before = samples()
+    Path("w.data").write_bytes(Path("w.data").read_bytes()[::-1])
+    compare.run(build, build, [models[0], other], max_pairs=1, **QUICK)
+    assert [samples()[name] != before[name] for name in ("m", "other")] == [True, True]
+
+
+def test_samples_without_hashes_go_by_the_files_times():
+    compare.run(fake(), fake(), blank_models("a", "b"), **QUICK)
+    for path in Path("out/samples").iterdir():
+        record = json.loads(path.read_text())
+        write(
+            path, record | {"models": {r: m | {"digests": {}} for r, m in record["models"].items()}}
+        )
+    before = samples()
+    os.utime("b.onnx", (time.time() + 5,) * 2)
+    compare.run(fake(), fake(), ["a.onnx", "b.onnx"], **QUICK)
+    assert [samples()[name] == before[name] for name in "ab"] == [True, False]

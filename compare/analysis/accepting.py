@@ -15,7 +15,7 @@ from compare.stats.intervals import interval
 
 def with_acceptances(model: ModelResult, rule: Rule) -> ModelResult:
     entries = [e for e in rule.accepted if not e.expired_on and _names(e, model.record)]
-    if not (entries and model.exit_code) or model.record.lost_its_device:
+    if not (entries and model.exit_code) or model.record.was_disrupted:
         return model
     faults = ["failure"] if model.error else model.because
     covers = {fault: [e for e in entries if _covers(e, fault, model)] for fault in faults}

@@ -1,9 +1,12 @@
-"""Whether two runs measured the same builds in the same way, so that their samples can be mixed."""
+"""Whether two runs measured the same things in the same way, so that their samples can be mixed."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import PurePath
 from typing import Any
 
+from compare.records.jobs import Model, Role
 from compare.records.metrics import METRICS, threshold_text
 from compare.records.samples import Run, StartedBuild
 
@@ -32,6 +35,8 @@ def changes(before: Run, now: Run, is_same_host: bool) -> list[str]:
         have_started = all(side.imported_from or not side.error for side in sides)
         # Each host may compile one revision for itself, and not to the same bytes.
         by_files = is_same_host or not sides[0].config.revision
+        if is_same_host:  # each shard may have stored a side of its own
+            old[f"the stored {role}"], new[f"the stored {role}"] = (s.stored_at for s in sides)
         if have_started:
             old |= {f"the {role}'s {key}": v for key, v in _build(sides[0], by_files).items()}
             new |= {f"the {role}'s {key}": v for key, v in _build(sides[1], by_files).items()}
@@ -40,6 +45,17 @@ def changes(before: Run, now: Run, is_same_host: bool) -> list[str]:
         for key in old | new
         if old.get(key) != new.get(key)
     ]
+
+
+def is_same_model(before: Mapping[Role, Model], now: Mapping[Role, Model]) -> bool:
+    """Whether the sides have the same content and settings, wherever their files lie."""
+    return before.keys() == now.keys() and all(_model(before[r]) == _model(now[r]) for r in now)
+
+
+def _model(model: Model) -> str:
+    """As text, in which a NaN equals itself."""
+    keys = asdict(model) | model.digests | {"tags": None}
+    return json.dumps(keys, sort_keys=True)
 
 
 def _method(run: Run) -> dict[str, Any]:

@@ -13,8 +13,11 @@ from compare.records.samples import Record, Run
 def summarise(run: Run, records: Iterable[Record]) -> Measurement:
     models = [Measured(record, _figures(record)) for record in records]
     is_whole = len(models) == len(run.model_ids) and not any(m.record.failures for m in models)
+    is_empty = all(model.record.skipped for model in models) and run.shards == 1
+    lacks_a_shard = run.is_merged and len(run.shards_held) < run.shards
+    passes = is_whole and not (is_empty or lacks_a_shard or run.builds["ref"].error)
     effective = merged(model.record.effective.get("ref", {}) for model in models)
-    return Measurement(run, models, effective, Exit.OK if is_whole else Exit.NOT_MEASURED)
+    return Measurement(run, models, effective, Exit.OK if passes else Exit.NOT_MEASURED)
 
 
 def _figures(record: Record) -> dict[str, Figure]:

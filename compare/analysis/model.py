@@ -1,6 +1,8 @@
 """One model's verdict, from its record."""
 
+import logging
 import statistics
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from compare.analysis.accepting import with_acceptances
@@ -23,6 +25,8 @@ from compare.records.samples import Failure, Record
 from compare.stats.outputs import judge_outputs
 from compare.stats.verdicts import judge_pairs, judge_unpaired
 
+log = logging.getLogger(__name__)
+
 
 class Judged(NamedTuple):
     rule: Rule  # the model's own
@@ -30,7 +34,12 @@ class Judged(NamedTuple):
 
 
 def judge_model(record: Record, suite_rule: Rule) -> ModelResult:
-    return with_acceptances(_judge(record, suite_rule), suite_rule)
+    """One model's result. Samples that cannot be judged fail that model, and no other."""
+    try:
+        return with_acceptances(_judge(record, suite_rule), suite_rule)
+    except Exception as error:
+        log.debug("%s could not be judged", record.name, exc_info=True)
+        return _not_measured(record, Failure("both", "judging", f"its samples gave {error!r}"))
 
 
 def judge_metrics(record: Record, suite_rule: Rule) -> Judged:
@@ -71,28 +80,36 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
         return _failed(record)
     rule, metrics = judged = judge_metrics(record, suite_rule)
     if rule.main not in metrics:
-        error = Failure("both", "benchmark", "the two sides share no figure of speed or memory")
-        return ModelResult(record, "failed", error=error, exit_code=Exit.NOT_MEASURED)
+        message = "the two sides share no figure of speed or memory"
+        return _not_measured(record, Failure("both", "benchmark", message))
     outputs = judge_outputs(record.outputs)
     gated = {name: result for name, result in metrics.items() if name in rule.gates}
     regressed = regressed_gates(judged, outputs)
     leaning = [name for name, result in gated.items() if result.leans_worse]
     verdict: ModelVerdict = metrics[rule.main].verdict
-    exit_code = Exit.OK
+    exit_code, error = Exit.OK, None
+    if rule.strict and "outputs" in rule.gates and outputs.verdict == "inconclusive":
+        leaning.append("outputs")
     if regressed:
         verdict, exit_code = "regressed", Exit.REGRESSED
+    elif "outputs" in rule.gates and record.outputs and record.outputs.problem:
+        error = Failure("both", "outputs", record.outputs.problem)
+        verdict, exit_code = "failed", Exit.NOT_MEASURED
     elif leaning:
         verdict = "inconclusive"
     if verdict == "inconclusive" and (rule.strict or any(each.suspect for each in gated.values())):
         exit_code = Exit.SUSPECT
-    nodes = diff_nodes(record, judged)
-    notes = model_notes(record, metrics, outputs, nodes, rule)
+    nodes, trouble = _node_diff(record, judged)
+    notes = model_notes(record, metrics, outputs, nodes, rule) + trouble
+    if record.outputs and record.outputs.problem and not error:
+        notes.append(record.outputs.problem)
     if verdict in PASSING:  # beside any other verdict they mostly repeat it, and are only listed
         notes += ungated_notes(metrics, rule)
     return ModelResult(
         record,
         verdict,
         because=regressed or leaning or [rule.main],
+        error=error,
         metrics=metrics,
         outputs=outputs,
         nodes=nodes,
@@ -102,6 +119,15 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
         calls=_calls(record),
         ungated=worse_ungated(metrics, rule),
     )
+
+
+def _node_diff(record: Record, judged: Judged) -> tuple[NodeDiff | None, list[str]]:
+    """The node diff, or a note in its place: a malformed profile must not cost the verdict."""
+    try:
+        return diff_nodes(record, judged), []
+    except Exception as error:
+        log.debug("%s has no node diff", record.name, exc_info=True)
+        return None, [f"the node times could not be compared: {error!r}"]
 
 
 def _calls(record: Record) -> Calls | None:
@@ -117,12 +143,19 @@ def _failed(record: Record) -> ModelResult:
         ref, target = by_side["ref"], by_side["target"]
         if ref.message != target.message:
             notes.append(f"the ref failed too, at {ref.stage}: {ref.message}")
-        error = Failure("both", target.stage, target.message)
-        return ModelResult(record, "failed", error=error, notes=notes, exit_code=Exit.NOT_MEASURED)
+        return _not_measured(record, Failure("both", target.stage, target.message), notes)
     error = record.failures[0]
-    # A ref that fails after it has run the model is flaky, which no target can be said to fix.
-    # Nor can a log that was cut off.
-    if error.side == "ref" and not record.pairs and error.stage != "log":
+    if error.side == "target":
+        return ModelResult(record, "failed", error=error, notes=notes, exit_code=Exit.REGRESSED)
+    # Only what the ref cannot do can be fixed: not a ref that is flaky, slow or short of memory,
+    # nor a log that was cut off.
+    is_doubtful = record.readings_of("ref") or error.hit_limit or error.stage == "log"
+    if error.side == "ref" and not is_doubtful:
         return ModelResult(record, "fixed", error=error, notes=notes)
-    exit_code = Exit.REGRESSED if error.side == "target" else Exit.NOT_MEASURED
-    return ModelResult(record, "failed", error=error, notes=notes, exit_code=exit_code)
+    return _not_measured(record, error, notes)
+
+
+def _not_measured(record: Record, error: Failure, notes: Sequence[str] = ()) -> ModelResult:
+    return ModelResult(
+        record, "failed", error=error, notes=list(notes), exit_code=Exit.NOT_MEASURED
+    )

@@ -1,80 +1,77 @@
 """The whole comparison, as a function of the records and a rule."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import PurePath
 
 from compare.analysis import accepting
+from compare.analysis.exit_code import exit_code, gaps, geomeans, main_metric
 from compare.analysis.model import judge_model
 from compare.analysis.nodes.totals import shared_causes
-from compare.errors import Exit
 from compare.records.jobs import ROLES, Role
-from compare.records.metrics import METRICS, SPEED
-from compare.records.results import Comparison, Difference, MetricResult, ModelResult
+from compare.records.metrics import METRICS
+from compare.records.results import Comparison, Difference, Gaps, ModelResult
 from compare.records.rule import Rule
 from compare.records.samples import Record, Run
 from compare.report import figures
-from compare.stats.verdicts import geomean
 
 WORST_FIRST = ["regressed", "failed", "inconclusive", "unchanged", "improved"]
 WORST_FIRST += ["fixed", "added", "removed", "skipped"]
-EXIT_PRECEDENCE = [Exit.REGRESSED, Exit.NOT_MEASURED, Exit.SUSPECT, Exit.OK]
 
 
 def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
     models = sorted((judge_model(record, rule) for record in records), key=_rank)
-    mains = Counter(model.main for model in models if model.main)
-    main = mains.most_common(1)[0][0] if mains else rule.main
+    main = main_metric(models, rule)
     for model in models:
         if model.main and model.main != main:
             change = figures.change(model.metrics[model.main])
             model.notes.append(f"judged by {model.main}, which changed by {change}")
-    geomeans = _geomeans(models, rule)
     # A side that failed read nothing back, which would look like a difference.
     read_back = [m.record.effective for m in models if len(m.record.effective) == len(ROLES)]
     effective = {role: merged(each[role] for each in read_back) for role in ROLES}
-    unattempted = len(run.model_ids) - len(models)
-    codes = {model.exit_code for model in models} | _geomean_codes(models, rule, main)
-    absent = sorted(set(range(1, run.shards + 1)) - set(run.shards_held)) if run.is_merged else []
-    if run.builds["target"].error:
-        codes.add(Exit.REGRESSED)
-    idle_gates = _idle_gates(rule, models)
-    is_idle = bool(idle_gates) and set(rule.named_gates) <= {*idle_gates, "geomean"}
-    if run.builds["ref"].error or unattempted or absent or is_idle:
-        codes.add(Exit.NOT_MEASURED)
-    exit_code = min(codes | {Exit.OK}, key=EXIT_PRECEDENCE.index)
-    differences = _differences(run, effective)
-    causes, notes = shared_causes(models), [*_stored_notes(run, rule), *_notes(run)]
-    notes += [f"--gate {name}: no model gave it, so it checked nothing" for name in idle_gates]
-    if run.stopped:
-        notes.append(f"stopped early: {run.stopped}")
-    if absent:
-        notes.append(f"shards missing, of {run.shards}: {', '.join(map(str, absent))}")
-    notes += accepting.remarks(rule, models, len(run.shards_held) == run.shards and not unattempted)
+    missing = gaps(run, rule, models)
+    is_whole = len(run.shards_held) == run.shards and not missing.unattempted
+    notes = [
+        *_stored_notes(run, rule),
+        *_notes(run),
+        *_gap_notes(run, missing),
+        *_unpaired_notes(models),
+        *accepting.remarks(rule, models, is_whole),
+    ]
     return Comparison(
-        run,
-        rule,
-        models,
-        geomeans,
-        effective,
-        differences,
-        causes,
-        notes,
-        unattempted,
-        exit_code,
-        main,
-        idle_gates,
+        run=run,
+        rule=rule,
+        models=models,
+        geomean=geomeans(models, rule),
+        effective=effective,
+        differences=_differences(run, effective),
+        causes=shared_causes(models),
+        notes=notes,
+        gaps=missing,
+        exit_code=exit_code(run, rule, models),
+        main=main,
     )
 
 
-def _idle_gates(rule: Rule, models: Sequence[ModelResult]) -> list[str]:
-    """The gates that the user named, and that none of the measured models yielded."""
-    measured = [model for model in models if model.metrics]
-    yielded = {"geomean", *(name for model in measured for name in model.metrics)}
-    if any(model.outputs.verdict != "not checked" for model in measured):
-        yielded.add("outputs")
-    if any(model.main in SPEED for model in measured):  # another has stood in for it
-        yielded.add(rule.main)
-    return [name for name in rule.named_gates if measured and name not in yielded]
+def _gap_notes(run: Run, missing: Gaps) -> list[str]:
+    notes = [f"--gate {n}: no model gave it, so it checked nothing" for n in missing.idle_gates]
+    if run.stopped:
+        notes.append(f"stopped early: {run.stopped}")
+    if missing.missing_shards:
+        numbers = ", ".join(map(str, missing.missing_shards))
+        notes.append(f"shards missing, of {run.shards}: {numbers}")
+    return notes
+
+
+def _unpaired_notes(models: Sequence[ModelResult]) -> list[str]:
+    """Point out files of one name that each side lists for itself."""
+    removed, added = (
+        {PurePath(model.record.source).name for model in models if model.verdict == verdict}
+        for verdict in ("removed", "added")
+    )
+    return [
+        f"each side has its own {name}, and the two were not compared; give both one `name`"
+        for name in sorted(removed & added)[:3]
+    ]
 
 
 def _rank(model: ModelResult) -> tuple[int, float, str]:
@@ -82,24 +79,6 @@ def _rank(model: ModelResult) -> tuple[int, float, str]:
     if model.main:
         slowdown = (model.metrics[model.main].ratio or 1.0) ** METRICS[model.main].sign
     return WORST_FIRST.index(model.verdict), -slowdown, model.name
-
-
-def _geomeans(models: Sequence[ModelResult], rule: Rule) -> dict[str, MetricResult]:
-    return {
-        name: result
-        for name in METRICS
-        if (result := geomean(name, [m.metrics[name] for m in models if name in m.metrics], rule))
-    }
-
-
-def _geomean_codes(models: Sequence[ModelResult], suite_rule: Rule, main: str) -> set[Exit]:
-    rule = suite_rule.for_model({}, measured=[main])
-    geomeans = _geomeans([model for model in models if not model.accepted], rule)
-    gated = [each for name, each in geomeans.items() if {name, "geomean"} <= set(rule.gates)]
-    return {
-        Exit.REGRESSED if each.verdict == "regressed" else Exit.SUSPECT if each.suspect else Exit.OK
-        for each in gated
-    }
 
 
 def merged(read_back: Iterable[dict[str, str]]) -> dict[str, str]:

@@ -5,18 +5,16 @@ import hashlib
 import logging
 import os
 import shutil
-import subprocess
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock
-
 from compare.builds.launch import run_shell
 from compare.config.builds import Config, read_config
-from compare.config.cache import cache_folder
+from compare.config.cache import cache_folder, make_once
 from compare.config.model_lists import Entry, is_address, read_entries
 from compare.errors import Error
+from compare.hosts.cleanup import run_to_end
 from compare.records.metrics import Mode
 
 log = logging.getLogger(__name__)
@@ -82,38 +80,31 @@ class Commits:
         key = hashlib.sha256(f"{self._repo}\n{self._command}".encode()).hexdigest()[:12]
         checkout = cache_folder(f"commits/{key}") / commit
         ready = checkout / ".git/built"
-        with FileLock(checkout.with_suffix(".lock")):
-            if ready.exists():
-                return checkout
-            log.info("Building %s (once): %s", commit[:10], self.titles[commit])
-            shutil.rmtree(checkout, ignore_errors=True)
-            # A clone that borrows the objects, since `git worktree` would write to the original.
-            _git(self._repo, "clone", "--quiet", "--shared", "--no-checkout", ".", str(checkout))
-            with contextlib.suppress(Error):  # for submodules and LFS
-                _git(
-                    checkout,
-                    "remote",
-                    "set-url",
-                    "origin",
-                    _git(self._repo, "remote", "get-url", "origin"),
-                )
-            _git(checkout, "checkout", "--quiet", "--detach", commit)
-            if failure := run_shell(self._command, str(checkout), dict(os.environ), None):
-                raise Error(f"--build-cmd, in {checkout}, {failure}")
-            ready.touch()
+        make_once(checkout, ready.exists, lambda: self._build(commit, checkout, ready))
         return checkout
+
+    def _build(self, commit: str, checkout: Path, ready: Path) -> None:
+        log.info("Building %s (once): %s", commit[:10], self.titles[commit])
+        shutil.rmtree(checkout, ignore_errors=True)
+        # A clone that borrows the objects, since `git worktree` would write to the original.
+        _git(self._repo, "clone", "--quiet", "--shared", "--no-checkout", ".", str(checkout))
+        with contextlib.suppress(Error):  # for submodules and LFS
+            origin = _git(self._repo, "remote", "get-url", "origin")
+            _git(checkout, "remote", "set-url", "origin", origin)
+        _git(checkout, "checkout", "--quiet", "--detach", commit)
+        if failure := run_shell(self._command, str(checkout), dict(os.environ), None):
+            raise Error(f"--build-cmd, in {checkout}, {failure}")
+        ready.touch()
 
 
 def _git(folder: Path, *arguments: str) -> str:
     try:
-        done = subprocess.run(
-            ["git", "-C", str(folder), *arguments], capture_output=True, text=True, errors="replace"
-        )
+        done = run_to_end(["git", "-C", str(folder), *arguments])
     except FileNotFoundError:
         raise Error("git is not on PATH; install it") from None
     if done.returncode:
+        said = done.stderr.decode(errors="replace").strip()
         raise Error(
-            f"{folder}: git {' '.join(arguments)}: {done.stderr.strip()}; check --repo, "
-            "--ref and --target"
+            f"{folder}: git {' '.join(arguments)}: {said}; check --repo, --ref and --target"
         )
-    return done.stdout.strip()
+    return done.stdout.decode(errors="replace").strip()

@@ -2,26 +2,33 @@
 
 import hashlib
 import logging
+import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from filelock import FileLock
 from packaging.version import Version
 from uv import find_uv_bin
 
-from compare.config.cache import cache_folder
+from compare.builds.installed import needs_numpy_1, unmet
+from compare.config.cache import cache_folder, make_once
 from compare.config.short_forms import environment_python
-from compare.errors import Error
+from compare.errors import Error, without_passwords
+from compare.hosts.cleanup import run_to_end
 
 log = logging.getLogger(__name__)
 
 PINNED = re.compile(r"[\w.\[\],-]+\s*==\s*[\w.+!-]+")
+PIP_INDEXES = {"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"}
+UV_INDEXES = {"UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"}
+OWN_INDEX = (
+    "uv does the installing, and ignores pip.conf and PIP_*: set UV_DEFAULT_INDEX, or add "
+    "`--index-url URL` to `packages`"
+)
 
 
 def environment_for(packages: list[str], base_python: str | None, helpers: list[str]) -> str:
@@ -32,16 +39,36 @@ def environment_for(packages: list[str], base_python: str | None, helpers: list[
     ).hexdigest()[:16]
     folder = cache_folder("environments") / key
     ready = folder / "ready"
-    with FileLock(folder.with_suffix(".lock")):
-        if not (ready.exists() and environment_python(folder)):
-            log.info("Installing %s (once)", ", ".join(packages))
-            shutil.rmtree(folder, ignore_errors=True)
-            _uv(packages, "venv", "--no-project", "--python", base, str(folder))
-            arguments = [word for item in packages for word in _words(item)]
-            install = ["pip", "install", "--compile-bytecode", "--python", str(folder)]
-            _uv(packages, *install, *arguments, *helpers)
-            ready.write_text("\n".join(packages), encoding="utf-8")
+
+    def is_ready() -> bool:  # an earlier release did not look at what it had installed
+        is_made = ready.exists() and environment_python(folder) is not None
+        return is_made and not (unmet(packages, folder) or needs_numpy_1(packages, folder))
+
+    def make() -> None:
+        _install(packages, helpers, base, folder)
+        ready.write_text(without_passwords("\n".join(packages)), encoding="utf-8")
+
+    make_once(folder, is_ready, make)
     return str(environment_python(folder))
+
+
+def _install(packages: list[str], helpers: list[str], base: str, folder: Path) -> None:
+    log.info("Installing %s (once)", without_passwords(", ".join(packages)))
+    if (variables := PIP_INDEXES & os.environ.keys()) and not UV_INDEXES & os.environ.keys():
+        log.warning("%s is set, but %s", min(variables), OWN_INDEX)
+    shutil.rmtree(folder, ignore_errors=True)
+    _uv(packages, "venv", "--no-project", "--python", base, str(folder))
+    install = ["pip", "install", "--compile-bytecode", "--python", str(folder)]
+    install += [word for item in packages for word in _words(item)]
+    _uv(packages, *install, *helpers)
+    if needs_numpy_1(packages, folder):
+        _uv(packages, *install, *helpers, "numpy<2")
+    if wrong := unmet(packages, folder):
+        shutil.rmtree(folder, ignore_errors=True)
+        raise Error(
+            f"uv installed {wrong[0]}. It follows `override-dependencies` in a pyproject.toml or "
+            f"uv.toml in or above {Path.cwd()}, and UV_OVERRIDE; remove that, or set UV_NO_CONFIG=1"
+        )
 
 
 def next_release(name: str, after: str, before: str, flags: list[str]) -> str | None:
@@ -87,11 +114,12 @@ def _words(item: str) -> list[str]:
 
 def _uv(packages: list[str], *arguments: str, stdin: str = "") -> str:
     command = [find_uv_bin(), "--quiet", "--color", "never", *arguments]
-    log.debug("$ %s", shlex.join(command))
-    done = subprocess.run(command, input=stdin, capture_output=True, text=True, errors="replace")
+    log.debug("$ %s", without_passwords(shlex.join(command)))
+    done = run_to_end(command, stdin.encode())
     if done.returncode:
         raise Error(
             f"cannot install {', '.join(packages)}; check `packages`, or name another base "
-            f'Python, as in `python: "3.12"`. uv said:\n{done.stderr.strip()}'
+            f'Python, as in `python: "3.12"`. For a private index, note that {OWN_INDEX}. '
+            f"uv said:\n{done.stderr.decode(errors='replace').strip()}"
         )
-    return done.stdout
+    return done.stdout.decode(errors="replace")

@@ -16,6 +16,7 @@ import psutil
 
 from compare import telemetry
 from compare.errors import Error
+from compare.hosts.cleanup import dying_with_us
 from compare.records.jobs import Build
 
 log = logging.getLogger(__name__)
@@ -96,12 +97,13 @@ def run_shell(
     # A file and not a pipe, which a command's background jobs would hold open.
     with (
         tempfile.TemporaryFile() as output,
+        dying_with_us(env) as marked,
         psutil.Popen(
             script,
             shell=True,
             executable=shell,
             cwd=folder,
-            env=env,
+            env=marked,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

@@ -1,5 +1,6 @@
 """The command line: arguments only. Heavy imports wait until a command runs."""
 
+import os
 import signal
 import sys
 import traceback
@@ -10,7 +11,7 @@ import click
 
 from compare.cli import bisect, history, importing, measure, report, repro, run, selftest
 from compare.cli.options import say
-from compare.errors import Error, Exit
+from compare.errors import Error, Exit, without_passwords
 
 COMMANDS = {
     "report": report.command,
@@ -24,13 +25,30 @@ COMMANDS = {
 
 
 def main() -> NoReturn:
+    _open_closed_streams()
     for number in (signal.SIGINT, signal.SIGTERM):  # a shell's background job ignores the first
         signal.signal(number, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        signal.signal(signal.SIGHUP, _hang_up)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     exit_code = invoke(sys.argv[1:])
-    say("", sys.stderr)  # or a failure to flush it would replace the exit code
+    for stream in (sys.stdout, sys.stderr):
+        say("", stream)  # or a failure to flush it would replace the exit code
     sys.exit(exit_code)
+
+
+def _open_closed_streams() -> None:
+    """Give a closed standard stream the null device, before a pipe or a file takes its number."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    sys.stdout, sys.stderr = sys.stdout or os.fdopen(1, "w"), sys.stderr or os.fdopen(2, "w")
+
+
+def _hang_up(number: int, _: object) -> None:
+    signal.signal(number, signal.SIG_IGN)  # a closing terminal sends two, and reports take a while
+    raise KeyboardInterrupt
 
 
 def invoke(arguments: Sequence[str]) -> int:
@@ -47,10 +65,11 @@ def invoke(arguments: Sequence[str]) -> int:
         error.show()
         return Exit.USAGE
     except Error as error:
-        from compare.report.text import printable
-
-        lines = map(printable, str(error).splitlines())
-        return _ending("\n".join(lines), error.exit_code)
+        return _ending(str(error), error.exit_code)
+    except OSError as error:  # the machine's fault, and none of ours
+        subject = f"{error.filename}: " if error.filename else ""
+        message = f"{subject}{error.strerror or error}; put that right, and run it again"
+        return _ending(message, Exit.NOT_MEASURED)
     except KeyboardInterrupt:
         return _ending(
             "interrupted; finished models are saved, and --resume goes on", Exit.INTERRUPTED
@@ -62,5 +81,8 @@ def invoke(arguments: Sequence[str]) -> int:
 
 
 def _ending(message: str, exit_code: int) -> int:
-    say(f"compare-perf: {message.rstrip()}\n", sys.stderr)
+    from compare.report.text import printable
+
+    lines = map(printable, without_passwords(message).rstrip().splitlines())
+    say("compare-perf: " + "\n".join(lines) + "\n", sys.stderr)
     return exit_code

@@ -11,14 +11,12 @@ from compare.errors import Exit
 
 
 @click.command(cls=options.Command)
-@option(
-    WHAT,
+@options.side(
     "--ref",
-    required=True,
     metavar="GOOD",
     help="A pinned requirement, or a config with one. With --repo, a commit.",
 )
-@option(WHAT, "--target", required=True, metavar="BAD", help="The other end, likewise.")
+@options.side("--target", metavar="BAD", help="The other end, likewise.")
 @option(WHAT, "--repo", type=PATH, metavar="DIR", help="The git repository. It is only read.")
 @option(WHAT, "--build-cmd", metavar="CMD", help="Shell that builds a commit, in its own checkout.")
 @option(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from compare.cli import github
+from compare.errors import without_passwords
 from compare.records.jobs import DEBUG_KINDS, DEFAULT_MAX_PAIRS, DEFAULT_TIMEOUT_S
 from compare.records.metrics import MODES, default_gates, default_thresholds, threshold_text
 from compare.records.rule import DEFAULT_DRIFT
@@ -57,6 +58,17 @@ class Command(click.Command):
 
 def option(group: str, *names: str, **settings: Any) -> Any:
     return click.option(*names, cls=Option, group=group, **settings)
+
+
+def side(name: str, **settings: Any) -> Any:
+    """--ref or --target. Click would keep only the last of several, without a word."""
+
+    def only(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> str:
+        if len(set(given)) > 1:
+            raise click.UsageError(f"{name} is given {len(given)} times; give one build.")
+        return given[0]
+
+    return option(WHAT, name, required=True, multiple=True, callback=only, **settings)
 
 
 def choice(*words: str) -> click.Choice[str]:
@@ -192,8 +204,10 @@ threshold_and_gate = together(
         FAILS,
         "--gate",
         metavar="LIST",
+        multiple=True,
+        callback=lambda _, __, given: ",".join(given) or None,
         help="What can fail the run: any metrics, outputs, and geomean. +NAME adds to the default, "
-        f"which is {', '.join(default_gates())}, less latency in throughput mode.",
+        f"which is {', '.join(default_gates())}, less latency in throughput mode. Repeatable.",
     ),
 )
 rule = together(
@@ -252,7 +266,7 @@ class _Printable(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         from compare.report.text import printable
 
-        return "\n".join(map(printable, record.getMessage().splitlines()))
+        return "\n".join(map(printable, without_passwords(record.getMessage()).splitlines()))
 
 
 def start_logging(verbose: bool) -> None:

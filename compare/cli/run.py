@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from compare.cli import options
-from compare.cli.options import HOW_LONG, WHAT, choice, option
+from compare.cli.options import HOW_LONG, choice, option
 from compare.version import __version__
 
 EPILOG = """\b
@@ -25,15 +25,13 @@ Exit: 0 no regression found; 1 the target regressed or fails; 2 wrong usage;
 
 
 @click.command(cls=options.Command, epilog=EPILOG)
-@option(
-    WHAT,
+@options.side(
     "--ref",
-    required=True,
     metavar="BUILD",
     help="The build to compare against: a config file, a requirement, a wheel, a virtual "
     "environment's folder, or the folder that `measure` wrote.",
 )
-@option(WHAT, "--target", required=True, metavar="BUILD", help="The build under test, likewise.")
+@options.side("--target", metavar="BUILD", help="The build under test, likewise.")
 @options.models
 @options.overrides
 @options.mode

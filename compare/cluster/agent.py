@@ -4,8 +4,8 @@ import os
 import threading
 from dataclasses import dataclass, field, replace
 
-from compare.cluster.transfer import FileSet, moved_build, moved_model
-from compare.errors import Error
+from compare.cluster.transfer import FileSet, moved_build, moved_model, moved_record
+from compare.errors import Error, Stopped
 from compare.hosts.cleanup import scratch_folder
 from compare.measure.session import Session, contents
 from compare.records.jobs import Build, Job, Role, Settings
@@ -29,6 +29,7 @@ class TaskInput:
     run: str
     builds: dict[Role, Build]
     settings: Settings
+    options: list[str]  # as a Session takes them
     file_sets: list[FileSet]
     job: Job | None = None
     stored: Record | None = None
@@ -80,7 +81,7 @@ class _Agent:
     def _result(self, given: TaskInput, session: Session, places: dict[str, str]) -> TaskResult:
         def go_on(_: str) -> None:
             if given.run in self._dismissed:
-                raise Error("the run has ended")
+                raise Stopped("the run has ended")
 
         if given.job is None or any(build.error for build in session.started.values()):
             return TaskResult(session.started, files=session.files)
@@ -88,9 +89,9 @@ class _Agent:
         builds = given.job.builds | {role: each.build for role, each in session.launchers.items()}
         with scratch_folder() as folder:
             (folder / "logs").mkdir()
-            record = session.measure(
-                replace(given.job, models=models, builds=builds), folder, go_on, given.stored
-            )
+            job = replace(given.job, models=models, builds=builds)
+            stored = given.stored and moved_record(given.stored, places)
+            record = session.measure(job, folder, go_on, stored)
             return TaskResult(
                 session.started, [], replace(record, models=given.job.models), contents(folder)
             )
@@ -99,7 +100,7 @@ class _Agent:
         if self._session is None or self._run != given.run:
             self._close()
             builds = {role: moved_build(build, places) for role, build in given.builds.items()}
-            self._run, self._session = given.run, Session(builds, given.settings)
+            self._run, self._session = given.run, Session(builds, given.settings, given.options)
         return self._session
 
     def _close_if_idle(self, wait_s: float = 1) -> None:

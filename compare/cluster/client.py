@@ -37,7 +37,9 @@ class _Task:
 class Cluster:
     """Starts the builds on one host when made, as a Session does."""
 
-    def __init__(self, address: str, builds: Mapping[Role, Build], settings: Settings) -> None:
+    def __init__(
+        self, address: str, builds: Mapping[Role, Build], settings: Settings, options: list[str]
+    ) -> None:
         try:
             import distributed
         except ImportError:
@@ -53,7 +55,7 @@ class Cluster:
         self._dask, self._dropped = distributed, set[str]()
         self._news = threading.Event()
         self._start = TaskInput(
-            uuid.uuid4().hex, dict(builds), settings, file_sets_of(builds.values(), ())
+            uuid.uuid4().hex, dict(builds), settings, options, file_sets_of(builds.values(), ())
         )
         self.started: dict[Role, StartedBuild] = {}
         try:
@@ -76,10 +78,10 @@ class Cluster:
         self._client.close()
 
     def measure_all(
-        self, jobs: Sequence[Job], stored: Callable[[str], Record | None]
+        self, jobs: Sequence[Job], stored: Callable[[Job], Record | None]
     ) -> Iterator[tuple[Job, Record, dict[str, bytes]]]:
         """Each job with its record and files, as they finish."""
-        tasks = deque(_Task(replace(self._start, job=job, stored=stored(job.id))) for job in jobs)
+        tasks = deque(_Task(replace(self._start, job=job, stored=stored(job))) for job in jobs)
         for job, result in self._results(tasks):
             assert job and result.record
             yield job, result.record, result.files
@@ -137,7 +139,8 @@ class Cluster:
     def _submit(self, task: _Task, worker: str) -> Any:
         given, task.given = task.given, replace(task.given, sent={})
         models = given.job.models if given.job else {}
-        file_sets = file_sets_of((), (models[role] for role in given.builds if role in models))
+        live = (models[role] for role in given.builds if role in models)
+        file_sets = file_sets_of((), live, given.stored)
         # As a partial, or Dask would search all of the task's data for tasks.
         call = functools.partial(agent.work, replace(given, file_sets=given.file_sets + file_sets))
         with warnings.catch_warnings():

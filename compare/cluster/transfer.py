@@ -1,6 +1,5 @@
 """Gets a job's files to another host: in place if it sees the same bytes, or else as a copy."""
 
-import functools
 import hashlib
 import os
 from collections.abc import Iterable
@@ -8,10 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from compare.config.cache import cache_folder
+from compare.config.cache import cache_folder, writing_to
 from compare.errors import Error
-from compare.models.graphs import weight_files
+from compare.models.digests import file_digest, file_digests
 from compare.records.jobs import Build, Model
+from compare.records.samples import Record
 
 MAX_SENT_MIB = 2048
 
@@ -25,8 +25,7 @@ class FileSet:
 
     @classmethod
     def of(cls, path: str) -> "FileSet":
-        files = {name: Path(path).parent / name for name in [Path(path).name, *weight_files(path)]}
-        return cls(path, {name: _digest(file) for name, file in files.items() if file.is_file()})
+        return cls(path, file_digests(path))
 
     def content(self) -> dict[str, bytes]:
         files = {name: Path(self.path).parent / name for name in self.digests}
@@ -42,19 +41,23 @@ class FileSet:
         key = hashlib.sha256(repr(sorted(self.digests.items())).encode()).hexdigest()[:24]
         copy = cache_folder("received") / key
         for name, data in (sent or {}).items():
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            (copy / name).write_bytes(data)  # half a file fails its digest, and is sent again
+            with writing_to((copy / name).parent):
+                (copy / name).write_bytes(data)  # half a file fails its digest, and is sent again
         for folder in (Path(self.path).parent, copy):
             if all(
-                (folder / n).is_file() and _digest(folder / n) == d for n, d in self.digests.items()
+                (folder / n).is_file() and file_digest(folder / n) == d
+                for n, d in self.digests.items()
             ):
                 return str(folder / Path(self.path).name)
         return None
 
 
-def file_sets_of(builds: Iterable[Build], models: Iterable[Model]) -> list[FileSet]:
+def file_sets_of(
+    builds: Iterable[Build], models: Iterable[Model], stored: Record | None = None
+) -> list[FileSet]:
     paths = [item for build in builds for item in build.packages if item.endswith(".whl")]
-    paths += [p for m in models for p in (m.path, m.inputs, m.expected) if isinstance(p, str)]
+    paths += [path for model in models for path in model.files.values()]
+    paths += [each.file for each in stored.answers.values()] if stored else []
     return [FileSet.of(path) for path in dict.fromkeys(paths) if os.path.isfile(path)]
 
 
@@ -69,20 +72,10 @@ def moved_build(build: Build, places: dict[str, str]) -> Build:
 
 
 def moved_model(model: Model, places: dict[str, str]) -> Model:
-    files: dict[str, Any] = {
-        key: places.get(value, value)
-        for key in ("path", "inputs", "expected")
-        if isinstance(value := getattr(model, key), str)
-    }
+    files: dict[str, Any] = {key: places.get(path, path) for key, path in model.files.items()}
     return replace(model, **files)
 
 
-def _digest(path: Path) -> str:
-    stat = path.stat()
-    return _hashed(path, stat.st_size, stat.st_mtime_ns)
-
-
-@functools.lru_cache(maxsize=256)
-def _hashed(path: Path, *_version: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def moved_record(stored: Record, places: dict[str, str]) -> Record:
+    answers = {r: replace(a, file=places.get(a.file, a.file)) for r, a in stored.answers.items()}
+    return replace(stored, answers=answers)

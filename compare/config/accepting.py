@@ -14,7 +14,7 @@ class _EntryKeys(Keys):
     model: str
     metric: str
     up_to: str | None = None
-    reason: str = ""
+    reason: str | None = None
     expires: date | None = None
 
 
@@ -35,4 +35,4 @@ def _entry(item: object, origin: str) -> Acceptance:
         raise Error(f"{origin}: `up_to` does nothing for {metric}; remove it")
     up_to = size_of_change(metric, keys.up_to, f"{origin}: up_to") if keys.up_to else None
     expired_on = str(keys.expires) if keys.expires and keys.expires < date.today() else None
-    return Acceptance(keys.model, metric, up_to, keys.reason, expired_on)
+    return Acceptance(keys.model, metric, up_to, keys.reason or "", expired_on)

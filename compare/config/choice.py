@@ -31,8 +31,11 @@ class Choice:
         """By the id alone, so that no model changes shard when the list does."""
         if self.only:
             return model_id == self.only
-        digest = hashlib.sha256(model_id.encode()).digest()
-        return int.from_bytes(digest[:8]) % self.shards == self.shard - 1
+        return shard_of(model_id, self.shards) == self.shard
+
+
+def shard_of(model_id: str, shards: int) -> int:
+    return int.from_bytes(hashlib.sha256(model_id.encode()).digest()[:8]) % shards + 1
 
 
 def make_choice(

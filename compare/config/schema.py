@@ -70,6 +70,10 @@ def _cpus(value: Any) -> list[int]:
     return sorted(cpus)
 
 
+def _number(value: Any) -> Any:
+    return "inf" if str(value).lower() == ".inf" else value  # as YAML spells it
+
+
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
@@ -113,7 +117,8 @@ class ModelKeys(Keys):
     shapes: Shapes | None = None
     inputs: dict[str, InputKeys] | str | None = None
     expected: str | None = None
-    tolerance: Annotated[float, Field(ge=0)] | None = None
+    tolerance: Annotated[float, BeforeValidator(_number), Field(ge=0)] | None = None
+    check_outputs: bool | None = None
     function: str | None = None
     threshold: dict[str, str] | str | None = None
     tags: Words | None = None
@@ -131,7 +136,7 @@ class PatternKeys(Keys):
 
 class TraceKeys(Keys):
     bin_folder: str | None = None
-    env: dict[str, str] = {}
+    env: Annotated[dict[str, str], BeforeValidator(lambda value: value or {})] = {}
     command: CommandLine = None
 
 

@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 VARIABLE = "COMPARE_PERF_STARTED_BY"
@@ -52,9 +52,39 @@ def ended_afterwards() -> Iterator[None]:
 @contextlib.contextmanager
 def watched() -> Iterator[None]:
     """Run a watchdog that ends our processes if we die. A frozen one never sees its pipe close."""
-    command = [sys.executable, "-P", __file__, mark()[VARIABLE], tempfile.gettempdir()]
+    with _watchdog(mark()[VARIABLE]), ended_afterwards():
+        yield
+
+
+@contextlib.contextmanager
+def dying_with_us(env: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    """The variables for a command that must end, with all that it starts, if we are killed.
+
+    What it leaves running when it ends by itself, such as a build server, is left alone.
+    """
+    value = f"{os.getpid()}-{os.urandom(4).hex()}"
+    with _watchdog(value):
+        try:
+            yield {**env, VARIABLE: value}
+        except KeyboardInterrupt:
+            import psutil
+
+            _end(psutil.pids(), value)
+            raise
+
+
+def run_to_end(
+    command: Sequence[str], stdin: bytes = b"", env: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[bytes]:
+    """Run a helper program that does not outlive us, and capture what it prints."""
+    with dying_with_us({**os.environ, **(env or {})}) as marked:
+        return subprocess.run(command, input=stdin, capture_output=True, env=marked)
+
+
+@contextlib.contextmanager
+def _watchdog(value: str) -> Iterator[None]:
     with subprocess.Popen(
-        command,
+        [sys.executable, "-P", __file__, value, tempfile.gettempdir()],
         stdin=subprocess.PIPE,
         start_new_session=True,
         stdout=subprocess.DEVNULL,
@@ -62,8 +92,7 @@ def watched() -> Iterator[None]:
         creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
     ) as watchdog:
         try:
-            with ended_afterwards():
-                yield
+            yield
         finally:
             watchdog.kill()
 

@@ -5,37 +5,54 @@ import logging
 import signal
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 log = logging.getLogger(__name__)
 
+QUIET_WAIT_S = 5
 LONGEST_WAIT_S = 1800  # the other run may be suspended, and never let go
 
 
-@contextlib.contextmanager
-def own_turn() -> Iterator[bool]:
-    """Keeps other runs on this host from measuring. Yields whether that worked."""
-    queue, turn = (
-        FileLock(Path(tempfile.gettempdir(), f"compare-perf.{name}"), mode=0o666)
-        for name in ("queue", "turn")
-    )
-    try:
-        # Whoever waits holds the queue, so that a run cannot take two turns in a row past it.
-        with queue.acquire(LONGEST_WAIT_S):
-            try:
-                turn.acquire(5)
-            except Timeout:
-                log.info("Waiting for another run on this host to finish its model")
-                turn.acquire(LONGEST_WAIT_S)
-    except OSError as error:  # Timeout is one
-        log.warning("Going on beside another run, which may disturb this one: %s", error)
-    try:
-        yield turn.is_locked
-    finally:
-        turn.release()
+class _HostLock:
+    def __init__(self) -> None:
+        self._has_given_up = False  # until it next gets a turn, it waits no more
+
+    @contextlib.contextmanager
+    def own_turn(self) -> Iterator[bool]:
+        """Keep other runs on this host from measuring. Yields whether that worked."""
+        queue, turn = (
+            FileLock(Path(tempfile.gettempdir(), f"compare-perf.{name}"), mode=0o666)
+            for name in ("queue", "turn")
+        )
+        deadline = time.monotonic() + (0 if self._has_given_up else LONGEST_WAIT_S)
+        try:
+            # Whoever waits holds the queue, so that a run cannot take two turns in a row past it.
+            with _acquired(queue, deadline):
+                _acquired(turn, deadline)
+        except OSError as error:  # Timeout is one
+            if not self._has_given_up:
+                log.warning("Going on beside another run, which may disturb this one: %s", error)
+        self._has_given_up = not turn.is_locked
+        try:
+            yield turn.is_locked
+        finally:
+            turn.release()
+
+
+own_turn = _HostLock().own_turn
+
+
+def _acquired(lock: BaseFileLock, deadline: float) -> contextlib.AbstractContextManager[object]:
+    """Wait for a lock until the deadline, and say so if that takes a while."""
+    if deadline - time.monotonic() > QUIET_WAIT_S:
+        with contextlib.suppress(Timeout):
+            return lock.acquire(QUIET_WAIT_S)
+        log.info("Waiting for another run on this host to finish its model")
+    return lock.acquire(max(0.0, deadline - time.monotonic()))
 
 
 class Paused(BaseException):

@@ -9,7 +9,7 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, Generic, Literal
 
 from compare.errors import Error
 from compare.hosts.cleanup import mark
@@ -29,12 +29,17 @@ KILLED = -9
 LAST_WORDS = 1500  # characters
 
 
+# error: the runtime said why. option: it refused a setting. crash: its process ended.
+# limit: it ran out of time, memory or room for its output.
+FailureKind = Literal["error", "option", "crash", "limit"]
+
+
 class SideFailed(Exception):
-    def __init__(self, side: Role, stage: str, message: str, bad_option: bool = False) -> None:
+    def __init__(self, side: Role, stage: str, message: str, kind: FailureKind = "error") -> None:
+        message = message.encode(errors="backslashreplace").decode()  # it may quote any bytes
         super().__init__(message)
-        self.side = side
-        self.failure = Failure(side, stage, message)
-        self.bad_option = bad_option
+        self.side, self.kind = side, kind
+        self.failure = Failure(side, stage, message, hit_limit=kind == "limit")
 
 
 class Process:
@@ -111,12 +116,13 @@ class Process:
         reply, self._received = messages.decode(self._received), b""
         if isinstance(reply, messages.Failed):
             stage = "inputs" if reply.kind == "BadInputs" else self.stage
-            raise SideFailed(self.role, stage, reply.message, reply.kind == "BadOption")
+            kind: FailureKind = "option" if reply.kind == "BadOption" else "error"
+            raise SideFailed(self.role, stage, reply.message, kind)
         return reply
 
     def timed_out(self, timeout_s: float) -> SideFailed:
         message = f"no reply within {timeout_s:.3g} s; if it is only slow, raise --timeout"
-        return SideFailed(self.role, self.stage, message)
+        return SideFailed(self.role, self.stage, message, "limit")
 
     def freeze(self) -> None:
         if self._status is None:  # or else the id may be someone else's by now
@@ -166,12 +172,13 @@ class Process:
             self.close()
             os.truncate(self.log, self._log_start + 2**20)
             message = f"printed over {MAX_LOG_MIB} MiB, and was ended; its first MiB is in the log"
-            raise SideFailed(self.role, self.stage, message)
+            raise SideFailed(self.role, self.stage, message, "limit")
 
     def _died(self) -> SideFailed:
-        how = describe_status(self.close())
-        words = last_words(self.log, self._log_start)
-        return SideFailed(self.role, self.stage, f"{how}: {words}" if words else how)
+        status = self.close()
+        how, words = describe_status(status), last_words(self.log, self._log_start)
+        message = f"{how}: {words}" if words else how
+        return SideFailed(self.role, self.stage, message, failure_kind(status))
 
 
 class Pending(Generic[Reply]):
@@ -188,6 +195,11 @@ class Pending(Generic[Reply]):
         if reply is None:
             raise self.process.timed_out(timeout_s)
         return reply
+
+
+def failure_kind(status: int) -> FailureKind:
+    """What it means that a process ended with this status."""
+    return "limit" if status == KILLED else "crash"
 
 
 def describe_status(status: int) -> str:

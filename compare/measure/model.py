@@ -11,18 +11,19 @@ from compare.hosts import info
 from compare.hosts.cleanup import scratch_folder
 from compare.hosts.process import SideFailed
 from compare.measure import sampling
+from compare.measure.blame import failures_after
 from compare.measure.passes.context import Context, OnProgress
 from compare.measure.passes.registry import run_passes
 from compare.measure.runners.inputs import Inputs
 from compare.measure.runners.launchers import Launchers, runners_for
 from compare.measure.runners.runner import Runner
-from compare.measure.schedule.loading import briefly_run
 from compare.measure.schedule.method import choose_method
 from compare.measure.schedule.pairs import Schedule
 from compare.models.checking import require_file
+from compare.models.digests import changed_files
 from compare.models.graphs import warm_page_cache
 from compare.records.jobs import Job
-from compare.records.samples import Failure, Record, Spread, rounded
+from compare.records.samples import FILES_CHANGED, Failure, Record, Spread, rounded
 
 MOST_DEATHS = 2  # of a run, a worker or a device, before the model under way is given up
 LONE_PROCESSES = 6  # for a build with nothing to take turns with
@@ -49,33 +50,51 @@ def measure_model(
     if len(job.models) < len(job.builds):
         return record
     if stored:
-        record = replace(copy.deepcopy(stored), models=job.models, host=record.host, name=job.name)
-    if not launchers:
+        record = replace(copy.deepcopy(stored), models=job.models, host=record.host)
+        record.id, record.name, record.source = job.id, job.name, job.source
+    if any(failure.side == "both" for failure in record.failures):
         return record
     with scratch_folder() as scratch:
         inputs = Inputs(scratch)
         runners = runners_for(job, launchers, folder / "logs", inputs)
         try:
-            file_mib = _warm_page_cache(runners)
-            record.method, note = choose_method(job.settings, runners, file_mib, bool(stored))
-            record.notes += [note] if note else []
-            schedule = Schedule(job, runners, record.method)
-            sample = _sample_pairs if len(runners) == 2 else _sample_alone
-            sample(job, schedule, record, has_time, on_progress)
+            schedule = _sample(job, runners, record, has_time, on_progress)
         except SideFailed as failed:
-            record.failures += [failed.failure, *_other_sides_failure(runners, failed, record)]
+            record.failures += failures_after(failed, job, runners, len(record.pairs), has_time)
         if not record.failures:
             run_passes(Context(job, launchers, schedule, record, folder, on_progress))
         _note_inputs(inputs, record)
         record.effective |= {each.role: each.effective for each in runners if each.effective}
+    if changed := changed_files(job.models[role] for role in launchers):
+        message = f"{changed[0]} was changed or deleted during the run; add --resume"
+        record.failures = [Failure("both", FILES_CHANGED, message)]
     record.seconds = rounded(time.monotonic() - started)
     return record
 
 
-def failed_record(job: Job, message: str) -> Record:
+def failed_record(job: Job, message: str, stage: str = "run") -> Record:
     """The record of a model that could not be put to either build."""
-    failures = [Failure("both", "run", message)]
+    failures = [Failure("both", stage, message)]
     return Record(job.id, job.name, job.source, job.models, info.this_host(), failures=failures)
+
+
+def _sample(
+    job: Job,
+    runners: Sequence[Runner],
+    record: Record,
+    has_time: Callable[[], bool],
+    on_progress: OnProgress,
+) -> Schedule:
+    """Settle the method, and add the samples to the record. Two stored sides need none."""
+    file_mib = _warm_page_cache(runners)
+    if record.method != "stored":
+        record.method, note = choose_method(job.settings, runners, file_mib)
+        record.notes += [note] if note else []
+    schedule = Schedule(job, runners, record.method)
+    if runners:
+        sample = _sample_pairs if len(runners) == 2 else _sample_alone
+        sample(job, schedule, record, has_time, on_progress)
+    return schedule
 
 
 def _warm_page_cache(runners: Sequence[Runner]) -> float:
@@ -90,7 +109,7 @@ def _warm_page_cache(runners: Sequence[Runner]) -> float:
             raise SideFailed(runner.role, "load", str(error)) from None
         except OSError as error:
             raise SideFailed(runner.role, "load", f"{error.filename}: {error.strerror}") from None
-    return max(sizes.values())
+    return max(sizes.values(), default=0.0)
 
 
 def _sample_pairs(
@@ -124,22 +143,8 @@ def _sample_alone(
         readings.append(schedule.reading(index, sampling.first_work(job.rule)))
 
 
-def _other_sides_failure(
-    runners: Sequence[Runner], failed: SideFailed, record: Record
-) -> list[Failure]:
-    """Try the other side too: whether it runs the model tells a regression from a bad model."""
-    try:
-        for runner in runners:
-            if runner.role != failed.side and not record.pairs:
-                with briefly_run(runner):
-                    pass
-    except SideFailed as too:
-        return [too.failure]
-    return []
-
-
 def _note_inputs(inputs: Inputs, record: Record) -> None:
     stored, now = ([each.shape for each in side] for side in (record.inputs, inputs.described))
     if stored and now and stored != now:
         record.notes.append(f"the stored side ran on inputs of {stored}, and this on {now}")
-    record.inputs = inputs.described
+    record.inputs = inputs.described or record.inputs

@@ -4,17 +4,20 @@ import contextlib
 import errno
 import os
 import sys
+import traceback
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
 from compare.builds.launch import run_shell
-from compare.errors import Error
+from compare.builds.session_entries import refuse_unknown_entries
+from compare.errors import Error, ends_the_run
 from compare.hosts import cleanup, info
 from compare.hosts.lock import Paused, own_turn, pauses
-from compare.measure.model import measure_model
+from compare.measure.model import failed_record, measure_model
 from compare.measure.passes.context import OnProgress
 from compare.measure.runners.launchers import launcher_for
 from compare.records.jobs import Build, Job, Role, Settings
@@ -25,9 +28,14 @@ DISK_FULL = os.strerror(errno.ENOSPC)
 
 
 class Session:
-    """Starts the builds when made. A build that does not start has an `error` in `started`."""
+    """Starts the builds when made. A build that does not start has an `error` in `started`.
 
-    def __init__(self, builds: Mapping[Role, Build], settings: Settings) -> None:
+    `options` are the keys of ONNX Runtime's options, which one of the builds has to know.
+    """
+
+    def __init__(
+        self, builds: Mapping[Role, Build], settings: Settings, options: Collection[str] = ()
+    ) -> None:
         _check_cpus(builds)
         self._recent = RecentSpreads()
         with contextlib.ExitStack() as stack:
@@ -43,6 +51,7 @@ class Session:
             self.started = {
                 role: _fingerprinted(each.probe()) for role, each in self.launchers.items()
             }
+            refuse_unknown_entries(options, self.started.values())
             self.close = stack.pop_all().close
 
     @property
@@ -68,8 +77,10 @@ class Session:
             return Record(
                 job.id, job.name, job.source, job.models, info.this_host(), skipped=reason
             )
+        folder = folder or self.folder
+        (folder / "logs").mkdir(exist_ok=True)
         with own_turn() as is_alone, cleanup.ended_afterwards():
-            record = self._unpaused(job, folder or self.folder, on_progress, stored)
+            record = self._unpaused(job, folder, on_progress, stored)
         if not is_alone:
             record.notes.append("another run may have been measuring on this host at the same time")
         if any(DISK_FULL in failure.message for failure in record.failures):
@@ -79,6 +90,7 @@ class Session:
             message = f"{symptom}, after the {first.side} failed at {first.stage}: {first.message}"
             record.failures = [Failure("both", DEVICE_DIED, message)]
         self._recent.add(record.pairs)
+        record.measured_at = datetime.now(UTC).isoformat(timespec="microseconds")
         return record
 
     def _unpaused(
@@ -86,9 +98,14 @@ class Session:
     ) -> Record:
         """Measure the model, and start over after Ctrl-Z: a clock ran on while we stood still."""
         while True:
-            with contextlib.suppress(Paused), pauses(on_progress) as checked:
-                learnt = self._recent.spreads()
-                return measure_model(job, self.launchers, folder, learnt, checked, stored)
+            try:
+                with contextlib.suppress(Paused), pauses(on_progress) as checked:
+                    learnt = self._recent.spreads()
+                    return measure_model(job, self.launchers, folder, learnt, checked, stored)
+            except Exception as error:  # whatever one model brings about costs only that model
+                if ends_the_run(error):
+                    raise
+                return _broken_record(job, error, folder)
 
     def _ill_health(self, settings: Settings) -> str | None:
         for role, launcher in self.launchers.items():
@@ -102,6 +119,17 @@ class Session:
 def contents(folder: Path, below: str = "") -> dict[str, bytes]:
     files = (path for path in (folder / below).rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def _broken_record(job: Job, error: Exception, folder: Path) -> Record:
+    """The record of a model that the harness itself could not handle."""
+    message = str(error)
+    if not isinstance(error, Error | OSError):
+        name = f"logs/{job.id}.harness.log"
+        with contextlib.suppress(OSError):
+            (folder / name).write_text(traceback.format_exc(), errors="backslashreplace")
+        message = f"compare-perf met {error!r}, which is a bug of ours; please report {name}"
+    return failed_record(job, message, "harness")
 
 
 def _check_cpus(builds: Mapping[Role, Build]) -> None:

@@ -4,9 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
-from compare.config.cache import cache_folder
+from compare.config.cache import cache_folder, make_once
 from compare.models import child
 
 log = logging.getLogger(__name__)
@@ -41,10 +39,12 @@ def empty() -> Path:
 
 def _made(name: str, function: str, *arguments: Any) -> Path:
     path = cache_folder(f"builtin-{RECIPE}") / f"{name}.onnx"
-    with FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            log.info("Making the model %s (once)", name)
-            partial = path.with_suffix(".partial")
-            child.call("onnx_makers", function, str(partial), *arguments)
-            partial.replace(path)
+
+    def make() -> None:
+        log.info("Making the model %s (once)", name)
+        partial = path.with_suffix(".partial")
+        child.call("onnx_makers", function, str(partial), *arguments)
+        partial.replace(path)
+
+    make_once(path, path.exists, make)
     return path

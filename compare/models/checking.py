@@ -1,11 +1,14 @@
 """What can be seen to be wrong with a model's files, before any runtime is started."""
 
+import hashlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from compare.errors import Error, suggest
+from compare.models.arrays import read_arrays
 from compare.models.graphs import holds, read_graph
-from compare.models.inputs import check_inputs, read_arrays
+from compare.models.inputs import check_inputs
 from compare.records.jobs import Model
 
 LFS_POINTER = b"version https://git-lfs"
@@ -31,6 +34,27 @@ def check_model(model: Model) -> None:
             read_arrays(arrays)
     if (model.shapes or model.inputs) and (graph := read_graph(model.path)):
         check_inputs(model, graph.inputs)
+
+
+def check_same_inputs(sides: Sequence[Model]) -> None:
+    """Refuse sides that name different inputs. Their files may give the arrays other names."""
+    if len(sides) < 2 or not all(model.digests for model in sides):
+        return
+    ref, target = (model.inputs for model in sides)
+    if isinstance(ref, str) and isinstance(target, str):
+        is_same = ref == target or _values(ref) == _values(target)
+    elif isinstance(ref, dict) and isinstance(target, dict):
+        is_same = sorted(map(repr, ref.values())) == sorted(map(repr, target.values()))
+    else:
+        is_same = ref == target
+    if not is_same:
+        raise Error("the two configs give it different `inputs`, and both are fed alike; keep one")
+
+
+def _values(path: str) -> list[bytes]:
+    arrays = read_arrays(path).values()
+    widened = (each.astype(float) if each.dtype.kind in "biuf" else each for each in arrays)
+    return sorted(hashlib.sha256(each.tobytes()).digest() for each in widened)
 
 
 def require_file(path: Path) -> None:

@@ -3,13 +3,13 @@
 import importlib
 import os
 import pickle
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 from compare import telemetry
 from compare.errors import Error
+from compare.hosts.cleanup import run_to_end
 
 _PROGRAM = (
     "import sys; sys.path.append(sys.argv[1]); from compare.models.child import serve; serve()"
@@ -18,11 +18,10 @@ _PROGRAM = (
 
 def call(module: str, function: str, *arguments: Any) -> Any:
     """`compare.models.MODULE.FUNCTION(*arguments)`. Its failure is raised as an Error."""
-    done = subprocess.run(
+    done = run_to_end(
         [sys.executable, "-P", "-c", _PROGRAM, str(Path(__file__).parents[2])],
-        input=pickle.dumps((module, function, arguments)),
-        capture_output=True,
-        env=os.environ | telemetry.CHILD_SWITCHES,
+        stdin=pickle.dumps((module, function, arguments)),
+        env=telemetry.CHILD_SWITCHES,
     )
     if done.returncode:
         last_words = done.stderr.decode(errors="replace").strip().splitlines()[-1:]

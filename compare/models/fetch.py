@@ -2,20 +2,22 @@
 
 import hashlib
 import logging
+import os
 import posixpath
 import re
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
-from compare.config.cache import cache_folder
+from compare.config.cache import cache_folder, writing_to
 from compare.config.model_lists import is_address
-from compare.errors import Error, suggest
+from compare.errors import Error, Stopped, suggest
 from compare.models import builtin, graphs
 from compare.models.checking import Missing
 
 log = logging.getLogger(__name__)
 
+ATTEMPTS, FIRST_WAIT_S = 4, 1.0  # each wait is twice the last
 HUB_ADDRESS = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@([^/]+))?/(.+)", re.IGNORECASE)
 
 
@@ -35,14 +37,36 @@ def local_file(location: str) -> str:
         return location
     if location.lower().startswith("builtin:"):
         return str(builtin.network(location.partition(":")[2].lower()))
+    from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+
+    retrying = Retrying(
+        retry=retry_if_exception(_may_pass),
+        stop=stop_after_attempt(ATTEMPTS),
+        wait=wait_exponential(FIRST_WAIT_S),
+        before_sleep=lambda _: log.info("The download failed, and is tried again"),
+        reraise=True,
+    )
     try:
-        return _from_hub(location) if HUB_ADDRESS.fullmatch(location) else _from_url(location)
+        return retrying(_from_hub if HUB_ADDRESS.fullmatch(location) else _from_url, location)
+    except Stopped:
+        raise
     except Exception as error:  # each client has its own family of errors
         cause = " ".join(str(error).split())[:300]
-        status = getattr(getattr(error, "response", None), "status_code", None)
-        raise (Missing if status == 404 else Error)(
+        raise (Missing if _status(error) == 404 else Error)(
             f"cannot download {location}: {cause}; check the address"
         ) from None
+
+
+def _status(error: BaseException) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
+def _may_pass(error: BaseException) -> bool:
+    """Whether the fault may be the network's or the server's, and gone in a moment."""
+    status = _status(error)
+    if status is None:
+        return isinstance(error, Exception) and not isinstance(error, Error)
+    return status in (408, 429) or status >= 500
 
 
 def _with_weights(name: str, download: Callable[[str], str]) -> str:
@@ -64,10 +88,14 @@ def _from_hub(address: str) -> str:
     folder = cache_folder("hub") / repository / quote(revision or "main", safe="")
     # A token is optional, and the client asks for one at every request.
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    return _with_weights(
-        name,
-        lambda file: str(hf_hub_download(repository, file, revision=revision, local_dir=folder)),
-    )
+
+    def download(file: str) -> str:
+        if (folder / file).is_file() and not os.access(folder, os.W_OK):
+            return str(folder / file)  # the client could not record that it is up to date
+        with writing_to(folder):
+            return str(hf_hub_download(repository, file, revision=revision, local_dir=folder))
+
+    return _with_weights(name, download)
 
 
 def _from_url(url: str) -> str:
@@ -82,9 +110,11 @@ def _from_url(url: str) -> str:
     def download(file: str) -> str:
         address = urlunsplit(parts._replace(path=f"{remote}/{quote(file)}"))
         target = folder / file
+        # pooch writes to a temporary name first, so a file in the cache is always whole.
         if not target.exists():
             log.info("Downloading %s", file)
-        # pooch writes to a temporary name first, so a file in the cache is always whole.
-        return str(pooch.retrieve(address, None, fname=target.name, path=target.parent))
+            with writing_to(target.parent):
+                pooch.retrieve(address, None, fname=target.name, path=target.parent)
+        return str(target)
 
     return _with_weights(posixpath.basename(unquote(name)), download)

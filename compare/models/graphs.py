@@ -4,9 +4,7 @@ import functools
 import logging
 import os
 from pathlib import Path
-from xml.etree.ElementTree import ParseError
 
-from compare.errors import Error
 from compare.models import child, ir_graph
 from compare.records.graphs import Graph
 
@@ -14,6 +12,7 @@ log = logging.getLogger(__name__)
 
 CHUNK = 2**20
 READ_HERE_BYTES = 32 * 2**20  # a larger file is read in a child, which costs a second
+WEIGHTS_SUFFIXES = {".xml": ".bin", ".pdmodel": ".pdiparams"}
 EXTERNAL_DATA_KEY = b"\n\x08location\x12"  # how protobuf spells the key of a weights file
 
 
@@ -31,7 +30,7 @@ def _read(path: str, *_version: int) -> Graph | None:
             return read_onnx(path)
         if suffix == ".xml":
             return ir_graph.read(path)
-    except (Error, ParseError, KeyError, ValueError, IndexError, StopIteration) as error:
+    except Exception as error:  # a graph can be malformed in any way
         log.debug("%s: cannot read the graph: %s", path, error)  # the runtime will say why
     return None
 
@@ -47,8 +46,8 @@ def read_onnx(path: str, keep_constant: bool = False) -> Graph:
 def weight_files(path: str) -> list[str]:
     """The names of the files beside a model that hold its weights."""
     suffix = Path(path).suffix.lower()
-    if suffix == ".xml":
-        return [Path(path).with_suffix(".bin").name]
+    if suffix in WEIGHTS_SUFFIXES:
+        return [Path(path).with_suffix(WEIGHTS_SUFFIXES[suffix]).name]
     # Reading the graph is slow, and most files can be ruled out without that.
     graph = read_graph(path) if suffix == ".onnx" and holds(path, EXTERNAL_DATA_KEY) else None
     return graph.weight_files if graph else []

@@ -7,7 +7,7 @@ import numpy as np
 import openvino as ov
 from openvino import opset13 as ops
 
-from compare.models.inputs import write_arrays
+from compare.models.arrays import write_arrays
 
 
 def probe(path: str, names: list[str], folder: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from compare.models.inputs import write_arrays
+from compare.models.arrays import write_arrays
 from compare.models.onnx_graph import all_nodes, node_name
 
 INLINE_BYTES = 2**30  # a protobuf ends at 2 GB

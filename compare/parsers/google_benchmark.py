@@ -1,5 +1,6 @@
 """Google Benchmark, on the console and as JSON. iree-benchmark-module prints through it."""
 
+import itertools
 import json
 import re
 import statistics
@@ -11,20 +12,28 @@ from compare.parsers.parsed import CUT_OFF, MS, NUMBER, TIME, Parsed, failed, is
 FORMAT = "google_benchmark"
 ROW = re.compile(rf"(\S+?)(?:_(mean|median|stddev))?[ \t]+{TIME}[ \t]+{TIME}[ \t]+(\d+)(.*)")
 FAILED_ROW = re.compile(r"(\S+)[ \t]+(?:ERROR OCCURRED|SKIPPED): (.*)")
-IREE_STATUS = re.compile(r".*\b[A-Z]{3,}(?:_[A-Z]+)*; .*")
+HEADER = "Benchmark +Time +CPU +Iterations"
+JSON_START = r'\{\s*"context"\s*:'
+# In the words of a shell, a C++ runtime, a CI service or IREE's statuses.
+CRASH = re.compile(
+    r"(?i:segmentation fault|core dumped|bus error|illegal instruction|floating point exception"
+    r"|\b(?:aborted|abort trap|killed|terminated|fatal)\b|terminate called|terminating due to"
+    r"|assertion\b.*\bfailed|check failed|double free|out of memory|timed out|Sanitizer:"
+    r"|exit(?:ed with)? (?:code|status):? -?[1-9])|\bSIG[A-Z]{3,4}\b|\b[A-Z]{3,}(?:_[A-Z]+)*; "
+)
 SI = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "m": 1e-3, "u": 1e-6, "n": 1e-9}
 
 
 def recognises(text: str) -> bool:
-    is_table = re.search(r"^Benchmark +Time +CPU +Iterations|^BM_\S+ +\d", text, re.MULTILINE)
-    return bool(is_table) or ('"context"' in text[:200] and text.lstrip().startswith("{"))
+    return bool(re.search(rf"^{HEADER}|^BM_\S+ +\d|{JSON_START}", text, re.MULTILINE))
 
 
 def parse(text: str) -> list[Parsed]:
-    logs = _from_json(text) if text.lstrip().startswith("{") else _from_console(text)
+    """One run's benchmarks. If it ended early, the last has an error and no name."""
+    start = re.search(JSON_START, text)
+    logs = _from_json(text[start.start() :]) if start else _from_console(text)
     if not logs:
-        status = IREE_STATUS.search(text[-20_000:])
-        return [failed(FORMAT, status[0] if status else CUT_OFF)]
+        return [failed(FORMAT, _crash(text) or CUT_OFF)]
     for kind in ("host", "device"):
         # One block for the whole process, so it belongs to a benchmark only if there is one.
         peak = re.search(rf"{kind.upper()}_LOCAL: *{NUMBER}B peak", text)
@@ -34,14 +43,31 @@ def parse(text: str) -> list[Parsed]:
 
 
 def _from_console(text: str) -> list[Parsed]:
-    rows: dict[str, dict[str | None, list[re.Match[str]]]] = defaultdict(lambda: defaultdict(list))
-    errors = {}
-    for line in (line.strip() for line in text.splitlines() if len(line) < 4000):
-        if row := ROW.fullmatch(line):
-            rows[row[1]][row[2]].append(row)
-        elif row := FAILED_ROW.match(line):
-            errors[row[1]] = failed(FORMAT, row[2], row[1])
-    return [*(_console_log(n, r) for n, r in rows.items() if n not in errors), *errors.values()]
+    lines = [line.strip() for line in text.splitlines() if len(line) < 4000]
+    rows = {
+        number: row
+        for number, line in enumerate(lines)
+        if (row := ROW.fullmatch(line) or FAILED_ROW.match(line))
+    }
+    logs = []
+    # Rows of one name that lie apart are of runs that were appended without their headers.
+    for name, together in itertools.groupby(rows.values(), key=lambda row: row[1]):
+        by_kind: dict[str | None, list[re.Match[str]]] = defaultdict(list)
+        for row in together:
+            by_kind["error" if row.re is FAILED_ROW else row[2]].append(row)
+        errors = by_kind["error"]
+        logs.append(failed(FORMAT, errors[0][2], name) if errors else _console_log(name, by_kind))
+    if rows and (crash := _crash("\n".join(lines[max(rows) + 1 :]))):
+        logs.append(failed(FORMAT, f"the run ended after {logs[-1].name}: {crash}"))
+    return logs
+
+
+def _crash(text: str) -> str | None:
+    """The line that says why a run ended early, or the half of a row that it ends in."""
+    lines = text[-20_000:].strip().splitlines()
+    said = next((line for line in lines if len(line) < 4000 and CRASH.search(line)), None)
+    is_cut = lines and re.fullmatch(r"BM_\S*(?:[ \t]+[\d.]+(?:[ \t]+[num]?s?)?){0,2}", lines[-1])
+    return said or (CUT_OFF if is_cut else None)
 
 
 def _console_log(name: str, rows: dict[str | None, list[re.Match[str]]]) -> Parsed:
@@ -64,7 +90,7 @@ def _console_log(name: str, rows: dict[str | None, list[re.Match[str]]]) -> Pars
 
 def _from_json(text: str) -> list[Parsed]:
     try:
-        data, _ = json.JSONDecoder().raw_decode(text.lstrip())
+        data, _ = json.JSONDecoder().raw_decode(text)
         by_name: dict[str, list[dict[str, Any]]] = defaultdict(list)
         for row in data["benchmarks"]:
             if is_number(row.get("real_time")) or row.get("error_occurred") or "big_o" in row:

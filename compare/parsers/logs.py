@@ -77,12 +77,27 @@ FORMATS: dict[str, tuple[Callable[[str], bool], Parser]] = {
     "onednn_verbose": (_has(r"(onednn|dnnl|mkldnn)_verbose,"), _onednn),
     "gnu_time": (gnu_time.recognises, gnu_time.parse),
 }
+JSON_LIST = r"^\[(?=\s*\{)"
 # A run's first line, for a log that several were appended to.
 STARTS = {
     "benchmark_app": r"^\[Step +1/11\]",
     "trtexec": "^&&&& RUNNING",
-    "onnxruntime_perf_test": "^Session creation time cost",
+    "onnxruntime_perf_test": "^Session creation time cost|^Total time cost",
+    "google_benchmark": rf"^{google_benchmark.HEADER}|{google_benchmark.JSON_START}",
+    "trtexec_json": JSON_LIST,
+    "onnxruntime_profile": JSON_LIST,
+    "gnu_time": r"^(?:Command (?:terminated|exited).*\n)?[ \t]*Command being timed",
 }
+CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
+MOMENT = rf"(?:\d{{4}}-\d\d-\d\d[T ]|[A-Z][a-z]{{2}} [ \d]\d )?{CLOCK}(?:Z|[-+]\d\d:?\d\d)?"
+# What CI services, `docker logs -t` and `ts` put before each line. `gh run view` adds the job and
+# the step, and GitLab the stream.
+TIMESTAMP = re.compile(
+    rf"^(?:[^\t\n]{{1,200}}\t){{0,2}}\ufeff?(?:\[{MOMENT}\]|{MOMENT}(?: [\da-f]{{2}}[OE]\+?)?)"
+    r"(?: {1,2}|\t|$)",
+    re.MULTILINE,
+)
+ESCAPES = re.compile(r"\x1b\[[\d;]*[mK]|\x1b_bk;t=\d+\x07")  # colours, and Buildkite's times
 ALIASES = {
     "benchmark_app_python": "benchmark_app",
     "benchmark_app_cpp": "benchmark_app",
@@ -93,7 +108,12 @@ ALIASES = {
 
 def parse(text: str, format: str | None = None) -> list[Parsed]:
     """Each benchmark in a log. Empty if no format is given, and none is recognised."""
-    text = re.sub(r"\x1b\[[\d;]*m", "", text).replace("\r\n", "\n").replace("\r", "\n")
+    return [log for run in parse_runs(text, format) for log in run]
+
+
+def parse_runs(text: str, format: str | None = None) -> list[list[Parsed]]:
+    """Likewise, for each of the runs that were appended to it."""
+    text = TIMESTAMP.sub("", ESCAPES.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
     if format is None:
         format = next((name for name, (fits, _) in FORMATS.items() if fits(text)), None)
         if format is None:
@@ -101,7 +121,7 @@ def parse(text: str, format: str | None = None) -> list[Parsed]:
     format = ALIASES.get(format, format)
     starts = [match.start() for match in re.finditer(STARTS.get(format, r"\A"), text, re.MULTILINE)]
     edges = [0, *starts[1:], len(text)]
-    return [log for a, b in itertools.pairwise(edges) for log in _one_run(text[a:b], format)]
+    return [_one_run(text[a:b], format) for a, b in itertools.pairwise(edges)]
 
 
 def _one_run(text: str, format: str) -> list[Parsed]:
@@ -109,7 +129,9 @@ def _one_run(text: str, format: str) -> list[Parsed]:
     if format != "gnu_time" and gnu_time.recognises(text):
         (timed,) = gnu_time.parse(text)
         if timed.error:
-            return [failed(each.format, each.error or timed.error, each.name) for each in logs]
+            names = dict.fromkeys([*(each.name for each in logs), None])  # None: those not reached
+            errors = {each.name: each.error for each in logs}
+            return [failed(format, errors.get(name) or timed.error, name) for name in names]
         if len(logs) == 1 and not logs[0].error:
             gnu_time.add_to(logs[0], timed)
     return logs

@@ -9,30 +9,30 @@ STATISTICS = {"latency": "P50", "latency_p95": "P95", "latency_p99": "P99", "lat
 
 
 def recognises(text: str) -> bool:
-    return bool(
-        re.search(r"Session creation time cost|inference time cost|^Run failed", text, re.M)
-    )
+    marks = r"Session creation time cost|inference time cost|^Total time cost|^Run failed"
+    return bool(re.search(marks, text, re.MULTILINE))
 
 
 def parse(text: str) -> list[Parsed]:
     if error := re.search(r"Run failed.*", text):
         return [failed(FORMAT, error[0])]
     log = Parsed(FORMAT)
-    log.take("latency_avg", rf"Average inference time cost(?: total)?: *{TIME}", text)
+    log.take("latency_avg", rf"Average (?:inference )?time cost(?: total)?: *{TIME}", text)
     log.take("rss", rf"Peak working set size: *{NUMBER} bytes", text, 1 / 2**20)
     # The percentiles follow unless there is a result file; once begun, they end with P999.
     is_cut = re.search(r"^Runs:|Min Latency|CPU usage:\d", text, re.M) and not re.search(
         rf"P999 Latency.*{TIME}", text
     )
-    if len(log.metrics) < 2 or is_cut:
+    is_whole = "rss" in log.metrics or re.search(rf"^Total run time: *{TIME}", text, re.M)  # older
+    if "latency_avg" not in log.metrics or not is_whole or is_cut:
         return [failed(FORMAT, CUT_OFF)]
     log.take("load", rf"Session creation time cost: *{TIME}", text)
     log.take("first_inference", rf"First inference time cost: *{TIME}", text)
     log.take("throughput", rf"Number of inferences per second: *{NUMBER}", text)
     for metric, label in STATISTICS.items():
         log.take(metric, rf"^{label} Latency(?::| is) *{TIME}", text)
-    log.note("iterations", rf"Total inference requests: *{NUMBER}", text)
-    log.note("wall_ms", rf"Total inference run time: *{TIME}", text)
+    log.note("iterations", rf"Total (?:inference requests|iterations): *{NUMBER}", text)
+    log.note("wall_ms", rf"Total (?:inference )?run time: *{TIME}", text)
     count, wall_ms = (float(log.facts.get(name, 0)) for name in ("iterations", "wall_ms"))
     if count and wall_ms:  # old versions do not print it
         log.metrics.setdefault("throughput", count / wall_ms * 1000)

@@ -98,6 +98,15 @@ class Model:
     options: dict[str, str] = field(default_factory=dict)
     extra_options: str | None = None
     workload: str = "repeat"
+    check_outputs: bool = True
+    # A hash of the content, for each key of `files`. Empty until the files have been checked.
+    digests: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The paths that it names, by their keys."""
+        paths = {"path": self.path, "inputs": self.inputs, "expected": self.expected}
+        return {key: path for key, path in paths.items() if isinstance(path, str)}
 
 
 def own_thresholds(sides: Mapping[Role, Model]) -> dict[str, float]:

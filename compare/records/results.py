@@ -39,7 +39,7 @@ class MetricResult:
     difference_low: float | None = None
     difference_high: float | None = None
     leans_worse: bool = False  # undecided, with its estimate past the threshold
-    suspect: bool = False  # undecided, with its whole interval past the threshold
+    suspect: bool = False  # likewise its whole interval; in logs, the estimate is enough
     count: int = 0  # of pairs; for a geomean, of models
     estimate: Estimate | None = None
     through_binding: bool = False
@@ -166,6 +166,16 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class Gaps:
+    """What a run was asked for and did not compare, apart from its models' own failures."""
+
+    unattempted: int
+    missing_shards: list[int]
+    idle_gates: list[str]  # those that were named, and that no model yielded
+    is_empty: bool  # no model of a whole suite was put to both builds
+
+
+@dataclass(frozen=True)
 class Comparison:
     run: Run
     rule: Rule
@@ -175,10 +185,9 @@ class Comparison:
     differences: list[Difference]
     causes: list[SharedCause]
     notes: list[str]
-    unattempted: int
+    gaps: Gaps
     exit_code: Exit
     main: str  # the rule's, unless most models lack it
-    idle_gates: list[str]  # those that were named, and that no model yielded
 
 
 @dataclass(frozen=True)

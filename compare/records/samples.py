@@ -54,7 +54,8 @@ class Spread:
     df: int
 
 
-DEVICE_DIED = "device"  # a failure's stage, where the health check failed after it
+# The stages of a failure that is no fault of the model's, so that `--resume` tries it again.
+DEVICE_DIED, FILES_CHANGED = "device", "files"
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Failure:
     side: Literal["ref", "target", "both"]
     stage: str
     message: str
+    hit_limit: bool = False  # of time, memory or output, so that it may run if given more
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,14 @@ class OutputError:
     against: Literal["ref", "expected"]
     error: float | None = None
     mismatch: str | None = None
-    own_error: float | None = None  # between the ref and its own unoptimised run
     call: int = 1  # which of its process's calls gave it
+    variation: str = ""  # which other inputs gave it, if the usual ones proved nothing
+    changed: float | None = None  # the share of its values that differ, if they are integers
+    step: float | None = None  # the largest such difference, if they have 16 bits or fewer
+    # These explain an error, and so are measured only where there is one.
+    scatter: float | None = None  # between the ref's own runs; infinite if their shapes differ
+    own_error: float | None = None  # between the ref and its own unoptimised run
+    error_unoptimised: float | None = None  # between the ref and the target's unoptimised run
 
 
 @dataclass(frozen=True)
@@ -96,6 +104,31 @@ class Outputs:
     errors: list[OutputError]
     precision: Precision = "f32"
     tolerance: float | None = None
+    problem: str | None = None  # why a check that was asked for could not be made
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The largest error among one build's own answers to the same inputs."""
+
+    between_processes: float
+    between_calls: float
+
+
+Members = dict[str, str]  # an array's name within a .npz file, by its output's name
+
+
+@dataclass(frozen=True)
+class SavedAnswers:
+    """What a build that was measured alone answered. The maps are by variation of the inputs."""
+
+    file: str  # within the run's folder, until it is opened as a side
+    inputs_digest: str
+    precision: Precision  # the graph's
+    bits: int  # the runtime's
+    calls: dict[str, dict[int, Members]]
+    unoptimised: dict[str, Members]
+    scatter: dict[str, dict[str, Scatter]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,12 +183,14 @@ class Record:
     host: Host
     method: Method = "paired"
     skipped: str | None = None  # why
+    measured_at: str | None = None
     seconds: float = 0.0
     inputs: list[Input] = field(default_factory=list)
     effective: dict[Role, dict[str, str]] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     outputs: Outputs | None = None
+    answers: dict[Role, SavedAnswers] = field(default_factory=dict)
     empty_call_ms: float | None = None  # a model that does nothing, where this one does little
     learnt: dict[str, Spread] = field(default_factory=dict)  # by metric, from the models before
     pairs: list[Pair] = field(default_factory=list)
@@ -170,6 +205,10 @@ class Record:
     @property
     def lost_its_device(self) -> bool:
         return any(failure.stage == DEVICE_DIED for failure in self.failures)
+
+    @property
+    def was_disrupted(self) -> bool:
+        return any(failure.stage in (DEVICE_DIED, FILES_CHANGED) for failure in self.failures)
 
     @property
     def count(self) -> int:

@@ -1,13 +1,14 @@
 """report.json. Its fields are a public contract: add to them, and never take one away."""
 
 import json
+import math
 from dataclasses import asdict
 from typing import Any
 
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff, NodeGroup
-from compare.records.samples import StartedBuild
+from compare.records.samples import Failure, StartedBuild
 from compare.report.nodes import nodes_file
 from compare.report.tables import metric_figures
 
@@ -33,7 +34,7 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
         },
         "differences": [asdict(each) for each in comparison.differences],
         "notes": comparison.notes,
-        "unattempted": comparison.unattempted,
+        "unattempted": comparison.gaps.unattempted,
         "geomean": {
             name: _metric(name, result) | {"models": result.count}
             for name, result in comparison.geomean.items()
@@ -71,13 +72,13 @@ def _model(model: ModelResult) -> dict[str, Any]:
         "accepted": model.accepted,
         "tags": list(dict.fromkeys(tag for each in record.models.values() for tag in each.tags)),
         "host": record.host.name,
-        "error": model.error and asdict(model.error),
+        "error": model.error and _failure(model.error),
         "method": record.method,
         "pairs": record.count,
         "calls": model.calls and asdict(model.calls),
         "seconds": record.seconds,
         "inputs": [asdict(each) for each in record.inputs],
-        "outputs": asdict(model.outputs),
+        "outputs": asdict(model.outputs) | {"tolerance": number(model.outputs.tolerance)},
         "metrics": {name: _metric(name, result) for name, result in model.metrics.items()},
         "metrics_version": record.metrics_version,
         "ungated": model.ungated,
@@ -86,6 +87,10 @@ def _model(model: ModelResult) -> dict[str, Any]:
         "node_totals": _totals(model.nodes) if model.nodes else None,
         "nodes": [_node(group) for group in model.nodes.groups] if model.nodes else [],
     }
+
+
+def _failure(failure: Failure) -> dict[str, str]:
+    return {"side": failure.side, "stage": failure.stage, "message": failure.message}
 
 
 def _metric(name: str, result: MetricResult) -> dict[str, Any]:
@@ -121,4 +126,5 @@ def _node(group: NodeGroup) -> dict[str, Any]:
 
 
 def number(value: float | None) -> float | None:
-    return None if value is None else float(f"{value:.8g}")
+    """Round for JSON, which has no infinity."""
+    return None if value is None or not math.isfinite(value) else float(f"{value:.8g}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from compare.errors import without_passwords
 from compare.records.jobs import Build, Job, Role
 from compare.records.metrics import METRICS, threshold_text
 from compare.records.rule import Rule
@@ -31,7 +32,7 @@ def render(
         "",
         f"Would measure {text.counted(count, 'model')}. No build was installed or started.",
     ]
-    return "".join(text.printable(line) + "\n" for line in lines)
+    return "".join(text.printable(without_passwords(line)) + "\n" for line in lines)
 
 
 def _build(build: Build) -> str:

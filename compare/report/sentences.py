@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from compare.errors import Exit
 from compare.records.jobs import ROLES, Role
 from compare.records.metrics import MODES, headline_metrics
-from compare.records.results import PASSING, Comparison, ModelResult, NodeDiff, NodeGroup
-from compare.records.samples import StartedBuild
+from compare.records.results import PASSING, Comparison, Gaps, ModelResult, NodeDiff, NodeGroup
+from compare.records.samples import FILES_CHANGED, StartedBuild
 from compare.report import figures, text
+
+NOBODYS_FAULT = (FILES_CHANGED, "config", "stored", "harness", "outputs", "judging")  # stages
 
 
 def build_line(comparison: Comparison, role: Role) -> str:
@@ -43,6 +45,8 @@ def verdict(model: ModelResult, main: str) -> str:
 
 def failure(model: ModelResult) -> str:
     assert model.error
+    if model.error.stage in NOBODYS_FAULT:
+        return f"not measured: {text.one_line(model.error.message)}"
     who = "both sides" if model.error.side == "both" else f"the {model.error.side}"
     return f"{who} failed at {model.error.stage}: {text.one_line(model.error.message)}"
 
@@ -170,7 +174,7 @@ def closing(comparison: Comparison) -> str:
     builds, total = comparison.run.builds, text.counted(len(comparison.models), "model")
     stopped = [f"The {role} does not start." for role in ROLES if builds[role].error]
     if stopped:
-        return " ".join(stopped)
+        return "Neither build starts." if len(stopped) == 2 else stopped[0]
     regressed = [_brief(m) for m in comparison.models if m.verdict == "regressed" and m.exit_code]
     accepted, parts = [_brief(model) for model in comparison.models if model.accepted], []
     if regressed:
@@ -189,8 +193,30 @@ def closing(comparison: Comparison) -> str:
     for label in ("improved", "fixed", "added", "removed", "skipped"):
         if found := having(label):
             parts.append(f"{len(found):,} {label}.")
-    if comparison.idle_gates:
-        parts.append(f"Not checked: {text.names(comparison.idle_gates, 10)}.")
-    if comparison.unattempted:
-        parts.append(f"{comparison.unattempted:,} not attempted.")
+    parts += _open_outputs(comparison) + _gaps(comparison.gaps)
     return " ".join(parts) or "This shard has no models."
+
+
+def _open_outputs(comparison: Comparison) -> list[str]:
+    """Name the models whose outputs are gated, and neither match nor differ."""
+    if "outputs" not in comparison.rule.gates or "outputs" in comparison.gaps.idle_gates:
+        return []
+    tried = [model for model in comparison.models if model.record.outputs and not model.error]
+    return [
+        f"Outputs {label}: {text.names(found, 10)}."
+        for verdict, label in (("inconclusive", "undecided"), ("not checked", "not checked"))
+        if (found := [_brief(model) for model in tried if model.outputs.verdict == verdict])
+    ]
+
+
+def _gaps(gaps: Gaps) -> list[str]:
+    parts = []
+    if gaps.idle_gates:
+        parts.append(f"Not checked: {text.names(gaps.idle_gates, 10)}.")
+    if gaps.unattempted:
+        parts.append(f"{gaps.unattempted:,} not attempted.")
+    if gaps.missing_shards:
+        parts.append(f"{text.counted(len(gaps.missing_shards), 'shard')} missing.")
+    if gaps.is_empty:
+        parts.append("Nothing was compared.")
+    return parts

@@ -100,7 +100,10 @@ def judge_unpaired(
         mean = statistics.geometric_mean if metric.scale == "ratio" else statistics.fmean
         count = min(map(len, sides))
         results[name] = judge(name, found, mean(refs), count, rule, through_binding)
-    return results
+    if has_drifted:
+        return results
+    # No more logs can be taken, and a second one that is as bad must not clear the first.
+    return {name: replace(each, suspect=each.leans_worse) for name, each in results.items()}
 
 
 def _judge_without_ratio(

@@ -1,7 +1,6 @@
 """Reads and writes a run's folder. Every file is replaced whole, or not at all."""
 
 import contextlib
-import errno
 import itertools
 import os
 import re
@@ -14,9 +13,9 @@ from typing import TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
-from compare.errors import Error, Stopped
+from compare.errors import Error, Stopped, is_disk_full, without_passwords
 from compare.records.jobs import Build
 from compare.records.samples import FORMAT, Record, Run, StartedBuild
 from compare.store import migration
@@ -73,15 +72,25 @@ class RunFolder:
             yield folder
 
     def write_run(self, run: Run) -> None:
-        self.write("run.json", _RUN.dump_json(without_secrets(run), indent=1), durable=True)
+        self.write("run.json", _json(_RUN.dump_python(without_secrets(run)), 1), durable=True)
+
+    def require_run(self) -> None:
+        if not self.holds_a_run:
+            raise Stopped(f"{self.path}: was deleted during the run, with its samples; run again")
 
     def write_record(self, record: Record, durable: bool = True) -> None:
-        self.write(
-            f"samples/{record.id}.json", _RECORD.dump_json(record, exclude_none=True), durable
-        )
+        content = _json(_RECORD.dump_python(record, exclude_none=True))
+        self.write(f"samples/{record.id}.json", content, durable)
+
+    def record_path(self, model_id: str) -> Path:
+        return self.path / "samples" / f"{model_id}.json"
 
     def has_record(self, model_id: str) -> bool:
-        return (self.path / "samples" / f"{model_id}.json").exists()
+        return self.record_path(model_id).exists()
+
+    def drop_record(self, model_id: str) -> None:
+        with writing(self.record_path(model_id)):
+            self.record_path(model_id).unlink(missing_ok=True)
 
     def begin_attempt(self, model_id: str) -> int:
         """Returns how many attempts at the model were begun before, and never ended."""
@@ -135,7 +144,7 @@ class RunFolder:
 
     def read_records(self, run: Run, skip_damaged: bool = False) -> Iterator[Record]:
         for model_id in filter(self.has_record, run.model_ids):
-            path = self.path / "samples" / f"{model_id}.json"
+            path = self.record_path(model_id)
             next_step = "delete it to report on the other models, or --resume"
             try:
                 record = _read(_RECORD, migration.RECORD_MIGRATIONS, path, next_step)
@@ -144,6 +153,15 @@ class RunFolder:
                     continue
                 raise
             yield replace(record, id=model_id)
+
+
+def answers_file(model_id: str) -> str:
+    """Where in its folder a build that was measured alone keeps a model's outputs."""
+    return f"outputs/{model_id}.npz"
+
+
+def _json(data: object, indent: int | None = None) -> bytes:
+    return to_json(data, indent=indent, inf_nan_mode="strings")  # JSON has no such numbers
 
 
 def _read(
@@ -173,7 +191,7 @@ def stopping_if_full(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if not is_disk_full(error):
             raise
         raise Stopped(
             f"{error.filename or path}: cannot write: {error.strerror}. Finished models are "
@@ -225,9 +243,10 @@ def without_secrets(run: Run) -> Run:
 def _without_secrets(build: StartedBuild) -> StartedBuild:
     config = build.config
     trace = config.trace and replace(config.trace, env=_hidden(config.trace.env))
-    packages = [re.sub(r"://[^/@\s]+@", "://", item) for item in config.packages]
+    packages = list(map(without_passwords, config.packages))
+    name, env = without_passwords(config.name), _hidden(config.env)
     return replace(
-        build, config=replace(config, env=_hidden(config.env), packages=packages, trace=trace)
+        build, config=replace(config, name=name, env=env, packages=packages, trace=trace)
     )
 
 

@@ -16,6 +16,7 @@ Migration = Callable[[Json], Json]
 
 _GATES_OF_1 = {"throughput", "load", "rss", "outputs"}  # by default, beside the main metric
 _BORROWED_BELOW_IN_1 = 4  # pairs; with more, a model went by its own spread alone
+_LIMITS_OF_1 = ("no reply within", "killed by SIGKILL", "printed over")
 _BLOCK_OF_1 = 20  # inferences; throughput was a median over blocks of this many
 
 
@@ -42,6 +43,11 @@ def _record_from_1(record: Json) -> Json:
         for name, spread in record.get("learnt", {}).items()
         if sum(name in pair["ref"]["metrics"] for pair in pairs) < _BORROWED_BELOW_IN_1
     }
+    for holder in (*record.get("models", {}).values(), record.get("outputs", {})):
+        if holder.get("tolerance", 0) is None:  # an unset one was left out
+            holder["tolerance"] = math.inf
+    for failure in record.get("failures", []):
+        failure["hit_limit"] = failure["message"].startswith(_LIMITS_OF_1)
     return record | {
         "metrics_version": 1,
         "learnt": learnt,

@@ -84,5 +84,10 @@ class Adapter(ABC):
         raise NotImplementedError("this runtime cannot write a repro script")
 
 
+def bfloat16_bits(array: Any) -> Any:
+    """Floats as bfloat16, which numpy lacks: the top 16 bits of each float32."""
+    return (array.astype("float32").view("uint32") >> 16).astype("uint16")
+
+
 def create(runtime: str, setup: Setup) -> Adapter:
     return importlib.import_module("." + KINDS[runtime].module, __package__).Runtime(setup)

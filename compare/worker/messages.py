@@ -40,6 +40,7 @@ class Traits:
     cpu_only: bool = False
     threads: int | None = None
     bits: int = 32  # of the narrowest float that the runtime may compute in
+    is_seeded: bool = False  # its random numbers follow `Load.seed`
 
 
 @dataclass
@@ -129,6 +130,7 @@ class Load(Command[Span]):
     function: str | None = None
     profile: Profiling | None = None
     unoptimised: bool = False
+    seed: int = 0
 
 
 @dataclass

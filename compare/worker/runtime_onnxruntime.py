@@ -11,7 +11,7 @@ from typing import Any
 import onnxruntime as ort
 
 from . import system
-from .adapter import Adapter, BadOption, Request
+from .adapter import Adapter, BadOption, Request, bfloat16_bits
 from .messages import Load, ProfileFiles, Setup, Traits
 
 SUFFIX = "ExecutionProvider"
@@ -29,7 +29,9 @@ EMPTY_MODEL = bytes.fromhex(
     "08073a330a0c0a0178120179220452656c751201675a0f0a0178120a0a08080112"
     "040a020801620f0a0179120a0a08080112040a02080142040a00100d"
 )
-DTYPES = {"float": "float32", "double": "float64", "string": "str"}
+DTYPES = {"float": "float32", "double": "float64", "string": "str", "bfloat16": "float32"}
+ONNX_BFLOAT16 = 16
+CAN_SEED = hasattr(ort, "set_seed")
 BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
 BOOLEANS.update({"false": False, "no": False, "off": False, "0": False})
 
@@ -55,6 +57,8 @@ class Runtime(Adapter):
         options = self._options(provider)[0]
         if load.unoptimised:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if CAN_SEED:
+            ort.set_seed(load.seed)
         self.graph_path: str | None = None
         if profile:
             options.enable_profiling = True
@@ -92,12 +96,15 @@ class Runtime(Adapter):
 
     def traits(self) -> Traits:
         if self._provider() == CPU:
-            return Traits(cpu_only=True, threads=self._pool_size())
+            return Traits(cpu_only=True, threads=self._pool_size(), is_seeded=CAN_SEED)
         # An accelerator's default is taken at its lowest.
-        return Traits(bits=32 if self.setup.precision == "f32" else 16)
+        return Traits(bits=32 if self.setup.precision == "f32" else 16, is_seeded=CAN_SEED)
 
     def requests(self, feed: dict[str, Any]) -> list[Request]:
         feed = {k: v.astype(object) if v.dtype.kind == "U" else v for k, v in feed.items()}
+        for spec in self.session.get_inputs():
+            if spec.type == "tensor(bfloat16)":
+                feed[spec.name] = _as_bfloat16(spec.name, feed[spec.name])
         self.output_names = [output.name for output in self.session.get_outputs()]
         infer = functools.partial(self.session.run, self.output_names, feed)
         return [Request(infer) for _ in range(self._streams())]
@@ -209,6 +216,12 @@ class Runtime(Adapter):
                 nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
                 raise BadOption(f"onnxruntime has no option '{key}'; did you mean '{nearest}'?")
         return options, provider_options
+
+
+def _as_bfloat16(name: str, array: Any) -> Any:
+    if not hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
+        raise BadOption(f"the input '{name}' is a bfloat16, which this release cannot be fed")
+    return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bfloat16_bits(array), ONNX_BFLOAT16)
 
 
 def _short(member: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .adapter import Adapter, BadOption, Request
+from .adapter import Adapter, BadOption, Request, bfloat16_bits
 from .messages import Load, ProfileFiles, Setup, Traits
 
 # The package imports its converter if it can. That is slow, and it is what sends telemetry.
@@ -19,12 +19,16 @@ sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
 
 import openvino as ov  # noqa: E402
 
-EMPTY_MODEL = b"""<net name="empty" version="11"><layers>
+# Releases before 2024.5 take a model's first 512 bytes to recognise it, and refuse a shorter one.
+EMPTY_MODEL = (
+    b"""<net name="empty" version="11"><layers>%600s
 <layer id="0" name="x" type="Parameter" version="opset1"><data shape="8" element_type="f32"/>
 <output><port id="0" precision="FP32"><dim>8</dim></port></output></layer>
 <layer id="1" name="y" type="Result" version="opset1">
 <input><port id="0"><dim>8</dim></port></input></layer>
 </layers><edges><edge from-layer="0" from-port="0" to-layer="1" to-port="0"/></edges></net>"""
+    % b""
+)
 
 READ_BACK = {
     "device": "EXECUTION_DEVICES",
@@ -210,10 +214,9 @@ def _size(dim: Any) -> int | list[int] | None:
 
 
 def _tensor(array: Any, port: Any) -> Any:
-    if port.get_element_type() == ov.Type.bf16:  # numpy has no such type: keep the top 16 bits
-        bits = (array.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+    if port.get_element_type() == ov.Type.bf16:
         tensor = ov.Tensor(ov.Type.bf16, list(array.shape))
-        tensor.data.view(np.uint16)[...] = bits
+        tensor.data.view(np.uint16)[...] = bfloat16_bits(array)
         return tensor
     return ov.Tensor(array)
 

@@ -69,6 +69,7 @@ class Runtime(Adapter):
     def load(self, load: Load) -> None:
         self.profiling, self.scratch = load.profile, load.scratch
         self.example: Any = None
+        torch.manual_seed(load.seed)
         if load.path.lower().endswith(".pt2"):
             program = torch.export.load(load.path)
             self.module, self.example = program.module(), program.example_inputs
@@ -109,7 +110,7 @@ class Runtime(Adapter):
 
     def traits(self) -> Traits:
         bits = 16 if self.setup.precision in DTYPES else 32
-        return Traits(self.device.type == "cpu", torch.get_num_threads(), bits)
+        return Traits(self.device.type == "cpu", torch.get_num_threads(), bits, is_seeded=True)
 
     def requests(self, feed: dict[str, Any]) -> list[Request]:
         arguments, keywords = self._arguments(feed)

@@ -63,20 +63,25 @@ class Server:
         parent_pid = os.getpid()
         pid = os.fork()
         if pid == 0:
-            os.setsid()
-            system.die_with(parent_pid)
-            os.close(command.socket_fd)
-            for standard, descriptor in enumerate(descriptors):
-                os.dup2(descriptor, standard)
-        for descriptor in descriptors:
-            os.close(descriptor)
-        if pid == 0:
-            self.peak = None  # a fork's is not asked for
             try:
-                serve(self)
+                self._serve_as_a_fork(parent_pid, command.socket_fd, descriptors)
+            except BaseException:
+                traceback.print_exc()
             finally:  # never back into the parent's loop
                 os._exit(1)
+        for descriptor in descriptors:
+            os.close(descriptor)
         return messages.Forked(pid)
+
+    def _serve_as_a_fork(self, parent_pid: int, socket_fd: int, descriptors: list[int]) -> None:
+        os.setsid()
+        system.die_with(parent_pid)
+        os.close(socket_fd)
+        for standard, descriptor in enumerate(descriptors):
+            os.dup2(descriptor, standard)
+            os.close(descriptor)
+        self.peak = None  # a fork's is not asked for
+        serve(self)
 
     def reap(self, command: messages.Reap) -> messages.Reaped:
         return messages.Reaped(os.waitstatus_to_exitcode(os.waitpid(command.pid, 0)[1]))

@@ -123,7 +123,10 @@ class _Search:
         else:  # one pair shows a failure or a changed output
             settings = replace(settings, max_pairs=1)
         choice = replace(request.choice, only=model_id)
-        self.request = replace(request, choice=choice, rule=rule, settings=settings)
+        # An option that one end knows may be unknown to two builds between them.
+        self.request = replace(
+            request, choice=choice, rule=rule, settings=settings, checks_options=False
+        )
         log.info("Following %s", " of ".join(filter(None, [found.symptom, found.model])))
         return True
 
@@ -149,7 +152,7 @@ class _Search:
         if broken:
             raise Error(f"does not start: {broken}")
         (model,) = comparison.models
-        if model.record.lost_its_device:
+        if model.record.was_disrupted:
             raise Stopped(sentences.failure(model))
         if symptom == "failure" and (not model.error or model.error.side == "target"):
             return Level(bool(model.error))
@@ -188,7 +191,7 @@ class _Search:
         name = re.sub(r"[^\w.+-]", "_", f"{kind}-{short(ref)}-{short(target)}")
         folder = RunFolder(self.folder / name)
         result = conclude(folder) if folder.holds_a_run else None
-        if not isinstance(result, Comparison) or result.unattempted or result.run.stopped:
+        if not isinstance(result, Comparison) or result.gaps.unattempted or result.run.stopped:
             is_speed = kind == "step" and self.found.symptom in SPEED
             settings = replace(self.request.settings, nodes="all" if is_speed else "none")
             builds: dict[Role, BuildSource | Config] = {

@@ -22,6 +22,7 @@ from compare.worker.registry import KINDS
 from compare.workflows.report import judge
 
 Report = dict[str, Any]
+Points = dict[tuple[str, str, str], Point]  # by a model's id, its name and the metric
 WIDTHS = 2 * 2.5  # a run's interval, in standard errors, at the few pairs that most models get
 
 
@@ -32,12 +33,18 @@ def history(
         raise Error(
             "history needs ruptures, which has no release for this Python; use 3.13 or older"
         )
-    runs, found, modes = [], [], set()
+    runs, found, modes, left_out = [], [], set(), []
     for folder in _run_folders(paths):
-        report = _report(folder)
-        runs.append(_past_run(folder.path, report))
-        found.append(_points(report))
-        modes.add(report["mode"])
+        try:
+            run, points, mode = _read(folder)
+        except Error as error:
+            left_out.append(str(error))
+            continue
+        runs.append(run)
+        found.append(points)
+        modes.add(mode)
+    if not runs:
+        raise Error(left_out[0])
     if len(modes) > 1:
         raise Error("these runs are of both modes, whose figures differ; give those of one")
     order = sorted(range(len(runs)), key=lambda index: runs[index].started)
@@ -52,7 +59,8 @@ def history(
             )
             each.points.append(replace(point, run=position))
     trends = [(each, trend(each.points, runs, each.threshold)) for each in series.values()]
-    notes = [*_gap_notes(runs), *_meaning_notes(runs, series.values())]
+    notes = [f"left out: {why}" for why in left_out]
+    notes += [*_gap_notes(runs), *_meaning_notes(runs, series.values())]
     result = History(runs, sorted(trends, key=_worst_first), notes)
     with RunFolder.locked(output) as folder:
         folder.write("history.json", render.to_json(result))
@@ -69,22 +77,28 @@ def _run_folders(paths: Sequence[Path]) -> list[RunFolder]:
             if RunFolder(path).holds_a_run
             else sorted(p.parent for p in path.glob("*/run.json"))
         )
+        if not path.exists():
+            raise Error(f"{path}: does not exist; give runs' folders, or a folder of them")
         if not inside and not (path / "history.json").exists():
-            raise Error(f"{path}: holds no run.json; give runs' folders, or a folder of them")
+            inside = [path]  # to be left out with a note, as a run that died at its start
         folders |= {each.resolve(): RunFolder(each) for each in inside}
     if not folders:
         raise Error(f"{paths[0]}: is a history, and no run; give runs' folders")
     return list(folders.values())
 
 
-def _report(folder: RunFolder) -> Report:
-    """A run's report.json, if that is whole: judging a year of samples would take minutes."""
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+def _read(folder: RunFolder) -> tuple[PastRun, Points, str]:
+    """A run, its points and its mode. They come from report.json, if that is whole.
+
+    Judging a year of samples would take minutes.
+    """
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, ArithmeticError):
         report = json.loads((folder.path / "report.json").read_bytes())
         stored = {path.stem for path in folder.path.glob("samples/*.json")}
-        if "builds" in report and stored == {model["id"] for model in report["models"]}:
-            return report
-    return json_report.to_dict(judge(folder))
+        if stored == {model["id"] for model in report["models"]}:
+            return _past_run(folder.path, report), _points(report), report["mode"]
+    report = json_report.to_dict(judge(folder))
+    return _past_run(folder.path, report), _points(report), report["mode"]
 
 
 def _past_run(path: Path, report: Report) -> PastRun:
@@ -100,7 +114,7 @@ def _past_run(path: Path, report: Report) -> PastRun:
     )
 
 
-def _points(report: Report) -> dict[tuple[str, str, str], Point]:
+def _points(report: Report) -> Points:
     points, kinds = {}, [KINDS.get(build["runtime"]) for build in report["builds"].values()]
     through_binding = any(kind and not kind.is_tool for kind in kinds)
     for model in report["models"]:

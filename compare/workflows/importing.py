@@ -106,30 +106,63 @@ def _model_name(path: Path, folder: Path) -> str:
 
 def _benchmarks(name: str, paths: dict[Role, list[Path]]) -> Iterator[tuple[str, Sides]]:
     """One model, or one for each benchmark where the logs hold several."""
-    read = {role: [_read(path) for path in each] for role, each in paths.items()}
-    files = [each for side in read.values() for each in side]
-    if not any(each.log.format for file in files for each in file):
-        log.info("Left out, as no log that is known: %s", files[0][0].path)
+    runs = {role: _read_side(each) for role, each in paths.items()}
+    sides = {role: [each for run in side for each in run] for role, side in runs.items()}
+    read = [each for side in sides.values() for each in side]
+    if not any(each.log.format for each in read):
+        log.info("Left out, as no log that is known: %s", read[0].path)
         return
-    sides = {role: [each for file in side for each in file] for role, side in read.items()}
     if all(len({each.log.name for each in side} - {None}) < 2 for side in sides.values()):
         yield name, sides
         return
-    for row in dict.fromkeys(each.log.name for file in files for each in file if each.log.name):
-        # A log that failed as a whole names no benchmark, and fails them all.
-        own = {
-            r: [each for each in side if each.log.name in (row, None)] for r, side in sides.items()
-        }
-        yield f"{name}:{row}", {role: side for role, side in own.items() if side}
+    rows = {
+        row: {role: own for role, side in runs.items() if (own := _of_benchmark(row, side))}
+        for row in dict.fromkeys(each.log.name for each in read if each.log.name)
+    }
+    yield from ((f"{name}:{row}", own) for row, own in rows.items())
+    shown = {id(each) for own in rows.values() for side in own.values() for each in side}
+    if any(each.log.error and id(each) not in shown for each in read):  # past all that are known
+        ends = {role: [run[-1] for run in side] for role, side in runs.items()}
+        yield f"{name}:(the end of the run)", ends
 
 
-def _read(path: Path) -> list[Read]:
+def _of_benchmark(row: str, runs: list[list[Read]]) -> list[Read]:
+    """Each run's result. An error that names no benchmark fails those that the run lacks."""
+    return [
+        each
+        for run in runs
+        for each in [e for e in run if e.log.name == row] or [e for e in run if not e.log.name]
+    ]
+
+
+def _read_side(paths: list[Path]) -> list[list[Read]]:
+    """The runs in one side's logs of a model.
+
+    A file in no known format is the other stream of a log of its name: net.err beside net.out.
+    """
+    texts = {path: _text(path) for path in paths}
+    runs = {path: logs.parse_runs(text) for path, text in texts.items()}
+    for path in [each for each in paths if not runs[each] and not each.suffix[1:].isdecimal()]:
+        twins = (
+            each for each in runs if runs[each] and each.with_suffix("") == path.with_suffix("")
+        )
+        if twin := next(twins, None):
+            texts[twin] += "\n" + texts[path]
+            runs[twin] = logs.parse_runs(texts[twin], runs[twin][0][0].format)
+            del runs[path]
+    read = []
+    for path, found in runs.items():
+        timed = [[Read(path, each) for each in run if each.is_timed] for run in found]
+        why = f"holds no result: {texts[path][-300:].strip() or 'it is empty, or not text'}"
+        read += [run for run in timed if run] or [[Read(path, failed("", why))]]
+    return read
+
+
+def _text(path: Path) -> str:
     try:
-        text = read_text(path, MAX_LOG_MIB)
+        return read_text(path, MAX_LOG_MIB)
     except NotText:
-        text = ""
-    unknown = failed("", f"holds no result: {text[-300:].strip() or 'it is empty, or not text'}")
-    return [Read(path, each) for each in [e for e in logs.parse(text) if e.is_timed] or [unknown]]
+        return ""
 
 
 def _nothing_to_compare(files: Files, folder: Path | None, any_known: bool) -> str:

@@ -1,16 +1,18 @@
 """Makes one run of several shards."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from compare.analysis.compatibility import changes
+from compare.analysis.compatibility import changes, is_same_model
+from compare.analysis.model import judge_model
 from compare.config.rule import amend_rule
 from compare.errors import Error
-from compare.records.samples import Run
-from compare.store.folder import RunFolder
+from compare.records.samples import Record, Run
+from compare.store.folder import RunFolder, answers_file
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +20,9 @@ log = logging.getLogger(__name__)
 def merge(paths: Sequence[Path], output: Path | None, **rule_changes: Any) -> RunFolder:
     """Copy the runs into a new folder, which remembers the rule that it is to be judged by."""
     folders = [RunFolder(path) for path in {path.resolve(): path for path in paths}.values()]
-    runs = [folder.read_run() for folder in folders]
+    # The latest first, so that nothing depends on the order in which they were given.
+    parts = sorted(((f, f.read_run()) for f in folders), key=_age, reverse=True)
+    folders, runs = [folder for folder, _ in parts], [run for _, run in parts]
     for folder, run in zip(folders, runs, strict=True):
         changed = changes(runs[0], run, is_same_host=False)
         if run.shards != runs[0].shards:
@@ -30,14 +34,54 @@ def merge(paths: Sequence[Path], output: Path | None, **rule_changes: Any) -> Ru
             )
     whole = _whole(runs)
     whole = replace(whole, rule=amend_rule(whole.rule, **rule_changes))
+    versions = defaultdict(list)
+    for folder, run in parts:
+        for record in folder.read_records(run):
+            versions[record.id].append(_Version(record.measured_at or run.started, record, folder))
     with RunFolder.claimed(output) as merged:
-        for folder, run in zip(folders, runs, strict=True):
-            for record in folder.read_records(run):
-                if merged.has_record(record.id):
-                    log.info("%s is in several runs; taking %s", record.name, folder.path)
-                merged.write_record(record, durable=False)
+        for each in versions.values():
+            _copy(_chosen(each, whole), merged)
         merged.write_run(whole)
     return merged
+
+
+class _Version(NamedTuple):
+    """One run's samples of a model."""
+
+    at: str
+    record: Record
+    folder: RunFolder
+
+
+def _age(part: tuple[RunFolder, Run]) -> tuple[str, str]:
+    folder, run = part
+    return run.started, str(folder.path.resolve())
+
+
+def _chosen(versions: list[_Version], run: Run) -> _Version:
+    """The latest. But measuring the same model again does not undo a proven regression."""
+    attempts = [each for each in versions if not each.record.skipped] or versions
+    chosen = latest = max(attempts, key=lambda each: each.at)
+    if len(versions) == 1:
+        return chosen
+    if "target" in run.builds:
+        regressed = (
+            each
+            for each in attempts
+            if is_same_model(each.record.models, latest.record.models)
+            and judge_model(each.record, run.rule).verdict == "regressed"
+        )
+        chosen = max(regressed, key=lambda each: each.at, default=latest)
+    why = "the latest" if chosen is latest else "in which it regressed"
+    log.info("%s is in several runs; taking %s, %s", chosen.record.name, chosen.folder.path, why)
+    return chosen
+
+
+def _copy(version: _Version, merged: RunFolder) -> None:
+    merged.write_record(version.record, durable=False)
+    answers = answers_file(version.record.id)
+    if (version.folder.path / answers).is_file():
+        merged.write(answers, (version.folder.path / answers).read_bytes())
 
 
 def _whole(runs: list[Run]) -> Run:
@@ -58,5 +102,5 @@ def _whole(runs: list[Run]) -> Run:
         model_ids=ids,
         shards_held=held,
         stopped=next((run.stopped for run in runs if run.stopped), None),
-        is_merged=len(runs) > 1 or runs[0].is_merged,
+        is_merged=True,
     )

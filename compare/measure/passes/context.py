@@ -45,3 +45,4 @@ class Pass(NamedTuple):
     is_wanted: Callable[[Context], bool]
     run: Callable[[Context], None]
     if_it_fails: str  # how the note begins
+    needs_no_build: bool = False  # it has work to do where both sides are stored

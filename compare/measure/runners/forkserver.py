@@ -8,6 +8,7 @@ from pathlib import Path
 from compare.builds.launch import prepare
 from compare.errors import Error
 from compare.hosts.process import KILLED, Pending, Process, SideFailed
+from compare.models.graphs import holds
 from compare.records.jobs import Build, Role, Settings
 from compare.records.samples import StartedBuild
 from compare.worker import messages
@@ -105,9 +106,9 @@ class ForkServer:
             finally:
                 worker.close()
         except SideFailed as failed:
-            if failed.bad_option:
+            if failed.kind == "option":
                 raise Error(f"{self.role} ({self.build.name}): {failed}") from None
-            return replace(started, error=str(failed)), False
+            return replace(started, error=_with_cause(str(failed), self._log)), False
         return replace(started, libraries=checked.libraries), checked.lacks_bytecode
 
     def _ask_parent(self, command: Command[Reply]) -> Reply | None:
@@ -127,6 +128,13 @@ class ForkServer:
         parent, self._parent, self.can_fork = self._parent, None, False
         if parent:
             parent.close()
+
+
+def _with_cause(message: str, log: Path) -> str:
+    """Add what only the log knows: an old runtime's ImportError has no words of its own."""
+    if holds(str(log), b"compiled using NumPy 1.x"):
+        return f"{message}: it was built for numpy 1, and finds numpy 2; install 'numpy<2' there"
+    return message
 
 
 def _require_bin_folder_used(role: Role, started: StartedBuild) -> None:

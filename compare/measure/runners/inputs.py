@@ -1,5 +1,8 @@
 """One model's input files. They are made once, for the first side to ask, and shared."""
 
+import hashlib
+import math
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,16 +10,37 @@ import numpy as np
 
 from compare.errors import Error
 from compare.hosts.process import SideFailed
+from compare.models.digests import file_digest
 from compare.models.inputs import make_inputs
+from compare.models.values import Draw
 from compare.records.graphs import InputSpec
 from compare.records.jobs import Model, Role
 from compare.records.samples import Input
 
+# Of each variation. Several make up for small inputs, which reach little of a model each.
+DRAWS, LARGE_DRAWS, LARGE_VALUES = 8, 2, 10_000
+
 
 class Inputs:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, draw: Draw | None = None) -> None:
+        self.folder, self._draw = folder, draw
         self._made: dict[str, tuple[Input, Path]] = {}
+        self._varied: dict[str, list[Inputs]] = {}
+
+    def varied(self, variation: str) -> list["Inputs"]:
+        """Other inputs of the same shapes, likewise shared."""
+        if variation not in self._varied:
+            is_large = sum(math.prod(each.shape) for each in self.described) > LARGE_VALUES
+            self._varied[variation] = [
+                Inputs(Path(tempfile.mkdtemp(dir=self.folder)), Draw(variation, number))
+                for number in range(1, 1 + (LARGE_DRAWS if is_large else DRAWS))
+            ]
+        return self._varied[variation]
+
+    def digest(self) -> str:
+        """A hash of the values, whatever their names and order."""
+        digests = sorted(file_digest(path) for _, path in self._made.values())
+        return hashlib.sha256("".join(digests).encode()).hexdigest()[:32]
 
     @property
     def described(self) -> list[Input]:
@@ -44,7 +68,7 @@ class Inputs:
         return files
 
     def _make(self, model: Model, specs: list[InputSpec]) -> None:
-        for position, (name, fed) in enumerate(make_inputs(model, specs).items()):
+        for position, (name, fed) in enumerate(make_inputs(model, specs, self._draw).items()):
             path = self.folder / f"input-{position}.npy"
             np.save(path, np.asarray(fed.values, order="C"))
             dtype = specs[position].dtype or fed.values.dtype.name

@@ -1,6 +1,7 @@
 """Reads the profile that a worker wrote, in whichever format its runtime has."""
 
 import json
+import math
 
 from compare.errors import Error
 from compare.models.graphs import read_onnx
@@ -21,4 +22,7 @@ def read_profile(files: ProfileFiles, turn_sizes: list[int]) -> Profile:
             profile = node_times.from_runs(json.load(file), turn_sizes)
     if not profile.nodes or len(profile.turns) < len(turn_sizes):
         raise Error("the runtime's profile holds no node times")
+    times = (us for turn in profile.turns for stream in turn for us in stream)
+    if not all(map(math.isfinite, times)):
+        raise Error("the runtime's profile holds a time that is no number")
     return profile

@@ -33,6 +33,7 @@ class StartOptions:
     fresh: bool = False
     saves_outputs: bool = False  # of its first call
     unoptimised: bool = False
+    seed: int = 0  # for the runtime's random numbers
     profile: Profiling | None = None
 
 
@@ -56,6 +57,7 @@ class Runner(ABC):
         self.traits = Traits()
         self.parallel = 1  # calls in flight at once
         self.inference_s: float | None = None  # a rough figure, to size turns and launches by
+        self.most_calls = 0  # that one of its processes has been asked for
 
     @abstractmethod
     def prepare(self) -> Prepared:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from compare.builds.launch import prepare
 from compare.errors import Error
-from compare.hosts.process import SideFailed
+from compare.hosts.process import FailureKind, SideFailed, failure_kind
 from compare.measure.readings import Observed
 from compare.measure.runners.programs import Programs, ending
 from compare.measure.runners.runner import Instance, Profiled, Runner, Side, StartOptions
@@ -79,7 +79,8 @@ class ToolRunner(Runner):
         output = self.side.scratch / f"{self.role}.helper.log"
         text, ended = self.run(stage, command, output)
         if ended.status:
-            raise SideFailed(self.role, stage, f"{command[0]} {ending(ended.status, output)}")
+            message = f"{command[0]} {ending(ended.status, output)}"
+            raise SideFailed(self.role, stage, message, _kind(ended))
         return text, ended.wall_ms
 
     def run(self, stage: str, command: list[str], output: Path) -> tuple[str, ProgramEnded]:
@@ -104,6 +105,7 @@ class ToolLaunch(Instance):
     def take_turn(self, count: int | None) -> None:
         runner, side, program = self.runner, self.runner.side, self.runner.tool
         prepared = runner.prepare()
+        runner.most_calls = max(runner.most_calls, count or 0)
         inputs = side.inputs.for_side(side.role, side.model, prepared.specs or [])
         self._invocation = Invocation(
             side.model, prepared, inputs, self._folder, count, self._is_profiled
@@ -114,7 +116,7 @@ class ToolLaunch(Instance):
         self._log = program.read(text)
         if self._ended.status or self._log.error:
             message = self._failure(output)
-            raise SideFailed(side.role, program.stage_of(message), message)
+            raise SideFailed(side.role, program.stage_of(message), message, _kind(self._ended))
 
     def observed(self) -> Observed:
         log, ended = self._log, self._ended
@@ -156,3 +158,8 @@ class ToolLaunch(Instance):
         is_programs_own = log.error != CUT_OFF and log.format != "command"
         message = ending(status, output, log.error if is_programs_own else None)
         return message if status else f"{log.error}; it {message}"
+
+
+def _kind(ended: ProgramEnded) -> FailureKind:
+    """A program that exits by itself is taken to have said why."""
+    return failure_kind(ended.status) if ended.status < 0 else "error"

@@ -10,6 +10,7 @@ from pathlib import Path
 from compare.hosts.process import Pending
 from compare.measure.readings import Observed
 from compare.measure.runners.forkserver import ForkServer
+from compare.measure.runners.inputs import Inputs
 from compare.measure.runners.profiles import read_profile
 from compare.measure.runners.runner import Instance, Profiled, Runner, Side, StartOptions
 from compare.records.graphs import InputSpec
@@ -47,11 +48,20 @@ class WorkerRunner(Runner):
     def learn(self, described: messages.Description) -> None:
         """Keep what the first loaded model says of itself, and make its inputs."""
         self.effective, self.traits = described.effective, described.traits
-        specs = [InputSpec(**spec) for spec in described.inputs]
+        self._specs = [InputSpec(**spec) for spec in described.inputs]
         if self.helper:  # a compiled module no longer knows its inputs
-            specs = self.prepare().specs or []
-        fed = self.side.inputs.for_side(self.role, self.side.model, specs)
-        self.input_files = {each.name: file for each, file in fed}
+            self._specs = self.prepare().specs or []
+        self.input_files = self._files_from(self.side.inputs)
+
+    def varied_inputs(self, variation: str) -> list[Files]:
+        """Some draws of other inputs. None, where that would change nothing."""
+        draws = self.side.inputs.varied(variation)
+        files = [self._files_from(each) for each in draws]
+        return files if draws and draws[0].digest() != self.side.inputs.digest() else []
+
+    def _files_from(self, inputs: Inputs) -> Files:
+        fed = inputs.for_side(self.role, self.side.model, self._specs)
+        return {each.name: file for each, file in fed}
 
     def note_compile(self, ms: float) -> None:
         self._prepared = replace(self.prepare(), metrics={"compile": ms})
@@ -71,7 +81,7 @@ class Worker(Instance):
         self.outputs: dict[int, Files] = {}  # by the number of the call that gave them
         self.calls = 0  # timed ones
         self.timed_s = self.load_s = 0.0
-        self._untimed_calls = 0
+        self._untimed_calls = self._calls_asked = 0
         self._spawned_at = shared_clock()
         self._importing: Pending[messages.Imported] | None = None
         forked = None if options.fresh else runner.server.fork(runner.side.log)
@@ -99,6 +109,7 @@ class Worker(Instance):
             prepared.function,
             options.profile,
             options.unoptimised,
+            options.seed,
         )
         return self.process.send("load", load)
 
@@ -108,18 +119,22 @@ class Worker(Instance):
             described = self.ask("load", messages.Describe())
             runner.learn(described)
             is_compiling = described.compiles_when_first_run
-        begin = messages.Begin(runner.side.model.workload, runner.input_files or {})
-        runner.parallel = self.ask("first inference", begin).parallel
+        self.feed(runner.input_files or {})
         ms = self.answer("first inference", self.options.saves_outputs)
         if is_compiling:
             runner.note_compile(ms)
         else:
             self.values["first_inference"] = ms
 
+    def feed(self, inputs: Files) -> None:
+        """Begin the model's workload on these inputs."""
+        begin = messages.Begin(self.runner.side.model.workload, inputs)
+        self.runner.parallel = self.ask("first inference", begin).parallel
+
     def answer(self, stage: str, saves_outputs: bool) -> float:
         """Run the first step on its own, and return its milliseconds."""
         folder = tempfile.mkdtemp(dir=self.runner.folder) if saves_outputs else None
-        answered = self.ask(stage, messages.Answer(0, folder))
+        answered = self.ask(stage, messages.Answer(0, folder), calls=1)
         self._untimed_calls += 1
         if saves_outputs:
             self.outputs[self._untimed_calls + self.calls] = answered.outputs
@@ -135,6 +150,7 @@ class Worker(Instance):
 
     def send_step(self) -> Pending[TurnTaken]:
         """A turn of one step, which begins when the process is thawed."""
+        self._count(1)
         return self.process.send("inference", messages.TakeTurn(1, self.calls))
 
     def add_turn(self, series: Series) -> None:
@@ -166,6 +182,7 @@ class Worker(Instance):
 
     def ask(self, stage: str, command: Command[Reply], calls: int = 0) -> Reply:
         """Thaw it for one command. The deadline allows for that many `calls` as well."""
+        self._count(calls)
         self.process.thaw()
         pending = self.process.send(stage, command)
         reply = pending.wait(self.timeout_s + 2 * calls * (self.runner.inference_s or 0))
@@ -180,6 +197,10 @@ class Worker(Instance):
 
     def close(self) -> None:
         self.process.close()
+
+    def _count(self, calls: int) -> None:
+        self._calls_asked += calls
+        self.runner.most_calls = max(self.runner.most_calls, self._calls_asked)
 
 
 def workers_among(instances: list[Instance]) -> list[Worker]:

@@ -14,11 +14,9 @@ MEMORY_HEADROOM = 0.8
 
 
 def choose_method(
-    settings: Settings, runners: Sequence[Runner], file_mib: float, has_stored_side: bool
+    settings: Settings, runners: Sequence[Runner], file_mib: float
 ) -> tuple[Method, str | None]:
     """The method, and a note if it is not the one that the user would expect."""
-    if has_stored_side:
-        return "stored", None
     can_pair = len(runners) == 2 and all(runner.can_freeze for runner in runners)
     if not can_pair or settings.method == "sequential":
         return "sequential", None

@@ -22,6 +22,7 @@ class Schedule:
     def __init__(self, job: Job, runners: Sequence[Runner], method: Method) -> None:
         self.runners, self.is_paired = runners, method == "paired"
         self.turns = Turns(job, runners)
+        self._checks_outputs = all(model.check_outputs for model in job.models.values())
         # Of the first pair, by the number of the call that gave them: the first, and late ones.
         self.outputs: dict[Role, dict[int, Files]] = {}
 
@@ -52,8 +53,9 @@ class Schedule:
         return work
 
     def _observe(self, index: int, work: Work, precision: float) -> dict[Role, Observed]:
-        can_compare = len(self.runners) == 2 and all(each.can_answer for each in self.runners)
-        options = StartOptions(work.fresh, saves_outputs=index == 0 and can_compare)
+        saves_outputs = index == 0 and all(runner.can_answer for runner in self.runners)
+        # One seed for every pair would repeat the luck of its draws in each.
+        options = StartOptions(work.fresh, saves_outputs and self._checks_outputs, seed=index)
         found: dict[Role, Observed] = {}
         for group in self.groups(index):
             with started(dict.fromkeys(group, options), work.loading) as instances:

@@ -6,17 +6,39 @@ from pathlib import Path
 from typing import Any
 
 from compare.config.builds import BuildSource
+from compare.config.choice import shard_of
+from compare.config.model_lists import is_address
 from compare.errors import Error
-from compare.records.jobs import Role
+from compare.measure.model import failed_record
+from compare.records.jobs import Job, Model, Role
 from compare.records.metrics import METRICS, METRICS_VERSION, Mode
-from compare.records.samples import Reading, Record, StartedBuild
-from compare.store.folder import RunFolder
+from compare.records.samples import Reading, Record, Run, StartedBuild
+from compare.store.folder import RunFolder, answers_file
 
 
 @dataclass(frozen=True)
 class Stored:
     build: StartedBuild
     records: dict[str, Record]
+    run: Run
+    is_unfinished: bool
+
+    @property
+    def models(self) -> dict[str, Model]:
+        """Its models by id. One that was fetched is at its address again."""
+        return {
+            key: replace(model, path=record.source) if is_address(record.source) else model
+            for key, record in self.records.items()
+            for model in record.models.values()
+        }
+
+    def owes(self, model_id: str) -> bool:
+        """Whether a model belongs to its suite, and was not measured."""
+        is_elsewhere = shard_of(model_id, self.run.shards) not in self.run.shards_held
+        return model_id not in self.records and (model_id in self.run.model_ids or is_elsewhere)
+
+    def under_ids(self, ids: Mapping[str, str]) -> "Stored":
+        return replace(self, records={ids.get(key, key): r for key, r in self.records.items()})
 
 
 def open_stored(source: BuildSource, role: Role, mode: Mode) -> Stored | None:
@@ -31,16 +53,23 @@ def open_stored(source: BuildSource, role: Role, mode: Mode) -> Stored | None:
         raise Error(
             f"{source}: was measured in {run.settings.mode} mode; add --mode {run.settings.mode}"
         )
-    measured = [record for record in folder.read_records(run) if record.count or record.failures]
+    records = list(folder.read_records(run))
+    measured = [record for record in records if record.count or record.failures]
     oldest = min((record.metrics_version for record in measured), default=METRICS_VERSION)
     outdated = tuple(name for name, metric in METRICS.items() if metric.since > oldest)
     build = replace(run.builds["ref"], stored_on=run.host, stored_at=run.started, outdated=outdated)
-    return Stored(build, {record.id: _as_side(record, role) for record in measured})
+    sides = {record.id: _as_side(record, role, folder) for record in measured}
+    is_unfinished = len(records) < len(run.model_ids) and not build.error
+    return Stored(build, sides, run, is_unfinished)
 
 
-def stored_record(sides: Mapping[Role, Stored], model_id: str) -> Record | None:
+def stored_record(sides: Mapping[Role, Stored], job: Job) -> Record | None:
     """What the stored sides hold of one model."""
-    records = [side.records[model_id] for side in sides.values() if model_id in side.records]
+    for role, side in sides.items():
+        if role in job.models and job.id not in side.records:
+            message = f"the stored {role} has no samples of it; finish that measurement"
+            return failed_record(job, message, "stored")
+    records = [side.records[job.id] for side in sides.values() if job.id in side.records]
     if len(records) < 2:
         return records[0] if records else None
     ref, target = records
@@ -50,17 +79,20 @@ def stored_record(sides: Mapping[Role, Stored], model_id: str) -> Record | None:
         failures=ref.failures + target.failures,
         readings=ref.readings | target.readings,
         nodes=ref.nodes | target.nodes,
+        answers=ref.answers | target.answers,
     )
 
 
-def _as_side(record: Record, role: Role) -> Record:
+def _as_side(record: Record, role: Role, folder: RunFolder) -> Record:
+    file = str(folder.path.absolute() / answers_file(record.id))
     readings = [_still_valid(each, record.metrics_version) for each in record.readings_of("ref")]
     return replace(
         record,
         method="stored",
         notes=[],
         models=_moved(record.models, role),
-        failures=[replace(failure, side=role) for failure in record.failures],
+        failures=[f if f.side == "both" else replace(f, side=role) for f in record.failures],
+        answers=_moved({r: replace(each, file=file) for r, each in record.answers.items()}, role),
         effective=_moved(record.effective, role),
         readings={role: readings},
         metrics_version=METRICS_VERSION,

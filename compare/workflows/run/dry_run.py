@@ -1,5 +1,6 @@
 """Checks a request, and says what it would do."""
 
+from compare.config.model_lists import is_address
 from compare.hosts import info
 from compare.report import plan as render
 from compare.store.folder import RunFolder
@@ -12,8 +13,11 @@ def dry_run(request: RunRequest) -> str:
     if not request.resume:
         RunFolder.refuse_if_taken(request.output)
     plan = make_plan(request)
-    jobs = with_files(plan, plan.jobs, download=False)
+    jobs = with_files(plan, download=False)
     skipped = {job.id: reason for job in jobs if (reason := info.reason_to_skip(job))}
-    skipped |= dict.fromkeys(resume.done_before(request), "done before")
+    done, stale = resume.earlier_results(request, jobs)
+    # It downloads nothing, so it cannot tell whether a model at an address has changed.
+    remote = {job.id for job in jobs if any(is_address(m.path) for m in job.models.values())}
+    skipped |= dict.fromkeys(done | (stale & remote), "done before")
     builds = {role: side.build.config for role, side in plan.stored.items()} | plan.builds
     return render.render({role: builds[role] for role in request.builds}, plan.rule, jobs, skipped)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -23,14 +24,17 @@ from compare.workflows.run.baseline import stored_record
 from compare.workflows.run.plan import Plan, make_plan, with_files
 from compare.workflows.run.request import RunRequest
 
+log = logging.getLogger(__name__)
+
 
 def run(request: RunRequest, show_progress: bool) -> tuple[report.Result, RunFolder]:
     """Measure, store and report. An interrupt is raised again once the reports are written."""
     if not request.resume:
         RunFolder.refuse_if_taken(request.output)
     plan = make_plan(request)
-    done = resume.done_before(request)
-    jobs = with_files(plan, [job for job in plan.jobs if job.id not in done])
+    jobs = with_files(plan)
+    done, stale = resume.earlier_results(request, jobs)
+    jobs = [job for job in jobs if job.id not in done]
     # The folder is made only once the config has passed, so that a typo leaves nothing behind.
     with (
         _site(request, plan) as site,
@@ -41,6 +45,9 @@ def run(request: RunRequest, show_progress: bool) -> tuple[report.Result, RunFol
         }
         described = resume.continued(folder, _describe(request, plan, builds))
         folder.write_run(described)
+        for job in (each for each in jobs if each.id in stale):
+            log.info("%s has changed since it was measured, and is measured again", job.name)
+            folder.drop_record(job.id)
         try:
             with stopping_if_full(folder.path):
                 folder.write_all(site.files)
@@ -48,15 +55,20 @@ def run(request: RunRequest, show_progress: bool) -> tuple[report.Result, RunFol
                     stopped = _measure(request, plan, jobs, site, folder, show_progress)
                     folder.write_run(replace(described, stopped=stopped))
         except (KeyboardInterrupt, Stopped) as stop:
-            so_far = report.read(folder)
-            if isinstance(stop, Stopped) and so_far.exit_code == Exit.REGRESSED:
-                stop.exit_code = Exit.REGRESSED
-            with contextlib.suppress(Stopped):
-                report.publish(so_far, folder)
+            if folder.holds_a_run:
+                _report_so_far(folder, stop)
             raise
         if request.tarball:
             folder.archive_captures(request.tarball)
         return report.conclude(folder), folder
+
+
+def _report_so_far(folder: RunFolder, stop: BaseException) -> None:
+    so_far = report.read(folder)
+    if isinstance(stop, Stopped) and so_far.exit_code == Exit.REGRESSED:
+        stop.exit_code = Exit.REGRESSED
+    with contextlib.suppress(Stopped):
+        report.publish(so_far, folder)
 
 
 def _describe(request: RunRequest, plan: Plan, builds: dict[Role, StartedBuild]) -> Run:
@@ -77,9 +89,10 @@ def _describe(request: RunRequest, plan: Plan, builds: dict[Role, StartedBuild])
 
 
 def _site(request: RunRequest, plan: Plan) -> Session | Cluster:
+    options = plan.onnxruntime_options if request.checks_options else []
     if request.scheduler:
-        return Cluster(request.scheduler, plan.builds, request.settings)
-    return Session(plan.builds, request.settings)
+        return Cluster(request.scheduler, plan.builds, request.settings, options)
+    return Session(plan.builds, request.settings, options)
 
 
 def _measure(
@@ -96,9 +109,7 @@ def _measure(
         if isinstance(site, Cluster):
             finished = _brought_home(site.measure_all(jobs, stored), folder)
         else:
-            finished = (
-                (job, _attempt(job, stored(job.id), site, folder, progress)) for job in jobs
-            )
+            finished = ((job, _attempt(job, stored(job), site, folder, progress)) for job in jobs)
         for job, record in finished:
             verdict, fails = ("failed", True) if record.failures else ("measured", False)
             if len(job.builds) == 2:
@@ -118,6 +129,7 @@ def _brought_home(
     answers: Iterable[tuple[Job, Record, dict[str, bytes]]], folder: RunFolder
 ) -> Iterator[tuple[Job, Record]]:
     for job, record, files in answers:
+        folder.require_run()
         folder.write_all(files)
         folder.write_record(record)
         yield job, record
@@ -128,6 +140,7 @@ def _attempt(
 ) -> Record:
     """Measure and store one model, unless it has taken the run down with it twice."""
     progress.begin(job.name)
+    folder.require_run()
     deaths = folder.begin_attempt(job.id)
     try:
         if deaths < MOST_DEATHS:
@@ -136,6 +149,7 @@ def _attempt(
             record = failed_record(
                 job, f"the run or its device died {deaths} times in a row during it"
             )
+        folder.require_run()
         folder.write_record(record)
     except BaseException:  # an interrupt or a full disk is no death
         folder.end_attempt(job.id)

@@ -1,29 +1,21 @@
 """From what the user asked for to a list of jobs. What is wrong is refused here, early."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from compare.config.builds import Config, as_text, read_config, refuse_idle_keys
-from compare.config.files import local_path
-from compare.config.model_lists import MODEL_SUFFIXES, Entry, is_address, read_entries
-from compare.config.rule import thresholds
-from compare.errors import Error
+from compare.config.builds import Config, read_config
+from compare.config.model_lists import is_address
+from compare.errors import Error, Stopped
 from compare.hosts import info
-from compare.models import fetch, finding
-from compare.models.checking import Missing, check_model
-from compare.models.finding import Found
-from compare.records.jobs import Build, InputRule, Job, Model, Role
+from compare.models import fetch
+from compare.models.checking import Missing, check_model, check_same_inputs
+from compare.models.digests import model_digests
+from compare.records.jobs import ROLES, Build, Job, Model, Role
 from compare.records.rule import Rule
+from compare.report import text
 from compare.workflows.run.baseline import Stored, open_stored
+from compare.workflows.run.listing import Listed, list_models
 from compare.workflows.run.request import RunRequest
-
-
-@dataclass(frozen=True)
-class Listed:
-    name: str
-    source: str
-    origin: str
-    sides: dict[Role, Model]
 
 
 @dataclass(frozen=True)
@@ -41,6 +33,16 @@ class Plan:
     def builds(self) -> dict[Role, Build]:
         return {role: config.build for role, config in self.configs.items()}
 
+    @property
+    def onnxruntime_options(self) -> list[str]:
+        """Every key that a build, or one of its models, gives to ONNX Runtime."""
+        keys: set[str] = set()
+        for role, build in self.builds.items():
+            if build.runtime == "onnxruntime":
+                own = (job.models[role].options for job in self.jobs if role in job.models)
+                keys.update(build.options, *own)
+        return sorted(keys)
+
 
 def make_plan(request: RunRequest) -> Plan:
     settings, configs, stored = request.settings, {}, {}
@@ -54,7 +56,7 @@ def make_plan(request: RunRequest) -> Plan:
     builds = {
         r: configs[r].build if r in configs else stored[r].build.config for r in request.builds
     }
-    listed = _list_models(request, configs, stored)
+    listed, stored = list_models(request, configs, stored)
     if not listed:
         raise Error("no models to run; give --models, or list them under `models` in a config")
     chosen = {key: m for key, m in listed.items() if request.choice.wants(_texts(m, builds))}
@@ -62,6 +64,8 @@ def make_plan(request: RunRequest) -> Plan:
         raise Error(
             f"-f, --include and --exclude leave none of the {len(listed)} models; widen them"
         )
+    if not any(side.build.error for side in stored.values()):
+        _refuse_if_nothing_would_run(chosen.values(), request)
     # Counted before sharding, so that a model is judged alike in a shard and in the whole.
     compared = sum(len(model.sides) == 2 for model in chosen.values())
     rule = request.rule.for_suite(compared, has_one_look=bool(stored))
@@ -80,9 +84,30 @@ def make_plan(request: RunRequest) -> Plan:
     )
 
 
-def with_files(plan: Plan, jobs: list[Job], download: bool = True) -> list[Job]:
-    """The jobs with their models fetched and checked."""
-    checked = [_with_files(plan, job, download) for job in jobs]
+def _refuse_if_nothing_would_run(chosen: Collection[Listed], request: RunRequest) -> None:
+    """Look at the whole suite: one of its shards may well be empty."""
+    shared = [model for model in chosen if len(model.sides) == len(request.builds)]
+    if not shared:
+        ref, target = (
+            text.names([model.source for model in chosen if role in model.sides]) or "none"
+            for role in ROLES
+        )
+        raise Error(
+            f"no model is on both sides, so nothing would be compared: the ref has {ref}, and the "
+            f"target has {target}. To compare two files, give both the same `name`"
+        )
+    lacking = [info.lacks(r for m in model.sides.values() for r in m.requires) for model in shared]
+    if all(lacking) and not request.scheduler:
+        names = text.names(list(dict.fromkeys(name for each in lacking for name in each)))
+        raise Error(
+            f"every model would be skipped, since this host lacks {names}; check the spelling in "
+            "`requires`, or add --ignore-requires"
+        )
+
+
+def with_files(plan: Plan, download: bool = True) -> list[Job]:
+    """The jobs with their models fetched, checked and hashed."""
+    checked = [_with_files(plan, job, download) for job in plan.jobs]
     errors = [error for _, error in checked if error]
     if errors and len(errors) == len(plan.origins):  # it is the wrong folder altogether
         raise errors[0]
@@ -107,6 +132,8 @@ def _with_files(plan: Plan, job: Job, download: bool) -> tuple[Job, Error | None
             if not (last and last[0] == model):  # both sides usually share it
                 last = model, _fetched(model)
             models[role] = last[1]
+        except Stopped:
+            raise
         except Error as error:
             refusal = Error(f"{plan.origins[job.id]}: {job.name}: {error}")
             is_one_sided = isinstance(error, Missing) and plan.configs[role].models_dir
@@ -115,78 +142,19 @@ def _with_files(plan: Plan, job: Job, download: bool) -> tuple[Job, Error | None
             excused = refusal
             if role == "ref":
                 del models[role]
+    try:
+        check_same_inputs([model for role, model in models.items() if role not in plan.stored])
+    except Error as error:
+        raise Error(f"{plan.origins[job.id]}: {job.name}: {error}") from None
     return replace(job, models=models), excused
 
 
 def _fetched(model: Model) -> Model:
     local = replace(model, path=fetch.local_file(model.path))
     check_model(local)
-    return local
+    return replace(local, digests=model_digests(local))
 
 
 def _texts(model: Listed, builds: dict[Role, Build]) -> list[str]:
     devices = [each.device or builds[role].device for role, each in model.sides.items()]
     return [model.name, model.source, *devices, *(t for m in model.sides.values() for t in m.tags)]
-
-
-def _list_models(
-    request: RunRequest, configs: dict[Role, Config], stored: dict[Role, Stored]
-) -> dict[str, Listed]:
-    found = _find_models(request, configs)
-    first: dict[str, Found] = {}
-    for side in found.values():
-        first |= {key: each for key, each in side.items() if key not in first}
-    listed = {}
-    for key, name in finding.names(first).items():
-        sides = {r: _model(s[key], configs[r].build, request) for r, s in found.items() if key in s}
-        listed[key] = Listed(name, first[key].source, first[key].entry.origin, sides)
-    for role, earlier in stored.items():
-        origin = str(request.builds[role])
-        for key, record in earlier.records.items():
-            if key in listed or not (request.models and configs):
-                sides = listed.setdefault(key, Listed(record.name, record.source, origin, {})).sides
-                sides[role] = model = record.models[role]
-                if not first:  # a build that lists no models runs those that were stored
-                    path = record.source if is_address(record.source) else model.path
-                    sides |= dict.fromkeys(configs, replace(model, path=path))
-    return listed
-
-
-def _find_models(request: RunRequest, configs: dict[Role, Config]) -> dict[Role, dict[str, Found]]:
-    items = [as_text(item) for item in request.models]
-    given = read_entries(items, Path.cwd(), "--models") if items else None
-    # A folder gives only what both runtimes read.
-    readable = [MODEL_SUFFIXES[config.build.runtime] for config in configs.values()]
-    suffixes = [s for each in readable[:1] for s in each if s in readable[-1]]
-    shared: list[Entry] = next((config.models for config in configs.values() if config.models), [])
-    return {
-        role: finding.find(
-            (config.models or shared) if given is None else given, config.models_dir, suffixes
-        )
-        for role, config in configs.items()
-    }
-
-
-def _model(found: Found, build: Build, request: RunRequest) -> Model:
-    keys, base, origin = found.entry.keys, found.entry.base, found.entry.origin
-    refuse_idle_keys(build.runtime, keys.model_fields_set, origin)
-    inputs: str | dict[str, InputRule] | None = None
-    if isinstance(keys.inputs, str):
-        inputs = str(local_path(keys.inputs, base))
-    elif keys.inputs:
-        inputs = {name: InputRule(rule.range, rule.value) for name, rule in keys.inputs.items()}
-    return Model(
-        path=found.location,
-        shapes=keys.shapes or {},
-        inputs=inputs,
-        expected=keys.expected and str(local_path(keys.expected, base)),
-        tolerance=keys.tolerance,
-        function=keys.function,
-        thresholds=thresholds(keys.threshold or (), f"{origin}: threshold"),
-        tags=keys.tags or [],
-        requires=[] if request.ignore_requires else keys.requires or [],
-        device=keys.device,
-        threads=keys.threads,
-        options=keys.options or {},
-        extra_options=keys.extra_options,
-    )

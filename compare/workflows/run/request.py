@@ -38,6 +38,7 @@ class RunRequest:
     fail_fast: bool
     tarball: Path | None
     scheduler: str | None
+    checks_options: bool = True  # an option that no build knows is refused
 
 
 def make_request(

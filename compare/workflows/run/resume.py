@@ -1,25 +1,51 @@
 """Goes on with the run in a folder, provided that it is still the same run."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
-from compare.analysis.compatibility import changes
+from compare.analysis.compatibility import changes, is_same_model
 from compare.errors import Error
-from compare.records.samples import Run
+from compare.models.digests import file_digests
+from compare.records.jobs import Job
+from compare.records.samples import Record, Run
 from compare.store.folder import RunFolder, without_secrets
 from compare.workflows.run.request import RunRequest
 
 
-def done_before(request: RunRequest) -> set[str]:
-    """The ids of the models that `--skip` says not to try again."""
+class Earlier(NamedTuple):
+    """Ids of the models that the folder has samples of."""
+
+    done: set[str]  # `--skip` says not to try these again
+    stale: set[str]  # their files or settings have changed since
+
+
+def earlier_results(request: RunRequest, jobs: Sequence[Job]) -> Earlier:
+    found = Earlier(set(), set())
     if not (request.resume and request.output and RunFolder(request.output).holds_a_run):
-        return set()
-    folder = RunFolder(request.output)
-    return {
-        record.id
-        for record in folder.read_records(folder.read_run(), skip_damaged=True)
-        if request.skip in ("attempted", "failed" if record.failures else "successful")
-        and not record.lost_its_device  # which is no fault of the model's
-    }
+        return found
+    folder, by_id = RunFolder(request.output), {job.id: job for job in jobs}
+    for record in folder.read_records(folder.read_run(), skip_damaged=True):
+        is_skipped = request.skip in ("attempted", "failed" if record.failures else "successful")
+        if record.id in by_id and not _is_current(record, by_id[record.id], folder):
+            found.stale.add(record.id)
+        elif is_skipped and not record.was_disrupted:
+            found.done.add(record.id)
+    return found
+
+
+def _is_current(record: Record, job: Job, folder: RunFolder) -> bool:
+    if any(model.digests for model in record.models.values()):
+        return is_same_model(record.models, job.models)
+    # The first release stored no hashes, so its samples go by the files' places and times.
+    written = folder.record_path(record.id).stat().st_mtime
+    files = [Path(model.files[key]) for model in job.models.values() for key in model.digests]
+    files += [path.parent / name for path in files for name in file_digests(str(path))]
+    unhashed = {role: replace(model, digests={}) for role, model in job.models.items()}
+    is_untouched = all(path.stat().st_mtime <= written for path in files)
+    is_skipped_no_more = bool(record.skipped and files)
+    return is_untouched and is_same_model(record.models, unhashed) and not is_skipped_no_more
 
 
 def continued(folder: RunFolder, now: Run) -> Run:

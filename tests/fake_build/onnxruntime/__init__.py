@@ -7,6 +7,7 @@ it advances the worker's clock by the scripted amount.
 import json
 import os
 import signal
+import subprocess
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -43,6 +44,8 @@ def _fault(name):
     if name == "disk_full":
         with open("/dev/full", "wb", buffering=0) as disk:
             disk.write(b"x")
+    if name == "unwind":
+        raise SystemExit(9)
     if name == "junk":
         os.write(1, b'{"error": "not a reply"}\n\xff\xfe\n')
     while name == "flood":
@@ -75,6 +78,7 @@ class InferenceSession:
         self.script = SCRIPT.get(Path(path).stem, SCRIPT.get("*", {}))
         self.options, self.calls = options, 0
         self._note("load")
+        Path(path).stat()
         if kind := self.script.get("child"):
             self._note("child", _start_child(kind))
         _fault(self.script.get("load"))
@@ -108,7 +112,10 @@ class InferenceSession:
         if path := self.script.get("cpus_file"):
             with open(path, "a") as file:
                 print(*sorted(os.sched_getaffinity(0)), file=file)
-        _fault(self.script.get("infer"))
+        if self.calls > self.script.get("after_calls", 0):
+            _fault(self.script.get("infer"))
+        if (path := self.script.get("deletes")) and self.calls == 5:
+            subprocess.run(["rm", "-rf", path])
         if kib := self.script.get("leak_kib"):
             self.leaked.append(b"x" * kib * 1024)
         slow = self.calls % self.script.get("slow_every", 10**9) == 0

@@ -1,0 +1,58 @@
+"""Checks that an environment holds what was asked for: uv's own settings can overrule a pin."""
+
+import contextlib
+import importlib.metadata
+from collections.abc import Iterator
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import Version
+
+from compare.config.files import MAX_LIST_MIB, read_text
+
+FIRST_WITH_NUMPY_2 = Version("1.19")  # of ONNX Runtime, whose older wheels do not say so
+
+
+def unmet(packages: list[str], folder: Path) -> list[str]:
+    """What the environment has in place of each requirement that it does not meet."""
+    installed, found = _installed(folder), []
+    for wanted, is_file in _requirements(packages):
+        own = installed.get(canonicalize_name(wanted.name))
+        if own and not wanted.specifier.contains(own.version, prereleases=True):
+            found.append(f"{own.name} {own.version} in place of {wanted}")
+        elif own and is_file and not own.read_text("direct_url.json"):
+            found.append(f"the index's {own.name} in place of the wheel")
+        elif not own:
+            found.append(f"no {wanted.name}")
+    return found
+
+
+def needs_numpy_1(packages: list[str], folder: Path) -> bool:
+    """Whether it has numpy 2, unasked, beside a runtime that cannot be imported with that."""
+    if any(canonicalize_name(each.name) == "numpy" for each, _ in _requirements(packages)):
+        return False
+    versions = {name: Version(each.version) for name, each in _installed(folder).items()}
+    runtimes = ("onnxruntime", "onnxruntime-gpu", "onnxruntime-openvino", "onnxruntime-directml")
+    is_old = any(versions[name] < FIRST_WITH_NUMPY_2 for name in runtimes if name in versions)
+    return is_old and "numpy" in versions and versions["numpy"].major >= 2
+
+
+def _installed(folder: Path) -> dict[str, importlib.metadata.Distribution]:
+    places = [*folder.glob("lib/*/site-packages"), *folder.glob("Lib/site-packages")]
+    found = importlib.metadata.distributions(path=list(map(str, places)))
+    return {canonicalize_name(each.name): each for each in found}
+
+
+def _requirements(packages: list[str]) -> Iterator[tuple[Requirement, bool]]:
+    """Those that hold for any Python, each with whether it names a file."""
+    for item in packages:
+        is_list = item.startswith("-r ")
+        for line in read_text(Path(item[3:]), MAX_LIST_MIB).splitlines() if is_list else [item]:
+            text = line.partition(" #")[0].partition(" --hash")[0].strip(" \t\\")
+            with contextlib.suppress(InvalidRequirement, InvalidWheelFilename):  # such as a flag
+                if text.lower().endswith(".whl"):
+                    name, version, _, _ = parse_wheel_filename(Path(text).name)
+                    yield Requirement(f"{name}=={version}"), True
+                elif not (wanted := Requirement(text)).marker:
+                    yield wanted, False

@@ -1,0 +1,59 @@
+"""Checks ONNX Runtime's dotted options, which it takes without a word whatever their spelling.
+
+It cannot list them, but a key that a build reads is a string in its library.
+"""
+
+import difflib
+import mmap
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from compare.errors import Error
+from compare.records.samples import StartedBuild
+
+# ep.PROVIDER.OPTION is put together at run time, and so is in no library.
+PROVIDERS_OWN = re.compile(r"ep\.[^.]+\..+")
+LIBRARY = re.compile(r"\.(so|pyd|dll|dylib)(\.|$)")
+DOTTED = re.compile(rb"(?<=\0)[a-z_]+(?:\.\w+)+(?=\0)")
+
+
+def refuse_unknown_entries(keys: Collection[str], builds: Iterable[StartedBuild]) -> None:
+    """Raise Error for a dotted key that none of the builds holds."""
+    dotted = [key for key in keys if "." in key and not PROVIDERS_OWN.fullmatch(key)]
+    own = [_libraries(build) for build in builds if build.config.runtime == "onnxruntime"]
+    if not all(own):  # a build that cannot be looked into may know any key
+        return
+    libraries = list(dict.fromkeys(path for each in own for path in each))
+    for key in dotted:
+        if not any(_holds(path, key) for path in libraries):
+            raise Error(
+                f"options: no build here knows '{key}', so it would do nothing; "
+                f"{_next_step(key, libraries)}"
+            )
+
+
+def _libraries(build: StartedBuild) -> list[Path]:
+    """Those that it loaded, and then its providers'."""
+    beside = Path(build.imported_from).parent.glob("capi/*") if build.imported_from else []
+    found = [*map(Path, build.libraries), *sorted(beside)]
+    return [path for path in found if LIBRARY.search(path.name) and path.stat().st_size]
+
+
+def _holds(library: Path, key: str) -> bool:
+    with _mapped(library) as content:
+        found = re.finditer(re.escape(key.encode(errors="replace")) + rb"\0", content)
+        # The end of a longer key does not count.
+        return any(not re.match(rb"[a-z_.]", content[m.start() - 1 : m.start()]) for m in found)
+
+
+def _next_step(key: str, libraries: list[Path]) -> str:
+    with _mapped(libraries[0]) as content:
+        known = {each.decode() for each in DOTTED.findall(content)}
+    nearest = difflib.get_close_matches(key.lower(), known, n=1)
+    return f"did you mean '{nearest[0]}'?" if nearest else "check its spelling, or remove it"
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -1,0 +1,50 @@
+"""Reads and writes files of named arrays."""
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compare.errors import Error, suggest
+
+Arrays = dict[str, NDArray[Any]]
+
+MAX_ARRAYS_MIB = 2048
+
+
+def read_arrays(path: str) -> Arrays:
+    """The arrays of a .npz or .npy file."""
+    try:
+        loaded = np.load(path, mmap_mode="r")
+        members = [] if isinstance(loaded, np.ndarray) else loaded.zip.infolist()
+        if sum(member.file_size for member in members) > MAX_ARRAYS_MIB * 2**20:
+            raise Error(f"{path}: unpacks to over the limit of {MAX_ARRAYS_MIB:,} MiB; use less")
+        arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        cause = getattr(error, "strerror", None) or "it is not a .npz file of plain arrays"
+        raise Error(f"{path}: {cause}; write it with numpy.savez(FILE, NAME=ARRAY)") from None
+    return arrays
+
+
+def with_names(arrays: Arrays, names: list[str], path: str) -> Arrays:
+    """The arrays of the file at `path`, all among `names`. Unnamed ones take those in order."""
+    positional = {f"arr_{index}": name for index, name in enumerate(names)}
+    arrays = {key if key in names else positional.get(key, key): v for key, v in arrays.items()}
+    for key in arrays.keys() - names:
+        raise Error(f"{path}: the model has no '{key}'; {suggest(key, names)}")
+    return arrays
+
+
+def write_arrays(path: Path, arrays: Any) -> Path:
+    """From a mapping, a list in the inputs' order, or one array. Any name is allowed."""
+    if not isinstance(arrays, Mapping):
+        in_order = arrays if isinstance(arrays, list | tuple) else [arrays]
+        arrays = {f"arr_{index}": array for index, array in enumerate(in_order)}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, array)
+    return path.absolute()

@@ -1,0 +1,56 @@
+"""Hashes of the content of a model's files, which tell whether a result is still of that model."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from compare.models.graphs import weight_files
+from compare.records.jobs import Model
+
+
+def model_digests(model: Model) -> dict[str, str]:
+    return {key: content_digest(path) for key, path in model.files.items()}
+
+
+def changed_files(models: Iterable[Model]) -> list[str]:
+    """The files that no longer have the content that they were checked with."""
+    return [
+        model.files[key]
+        for model in models
+        for key, digest in model.digests.items()
+        if not os.path.isfile(model.files[key]) or content_digest(model.files[key]) != digest
+    ]
+
+
+def content_digest(path: str) -> str:
+    """One hash of a file and of the weights that lie beside it."""
+    return hashlib.sha256("".join(file_digests(path).values()).encode()).hexdigest()[:32]
+
+
+def file_digests(path: str) -> dict[str, str]:
+    """The hashes of a file and of its weights, by their names within its folder."""
+    names = [Path(path).name, *_weight_files(path, _version(Path(path)))]
+    files = {name: Path(path).parent / name for name in names}
+    return {name: file_digest(file) for name, file in files.items() if file.is_file()}
+
+
+def file_digest(path: Path) -> str:
+    return _hashed(path, _version(path))
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    stat = path.stat()
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+@functools.cache
+def _weight_files(path: str, _version: tuple[int, ...]) -> list[str]:
+    return weight_files(path)
+
+
+@functools.cache
+def _hashed(path: Path, _version: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

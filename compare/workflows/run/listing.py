@@ -1,0 +1,164 @@
+"""Which models each side has, and which of them are one and the same."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from compare.config.builds import Config, as_text, refuse_idle_keys
+from compare.config.files import local_path
+from compare.config.model_lists import MODEL_SUFFIXES, Entry, is_address, read_entries
+from compare.config.rule import thresholds
+from compare.errors import Error
+from compare.models import finding
+from compare.models.digests import content_digest
+from compare.models.finding import Found
+from compare.records.jobs import Build, InputRule, Model, Role
+from compare.workflows.run.baseline import Stored
+from compare.workflows.run.request import RunRequest
+
+Models = Mapping[str, Model]  # by id
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: str
+    source: str
+    origin: str
+    sides: dict[Role, Model]
+
+
+def list_models(
+    request: RunRequest, configs: dict[Role, Config], stored: dict[Role, Stored]
+) -> tuple[dict[str, Listed], dict[Role, Stored]]:
+    """The models by id, and the stored sides with their records under those ids."""
+    listed = _live_models(request, configs)
+    has_a_list, paired = bool(listed), {}
+    for role, side in stored.items():
+        others = {key: next(iter(each.sides.values())) for key, each in listed.items()}
+        paired[role] = side = side.under_ids(_same_files(side.models, others, by_content=True))
+        origin = str(request.builds[role])
+        if side.is_unfinished and not has_a_list:
+            raise Error(f"{origin}: was interrupted, and lacks some of its models; --resume it")
+        for key, model in side.models.items():
+            if key in listed or not (request.models and configs):
+                record = side.records[key]
+                sides = listed.setdefault(key, Listed(record.name, record.source, origin, {})).sides
+                sides[role] = model
+                if not has_a_list:  # a build that lists no models runs those that were stored
+                    sides |= dict.fromkeys(configs, replace(model, digests={}))
+    for role, side in paired.items():
+        for key in filter(side.owes, listed):  # it is then missed, and not taken for a new model
+            listed[key].sides[role] = Model(listed[key].source)
+    return listed, paired
+
+
+def _live_models(request: RunRequest, configs: dict[Role, Config]) -> dict[str, Listed]:
+    found = _find_models(request, configs)
+    models = {
+        role: {key: _model(each, configs[role].build, request) for key, each in side.items()}
+        for role, side in found.items()
+    }
+    if len(found) == 2:
+        ids = _same_files(models["ref"], models["target"], by_content=False)
+        found["ref"] = {ids.get(key, key): each for key, each in found["ref"].items()}
+        models["ref"] = {ids.get(key, key): each for key, each in models["ref"].items()}
+    first: dict[str, Found] = {}
+    for side in found.values():
+        first |= {key: each for key, each in side.items() if key not in first}
+    return {
+        key: Listed(
+            name,
+            first[key].source,
+            first[key].entry.origin,
+            _fed_alike({role: side[key] for role, side in models.items() if key in side}),
+        )
+        for key, name in finding.names(first).items()
+    }
+
+
+def _same_files(own: Models, others: Models, by_content: bool) -> dict[str, str]:
+    """The other side's id for each model that the two spell differently."""
+    ids: dict[str, str] = {}
+    for file_of in (_place, _content) if by_content else (_place,):
+        left = {key: m for key, m in own.items() if key not in others and key not in ids}
+        taken = {*own, *ids.values()}
+        right = {key: m for key, m in others.items() if key not in taken and left}
+        ours, theirs = _by_identity(left, file_of), _by_identity(right, file_of)
+        ids |= {key: theirs[identity] for identity, key in ours.items() if identity in theirs}
+    return ids
+
+
+def _by_identity(models: Models, file_of: Callable[[Model], str | None]) -> dict[Hashable, str]:
+    """Each model's id, by its file and by what else is part of an id. Look-alikes are left out."""
+    identities = {
+        key: (
+            file,
+            repr(sorted(model.shapes.items())),
+            model.function,
+            (model.device or "").lower(),
+        )
+        for key, model in models.items()
+        if (file := file_of(model))
+    }
+    counts = Counter(identities.values())
+    return {identity: key for key, identity in identities.items() if counts[identity] == 1}
+
+
+def _place(model: Model) -> str:
+    return model.path if is_address(model.path) else os.path.realpath(model.path)
+
+
+def _content(model: Model) -> str | None:
+    if model.digests:
+        return model.digests["path"]
+    is_readable = os.path.isfile(model.path) and os.access(model.path, os.R_OK)
+    return content_digest(model.path) if is_readable else None
+
+
+def _fed_alike(sides: dict[Role, Model]) -> dict[Role, Model]:
+    """Both sides get the same inputs, so those that only one names are for both."""
+    inputs = next((model.inputs for model in sides.values() if model.inputs), None)
+    return {role: replace(model, inputs=model.inputs or inputs) for role, model in sides.items()}
+
+
+def _find_models(request: RunRequest, configs: dict[Role, Config]) -> dict[Role, dict[str, Found]]:
+    items = [as_text(item) for item in request.models]
+    given = read_entries(items, Path.cwd(), "--models") if items else None
+    # A folder gives only what both runtimes read.
+    readable = [MODEL_SUFFIXES[config.build.runtime] for config in configs.values()]
+    suffixes = [s for each in readable[:1] for s in each if s in readable[-1]]
+    shared: list[Entry] = next((config.models for config in configs.values() if config.models), [])
+    return {
+        role: finding.find(
+            (config.models or shared) if given is None else given, config.models_dir, suffixes
+        )
+        for role, config in configs.items()
+    }
+
+
+def _model(found: Found, build: Build, request: RunRequest) -> Model:
+    keys, base, origin = found.entry.keys, found.entry.base, found.entry.origin
+    refuse_idle_keys(build.runtime, keys.model_fields_set, origin)
+    inputs: str | dict[str, InputRule] | None = None
+    if isinstance(keys.inputs, str):
+        inputs = str(local_path(keys.inputs, base))
+    elif keys.inputs:
+        inputs = {name: InputRule(rule.range, rule.value) for name, rule in keys.inputs.items()}
+    return Model(
+        path=found.location,
+        shapes=keys.shapes or {},
+        inputs=inputs,
+        expected=keys.expected and str(local_path(keys.expected, base)),
+        tolerance=keys.tolerance,
+        function=keys.function,
+        thresholds=thresholds(keys.threshold or (), f"{origin}: threshold"),
+        tags=keys.tags or [],
+        requires=[] if request.ignore_requires else keys.requires or [],
+        device=keys.device,
+        threads=keys.threads,
+        options=keys.options or {},
+        extra_options=keys.extra_options,
+        check_outputs=keys.check_outputs is not False,
+    )
