@@ -252,16 +252,15 @@ def test_an_output_that_no_input_moves_is_not_checked():
     assert (found["verdict"], "constant" in found["detail"], exit_code) == ("not checked", True, 3)
 
 
-def noisy(path, noise, scale=1.0, before=()):
-    """x * scale, plus noise. A node more before the noise changes the runtime's draws."""
+def noisy(path, noise, scale=1.0, op="Add"):
+    """x * scale, plus noise. Subtracting it instead stands for a build with other draws."""
     nodes = [
-        *(helper.make_node("RandomUniformLike", ["x"], [name]) for name in before),
         helper.make_node("RandomNormalLike", ["x"], ["noise"], scale=noise),
         helper.make_node("Mul", ["x", "scale"], ["scaled"]),
-        helper.make_node("Add", ["scaled", "noise"], ["y"]),
+        helper.make_node(op, ["scaled", "noise"], ["y"]),
     ]
-    results = [tensor(name, [1, 256]) for name in ("y", *before)]
-    return save_model(path, nodes, [tensor("x", [1, 256])], results, {"scale": np.float32(scale)})
+    x, y = (tensor(name, [1, 256]) for name in "xy")
+    return save_model(path, nodes, [x], [y], {"scale": np.float32(scale)})
 
 
 def random_length(path):
@@ -289,7 +288,7 @@ def test_a_random_model_does_not_differ_from_itself(runtime):
 
 def test_other_draws_are_no_fault_but_noise_hides_no_larger_one():
     ref = build("onnxruntime", noisy("a.onnx", 0.01))
-    found, _ = outputs(ref, build("onnxruntime", noisy("b.onnx", 0.01, before=["extra"])))
+    found, _ = outputs(ref, build("onnxruntime", noisy("b.onnx", 0.01, op="Sub")))
     assert (found["verdict"], "'y' is random" in found["detail"]) == ("not checked", True)
     assert outputs(ref, build("onnxruntime", noisy("c.onnx", 0.01, 2.0)))[0]["verdict"] == "differ"
 

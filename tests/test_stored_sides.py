@@ -47,7 +47,8 @@ def test_a_stored_side_cannot_claim_a_paired_runs_certainty(baseline):
 
 
 def test_two_stored_sides_and_a_changed_host(baseline):
-    later = compare.benchmark(fake({"a": {"ms": 50}}), blank_models("a", "c"), nodes="none").folder
+    models = [*blank_models("a"), write("c.onnx", "another model than b")]
+    later = compare.benchmark(fake({"a": {"ms": 50}}), models, nodes="none").folder
     run = json.loads(Path(later, "run.json").read_text())
     write(later / "run.json", run | {"host": run["host"] | {"cpu": "another"}})
     result = compare.run(baseline, later, gate="latency")

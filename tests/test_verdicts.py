@@ -127,6 +127,7 @@ def failed(*sides, count=0):
 
 
 SUSPECT = record_of("suspect", 1.2, spread=0.08, count=4)
+REMOVED = record_of("a", count=0, models={"ref": Model("m")})
 UNDECIDED = record_of("undecided", 1.0, spread=0.08)
 
 
@@ -142,7 +143,8 @@ UNDECIDED = record_of("undecided", 1.0, spread=0.08)
         ([failed("ref", "target"), record_of("b", 1.2)], ["regressed", "failed"], 1),
         ([SUSPECT], ["inconclusive"], 4),
         ([UNDECIDED], ["inconclusive"], 0),
-        ([record_of("a", count=0, models={"ref": Model("m")})], ["removed"], 0),
+        ([REMOVED], ["removed"], 3),
+        ([record_of("b"), REMOVED], ["unchanged", "removed"], 0),
     ],
 )
 def test_exit_codes(records, verdicts, exit_code):

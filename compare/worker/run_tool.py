@@ -16,7 +16,7 @@ from collections.abc import Iterator
 
 from . import memory, messages, system
 
-SAMPLE_S = 0.02
+FIRST_SAMPLE_S, SAMPLE_S = 0.001, 0.02  # often at first, since a program may be brief
 
 
 class _TreePeak(threading.Thread):
@@ -28,8 +28,10 @@ class _TreePeak(threading.Thread):
         self.peaks: dict[int, memory.Peak] = {}
 
     def run(self) -> None:
+        wait_s = FIRST_SAMPLE_S
         while True:
-            time.sleep(SAMPLE_S)
+            time.sleep(wait_s)
+            wait_s = min(1.1 * wait_s, SAMPLE_S)
             with contextlib.suppress(OSError):  # one of them has just ended
                 for pid in _with_descendants(self.root):
                     self.peaks.setdefault(pid, memory.Peak(pid)).sample()
