@@ -1,7 +1,7 @@
 """The public functions and their result."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,18 +9,21 @@ from typing import TYPE_CHECKING, Any
 from compare.config.builds import BuildSource
 from compare.config.rule import Gates, Thresholds
 from compare.errors import Error
-from compare.models.arrays import write_arrays
 from compare.records import results
-from compare.records.jobs import DEFAULT_MAX_PAIRS, DEFAULT_TIMEOUT_S
+from compare.records.jobs import DEFAULT_MAX_PAIRS, DEFAULT_TIMEOUT_S, Role
 from compare.report import files, json_report, measurement, tables
 from compare.store.folder import RunFolder
 from compare.workflows import report
 from compare.workflows.run import execute
+from compare.workflows.run.arrays import ArrayWriter
 from compare.workflows.run.request import listed, make_request
 
 if TYPE_CHECKING:
     import pandas
     from numpy.typing import ArrayLike
+
+    Request = Mapping[str, ArrayLike] | Sequence[ArrayLike] | ArrayLike
+    Requests = Request | Iterable[Mapping[str, ArrayLike]] | str | os.PathLike[str]
 
 PathLike = str | os.PathLike[str]
 ModelSource = PathLike | Mapping[str, Any]
@@ -92,6 +95,9 @@ def run(
     models: ModelSource | Sequence[ModelSource] | None = None,
     *,
     output_dir: PathLike | None = None,
+    shape: str | Sequence[str] | Mapping[str, Any] = (),
+    inputs: "Requests | None" = None,
+    tolerance: str | float | Mapping[str, str | float] | None = None,
     name_filter: str | Sequence[str] = (),
     include: str | Sequence[str] = (),
     exclude: str | Sequence[str] = (),
@@ -122,13 +128,21 @@ def run(
     """Benchmark `models` on both builds, write the run's folder, and return the comparison.
 
     `ref` and `target` are what `--ref` takes, or a config as a dict. The keywords are the
-    command line's options; `overrides` is `--set`. Raises `Error` for wrong usage or config.
-    A regression or a failed model raises nothing: see `exit_code`.
+    command line's options; `overrides` is `--set`, and `inputs` may be a list of dicts of arrays.
+    Raises `Error` for wrong usage or config. A regression or a failed model raises nothing: see
+    `exit_code`.
     """
     options = {
         name: value for name, value in locals().items() if name not in ("ref", "target", "progress")
     }
-    result, folder = execute.run(make_request({"ref": ref, "target": target}, **options), progress)
+    arrays = ArrayWriter(Path(output_dir) if output_dir else None, resume)
+    builds: dict[Role, BuildSource] = {
+        "ref": arrays.config(ref, "ref"),
+        "target": arrays.config(target, "target"),
+    }
+    options |= {"models": arrays.entries(listed(models)), "inputs": arrays.files(inputs, "inputs")}
+    options["output_dir"] = arrays.folder
+    result, folder = execute.run(make_request(builds, **options), progress)
     assert isinstance(result, results.Comparison)
     return Comparison(result, folder.path)
 
@@ -136,8 +150,9 @@ def run(
 def benchmark(
     build: BuildSource,
     model: ModelSource | Sequence[ModelSource] | None = None,
-    inputs: "Mapping[str, ArrayLike] | Sequence[ArrayLike] | ArrayLike | None" = None,
+    inputs: "Requests | None" = None,
     *,
+    shape: str | Sequence[str] | Mapping[str, Any] = (),
     output_dir: PathLike | None = None,
     overrides: str | Sequence[str] = (),
     mode: str = "latency",
@@ -150,19 +165,20 @@ def benchmark(
     """Measure one build alone, and write a folder that `run` takes as a side.
 
     `inputs` are numpy arrays for one model: by name, as a list in order, or the only one.
+    A list of dicts is a request each.
     """
-    models, output = listed(model), Path(output_dir) if output_dir else None
+    if inputs is not None and len(listed(model)) != 1:
+        raise Error("`inputs` are for one model; give exactly one")
+    arrays = ArrayWriter(Path(output_dir) if output_dir else None)
+    models = arrays.entries(listed(model))
     if inputs is not None:
-        if len(models) != 1:
-            raise Error("`inputs` are for one model; give exactly one")
-        with RunFolder.claimed(output) as folder:  # they are kept with the samples
-            output = folder.path
         entry = models[0] if isinstance(models[0], Mapping) else {"path": models[0]}
-        models = [{**entry, "inputs": str(write_arrays(output / "inputs.npz", inputs))}]
+        models = [{**entry, "inputs": arrays.files(inputs, "inputs")}]
     request = make_request(
-        {"ref": build},
+        {"ref": arrays.config(build, "ref")},
         models,
-        output_dir=output,
+        shape=shape,
+        output_dir=arrays.folder,
         overrides=overrides,
         mode=mode,
         time=time,

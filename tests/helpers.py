@@ -221,3 +221,11 @@ P999 Latency: 0.003 s
 \tExit status: 0
 """,
 }
+
+
+def sequence_model(path, width=64, name="tokens"):
+    """Its time goes with the length of its input."""
+    weights = {"w": np.random.default_rng(0).standard_normal((width, width), np.float32)}
+    shape = ["batch", name, width]
+    node = helper.make_node("MatMul", ["x", "w"], ["hidden"], "dense")
+    return save_model(path, [node], [tensor("x", shape)], [tensor("hidden", shape)], weights)

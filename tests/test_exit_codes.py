@@ -126,8 +126,11 @@ def test_a_suite_that_this_host_skips_altogether_is_refused():
 
 
 def test_models_that_are_all_new_are_no_pass():
-    blank_models("new/m", "old/other")
-    result = compare.run(fake(models_dir="old"), fake(models_dir="new"), "m.onnx")
+    blank_models("new/m", "new/n", "old/other")
+    builds = fake(models_dir="old"), fake(models_dir="new")
+    with pytest.raises(compare.Error, match=r"old/m\.onnx does not exist"):
+        compare.run(*builds, ["m.onnx", "n.onnx"])
+    result = compare.run(*builds, ["m.onnx", {"path": "other.onnx", "requires": "avx_2x"}])
     assert (result.exit_code, "Nothing was compared." in str(result)) == (3, True)
 
 

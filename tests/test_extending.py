@@ -45,13 +45,13 @@ def test_a_metric_is_one_row(monkeypatch):
 
 def test_a_workload_is_one_file():
     shutil.copytree(ROOT / "compare", "compare")
-    imports = "import time\nimport numpy as np\nfrom .workload import Workload\n"
+    imports = "import numpy as np\nfrom .workload import Workload\n"
     journal = "run = Steps.run\nSteps.run = lambda self, steps: print(*steps) or run(self, steps)"
     write("compare/worker/workload_doubling.py", imports + WORKLOAD + journal)
     with open("compare/worker/registry.py", "a") as registry:
         registry.write('WORKLOADS["doubling"] = "workload_doubling"\n')
-    plan = Path("compare/workflows/run/plan.py")
-    plan.write_text(plan.read_text().replace("return Model(", 'return Model(workload="doubling",'))
+    jobs = Path("compare/records/jobs.py")
+    jobs.write_text(jobs.read_text().replace('else "repeat"', 'else "doubling"'))
     sides = ["--ref", write("a.yaml", "runtime: onnxruntime"), "--target", "a.yaml"]
     model = dense_model("m.onnx", shape=(4096, 64))
     subprocess.run([*COMMAND, *sides, "--models", model, "--max-pairs", "1", "-o", "out"])

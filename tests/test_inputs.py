@@ -1,14 +1,16 @@
 import numpy as np
 import pytest
 from helpers import dense_model, save_model, tensor, to_ir
-from onnx import TensorProto
+from onnx import TensorProto, helper
 from onnx.helper import make_node
 
+import compare
 from compare import Error
 from compare.models.inputs import make_inputs
 from compare.records.graphs import InputSpec
 from compare.records.jobs import InputRule, Model
 
+ORT = {"runtime": "onnxruntime"}
 TEXT_INPUTS = ["a:0", "h1.1", "attention_mask", "gpu_0/divisor"]
 
 
@@ -81,3 +83,132 @@ def test_giant_inputs_are_refused():
     model = Model(dense_model("m.onnx", shape=("n", 64)), {"n": 10**9})
     with pytest.raises(Error, match="over the limit of 2,048"):
         make_inputs(model, [InputSpec("x", "float32", ["n", 64])])
+
+
+def fed_to(path, **keys):
+    """The inputs of a real run, by name."""
+    result = compare.run(ORT, ORT, {"path": path, **keys}, gate="outputs")
+    (model,) = result.models
+    assert (model["error"], model["outputs"]["verdict"]) == (None, "match")
+    return {each["name"]: each for each in model["inputs"]}, model
+
+
+@pytest.mark.parametrize(
+    ("sequence", "name", "shape", "length"),
+    [
+        (["batch_size", "phonemes"], "input_lengths", ["batch_size"], 128),
+        ([2, 80, "T"], "length", [2], 128),
+        ([50, 1, 80], "seq_lens", [1], 50),
+        ([1, 40, 80], "x_len", [], 40),
+        ([1, 40], "max_length", [1], 1),
+        ([1, 40], "woollens", [1], 1),
+    ],
+)
+def test_a_length_fits_its_sequence(sequence, name, shape, length):
+    specs = [InputSpec("input", "float32", sequence), InputSpec(name, "int64", shape)]
+    assert set(values(Model(dense_model("m.ort", format="protobuf")), specs)[name].flat) == {length}
+
+
+@pytest.mark.parametrize(
+    ("dim", "shapes", "size"),
+    [
+        ("past_sequence_length + 1", {"past_sequence_length": 16}, 17),
+        ("past_sequence_length + 1", {"past_sequence_length": 16, "sequence_length": 4}, 20),
+        ("past_sequence_length + 1", {}, 128),
+        ("total_sequence_length", {"past": [1, 2, 7, 8], "ids": [1, 2]}, 9),
+        ("floor(sequence_length/2) - 1", {"sequence_length": 9}, 3),
+        ("2*frames", {"frames": 5}, 10),
+        ("__import__('os')", {}, 128),
+        ("1/0 + sequence_length", {}, 128),
+    ],
+)
+def test_a_dimension_that_is_a_formula_is_worked_out(dim, shapes, size):
+    specs = [
+        InputSpec("ids", "int64", [1, "sequence_length"]),
+        InputSpec("mask", "int64", [1, dim]),
+        InputSpec("past", "float32", [1, 2, "past_sequence_length", 8]),
+    ]
+    model = Model(dense_model("m.ort", format="protobuf"), shapes)
+    assert values(model, specs)["mask"].shape == (1, size)
+
+
+def test_a_value_can_be_a_list_and_guesses_are_said():
+    nodes = [make_node("Mul", ["scales", "x"], ["y"]), make_node("Identity", ["lengths"], ["n"])]
+    inputs = [
+        tensor("scales", [3]),
+        tensor("x", [1, "time", 3]),
+        tensor("lengths", [1], TensorProto.INT64),
+    ]
+    path = save_model(
+        "m.onnx", nodes, inputs, [tensor("y", None), tensor("n", None, TensorProto.INT64)]
+    )
+    assert "guessed values: scales: 1; lengths: 128 (the length of x)" in fed_to(path)[1]["notes"]
+    np.savez("y.npz", y=[[[0.667, 1, 0.8], [0, 0, -0.8]]], n=[2])
+    rules = {"scales": {"value": [0.667, 1, 0.8]}, "x": {"value": [[1, 1, 1], [0, 0, -1]]}}
+    assert fed_to(path, inputs=rules, expected="y.npz")[0]["scales"]["guess"] is None
+    with pytest.raises(Error, match="inputs: 'scales' is float32"):
+        fed_to(path, inputs={"scales": {"value": [1, 2]}})
+
+
+def test_sequences_and_optionals_are_fed():
+    item = helper.make_tensor_type_proto(TensorProto.FLOAT, [2, 3])
+    inputs = [
+        helper.make_value_info("items", helper.make_sequence_type_proto(item)),
+        helper.make_value_info("maybe", helper.make_optional_type_proto(item)),
+    ]
+    nodes = [
+        make_node("ConcatFromSequence", ["items"], ["y"], axis=0),
+        make_node("OptionalGetElement", ["maybe"], ["z"]),
+    ]
+    fed, _ = fed_to(save_model("m.onnx", nodes, inputs, [tensor(n, None) for n in "yz"], opset=16))
+    assert (fed["items"]["shape"], fed["maybe"]["shape"]) == ([4, 2, 3], [2, 3])
+
+
+def test_each_column_gets_its_own_encoders_categories():
+    def encoder(column, **categories):
+        return [
+            make_node("Gather", ["joined", f"at{column}"], [f"c{column}"], axis=1),
+            make_node(
+                "OneHotEncoder",
+                [f"c{column}"],
+                [f"y{column}"],
+                domain="ai.onnx.ml",
+                zeros=0,
+                **categories,
+            ),
+        ]
+
+    nodes = [make_node("Concat", ["one", "two"], ["joined"], axis=1)]
+    for column, words in enumerate([["red", "blue"], ["Köln", "Oslo"], ["S", "M"]]):
+        nodes += encoder(column, cats_strings=words)
+    inputs = [tensor(name, [None, n], TensorProto.STRING) for name, n in (("one", 1), ("two", 2))]
+    weights = {f"at{column}": np.array([column]) for column in range(3)}
+    path = save_model("m.onnx", nodes, inputs, [tensor(f"y{n}", None) for n in range(3)], weights)
+    assert (
+        fed_to(path, shapes={"one": [9, 1], "two": [9, 2]})[0]["two"]["guess"]
+        == "its encoder's categories"
+    )
+
+
+def test_a_map_has_its_vectorisers_keys_or_the_users():
+    kind = helper.make_map_type_proto(TensorProto.STRING, helper.make_tensor_type_proto(1, []))
+    node = make_node(
+        "DictVectorizer", ["row"], ["y"], domain="ai.onnx.ml", string_vocabulary=list("abc")
+    )
+    path = save_model("m.onnx", [node], [helper.make_value_info("row", kind)], [tensor("y", None)])
+    assert fed_to(path)[0]["row.keys"]["shape"] == [3]
+    fed_to(path, inputs={"row": {"c": 2.0, "a": 1.0}}, expected={"y": [[1.0, 0.0, 2.0]]})
+
+
+def test_generated_inputs_that_no_side_can_run_are_shown():
+    inputs = [tensor("x", [6]), tensor("shape", [2], TensorProto.INT64)]
+    path = save_model(
+        "m.onnx", [make_node("Reshape", ["x", "shape"], ["y"])], inputs, [tensor("y", None)]
+    )
+    result = compare.run(ORT, ORT, path)
+    (note,) = result.models[0]["notes"]
+    assert (result.exit_code, "shape int64 [2] (0 or 1)" in note, "--inputs" in note) == (
+        3,
+        True,
+        True,
+    )

@@ -8,7 +8,8 @@ from onnx import TensorProto, helper
 
 import compare
 from compare.records.samples import OutputError, Outputs
-from compare.stats.outputs import distance, judge_outputs
+from compare.stats.distances import distance
+from compare.stats.outputs import judge_outputs
 
 QUICK = {"max_pairs": 1, "nodes": "none", "gate": "outputs"}
 
@@ -274,7 +275,9 @@ def random_length(path):
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_a_random_model_does_not_differ_from_itself(runtime):
-    models = [noisy("noisy.onnx", 1.0), random_length("length.onnx")]
+    models = [noisy("noisy.onnx", 1.0)]
+    if runtime == "onnxruntime":  # OpenVINO hangs or crashes on it, in a plain loop too
+        models.append(random_length("length.onnx"))
     same = {"runtime": runtime}
     result = compare.run(same, same, models, **QUICK | {"gate": "outputs,artifact_size"})
     for model in result.models:

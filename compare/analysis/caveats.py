@@ -1,14 +1,19 @@
 """Caveats that travel with a model's result, so that every report shows them."""
 
+import statistics
+
+from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS, threshold_text
 from compare.records.results import MetricResult, NodeDiff, OutputsResult
 from compare.records.rule import Rule
-from compare.records.samples import Record
+from compare.records.samples import PLAIN_GUESS, Record
 from compare.report import figures, text
 from compare.stats import intervals, pairs
 
 CALL_SHARE_WORTH_SAYING = 0.2
 LITTLE_EXPLAINED = 0.5
+GROWTH_WORTH_SAYING_MIB = 2
+FED_STAGES = ("inputs", "first inference", "warm-up", "inference")
 # An ungated time is read too seldom to be proven, and is named all the same past both of these.
 GLARING_RATIO, GLARING_MS = 1.5, 250
 
@@ -22,15 +27,48 @@ def model_notes(
 ) -> list[str]:
     notes = [
         outputs.detail,
-        _undecided(record, metrics, rule),
+        "" if rule.is_about_answers else _undecided(record, metrics, rule),
+        _growth(record, metrics, rule),
         _outliers(record, rule),
         _slow_calls(metrics, rule),
         _outside_nodes(nodes),
         _call_overhead(record, metrics),
         _default_shapes(record),
+        _guessed_values(record),
         *record.notes,
     ]
     return [note for note in notes if note]
+
+
+def failure_notes(record: Record) -> list[str]:
+    """The record's notes. Where no side could run the inputs that we made up, those too."""
+    guessed = [each for each in record.inputs if each.guess]
+    were_fed = [each for each in record.failures if each.stage in FED_STAGES]
+    if not guessed or len(were_fed) < len(record.models):
+        return list(record.notes)
+    inputs = [f"{each.name} {each.dtype} {each.shape} ({each.guess})" for each in guessed]
+    hint = (
+        f"its inputs were generated, and may be the cause: {text.names(inputs, 6)}. Give real ones "
+        "with --inputs FILE.npz, or `inputs` and `shapes` in its entry"
+    )
+    return [hint, *record.notes]
+
+
+def _growth(record: Record, metrics: dict[str, MetricResult], rule: Rule) -> str:
+    """What new sizes leave in memory, which no difference shows if both sides keep as much."""
+    sides = [[r for r in record.readings_of(role) if r.grown_mib is not None] for role in ROLES]
+    if not all(sides):
+        return ""
+    ref, target = (statistics.median(each.grown_mib or 0 for each in side) for side in sides)
+    if max(ref, target) < GROWTH_WORTH_SAYING_MIB:
+        return ""
+    calls, rate = statistics.median_low(each.calls for each in sides[1]), metrics.get("rss_growth")
+    words = f"in {calls:,} calls, the ref's memory grew by {ref:,.0f} MiB, and the target's "
+    words += f"by {target:,.0f}"
+    if rate is None or max(rate.ref, rate.target) < rule.threshold("rss_growth"):
+        return words
+    rates = figures.before_and_after("rss_growth", rate)
+    return f"{words}. It was still growing ({rates}); --iterations finds its peak"
 
 
 def _undecided(record: Record, metrics: dict[str, MetricResult], rule: Rule) -> str:
@@ -132,3 +170,12 @@ def _default_shapes(record: Record) -> str:
             by_shape.setdefault(str(each.shape), []).append(each.name)
     parts = [f"{text.names(names)} {shape}" for shape, names in by_shape.items()]
     return f"default shapes: {'; '.join(parts)}" if parts else ""
+
+
+def _guessed_values(record: Record) -> str:
+    by_guess: dict[str, list[str]] = {}
+    for each in record.inputs:
+        if each.guess and each.guess != PLAIN_GUESS:
+            by_guess.setdefault(each.guess, []).append(each.name)
+    parts = [f"{text.names(names)}: {guess}" for guess, names in by_guess.items()]
+    return f"guessed values: {'; '.join(parts)}" if parts else ""

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from compare.analysis.accepting import with_acceptances
-from compare.analysis.caveats import model_notes, ungated_notes, worse_ungated
+from compare.analysis.caveats import failure_notes, model_notes, ungated_notes, worse_ungated
 from compare.analysis.nodes.diff import diff
+from compare.analysis.sizes import band, by_size
 from compare.errors import Exit
 from compare.records.jobs import ROLES, own_thresholds
 from compare.records.metrics import SPEED
@@ -66,6 +67,9 @@ def diff_nodes(record: Record, judged: Judged) -> NodeDiff | None:
     change_us = None
     if latency and abs((latency.ratio or 1) - 1) > rule.threshold("latency"):
         change_us = (latency.target - latency.ref) * 1000
+    if record.profiled_sizes:
+        slower = band(record.pairs, *record.profiled_sizes)
+        change_us = slower.ref_ms * (slower.ratio - 1) * 1000
     drift = latency.estimate.allowance if latency and latency.estimate else 0.0
     threshold = rule.threshold(rule.main if rule.main in SPEED else "latency")
     return diff(record.nodes, change_us, threshold, drift)
@@ -87,6 +91,8 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
     regressed = regressed_gates(judged, outputs)
     leaning = [name for name, result in gated.items() if result.leans_worse]
     verdict: ModelVerdict = metrics[rule.main].verdict
+    if rule.is_about_answers:
+        verdict = "unchanged" if outputs.verdict == "match" else "inconclusive"
     exit_code, error = Exit.OK, None
     if rule.strict and "outputs" in rule.gates and outputs.verdict == "inconclusive":
         leaning.append("outputs")
@@ -100,6 +106,7 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
     if verdict == "inconclusive" and (rule.strict or any(each.suspect for each in gated.values())):
         exit_code = Exit.SUSPECT
     nodes, trouble = _node_diff(record, judged)
+    sizes = by_size(record, metrics, rule)
     notes = model_notes(record, metrics, outputs, nodes, rule) + trouble
     if record.outputs and record.outputs.problem and not error:
         notes.append(record.outputs.problem)
@@ -108,7 +115,7 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
     return ModelResult(
         record,
         verdict,
-        because=regressed or leaning or [rule.main],
+        because=regressed or leaning or ["outputs" if rule.is_about_answers else rule.main],
         error=error,
         metrics=metrics,
         outputs=outputs,
@@ -117,6 +124,7 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
         exit_code=exit_code,
         main=rule.main,
         calls=_calls(record),
+        sizes=sizes,
         ungated=worse_ungated(metrics, rule),
     )
 
@@ -138,7 +146,7 @@ def _calls(record: Record) -> Calls | None:
 
 def _failed(record: Record) -> ModelResult:
     by_side = {failure.side: failure for failure in record.failures}
-    notes = list(record.notes)
+    notes = failure_notes(record)
     if len(by_side) == 2:
         ref, target = by_side["ref"], by_side["target"]
         if ref.message != target.message:

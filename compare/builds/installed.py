@@ -11,7 +11,11 @@ from packaging.version import Version
 
 from compare.config.files import MAX_LIST_MIB, read_text
 
-FIRST_WITH_NUMPY_2 = Version("1.19")  # of ONNX Runtime, whose older wheels do not say so
+# Older wheels need numpy 1, and do not say so.
+FIRST_WITH_NUMPY_2 = {
+    "openvino": Version("2024.1"),
+    **{f"onnxruntime{kind}": Version("1.19") for kind in ("", "-gpu", "-openvino", "-directml")},
+}
 
 
 def unmet(packages: list[str], folder: Path) -> list[str]:
@@ -29,12 +33,11 @@ def unmet(packages: list[str], folder: Path) -> list[str]:
 
 
 def needs_numpy_1(packages: list[str], folder: Path) -> bool:
-    """Whether it has numpy 2, unasked, beside a runtime that cannot be imported with that."""
+    """Whether it has numpy 2, unasked, beside a runtime that does not work with that."""
     if any(canonicalize_name(each.name) == "numpy" for each, _ in _requirements(packages)):
         return False
     versions = {name: Version(each.version) for name, each in _installed(folder).items()}
-    runtimes = ("onnxruntime", "onnxruntime-gpu", "onnxruntime-openvino", "onnxruntime-directml")
-    is_old = any(versions[name] < FIRST_WITH_NUMPY_2 for name in runtimes if name in versions)
+    is_old = any(versions.get(name, first) < first for name, first in FIRST_WITH_NUMPY_2.items())
     return is_old and "numpy" in versions and versions["numpy"].major >= 2
 
 

@@ -42,13 +42,18 @@ def _libraries(build: StartedBuild) -> list[Path]:
 
 def _holds(library: Path, key: str) -> bool:
     with _mapped(library) as content:
-        found = re.finditer(re.escape(key.encode(errors="replace")) + rb"\0", content)
+        starts = [
+            m.start()
+            for m in re.finditer(re.escape(key.encode(errors="replace")) + rb"\0", content)
+        ]
         # The end of a longer key does not count.
-        return any(not re.match(rb"[a-z_.]", content[m.start() - 1 : m.start()]) for m in found)
+        return any(not re.match(rb"[a-z_.]", content[start - 1 : start]) for start in starts)
 
 
 def _next_step(key: str, libraries: list[Path]) -> str:
-    with _mapped(libraries[0]) as content:
+    with _mapped(
+        next((path for path in libraries if "providers" not in path.name), libraries[0])
+    ) as content:
         known = {each.decode() for each in DOTTED.findall(content)}
     nearest = difflib.get_close_matches(key.lower(), known, n=1)
     return f"did you mean '{nearest[0]}'?" if nearest else "check its spelling, or remove it"

@@ -114,6 +114,30 @@ models = together(
     ),
     option(
         WHAT,
+        "--shape",
+        multiple=True,
+        metavar="NAME=SIZE",
+        help="A dimension's size or an input's shape, in every model that has it. A range changes "
+        "from call to call: sequence_length=8..256. Repeatable.",
+    ),
+    option(
+        WHAT,
+        "--inputs",
+        multiple=True,
+        metavar="SOURCE",
+        help="Your own requests, for every model: a .npz file, or a folder or glob of them. "
+        "Repeatable.",
+    ),
+    option(
+        FAILS,
+        "--tolerance",
+        multiple=True,
+        metavar="[TERM=]N",
+        help="How close the outputs must be: error (relative L2), cosine or top1, as in "
+        "cosine=0.99,top1=98%.",
+    ),
+    option(
+        WHAT,
         "-f",
         "--name-filter",
         multiple=True,

@@ -29,7 +29,7 @@ Exit: 0 no regression found; 1 the target regressed or fails; 2 wrong usage;
     "--ref",
     metavar="BUILD",
     help="The build to compare against: a config file, a requirement, a wheel, a virtual "
-    "environment's folder, or the folder that `measure` wrote.",
+    "environment's folder, or the folder that `measure` wrote. Or a model, if --target is one too.",
 )
 @options.side("--target", metavar="BUILD", help="The build under test, likewise.")
 @options.models
@@ -54,6 +54,7 @@ def command(ref: str, target: str, **given: Any) -> int:
     """\b
       compare-perf --ref cfg_a.yaml --target cfg_b.yaml
       compare-perf --ref onnxruntime==1.20.0 --target onnxruntime==1.21.0 --models model.onnx
+      compare-perf --ref model.onnx --target model_quantized.onnx --inputs requests/
 
     Benchmark every model on two builds of an inference runtime. Say what got slower, how sure
     that is, and which node is to blame.
@@ -69,10 +70,14 @@ def measure_and_show(
     color: str,
     **given: Any,
 ) -> int:
+    from compare.models.requests import SUFFIXES
     from compare.workflows.run.execute import run
     from compare.workflows.run.request import make_request
 
-    # A shell expands `--models *.onnx` into several words.
+    # A shell expands `--models *.onnx` and `--inputs *.npz` into several words.
+    if given["inputs"]:
+        given["inputs"] += tuple(word for word in more_models if word.lower().endswith(SUFFIXES))
+        more_models = tuple(word for word in more_models if not word.lower().endswith(SUFFIXES))
     if more_models and not given["models"]:
         raise click.UsageError(
             f"Got unexpected argument {more_models[0]!r}; models go after --models."

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,17 +18,22 @@ MAX_SENT_MIB = 2048
 
 @dataclass(frozen=True)
 class FileSet:
-    """A file with those that must lie beside it."""
+    """A file with those that must lie beside it, or a folder with some of its files."""
 
     path: str
     digests: dict[str, str]  # by name within its folder
+    is_folder: bool = False
 
     @classmethod
-    def of(cls, path: str) -> "FileSet":
-        return cls(path, file_digests(path))
+    def of(cls, path: str, members: Sequence[str] = ()) -> "FileSet":
+        return cls(path, file_digests(path, members), bool(members))
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.path) if self.is_folder else Path(self.path).parent
 
     def content(self) -> dict[str, bytes]:
-        files = {name: Path(self.path).parent / name for name in self.digests}
+        files = {name: self.folder / name for name in self.digests}
         mib = sum(file.stat().st_size for file in files.values()) / 2**20
         if mib > MAX_SENT_MIB or any(os.path.isabs(n) or ".." in Path(n).parts for n in files):
             raise Error(
@@ -43,12 +48,12 @@ class FileSet:
         for name, data in (sent or {}).items():
             with writing_to((copy / name).parent):
                 (copy / name).write_bytes(data)  # half a file fails its digest, and is sent again
-        for folder in (Path(self.path).parent, copy):
+        for folder in (self.folder, copy):
             if all(
                 (folder / n).is_file() and file_digest(folder / n) == d
                 for n, d in self.digests.items()
             ):
-                return str(folder / Path(self.path).name)
+                return str(folder if self.is_folder else folder / Path(self.path).name)
         return None
 
 
@@ -56,9 +61,12 @@ def file_sets_of(
     builds: Iterable[Build], models: Iterable[Model], stored: Record | None = None
 ) -> list[FileSet]:
     paths = [item for build in builds for item in build.packages if item.endswith(".whl")]
-    paths += [path for model in models for path in model.files.values()]
     paths += [each.file for each in stored.answers.values()] if stored else []
-    return [FileSet.of(path) for path in dict.fromkeys(paths) if os.path.isfile(path)]
+    members: dict[str, list[str]] = {path: [] for path in paths}
+    for model in models:
+        for key, path in model.files.items():
+            members.setdefault(path, []).extend(model.members.get(key, []))
+    return [FileSet.of(path, names) for path, names in members.items() if os.path.exists(path)]
 
 
 def moved_build(build: Build, places: dict[str, str]) -> Build:

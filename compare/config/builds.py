@@ -11,7 +11,7 @@ from typing import Any
 from compare.config import files
 from compare.config.model_lists import YAML_SUFFIXES, Entry, is_address, read_entries
 from compare.config.schema import RUNTIMES, BuildKeys, validate
-from compare.config.short_forms import environment_python, short_form
+from compare.config.short_forms import environment_python, readers_of, short_form
 from compare.errors import Error
 from compare.records.jobs import ROLES, Build, Pattern, Role, Trace
 from compare.records.metrics import Mode
@@ -70,6 +70,11 @@ def refuse_idle_keys(runtime: str, keys: Iterable[str], origin: str) -> None:
 def _source_layer(source: BuildSource, role: Role, origin: str) -> Layer:
     if isinstance(source, Mapping):
         return _layer(as_text(source), Path.cwd(), origin, [])
+    if readers_of(origin):
+        raise Error(
+            f"{origin}: is a model, where a build is needed; give it to --models, or to compare "
+            "two models, give one to --ref and the other to --target"
+        )
     path = Path(source).expanduser()
     suffix = path.suffix.lower()
     if suffix in YAML_SUFFIXES or (path.is_file() and suffix != ".whl"):

@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     PositiveInt,
     ValidationError,
     model_validator,
@@ -78,10 +79,34 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
+def _size(value: Any) -> int | str:
+    """A whole number, or a range of them as the text `LEAST..MOST`."""
+    match = re.fullmatch(r"\s*(\d{1,12})\s*(?:\.\.\s*(\d{1,12})\s*)?", str(value))
+    if not match:
+        raise ValueError(f"should be an integer or a range such as 8..256, not {value!r:.60}")
+    least, most = int(match[1]), int(match[2] or match[1])
+    if least > most:
+        raise ValueError(f"the range {value} is empty; write it as {most}..{least}")
+    return least if least == most else f"{least}..{most}"
+
+
+def _shape(value: Any) -> int | str | list[int | str]:
+    return list(map(_size, value)) if isinstance(value, list) else _size(value)
+
+
+def _share(value: Any) -> Any:
+    match = re.fullmatch(rf"\s*{_SIZE}\s*%\s*", str(value))
+    return float(match[1]) / 100 if match else value
+
+
+def _terms(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"error": value}
+
+
 Words = Annotated[list[str], BeforeValidator(_listed)]
 CommandLine = Annotated[str | None, BeforeValidator(_command_line)]
-Size = Annotated[int, Field(ge=0)]
-Shapes = dict[str, Size | list[Size]]
+Shapes = dict[str, Annotated[int | str | list[int | str], PlainValidator(_shape)]]
+Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
 
 
 class Keys(BaseModel):
@@ -100,7 +125,7 @@ class Keys(BaseModel):
 
 class InputKeys(Keys):
     range: tuple[float, float] | None = None
-    value: Annotated[float | str | None, Field(union_mode="left_to_right")] = None
+    value: Annotated[float | str | list[Any] | None, Field(union_mode="left_to_right")] = None
 
     @model_validator(mode="after")
     def _one_rule(self) -> "InputKeys":
@@ -111,13 +136,19 @@ class InputKeys(Keys):
         return self
 
 
+class ToleranceKeys(Keys):
+    error: Annotated[float, BeforeValidator(_number), Field(ge=0)] | None = None
+    cosine: Share | None = None
+    top1: Share | None = None
+
+
 class ModelKeys(Keys):
     path: Annotated[str, Field(min_length=1)]
     name: str | None = None
     shapes: Shapes | None = None
-    inputs: dict[str, InputKeys] | str | None = None
-    expected: str | None = None
-    tolerance: Annotated[float, BeforeValidator(_number), Field(ge=0)] | None = None
+    inputs: dict[str, InputKeys] | str | list[str] | None = None
+    expected: Words | None = None
+    tolerance: Annotated[ToleranceKeys, BeforeValidator(_terms)] | None = None
     check_outputs: bool | None = None
     function: str | None = None
     threshold: dict[str, str] | str | None = None

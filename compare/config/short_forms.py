@@ -1,11 +1,13 @@
-"""A requirement, a wheel or a virtual environment, given in place of a config file."""
+"""A requirement, a wheel, a virtual environment or a model, given in place of a config file."""
 
-from pathlib import Path
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from compare.config.model_lists import MODEL_SUFFIXES
 from compare.errors import Error
 from compare.worker.registry import KINDS
 
@@ -35,6 +37,31 @@ def short_form(text: str) -> dict[str, Any]:
     if runtime == "iree":  # its two halves only work at one version
         packages = [f"iree-base-{half}{requirement.specifier}" for half in ("compiler", "runtime")]
     return {"name": text, "runtime": runtime, "packages": packages}
+
+
+def readers_of(source: str) -> list[str]:
+    """The runtimes that read such a model, the usual one first. Empty if it is no model."""
+    is_builtin = source.lower().startswith("builtin:")
+    suffix = ".onnx" if is_builtin else PurePosixPath(source.partition("?")[0]).suffix.lower()
+    readers = [name for name, suffixes in MODEL_SUFFIXES.items() if suffix in suffixes]
+    return [] if Path(source).is_dir() else readers
+
+
+def model_configs(sources: Sequence[str]) -> list[dict[str, Any]]:
+    """A config for each model, on a runtime that reads them all if there is one."""
+    paths = [PurePosixPath(source.replace("\\", "/")) for source in sources]
+    are_namesakes = len({path.name for path in paths}) < len(set(paths))
+    stems = list(dict.fromkeys(path.stem for path in paths))
+    readers = [readers_of(source) for source in sources]
+    shared = [name for name in readers[0] if name in readers[-1]]
+    return [
+        {
+            "name": source if are_namesakes else path.name,
+            "runtime": (shared or own)[0],
+            "models": [{"path": source, "name": " vs ".join(stems)}],
+        }
+        for source, path, own in zip(sources, paths, readers, strict=True)
+    ]
 
 
 def environment_python(folder: Path) -> Path | None:

@@ -1,8 +1,7 @@
 """Measures one model: settles its method, samples until decided, and runs the passes."""
 
 import copy
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,8 +11,9 @@ from compare.hosts.cleanup import scratch_folder
 from compare.hosts.process import SideFailed
 from compare.measure import sampling
 from compare.measure.blame import failures_after
+from compare.measure.budget import Budget
 from compare.measure.passes.context import Context, OnProgress
-from compare.measure.passes.registry import run_passes
+from compare.measure.passes.registry import GATED_PASSES, PASSES, run_passes
 from compare.measure.runners.inputs import Inputs
 from compare.measure.runners.launchers import Launchers, runners_for
 from compare.measure.runners.runner import Runner
@@ -21,9 +21,10 @@ from compare.measure.schedule.method import choose_method
 from compare.measure.schedule.pairs import Schedule
 from compare.models.checking import require_file
 from compare.models.digests import changed_files
-from compare.models.graphs import warm_page_cache
+from compare.models.graphs import size_of, warm_page_cache
 from compare.records.jobs import Job
-from compare.records.samples import FILES_CHANGED, Failure, Record, Spread, rounded
+from compare.records.metrics import METRICS_VERSION
+from compare.records.samples import FILES_CHANGED, Failure, Pair, Reading, Record, Spread, rounded
 
 MOST_DEATHS = 2  # of a run, a worker or a device, before the model under way is given up
 LONE_PROCESSES = 6  # for a build with nothing to take turns with
@@ -41,11 +42,7 @@ def measure_model(
 
     With one launcher the build is measured alone, into a copy of `stored` if there is one.
     """
-    started, limit_s = time.monotonic(), job.settings.max_time_s
-
-    def has_time() -> bool:
-        return not limit_s or time.monotonic() - started <= limit_s
-
+    budget = Budget(job.settings.max_time_s)
     record = Record(job.id, job.name, job.source, job.models, info.this_host(), learnt=learnt)
     if len(job.models) < len(job.builds):
         return record
@@ -58,17 +55,17 @@ def measure_model(
         inputs = Inputs(scratch)
         runners = runners_for(job, launchers, folder / "logs", inputs)
         try:
-            schedule = _sample(job, runners, record, has_time, on_progress)
+            schedule = _schedule(job, runners, record, budget)
+            _sample_and_run_passes(Context(job, launchers, schedule, record, folder, on_progress))
         except SideFailed as failed:
-            record.failures += failures_after(failed, job, runners, len(record.pairs), has_time)
-        if not record.failures:
-            run_passes(Context(job, launchers, schedule, record, folder, on_progress))
+            record.failures += failures_after(failed, job, runners, len(record.pairs), budget)
         _note_inputs(inputs, record)
+        record.size_name = next((r.stream.size_name for r in runners if r.stream), "")
         record.effective |= {each.role: each.effective for each in runners if each.effective}
     if changed := changed_files(job.models[role] for role in launchers):
         message = f"{changed[0]} was changed or deleted during the run; add --resume"
         record.failures = [Failure("both", FILES_CHANGED, message)]
-    record.seconds = rounded(time.monotonic() - started)
+    record.seconds, record.metrics_version = rounded(budget.spent_s), METRICS_VERSION
     return record
 
 
@@ -78,23 +75,25 @@ def failed_record(job: Job, message: str, stage: str = "run") -> Record:
     return Record(job.id, job.name, job.source, job.models, info.this_host(), failures=failures)
 
 
-def _sample(
-    job: Job,
-    runners: Sequence[Runner],
-    record: Record,
-    has_time: Callable[[], bool],
-    on_progress: OnProgress,
-) -> Schedule:
-    """Settle the method, and add the samples to the record. Two stored sides need none."""
+def _schedule(job: Job, runners: Sequence[Runner], record: Record, budget: Budget) -> Schedule:
+    """Settle the method."""
     file_mib = _warm_page_cache(runners)
     if record.method != "stored":
         record.method, note = choose_method(job.settings, runners, file_mib)
         record.notes += [note] if note else []
-    schedule = Schedule(job, runners, record.method)
-    if runners:
-        sample = _sample_pairs if len(runners) == 2 else _sample_alone
-        sample(job, schedule, record, has_time, on_progress)
-    return schedule
+    return Schedule(job, runners, record.method, budget)
+
+
+def _sample_and_run_passes(context: Context) -> None:
+    """The gated passes follow the first sample, so that later ones cannot use up their time."""
+    samples = _sample_pairs(context) if len(context.runners) == 2 else _sample_alone(context)
+    next(samples, None)
+    if not context.record.failures:  # a stored side's
+        run_passes(GATED_PASSES, context)
+    while context.schedule.has_time_for_a_pair() and next(samples, None):
+        pass
+    if not context.record.failures:
+        run_passes(PASSES, context)
 
 
 def _warm_page_cache(runners: Sequence[Runner]) -> float:
@@ -104,7 +103,9 @@ def _warm_page_cache(runners: Sequence[Runner]) -> float:
         path = runner.side.model.path
         try:
             require_file(Path(path))
-            sizes[path] = sizes.get(path) or warm_page_cache(path) / 2**20
+            if path not in sizes:
+                warm_page_cache(path)
+                sizes[path] = size_of(path) / 2**20
         except Error as error:
             raise SideFailed(runner.role, "load", str(error)) from None
         except OSError as error:
@@ -112,39 +113,35 @@ def _warm_page_cache(runners: Sequence[Runner]) -> float:
     return max(sizes.values(), default=0.0)
 
 
-def _sample_pairs(
-    job: Job,
-    schedule: Schedule,
-    record: Record,
-    has_time: Callable[[], bool],
-    on_progress: OnProgress,
-) -> None:
+def _sample_pairs(context: Context) -> Iterator[Pair]:
     """Add to the record's pairs, so that they are kept if a side fails."""
-    pairs = record.pairs
-    for work, precision in sampling.pairs_to_take(pairs, job, record.learnt):
-        if pairs and not has_time():
-            return
-        on_progress(f"pair {len(pairs) + 1}")
-        pairs.append(schedule.pair(len(pairs), work, precision))
+    pairs = context.record.pairs
+    for work, precision in sampling.pairs_to_take(pairs, context.job, context.record.learnt):
+        context.on_progress(f"pair {len(pairs) + 1}")
+        pairs.append(context.schedule.pair(len(pairs), work, precision))
+        yield pairs[-1]
 
 
-def _sample_alone(
-    job: Job,
-    schedule: Schedule,
-    record: Record,
-    has_time: Callable[[], bool],
-    on_progress: OnProgress,
-) -> None:
-    readings = record.readings[schedule.runners[0].role] = []
-    for index in range(min(LONE_PROCESSES, job.settings.max_pairs)):
-        if readings and not has_time():
-            return
-        on_progress(f"process {index + 1}")
-        readings.append(schedule.reading(index, sampling.first_work(job.rule)))
+def _sample_alone(context: Context) -> Iterator[Reading]:
+    """Add to the readings of the only live side. Two stored sides need none."""
+    job = context.job
+    count = 1 if job.rule.is_about_answers else min(LONE_PROCESSES, job.settings.max_pairs)
+    for runner in context.runners:
+        readings = context.record.readings[runner.role] = []
+        for index in range(count):
+            context.on_progress(f"process {index + 1}")
+            readings.append(context.schedule.reading(index, sampling.first_work(job.rule)))
+            yield readings[-1]
 
 
 def _note_inputs(inputs: Inputs, record: Record) -> None:
     stored, now = ([each.shape for each in side] for side in (record.inputs, inputs.described))
-    if stored and now and stored != now:
+    is_reshaped = stored and now and stored != now
+    is_defaulted = any(each.defaulted for each in inputs.described)
+    is_old = record.metrics_version < METRICS_VERSION
+    if inputs.since > record.metrics_version or (is_old and is_reshaped and is_defaulted):
+        message = "an older release gave the stored side other inputs; measure it again"
+        record.failures = [Failure("both", "stored", message)]
+    elif is_reshaped:
         record.notes.append(f"the stored side ran on inputs of {stored}, and this on {now}")
     record.inputs = inputs.described or record.inputs

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from compare.records.jobs import Role
 from compare.records.metrics import METRICS
 from compare.records.results import Estimate
@@ -14,6 +16,8 @@ from compare.records.samples import Pair, Reading, Turn, rounded
 from compare.records.series import Reducer, Series
 from compare.records.work import Work
 from compare.stats.intervals import trimmed_mean
+
+MOST_SIZES = 128  # that a pair stores
 
 
 @dataclass
@@ -39,7 +43,7 @@ def make_pair(sides: Mapping[Role, Observed], work: Work) -> Pair:
         if metric.by_round and metric.reduce and ref.turns and target.turns
         if all(name in reading.metrics for reading in readings)
     }
-    return Pair(*readings, work, next(iter(sides)), ratios)
+    return Pair(*readings, work, next(iter(sides)), ratios, _by_size(ref, target))
 
 
 def make_reading(observed: Observed, work: Work) -> Reading:
@@ -55,7 +59,11 @@ def make_reading(observed: Observed, work: Work) -> Reading:
             with contextlib.suppress(KeyError):  # this workload or system has no such series
                 metrics[name] = rounded(metric.reduce(series))
     turns = [_summary(turn) for turn in observed.turns]
-    return Reading(metrics, turns, observed.calls, observed.resolution, observed.through_binding)
+    reading = Reading(metrics, turns, observed.calls, observed.resolution, observed.through_binding)
+    if "size" in series and "resident_mib" in series:
+        resident = series["resident_mib"]
+        return replace(reading, grown_mib=rounded(resident[-1] - resident[0]))
+    return reading
 
 
 def joined(parts: Iterable[Series]) -> Series:
@@ -68,8 +76,23 @@ def joined(parts: Iterable[Series]) -> Series:
 
 def change_by_round(reduce: Reducer, ref: Sequence[Series], target: Sequence[Series]) -> Estimate:
     """The mean log-ratio of the middle half of the rounds. It scatters less than their median."""
-    logs = [math.log(reduce(b) / reduce(a)) for a, b in zip(ref, target, strict=False)]
+    logs = []
+    for a, b in zip(ref, target, strict=False):
+        with contextlib.suppress(KeyError):  # this round had no such call
+            logs.append(math.log(reduce(b) / reduce(a)))
     return trimmed_mean(logs, least_spread=0.0, trim=0.25)
+
+
+def _by_size(ref: Observed, target: Observed) -> list[tuple[int, float, float]]:
+    """Each side's median call at each size. Both ran the same requests, in the same turns."""
+    sides = [joined(side.turns) for side in (ref, target)]
+    if "size" not in sides[0]:
+        return []
+    calls = defaultdict(list)
+    for size, *times in zip(sides[0]["size"], *(s["warm_call_ms"] for s in sides), strict=True):
+        calls[int(size)].append(times)
+    medians = {size: np.median(calls[size], axis=0) for size in sorted(list(calls)[:MOST_SIZES])}
+    return [(size, rounded(a), rounded(b)) for size, (a, b) in medians.items()]
 
 
 def _summary(turn: Series) -> Turn:

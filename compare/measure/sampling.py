@@ -39,6 +39,8 @@ def pairs_to_take(
     """Say what to measure next, until nothing is. The caller adds each new pair to `pairs`."""
     settings = job.settings
     yield NextPair(first_work(job.rule), _precision(job, 0, []))
+    if job.rule.is_about_answers:
+        return
     rule = job.model_rule(measured=pairs[0].ref.metrics.keys() & pairs[0].target.metrics.keys())
     schedule, names = looks(settings.max_pairs), dict.fromkeys([rule.main, *rule.gated_metrics])
     proven: set[str] = set()

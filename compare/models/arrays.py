@@ -1,5 +1,6 @@
 """Reads and writes files of named arrays."""
 
+import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,11 +20,24 @@ def read_arrays(path: str) -> Arrays:
     """The arrays of a .npz or .npy file."""
     try:
         loaded = np.load(path, mmap_mode="r")
-        members = [] if isinstance(loaded, np.ndarray) else loaded.zip.infolist()
-        if sum(member.file_size for member in members) > MAX_ARRAYS_MIB * 2**20:
-            raise Error(f"{path}: unpacks to over the limit of {MAX_ARRAYS_MIB:,} MiB; use less")
-        arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        if isinstance(loaded, np.ndarray):
+            return {"arr_0": loaded}
+        with loaded:
+            if sum(member.file_size for member in loaded.zip.infolist()) > MAX_ARRAYS_MIB * 2**20:
+                raise Error(
+                    f"{path}: unpacks to over the limit of {MAX_ARRAYS_MIB:,} MiB; use less"
+                )
+            arrays = dict(loaded)
+        if not all(isinstance(each, np.ndarray) for each in arrays.values()):
+            raise ValueError
+    except Error:
+        raise
+    except Exception as error:  # zipfile, zlib and numpy's header each fail in their own ways
+        if re.search("Object arrays|Python objects", str(error)):
+            raise Error(
+                f"{path}: holds Python objects, which are not safe to load; save text as "
+                "array.astype(str), and a map as NAME.keys and NAME.values"
+            ) from None
         cause = getattr(error, "strerror", None) or "it is not a .npz file of plain arrays"
         raise Error(f"{path}: {cause}; write it with numpy.savez(FILE, NAME=ARRAY)") from None
     return arrays
@@ -43,8 +57,18 @@ def write_arrays(path: Path, arrays: Any) -> Path:
     if not isinstance(arrays, Mapping):
         in_order = arrays if isinstance(arrays, list | tuple) else [arrays]
         arrays = {f"arr_{index}": array for index, array in enumerate(in_order)}
+    path.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                np.save(file, array)
+        for name, value in arrays.items():
+            if isinstance(value, Mapping):
+                add_array(archive, f"{name}.keys", list(value))
+                add_array(archive, f"{name}.values", list(value.values()))
+            else:
+                add_array(archive, name, value)
     return path.absolute()
+
+
+def add_array(archive: zipfile.ZipFile, name: str, value: Any) -> None:
+    array = np.asarray(value)
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+        np.save(file, array.astype(str) if array.dtype == object else array)

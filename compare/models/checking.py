@@ -9,6 +9,8 @@ from compare.errors import Error, suggest
 from compare.models.arrays import read_arrays
 from compare.models.graphs import holds, read_graph
 from compare.models.inputs import check_inputs
+from compare.models.requests import checked_requests
+from compare.models.stream import Stream
 from compare.records.jobs import Model
 
 LFS_POINTER = b"version https://git-lfs"
@@ -18,7 +20,8 @@ class Missing(Error):
     pass
 
 
-def check_model(model: Model) -> None:
+def checked(model: Model) -> Model:
+    """Refuse a model whose files are wrong. Returns it with what its requests showed."""
     path = Path(model.path)
     require_file(path)
     if path.suffix.lower() == ".xml":
@@ -29,11 +32,15 @@ def check_model(model: Model) -> None:
             raise Error(
                 f"{path} is an OpenVINO IR without its weights; put {weights.name} beside it"
             )
-    for arrays in (model.inputs, model.expected):
-        if isinstance(arrays, str):
-            read_arrays(arrays)
-    if (model.shapes or model.inputs) and (graph := read_graph(model.path)):
-        check_inputs(model, graph.inputs)
+    if model.ranges and isinstance(model.inputs, str):
+        raise Error("`inputs` fixes the shapes, so a range would do nothing; remove one of them")
+    graph = read_graph(model.path) if model.shapes or model.inputs else None
+    if graph:
+        for each in (
+            [end.applied_to(model) for end in Stream(model).ends()] if model.ranges else [model]
+        ):
+            check_inputs(each, graph.inputs)
+    return checked_requests(model, graph.inputs if graph else None)
 
 
 def check_same_inputs(sides: Sequence[Model]) -> None:
@@ -42,7 +49,13 @@ def check_same_inputs(sides: Sequence[Model]) -> None:
         return
     ref, target = (model.inputs for model in sides)
     if isinstance(ref, str) and isinstance(target, str):
-        is_same = ref == target or _values(ref) == _values(target)
+        files = [
+            [os.path.join(str(m.inputs), n) for n in m.request_files] or [str(m.inputs)]
+            for m in sides
+        ]
+        is_same = len(files[0]) == len(files[1]) and all(
+            a == b or _values(a) == _values(b) for a, b in zip(*files, strict=True)
+        )
     elif isinstance(ref, dict) and isinstance(target, dict):
         is_same = sorted(map(repr, ref.values())) == sorted(map(repr, target.values()))
     else:

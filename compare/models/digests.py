@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from compare.models.graphs import weight_files
@@ -11,7 +11,9 @@ from compare.records.jobs import Model
 
 
 def model_digests(model: Model) -> dict[str, str]:
-    return {key: content_digest(path) for key, path in model.files.items()}
+    return {
+        key: content_digest(path, model.members.get(key, [])) for key, path in model.files.items()
+    }
 
 
 def changed_files(models: Iterable[Model]) -> list[str]:
@@ -20,19 +22,20 @@ def changed_files(models: Iterable[Model]) -> list[str]:
         model.files[key]
         for model in models
         for key, digest in model.digests.items()
-        if not os.path.isfile(model.files[key]) or content_digest(model.files[key]) != digest
+        if not os.path.exists(model.files[key])
+        or content_digest(model.files[key], model.members.get(key, [])) != digest
     ]
 
 
-def content_digest(path: str) -> str:
-    """One hash of a file and of the weights that lie beside it."""
-    return hashlib.sha256("".join(file_digests(path).values()).encode()).hexdigest()[:32]
+def content_digest(path: str, members: Sequence[str] = ()) -> str:
+    """One hash of a file and of the weights that lie beside it, or of a folder's `members`."""
+    return hashlib.sha256("".join(file_digests(path, members).values()).encode()).hexdigest()[:32]
 
 
-def file_digests(path: str) -> dict[str, str]:
-    """The hashes of a file and of its weights, by their names within its folder."""
-    names = [Path(path).name, *_weight_files(path, _version(Path(path)))]
-    files = {name: Path(path).parent / name for name in names}
+def file_digests(path: str, members: Sequence[str] = ()) -> dict[str, str]:
+    """The hashes of those files, by their names within their folder."""
+    names = members or [Path(path).name, *weight_files(path)]
+    files = {name: (Path(path) if members else Path(path).parent) / name for name in names}
     return {name: file_digest(file) for name, file in files.items() if file.is_file()}
 
 
@@ -43,11 +46,6 @@ def file_digest(path: Path) -> str:
 def _version(path: Path) -> tuple[int, ...]:
     stat = path.stat()
     return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-
-
-@functools.cache
-def _weight_files(path: str, _version: tuple[int, ...]) -> list[str]:
-    return weight_files(path)
 
 
 @functools.cache

@@ -45,6 +45,12 @@ def read_onnx(path: str, keep_constant: bool = False) -> Graph:
 
 def weight_files(path: str) -> list[str]:
     """The names of the files beside a model that hold its weights."""
+    stat = os.stat(path)
+    return _weight_files(path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+@functools.cache
+def _weight_files(path: str, *_version: int) -> list[str]:
     suffix = Path(path).suffix.lower()
     if suffix in WEIGHTS_SUFFIXES:
         return [Path(path).with_suffix(WEIGHTS_SUFFIXES[suffix]).name]
@@ -53,15 +59,23 @@ def weight_files(path: str) -> list[str]:
     return graph.weight_files if graph else []
 
 
-def warm_page_cache(path: str) -> int:
-    """Read a model's files once, so that neither side waits for the disk. Returns their bytes."""
-    files = [Path(path), *(Path(path).parent / name for name in weight_files(path))]
-    total, buffer = 0, bytearray(CHUNK)
-    for each in filter(Path.is_file, files):
+def size_of(path: str) -> int:
+    """The bytes of a model, with its weights."""
+    return sum(file.stat().st_size for file in _files_of(path))
+
+
+def warm_page_cache(path: str) -> None:
+    """Read a model's files once, so that neither side waits for the disk."""
+    buffer = bytearray(CHUNK)
+    for each in _files_of(path):
         with each.open("rb", buffering=0) as file:
-            while count := file.readinto(buffer):
-                total += count
-    return total
+            while file.readinto(buffer):
+                pass
+
+
+def _files_of(path: str) -> list[Path]:
+    files = [Path(path), *(Path(path).parent / name for name in weight_files(path))]
+    return [file for file in files if file.is_file()]
 
 
 def holds(path: str, marker: bytes) -> bool:

@@ -13,6 +13,9 @@ from compare.records.samples import Precision
 
 HALF_TYPES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 QUANTISED_WORDS = ("Quantize", "QLinear", "Integer", "NBits", "QGemm", "QAttention", "Bnb4")
+# How the attributes that list an encoder's categories begin.
+CATEGORIES = ("cats_", "keys_", "classes_strings", "pool_", "string_vocabulary", "int64_vocabulary")
+MOST_INDICES = 1024
 
 
 def read(path: str, keep_constant: bool = False) -> Graph:
@@ -26,13 +29,17 @@ def read(path: str, keep_constant: bool = False) -> Graph:
     weights = [tensor for each in _graphs(root) for tensor in each.initializer]
     graph.constant_shapes = {tensor.name: list(tensor.dims) for tensor in weights}
     # IR version 3 lists the weights as inputs too.
-    graph.inputs = [_spec(value) for value in root.input if value.name not in graph.constant_shapes]
+    fed = (value for value in root.input if value.name not in graph.constant_shapes)
+    graph.inputs = [spec for value in fed for spec in _specs(value.name, value.type)]
+    graph.indices = {t.name: _integers(t) for t in weights if _is_short_index(t)}
     constants = set(graph.constant_shapes)
     for node in all_nodes(root):
         inputs = [name for name in node.input if name]
         weights += [attribute.t for attribute in node.attribute if attribute.HasField("t")]
         if node.op_type == "Constant":
             graph.constant_shapes[node.output[0]] = list(node.attribute[0].t.dims)
+            if _is_short_index(node.attribute[0].t):
+                graph.indices[node.output[0]] = _integers(node.attribute[0].t)
         elif node.op_type in ("DequantizeLinear", "Cast", "Identity") and inputs[0] in constants:
             graph.constant_shapes[node.output[0]] = graph.constant_shapes.get(inputs[0], [])
         varies = node.op_type.startswith("Random") or any(True for _ in _subgraphs(node))
@@ -43,7 +50,14 @@ def read(path: str, keep_constant: bool = False) -> Graph:
         outputs = [name for name in node.output if name]
         graph.nodes.append(
             GraphNode(
-                node_name(node), node.op_type, inputs, outputs, node.domain, bool(node.name), axis
+                node_name(node),
+                node.op_type,
+                inputs,
+                outputs,
+                node.domain,
+                named=bool(node.name),
+                axis=axis,
+                categories=_categories(node),
             )
         )
     locations = {e.value for t in weights for e in t.external_data if e.key == "location"}
@@ -71,15 +85,49 @@ def _graphs(root: onnx.GraphProto) -> list[onnx.GraphProto]:
     return [root, *(subgraph for node in all_nodes(root) for subgraph in _subgraphs(node))]
 
 
-def _spec(value: onnx.ValueInfoProto) -> InputSpec:
-    tensor = value.type.tensor_type
+def _is_short_index(tensor: TensorProto) -> bool:
+    is_integer = tensor.data_type in (TensorProto.INT32, TensorProto.INT64)
+    return is_integer and math.prod(tensor.dims) <= MOST_INDICES and not tensor.external_data
+
+
+def _integers(tensor: TensorProto) -> list[int]:
+    return onnx.numpy_helper.to_array(tensor).reshape(-1).tolist()
+
+
+def _categories(node: onnx.NodeProto) -> list[str]:
+    for attribute in node.attribute:
+        if attribute.name.startswith(CATEGORIES):
+            words = [each.decode(errors="replace") for each in attribute.strings]
+            return words or [str(each) for each in (*attribute.ints, *attribute.floats)]
+    return []
+
+
+def _specs(name: str, kind: onnx.TypeProto) -> list[InputSpec]:
+    """An input as tensors. A sequence is one with its items stacked, and a map is two."""
+    items: list[Dim] = [f"{name}.items"]
+    if kind.HasField("optional_type"):
+        return _specs(name, kind.optional_type.elem_type)
+    if kind.HasField("map_type"):
+        keys, values = kind.map_type.key_type, kind.map_type.value_type.tensor_type.elem_type
+        return [
+            InputSpec(f"{name}.keys", _dtype(keys), items),
+            InputSpec(f"{name}.values", _dtype(values), items),
+        ]
+    if kind.HasField("sequence_type"):
+        item = _specs(name, kind.sequence_type.elem_type)[0]
+        return [InputSpec(name, item.dtype, items + ([None] if item.shape is None else item.shape))]
+    tensor = kind.tensor_type
     shape: list[Dim] = [
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
         for dim in tensor.shape.dim
     ]
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name if tensor.elem_type else ""
-    dtype = "str" if tensor.elem_type == TensorProto.STRING else dtype
-    return InputSpec(value.name, dtype, shape if tensor.HasField("shape") else None)
+    return [InputSpec(name, _dtype(tensor.elem_type), shape if tensor.HasField("shape") else None)]
+
+
+def _dtype(element: int) -> str:
+    if element == TensorProto.STRING:
+        return "str"
+    return onnx.helper.tensor_dtype_to_np_dtype(element).name if element else ""
 
 
 def _precision(root: onnx.GraphProto) -> Precision:

@@ -1,7 +1,6 @@
-"""The values of a generated input: seeded, well scaled, and valid for what consumes them."""
+"""The values of a generated input, from a rule or a guess. They are seeded."""
 
-import re
-from collections import defaultdict
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,19 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compare.errors import Error
-from compare.records.graphs import Graph, InputSpec
+from compare.models.guesses import Guess
+from compare.records.graphs import InputSpec
 from compare.records.jobs import InputRule
+from compare.records.samples import PLAIN_GUESS
 
 SEED = 20240229
 # Its own. Importing onnx teaches it more names, whose arrays no worker could read.
 NUMPY_TYPES = {"str", *(np.dtype(code).name for code in "?bBhHiIqQefdFD")}
-# Operators that pass their first input's values on unchanged.
-MOVERS = {
-    *("Cast", "Convert", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),
-    *("Slice", "StridedSlice", "Expand", "Broadcast", "Concat", "Split"),
-}
-DIVISIONS = {"Div", "Divide", "Mod", "FloorMod"}
-NEED_POSITIVE = {"Log", "Sqrt", "Reciprocal", "Pow", "Power"}
+FLAGS = {"true": 1.0, "false": 0.0}
 WORDS = np.array(["the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog"])
 
 
@@ -47,17 +42,51 @@ class Draw(NamedTuple):
 
 
 def generate(
-    spec: InputSpec,
-    shape: list[int],
-    position: int,
-    given: InputRule | None,
-    graph: Graph | None,
-    draw: Draw | None,
+    spec: InputSpec, shape: list[int], position: int, guess: Guess, draw: Draw | None
 ) -> NDArray[Any]:
     """One input's values. `position` is its place among the inputs, and seeds it."""
     rng = np.random.default_rng([SEED, position, *([draw.number] if draw else [])])
-    if rule := given or _rule(spec, graph):
-        return _fill(spec, shape, rule, rng)
+    if guess.rule:
+        return _fill(spec, shape, guess.rule, rng)
+    values = _any_values(spec, shape, draw, rng)
+    if not guess.categories:
+        return values
+    if spec.name.endswith(".keys"):  # a map holds each once
+        return _typed(np.resize(guess.categories[0], shape), spec)
+    columns = values.astype(object).reshape(-1, max(shape[-1:], default=1) or 1)
+    is_one_column = not isinstance((spec.shape or [1])[-1], int)
+    for index in range(columns.shape[1]):
+        if known := guess.categories.get(0 if is_one_column else index):
+            columns[:, index] = _typed(rng.choice(known, len(columns)), spec)
+    return columns.reshape(shape).astype(dtype_of(spec))
+
+
+def in_words(spec: InputSpec, guess: Guess) -> str:
+    """What `generate` gives for a guess."""
+    rule, kind = guess.rule, dtype_of(spec).kind
+    if guess.categories:
+        return "its encoder's categories"
+    if kind == "U":
+        return "English words"
+    if rule is None:
+        return "0 or 1" if kind in "iu" else PLAIN_GUESS
+    values = " to ".join(f"{each:,}" for each in rule.range or [rule.value])
+    return f"{values} ({guess.reason})" if guess.reason else values
+
+
+def listed_values(spec: InputSpec, rule: InputRule) -> NDArray[Any]:
+    """The array that a rule's `value` spells out."""
+    try:
+        return _typed(np.array(rule.value, str), spec)
+    except (ValueError, OverflowError) as error:
+        raise _misfit(spec, error) from None
+
+
+def _any_values(
+    spec: InputSpec, shape: list[int], draw: Draw | None, rng: np.random.Generator
+) -> NDArray[Any]:
+    if spec.name.endswith(".keys"):
+        return np.arange(math.prod(shape)).astype(dtype_of(spec))
     variation, dtype = VARIATIONS[draw.variation] if draw else Variation(), dtype_of(spec)
     if variation.is_whole and dtype.kind in "fiu":
         whole = _fill(replace(spec, dtype="int64"), shape, InputRule(variation.range), rng)
@@ -72,60 +101,34 @@ def dtype_of(spec: InputSpec) -> np.dtype[Any]:
     return np.dtype(spec.dtype)
 
 
-def _rule(spec: InputSpec, graph: Graph | None) -> InputRule | None:
-    """What is valid for an input, from its name and from what consumes it. None: anything."""
-    name, kind = spec.name.lower(), dtype_of(spec).kind
-    if "mask" in name and kind != "U":
-        return InputRule(value=1)
-    rows, positive = _uses(spec.name, graph) if graph else ([], False)
-    if kind in "fcU":
-        return InputRule(range=(0.5, 1.5)) if positive else None
-    if kind == "b":
-        return InputRule(value=0) if "use_cache" in name else InputRule(range=(0, 1))
-    if rows:
-        return InputRule(range=(0, min(rows) - 1))
-    if positive:
-        return InputRule(range=(1, 9))
-    if spec.dtype in ("uint8", "int8"):
-        return InputRule(range=(0, np.iinfo(spec.dtype).max))
-    # Nothing is known of it. 0 indexes anything; a lone number is more often a count.
-    if re.search("idx|index", name):
-        return InputRule(value=0)
-    is_lone = all(dim == 1 for dim in spec.shape or [])
-    return InputRule(value=1) if is_lone else None
+def _typed(texts: NDArray[Any], spec: InputSpec) -> NDArray[Any]:
+    dtype = dtype_of(spec)
+    if dtype.kind == "U":
+        return texts
+    numbers = [_number(str(text)) for text in texts.flat]
+    return np.array(numbers, dtype).reshape(texts.shape)
 
 
-def _uses(tensor: str, graph: Graph) -> tuple[list[int], bool]:
-    """The sizes of the tables that an input indexes, and whether it has to be above zero."""
-    consumers = defaultdict(list)
-    for node in graph.nodes:
-        for position, name in enumerate(node.inputs):
-            consumers[name].append((node, position))
-    rows, positive, seen, waiting = [], False, {tensor}, [tensor]
-    while waiting:
-        for node, position in consumers[waiting.pop()]:
-            table = graph.constant_shapes.get(node.inputs[0])
-            if node.op.startswith("Gather") and position == 1 and table:
-                rows.append(table[node.axis % len(table)])
-            positive |= node.op in (DIVISIONS if position else NEED_POSITIVE)
-            if node.op in MOVERS and (position == 0 or node.op == "Concat"):
-                waiting += set(node.outputs) - seen
-                seen.update(node.outputs)
-    return rows, positive
+def _number(text: str) -> float:
+    """A long integer would lose digits as a float."""
+    return int(text) if text.lstrip("-").isdecimal() else float(FLAGS.get(text.lower(), text))
+
+
+def _misfit(spec: InputSpec, error: Exception) -> Error:
+    return Error(f"inputs: '{spec.name}' is {spec.dtype}: {error}; change its rule")
 
 
 def _fill(
     spec: InputSpec, shape: list[int], rule: InputRule, rng: np.random.Generator
 ) -> NDArray[Any]:
     dtype = dtype_of(spec)
-    if dtype.kind == "U":
-        is_text = isinstance(rule.value, str)
-        return np.full(shape, rule.value) if is_text else np.asarray(rng.choice(WORDS, shape))
+    if dtype.kind == "U" and not isinstance(rule.value, str | list):
+        return np.asarray(rng.choice(WORDS, shape))
     try:
         if rule.value is not None:
-            flags = {"true": 1.0, "false": 0.0}
-            number = float(flags.get(str(rule.value).lower(), rule.value))
-            return np.full(shape, number if dtype.kind == "f" else int(number), dtype)
+            values = listed_values(spec, rule)
+            is_whole = values.size == math.prod(shape)
+            return values.reshape(shape) if is_whole else np.broadcast_to(values, shape).copy()
         if rule.range is None and dtype.kind == "c":
             return np.asarray(rng.standard_normal([*shape, 2]) @ [1, 1j]).astype(dtype)
         if rule.range is None:
@@ -135,4 +138,4 @@ def _fill(
             return np.asarray(rng.uniform(low, high, shape)).astype(dtype)
         return np.asarray(rng.integers(int(low), int(high), shape, dtype, endpoint=True))
     except (ValueError, OverflowError) as error:
-        raise Error(f"inputs: '{spec.name}' is {spec.dtype}: {error}; change its rule") from None
+        raise _misfit(spec, error) from None

@@ -29,6 +29,7 @@ class GraphNode:
     domain: str = ""
     named: bool = True
     axis: int = 0
+    categories: list[str] = field(default_factory=list)  # the values that an encoder knows
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Graph:
     nodes: list[GraphNode] = field(default_factory=list)
     inputs: list[InputSpec] = field(default_factory=list)
     constant_shapes: dict[str, list[int]] = field(default_factory=dict)
+    indices: dict[str, list[int]] = field(default_factory=dict)  # the short integer constants
     weight_files: list[str] = field(default_factory=list)  # relative to the model's folder
     precision: Precision = "f32"
     opset: int = 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from compare.records.metrics import STAND_INS, Mode
 from compare.records.rule import LOOKS, Rule
@@ -74,10 +74,24 @@ class Build:
 
 @dataclass(frozen=True)
 class InputRule:
-    """How to fill one input: from an inclusive range, or with one value."""
+    """How to fill one input: from an inclusive range, or with one value or a list of them."""
 
     range: tuple[float, float] | None = None
-    value: float | str | None = None
+    value: float | str | list[Any] | None = None
+
+
+@dataclass(frozen=True)
+class SizeRange:
+    """The sizes that an entry of `shapes`, or one axis of it, takes from call to call."""
+
+    key: str
+    least: int
+    most: int
+    axis: int | None = None  # None where `key` is a dimension's name
+
+    @property
+    def count(self) -> int:
+        return self.most - self.least + 1
 
 
 @dataclass(frozen=True)
@@ -89,6 +103,8 @@ class Model:
     inputs: str | dict[str, InputRule] | None = None
     expected: str | None = None
     tolerance: float | None = None
+    least_cosine: float | None = None
+    least_top1: float | None = None
     function: str | None = None
     thresholds: dict[str, float] = field(default_factory=dict)
     tags: list[str] = field(default_factory=list)
@@ -97,10 +113,27 @@ class Model:
     threads: int | None = None
     options: dict[str, str] = field(default_factory=dict)
     extra_options: str | None = None
-    workload: str = "repeat"
     check_outputs: bool = True
+    ranges: list[SizeRange] = field(default_factory=list)  # `shapes` has the middle of each
+    # Where `inputs` or `expected` is a folder, the names of its files there: one a request.
+    members: dict[str, list[str]] = field(default_factory=dict)
+    request_sizes: list[int] = field(default_factory=list)  # of those, once they are checked
+    size_name: str = ""  # what those sizes count
     # A hash of the content, for each key of `files`. Empty until the files have been checked.
     digests: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def request_files(self) -> list[str]:
+        return self.members.get("inputs", [])
+
+    @property
+    def is_stream(self) -> bool:
+        """Whether its calls take one request after another."""
+        return bool(self.ranges or self.request_files)
+
+    @property
+    def workload(self) -> str:
+        return "stream" if self.is_stream else "repeat"
 
     @property
     def files(self) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 from compare.records import series
@@ -25,6 +25,7 @@ class Metric:
     better: Literal["lower", "higher"] = "lower"
     scale: Literal["ratio", "difference"] = "ratio"
     gated_in: tuple[Mode, ...] = ()  # the modes in which it gates by default
+    gated_with: str | None = None  # a model that yields it is gated on it wherever on that metric
     accepted_by: tuple[str, ...] = ()  # other metrics whose `--accept` entries cover it
 
     # From a process's series to its reading. None where a runner reports the value itself.
@@ -35,6 +36,7 @@ class Metric:
 
     floor: float = 0.0  # in `unit`; a smaller change is `unchanged`
     binding_floor: float = 0.0  # likewise for calls from Python; for a rate, in ms a call
+    floor_share: float = 0.0  # likewise, as a share of the ref's reading
     least_spread: float = 0.0  # in `unit`; pairs are taken to scatter by at least this
     drifts: bool = True  # it follows the machine's speed
     since: int = 1  # the METRICS_VERSION from which it has meant what it means now
@@ -64,11 +66,12 @@ class Metric:
 
     def floor_at(self, ref: float, through_binding: bool) -> float:
         """The change from `ref`, in `unit`, under which it is `unchanged`."""
+        floor = max(self.floor, self.floor_share * ref)
         if not through_binding:
-            return self.floor
+            return floor
         if self.better == "higher":  # a rate, which each call's added time would lower by this
-            return max(self.floor, ref - 1000 / (1000 / ref + self.binding_floor))
-        return max(self.floor, self.binding_floor)
+            return max(floor, ref - 1000 / (1000 / ref + self.binding_floor))
+        return max(floor, self.binding_floor)
 
 
 TIMED = Work(timed=True)
@@ -85,6 +88,12 @@ def _call_time(reduce: series.Reducer) -> Metric:
         needs=TIMED,
         binding_floor=CALL_FLOOR_MS,
     )
+
+
+def _part_of_latency(name: str) -> Metric:
+    """`latency`, over some of the calls. Their change could be lost among all the others."""
+    median = series.of(name, statistics.median)
+    return replace(_call_time(median), by_round=True, gated_with="latency")
 
 
 def _count(name: str) -> Metric:
@@ -104,6 +113,8 @@ METRICS = {
         needs=TIMED,
         binding_floor=CALL_FLOOR_MS,
     ),
+    "latency_small": _part_of_latency("small_ms"),
+    "latency_large": _part_of_latency("large_ms"),
     "latency_avg": _call_time(series.of("call_ms", statistics.fmean)),
     "latency_min": _call_time(series.of("call_ms", min)),
     "latency_p95": _call_time(series.percentile("call_ms", 95)),
@@ -167,6 +178,7 @@ METRICS = {
         reduce=series.lasting_growth,
         needs=TIMED,
         floor=1.0,
+        floor_share=0.25,  # caches that fill on both sides do so in lumps, and not in step
         least_spread=0.5,
         drifts=False,
         since=2,
@@ -180,9 +192,10 @@ METRICS = {
     "involuntary_switches": _count("involuntary_switches"),
 }
 
-SPEED = ("latency", "latency_avg", "throughput")  # a change in these has nodes to blame
+WHOLE_SPEED = ("latency", "latency_avg", "throughput")
+SPEED = (*WHOLE_SPEED, "latency_small", "latency_large")  # a change in these has nodes to blame
 # In the order that they replace a main metric that was not measured.
-STAND_INS = (*SPEED, "latency_min", "latency_p95", "latency_p99", "rss")
+STAND_INS = (*WHOLE_SPEED, "latency_min", "latency_p95", "latency_p99", "rss")
 
 
 def default_thresholds() -> dict[str, float]:

@@ -52,6 +52,31 @@ class OutputsResult:
     tolerance: float | None = None
     output: str | None = None  # the one that is furthest off
     detail: str = ""
+    requests: int = 0
+    matching: int = 0
+    cosine: float | None = None
+    top1: float | None = None
+    worst_request: str | None = None
+
+
+@dataclass(frozen=True)
+class SizeBand:
+    """The calls whose requests had sizes from `least` to `most`."""
+
+    least: int
+    most: int
+    ref_ms: float
+    ratio: float
+
+
+@dataclass(frozen=True)
+class BySize:
+    """How the change in a call's time goes with the size of its request."""
+
+    name: str
+    bands: list[SizeBand]  # narrow ones, to plot
+    slower: SizeBand | None = None  # where only some sizes are
+    rest_ratio: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,6 +172,7 @@ class ModelResult:
     accepted: bool = False  # it would fail the run, but for `acceptances`
     acceptances: tuple[Acceptance, ...] = ()
     calls: Calls | None = None
+    sizes: BySize | None = None
     ungated: list[str] = field(default_factory=list)  # the metrics that are worse, and fail nothing
 
     @property

@@ -1,5 +1,6 @@
 """How to judge. config/rule.py makes a Rule of the options, and only the methods here change it."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -52,6 +53,11 @@ class Rule:
     def gated_metrics(self) -> list[str]:
         return [gate for gate in self.gates if gate in METRICS]
 
+    @property
+    def is_about_answers(self) -> bool:
+        """Whether only the outputs can fail the run, so that one reading of the rest will do."""
+        return self.gates == ("outputs",)
+
     def threshold(self, metric: str) -> float:
         found = self.thresholds.get(metric, METRICS[metric].threshold)
         return self.threshold(found) if isinstance(found, str) else found
@@ -64,13 +70,22 @@ class Rule:
     def for_model(
         self, own_thresholds: Mapping[str, float], measured: Collection[str] = STAND_INS
     ) -> "Rule":
-        """The rule with a model's own thresholds, and a stand-in if it lacks the main metric."""
+        """The rule with a model's own thresholds and gates, and its stand-in for a main metric."""
         own = {name: value for name, value in own_thresholds.items() if name not in self.insisted}
         main = next((name for name in (self.main, *STAND_INS) if name in measured), self.main)
         gates = self.gates
         if main not in gates and main != self.main and self._asks_for(main):
             gates = (*gates, main)
-        return replace(self, thresholds=self.thresholds | own, main=main, gates=gates)
+        parts = [
+            name
+            for name, metric in METRICS.items()
+            if name in measured and name not in gates and metric.gated_with in gates
+        ]
+        family = math.ceil(self.family * (1 + len(parts) / max(1, len(self.gated_metrics))))
+        thresholds = self.thresholds | own
+        return replace(
+            self, thresholds=thresholds, main=main, gates=(*gates, *parts), family=family
+        )
 
     def narrowed_to(self, gate: str, threshold: float | None = None) -> "Rule":
         """The rule for following one symptom, which is sampled until it is decided."""

@@ -32,6 +32,7 @@ class Reading:
     calls: int = 0  # that were timed; 0 where a tool does not say
     resolution: dict[str, float] = field(default_factory=dict)  # the last digit that a tool printed
     through_binding: bool = False  # its calls were made from Python
+    grown_mib: float | None = None  # from its first turn to its last, where requests vary
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,8 @@ class Pair:
     first: Role = "ref"
     # Target over ref, where that was taken round by round, and is not the readings' own ratio.
     ratios: dict[str, float] = field(default_factory=dict)
+    # Where requests vary in size: some of the sizes, each with the ref's and the target's ms.
+    by_size: list[tuple[int, float, float]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -68,12 +71,16 @@ class Failure:
 
 @dataclass(frozen=True)
 class Input:
-    """An input as it was fed. `defaulted` tells that we chose some of its dimensions."""
+    """An input as it was first fed. `defaulted` tells that we chose some of its dimensions."""
 
     name: str
     dtype: str
     shape: list[int]
     defaulted: bool = False
+    guess: str | None = None  # its values in words, if we chose them
+
+
+PLAIN_GUESS = "standard normal"
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,10 @@ class OutputError:
     mismatch: str | None = None
     call: int = 1  # which of its process's calls gave it
     variation: str = ""  # which other inputs gave it, if the usual ones proved nothing
+    request: str = ""  # which of a stream's requests gave it
+    cosine: float | None = None
+    rows: int = 0  # of scores or labels, each of which names a top class
+    rows_changed: int = 0
     changed: float | None = None  # the share of its values that differ, if they are integers
     step: float | None = None  # the largest such difference, if they have 16 bits or fewer
     # These explain an error, and so are measured only where there is one.
@@ -100,10 +111,25 @@ class OutputError:
 
 
 @dataclass(frozen=True)
+class Tally:
+    """The answers to all of the requests that were checked."""
+
+    requests: int = 0
+    matching: int = 0
+    cosine: float | None = None  # the least
+    rows: int = 0
+    rows_changed: int = 0
+
+
+@dataclass(frozen=True)
 class Outputs:
-    errors: list[OutputError]
+    errors: list[OutputError]  # of a stream, only its first request's and its worst ones'
     precision: Precision = "f32"
     tolerance: float | None = None
+    least_cosine: float | None = None
+    least_top1: float | None = None
+    tally: Tally | None = None
+    saved: dict[Role, str] = field(default_factory=dict)  # the worst outputs, in the run's folder
     problem: str | None = None  # why a check that was asked for could not be made
 
 
@@ -120,7 +146,7 @@ Members = dict[str, str]  # an array's name within a .npz file, by its output's 
 
 @dataclass(frozen=True)
 class SavedAnswers:
-    """What a build that was measured alone answered. The maps are by variation of the inputs."""
+    """What a build that was measured alone answered. The maps are by variation or by request."""
 
     file: str  # within the run's folder, until it is opened as a side
     inputs_digest: str
@@ -164,6 +190,15 @@ class Node:
 
 
 @dataclass(frozen=True)
+class ModelFile:
+    """One side's file, where the sides have different ones."""
+
+    name: str
+    mib: float
+    precision: Precision
+
+
+@dataclass(frozen=True)
 class Host:
     name: str
     system: str
@@ -186,6 +221,8 @@ class Record:
     measured_at: str | None = None
     seconds: float = 0.0
     inputs: list[Input] = field(default_factory=list)
+    size_name: str = ""  # what its requests' sizes count, if they vary
+    files: dict[Role, ModelFile] = field(default_factory=dict)
     effective: dict[Role, dict[str, str]] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -196,6 +233,7 @@ class Record:
     pairs: list[Pair] = field(default_factory=list)
     readings: dict[Role, list[Reading]] = field(default_factory=dict)  # where there are no pairs
     nodes: dict[Role, list[Node]] = field(default_factory=dict)
+    profiled_sizes: tuple[int, int] | None = None  # where `nodes` are of only some requests
     format: int = FORMAT  # its own, since a resumed run holds files of several releases
     metrics_version: int = METRICS_VERSION  # says what its metrics mean
 

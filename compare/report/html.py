@@ -5,8 +5,8 @@ from typing import Any
 
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS, threshold_text
-from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff
-from compare.report import figures, sentences, text
+from compare.records.results import BySize, Comparison, MetricResult, ModelResult, NodeDiff
+from compare.report import answers, figures, sentences, text
 from compare.report.templating import fill
 
 BARS = 8
@@ -59,7 +59,10 @@ def render(comparison: Comparison) -> str:
         main=main,
         threshold=threshold_text(main, comparison.rule.threshold(main)),
         others=others,
-        calls=sentences.calls(models),
+        calls=sentences.calls(comparison),
+        answers=[answers.HEADER, *map(answers.row, models)]
+        if comparison.rule.is_about_answers
+        else [],
         axis=axis,
         symbols=SYMBOLS,
         verdicts=list(dict.fromkeys(model.verdict for model in models)),
@@ -114,6 +117,15 @@ def _details(comparison: Comparison, model: ModelResult) -> dict[str, Any]:
             for role in ROLES
         ],
         "bars": _bars(model.nodes) if model.nodes else [],
+        "sizes": model.sizes and _sizes(model.sizes),
+    }
+
+
+def _sizes(sizes: BySize) -> dict[str, Any]:
+    return {
+        "name": _short(sizes.name, LONGEST_LABEL),
+        "bands": [[each.least, each.most, _rounded(each.ratio)] for each in sizes.bands],
+        "slower": sizes.slower and [sizes.slower.least, sizes.slower.most],
     }
 
 

@@ -78,7 +78,11 @@ def _model(model: ModelResult) -> dict[str, Any]:
         "calls": model.calls and asdict(model.calls),
         "seconds": record.seconds,
         "inputs": [asdict(each) for each in record.inputs],
-        "outputs": asdict(model.outputs) | {"tolerance": number(model.outputs.tolerance)},
+        "files": {role: asdict(each) for role, each in record.files.items()} or None,
+        "sizes": model.sizes and asdict(model.sizes),
+        "outputs": asdict(model.outputs)
+        | {"tolerance": number(model.outputs.tolerance)}
+        | {"saved": record.outputs.saved if record.outputs else {}},
         "metrics": {name: _metric(name, result) for name, result in model.metrics.items()},
         "metrics_version": record.metrics_version,
         "ungated": model.ungated,

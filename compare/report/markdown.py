@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult
-from compare.report import figures, sentences, text
+from compare.report import answers, figures, sentences, text
 from compare.report.text import markdown
 
 # A GitHub comment holds 65,536 characters. These are bytes for each part, and add up to less.
@@ -47,7 +47,7 @@ def _head(comparison: Comparison) -> list[str]:
     if means := sentences.geomeans(comparison):
         facts.append(means)
     facts += [*sentences.shared_causes(comparison), *comparison.notes]
-    if calls := sentences.calls(comparison.models):
+    if calls := sentences.calls(comparison):
         facts.append(calls)
     listed = _within(HEAD // 2, (f"- {_sentence(fact)}" for fact in facts))
     return [_sentence(sentences.closing(comparison)), "\n".join(listed)]
@@ -59,6 +59,9 @@ def _table(comparison: Comparison, models: Sequence[ModelResult], budget: int) -
     main, others = comparison.main, sentences.other_metrics(comparison)
     header = ["model", "ref", "target", main, "95% interval", *others, "verdict"]
     rows = [_row(model, main, others) for model in models[: budget // 40]]
+    if comparison.rule.is_about_answers:
+        header = answers.HEADER
+        rows = [[_name(model.name), *answers.row(model)[1:]] for model in models[: budget // 20]]
     lines = text.markdown_table(header, rows, range(1, len(header) - 1)).split("\n")
     kept = _within(budget, lines)
     return "\n".join(kept) + _remainder(len(models) + 2 - len(kept))

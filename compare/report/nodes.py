@@ -21,6 +21,9 @@ def render_markdown(comparison: Comparison, model: ModelResult, diff: NodeDiff) 
     ]
     if main:
         sides.append(f"- {comparison.main}: {figures.change_with_interval(main)}, {main.verdict}")
+    if sizes := model.record.profiled_sizes:
+        name = markdown(model.record.size_name)
+        sides.append(f"- profiled where {name} is {sizes[0]:,} to {sizes[1]:,}, which is slower")
     header = ["operator", "source nodes", "ref us", "target us", "added us", "change"]
     header += ["95% interval", "share", "verdict", "cause", "ref kernel", "target kernel"]
     header += ["ref nodes", "target nodes"]

@@ -1,13 +1,11 @@
 """What every format says in the same words. Users' text is not escaped yet."""
 
-from collections.abc import Sequence
-
 from compare.errors import Exit
 from compare.records.jobs import ROLES, Role
 from compare.records.metrics import MODES, headline_metrics
 from compare.records.results import PASSING, Comparison, Gaps, ModelResult, NodeDiff, NodeGroup
 from compare.records.samples import FILES_CHANGED, StartedBuild
-from compare.report import figures, text
+from compare.report import answers, figures, text
 
 NOBODYS_FAULT = (FILES_CHANGED, "config", "stored", "harness", "outputs", "judging")  # stages
 
@@ -77,7 +75,8 @@ def outcome(model: ModelResult, main: str) -> str:
     """One model in one sentence."""
     if model.error:
         return f"{model.verdict}: {failure(model)}"
-    shown = [name for name in dict.fromkeys([*model.because, main]) if name in model.metrics]
+    names = model.because if model.because == ["outputs"] else [*model.because, main]
+    shown = [name for name in dict.fromkeys(names) if name in model.metrics]
     parts = [f"{name} {figures.change_with_interval(model.metrics[name])}" for name in shown]
     if model.outputs.verdict == "differ":
         parts.append("outputs differ")
@@ -85,25 +84,47 @@ def outcome(model: ModelResult, main: str) -> str:
 
 
 def beyond_the_table(comparison: Comparison, model: ModelResult) -> list[str]:
-    """The figures of gates that were named or that fail the model, and what else is worse."""
+    """What else a verdict rests on: files, sizes, answers, and figures that have no column."""
     columns = [comparison.main, *other_metrics(comparison)]
     named = [name for name in comparison.rule.named_gates if name not in columns]
     failing = [name for name in model.because if model.verdict == "regressed" and name not in MODES]
-    lines = [
+    if model.record.files:  # two files are chosen between on more than their ratios
+        named += ["load", "rss"]
+    lines = [*_files(model), *_slower_sizes(model)]
+    lines += [
         f"{name}: {figures.before_and_after(name, result)}, "
         f"{figures.change_with_interval(result)}, {result.verdict}"
         for name, result in model.metrics.items()
         if name != comparison.main and name in named + failing
     ]
+    lines += answers.lines(model, is_in_the_table=comparison.rule.is_about_answers)
     if model.ungated and model.verdict not in PASSING:  # or else each has a note
         lines.append(f"worse, and not gated without --gate +{','.join(model.ungated)}")
     return lines
 
 
-def calls(models: Sequence[ModelResult]) -> str:
+def _files(model: ModelResult) -> list[str]:
+    files = [
+        f"{each.name} ({each.precision}, {text.amount(each.mib, 'MiB')})"
+        for each in model.record.files.values()
+    ]
+    return [f"files: {' -> '.join(files)}"] if files else []
+
+
+def _slower_sizes(model: ModelResult) -> list[str]:
+    if not (model.sizes and (slower := model.sizes.slower)):
+        return []
+    sizes = " to ".join(dict.fromkeys(f"{size:,}" for size in (slower.least, slower.most)))
+    return [
+        f"only some sizes are slower: {text.change(slower.ratio)} where {model.sizes.name} is "
+        f"{sizes}, and {text.change(model.sizes.rest_ratio)} for the rest"
+    ]
+
+
+def calls(comparison: Comparison) -> str:
     """How many calls stand behind the models' verdicts, and what that many cannot rule out."""
-    known = [model.calls for model in models if model.calls]
-    if not known:
+    known = [model.calls for model in comparison.models if model.calls]
+    if not known or comparison.rule.is_about_answers:
         return ""
     least, most = (pick(each.total for each in known) for pick in (min, max))
     total = f"{least:,}" if least == most else f"{least:,} to {most:,}"
@@ -123,7 +144,7 @@ def other_metrics(comparison: Comparison) -> list[str]:
 
 def geomeans(comparison: Comparison) -> str:
     main, means = comparison.main, comparison.geomean
-    if main not in means:
+    if main not in means or comparison.rule.is_about_answers:
         return ""
     names = (main, *other_metrics(comparison))
     parts = [f"{name} {figures.change_with_interval(means[name])}" for name in names]
@@ -176,7 +197,8 @@ def closing(comparison: Comparison) -> str:
     if stopped:
         return "Neither build starts." if len(stopped) == 2 else stopped[0]
     regressed = [_brief(m) for m in comparison.models if m.verdict == "regressed" and m.exit_code]
-    accepted, parts = [_brief(model) for model in comparison.models if model.accepted], []
+    accepted = [_brief(model) for model in comparison.models if model.accepted]
+    parts = [answers.closing(comparison.models)] if comparison.rule.is_about_answers else []
     if regressed:
         parts.append(f"{len(regressed):,} of {total} regressed: {text.names(regressed)}.")
     elif comparison.exit_code == Exit.REGRESSED and not any(
@@ -194,12 +216,13 @@ def closing(comparison: Comparison) -> str:
         if found := having(label):
             parts.append(f"{len(found):,} {label}.")
     parts += _open_outputs(comparison) + _gaps(comparison.gaps)
-    return " ".join(parts) or "This shard has no models."
+    return " ".join(filter(None, parts)) or "This shard has no models."
 
 
 def _open_outputs(comparison: Comparison) -> list[str]:
     """Name the models whose outputs are gated, and neither match nor differ."""
-    if "outputs" not in comparison.rule.gates or "outputs" in comparison.gaps.idle_gates:
+    is_said = comparison.rule.is_about_answers or "outputs" in comparison.gaps.idle_gates
+    if "outputs" not in comparison.rule.gates or is_said:
         return []
     tried = [model for model in comparison.models if model.record.outputs and not model.error]
     return [

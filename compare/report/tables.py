@@ -63,4 +63,5 @@ def _row(model: ModelResult) -> Row:
         fields = {**metric_figures(name, result), "verdict": result.verdict}
         row |= {f"{name}_{key}": value for key, value in fields.items()}
     row["calls"] = model.calls.total if model.calls else None
-    return row
+    measures = ("requests", "matching", "max_error", "cosine", "top1", "worst_request")
+    return row | {f"outputs_{key}": getattr(model.outputs, key) for key in measures}

@@ -9,7 +9,7 @@ from colorama import Fore, Style
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff
-from compare.report import figures, sentences, text
+from compare.report import answers, figures, sentences, text
 
 WIDTH = 100
 TOP_NODES = 3
@@ -67,10 +67,11 @@ def render(comparison: Comparison, folder: str, colour: bool) -> str:
     terminal = Terminal(colour)
     sections = [_builds(comparison, terminal)]
     if comparison.models:
-        sections.append(_models(comparison, terminal))
+        table = _answers if comparison.rule.is_about_answers else _models
+        sections.append(table(comparison, terminal))
     causes = sentences.shared_causes(comparison)
     sections.append([line for cause in causes for line in wrapped(cause, "cause   ")])
-    calls = wrapped(sentences.calls(comparison.models))
+    calls = wrapped(sentences.calls(comparison))
     sections.append([terminal.paint(line, Style.DIM) for line in calls])
     style = {0: Fore.GREEN, 1: Fore.RED}.get(comparison.exit_code, Fore.YELLOW)
     closing = [terminal.paint(line, style) for line in wrapped(sentences.closing(comparison))]
@@ -98,26 +99,41 @@ def _models(comparison: Comparison, terminal: Terminal) -> list[str]:
     labels += [{"throughput": "tput"}.get(name, name) + " " for name in others]
     rows = [[Cell(label, Style.BRIGHT) for label in [*labels, "verdict"]]]
     for model in comparison.models:
-        verdict = Cell(
-            model.verdict, Fore.YELLOW if model.accepted else COLOURS.get(model.verdict, "")
-        )
+        verdict = Cell(model.verdict, _colour(model))
         rows.append([Cell(model.name), *_figures(model.metrics, main, others), verdict])
     if mean := comparison.geomean.get(main):
         label = Cell(f"geomean of {mean.count:,}", Style.BRIGHT)
         verdict = Cell(mean.verdict, COLOURS.get(mean.verdict, ""))
         rows.append([label, *_figures(comparison.geomean, main, others), verdict])
+    lines = _with_details(comparison, rows, terminal)
+    used = {cell.text[-1:] for row in rows[1:] for cell in row[1:-1]}
+    legend = "   ".join(f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in used)
+    return [*lines, terminal.paint(legend, Style.DIM)] if legend else lines
+
+
+def _answers(comparison: Comparison, terminal: Terminal) -> list[str]:
+    rows = [[Cell(label, Style.BRIGHT) for label in answers.HEADER]]
+    for model in comparison.models:
+        *cells, verdict = answers.row(model)
+        rows.append([*map(Cell, cells), Cell(verdict, _colour(model))])
+    return _with_details(comparison, rows, terminal)
+
+
+def _colour(model: ModelResult) -> str:
+    return Fore.YELLOW if model.accepted else COLOURS.get(model.verdict, "")
+
+
+def _with_details(comparison: Comparison, rows: list[list[Cell]], terminal: Terminal) -> list[str]:
+    """Lay out a header, a row for each model with its details below, and any further rows."""
     rest = sum(2 + max(len(row[column].text) for row in rows) for column in range(1, len(rows[0])))
     for row in rows:
         name = text.shortened(text.printable(row[0].text), max(WIDTH - rest, 14))
         row[0] = Cell(name, row[0].style)
-    header, *table = terminal.table(rows, left=(0, len(labels)))
+    header, *table = terminal.table(rows, left=(0, len(rows[0]) - 1))
     lines = [header]
     for rank, model in enumerate(comparison.models):
         lines += [table[rank], *_details(comparison, model, terminal, rank < MODELS_WITH_NODES)]
-    used = {cell.text[-1:] for row in rows[1:] for cell in row[1:-1]}
-    legend = "   ".join(f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in used)
-    lines += table[len(comparison.models) :]
-    return [*lines, terminal.paint(legend, Style.DIM)] if legend else lines
+    return lines + table[len(comparison.models) :]
 
 
 def _figures(metrics: dict[str, MetricResult], main: str, others: list[str]) -> list[Cell]:

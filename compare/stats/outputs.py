@@ -1,73 +1,25 @@
-"""The error between two outputs, and what it means at a given precision."""
+"""What the errors between outputs mean: at a given precision, or in the user's own terms."""
 
 import math
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Sequence
+from dataclasses import replace
 
 from compare.records.results import OutputsResult, OutputsVerdict
-from compare.records.samples import OutputError, Outputs, Precision
+from compare.records.samples import OutputError, Outputs, Precision, Tally
+from compare.stats.distances import STRICTEST
 
 # The relative L2 error that still matches, and the one past which outputs surely differ.
 LIMITS: dict[Precision, tuple[float, float]] = {
-    "f32": (1e-4, 1e-4),
+    "f32": (STRICTEST, STRICTEST),
     "f16": (3e-2, 3e-2),  # healthy runs reach 1.8e-2
     "quantised": (3e-2, 0.35),  # healthy runs drift by 0.14 to 0.17
-    "unknown": (1e-4, 0.35),
+    "unknown": (STRICTEST, 0.35),
 }
-STRICTEST = LIMITS["f32"][0]
 OWN_ERROR_FACTOR = 3
 SCATTER_FACTOR = 10  # a few draws of a small output can lie close by luck
 SEVERITY: list[OutputsVerdict] = ["not checked", "match", "inconclusive", "differ"]
-CHUNK = 2**20  # elements; an output can be as large as its model
 
-
-class Distance(NamedTuple):
-    """The fields of an OutputError that two arrays give."""
-
-    error: float | None = None
-    mismatch: str | None = None
-    changed: float | None = None
-    step: float | None = None
-
-
-def distance(base: NDArray[Any], other: NDArray[Any]) -> Distance:
-    """The relative L2 error, or why there is none. Neither, if both are one constant."""
-    if base.shape != other.shape:
-        return Distance(mismatch=f"has the shape {list(other.shape)}, not {list(base.shape)}")
-    base, other = base.reshape(-1), other.reshape(-1)
-    if base.dtype.kind in "US" or other.dtype.kind in "US":
-        wrong = int(np.sum(base.astype(str) != other.astype(str)))
-        return (
-            Distance(None, f"has {wrong} of {base.size} strings changed") if wrong else Distance(0)
-        )
-    wide = np.result_type(base, other, np.float64)
-    error = norm = step = 0.0
-    for start in range(0, base.size, CHUNK):
-        a, b = (each[start : start + CHUNK].astype(wide) for each in (base, other))
-        finite = np.isfinite(a)
-        if not np.isfinite(b[finite]).all():
-            return Distance(mismatch="has a new NaN or infinity")
-        if not np.array_equal(a[np.isinf(a)], b[np.isinf(a)]):
-            return Distance(mismatch="has lost an infinity")
-        sizes, gaps = np.abs(a[finite]), np.abs(a[finite] - b[finite])
-        error = math.hypot(error, np.hypot.reduce(gaps, initial=0.0))
-        norm = math.hypot(norm, np.hypot.reduce(sizes, initial=0.0))
-        step = float(gaps.max(initial=step))
-    relative = min(error / (norm or 1.0), 1e300)  # an all-zero base has no scale: use the error
-    if other.dtype.kind in "biu" and (wrong := int(np.count_nonzero(base != other))):
-        is_narrow = other.dtype.kind != "b" and other.dtype.itemsize <= 2
-        return Distance(relative, None, wrong / base.size, step if is_narrow else None)
-    return Distance() if relative <= STRICTEST and is_constant(base) else Distance(relative)
-
-
-def is_constant(array: NDArray[Any]) -> bool:
-    """Whether its several values are all the same, or it has no finite one."""
-    values = array.reshape(-1)
-    if values.dtype.kind in "fc":
-        values = values[np.isfinite(values)]
-    return not values.size or (array.size > 1 and bool((values == values[0]).all()))
+Judged = tuple[OutputsVerdict, OutputError]
 
 
 def limits_of(outputs: Outputs) -> tuple[float, float]:
@@ -78,56 +30,122 @@ def limits_of(outputs: Outputs) -> tuple[float, float]:
 def judge_outputs(outputs: Outputs | None) -> OutputsResult:
     if outputs is None or not outputs.errors:
         return OutputsResult("not checked")
-    judged = [(verdict_of(each, outputs), each) for each in outputs.errors]
-    # `expected` outranks the ref: a target that meets it is right, and the ref has the fault.
-    right = {
-        (each.name, each.call, each.variation)
-        for verdict, each in judged
-        if (each.side, each.against, verdict) == ("target", "expected", "match")
-    }
-    counted = [
-        (verdict, each)
-        for verdict, each in judged
-        if each.side == "target"
-        and (
-            each.against == "expected"
-            or verdict == "match"
-            or (each.name, each.call, each.variation) not in right
-        )
+    judged = counted(outputs.errors, outputs)
+    verdict, worst = max(judged, key=badness)
+    random = [each for found, each in judged if found == "not checked" and _is_scatter(each)]
+    wrong_refs = [
+        e for e in outputs.errors if e.side == "ref" and verdict_of(e, outputs) == "differ"
     ]
-    verdict, worst = max(counted, key=_badness)
-    random = [each for found, each in counted if found == "not checked" and _is_scatter(each)]
-    wrong_refs = [each for found, each in judged if each.side == "ref" and found == "differ"]
     details = [
         "" if verdict == "not checked" and random else _describe(worst, verdict, outputs),
         *map(_describe_random, random[:1]),
         *(_describe(each, "differ", outputs) for each in wrong_refs[:1]),
     ]
-    sizes = [each.error for found, each in counted if found != "not checked"]
-    largest = max((size for size in sizes if size is not None), default=None)
-    detail = "; ".join(filter(None, details))
-    return OutputsResult(verdict, largest, limits_of(outputs)[0], worst.name, detail)
+    tally = outputs.tally or Tally(requests=1, matching=int(verdict == "match"))
+    top1 = 1 - tally.rows_changed / tally.rows if tally.rows else None
+    if top1 is not None and round(top1, 9) < (outputs.least_top1 or 0):
+        verdict = "differ"
+        details.append(
+            f"the top class changed in {tally.rows_changed:,} of {tally.rows:,} rows "
+            f"(tolerance: top1 {outputs.least_top1:g})"
+        )
+    sizes = [each.error for found, each in judged if found != "not checked"]
+    is_exact = verdict == "match" and not (worst.error or worst.rows_changed)
+    return OutputsResult(
+        verdict,
+        max_error=max((size for size in sizes if size is not None), default=None),
+        tolerance=limits_of(outputs)[0],
+        output=worst.name,
+        detail="; ".join(filter(None, details)),
+        requests=tally.requests,
+        matching=tally.matching,
+        cosine=tally.cosine,
+        top1=top1,
+        worst_request=None if is_exact else worst.request or None,
+    )
 
 
-def _badness(judged: tuple[OutputsVerdict, OutputError]) -> tuple[int, int, float]:
+def counted(errors: Sequence[OutputError], outputs: Outputs) -> list[Judged]:
+    """The target's errors that count, each with its verdict.
+
+    `expected` outranks the ref: a target that meets it is right, and the ref has the fault.
+    """
+
+    def place(error: OutputError) -> tuple[object, ...]:
+        return error.name, error.call, error.variation, error.request
+
+    judged = [(verdict_of(each, outputs), each) for each in errors if each.side == "target"]
+    right = {place(e) for verdict, e in judged if (e.against, verdict) == ("expected", "match")}
+    return [
+        (verdict, each)
+        for verdict, each in judged
+        if each.against == "expected" or verdict == "match" or place(each) not in right
+    ]
+
+
+def badness(judged: Judged) -> tuple[float, ...]:
     """Orders errors by verdict, and then so that a late call is named only if the first is fine."""
     verdict, found = judged
-    return SEVERITY.index(verdict), -found.call, found.error or 0
+    size = math.inf if found.mismatch else found.error or 0
+    is_named = bool(found.request)
+    return SEVERITY.index(verdict), -found.call, bool(found.rows_changed), size, is_named
+
+
+def with_request(tally: Tally, errors: Sequence[OutputError], outputs: Outputs) -> Tally:
+    """The tally, with one more request. Its measures are against `expected`, if there is one."""
+    judged = counted(errors, outputs)
+    expected = {each.name for _, each in judged if each.against == "expected"}
+    measured = [e for _, e in judged if e.against == "expected" or e.name not in expected]
+    changed = sum(each.rows_changed for each in measured)
+    is_off = any(verdict in ("differ", "inconclusive") for verdict, _ in judged)
+    cosines = [tally.cosine, *(each.cosine for each in measured)]
+    return replace(
+        tally,
+        requests=tally.requests + 1,
+        matching=tally.matching + (not (is_off or (changed and outputs.least_top1 is not None))),
+        cosine=min((each for each in cosines if each is not None), default=None),
+        rows=tally.rows + sum(each.rows for each in measured),
+        rows_changed=tally.rows_changed + changed,
+    )
+
+
+def has_own_terms(found: OutputError, outputs: Outputs) -> bool:
+    """Whether the user has said how close this output must be."""
+    by_cosine = outputs.least_cosine is not None and found.cosine is not None
+    return by_cosine or outputs.tolerance is not None or _goes_by_top1(found, outputs)
+
+
+def _goes_by_top1(found: OutputError, outputs: Outputs) -> bool:
+    """Whether its top classes are judged, over all of the requests together."""
+    return outputs.least_top1 is not None and found.rows > 0
+
+
+def _is_within(found: OutputError, outputs: Outputs) -> bool:
+    is_labels = _are_labels(found, outputs)
+    if found.mismatch or is_labels:
+        is_few = is_labels and (found.changed or 0) <= (outputs.tolerance or 0)
+        return is_few or _goes_by_top1(found, outputs)
+    if _is_askew(found, outputs):
+        return False
+    is_free = outputs.tolerance is None and has_own_terms(found, outputs)
+    return is_free or (found.error or 0) <= limits_of(outputs)[0]
+
+
+def _is_askew(found: OutputError, outputs: Outputs) -> bool:
+    least = outputs.least_cosine
+    return least is not None and found.cosine is not None and found.cosine < least
 
 
 def verdict_of(found: OutputError, outputs: Outputs) -> OutputsVerdict:
     if found.error is None and not found.mismatch:
         return "not checked"
-    error, (matches_up_to, differs_past) = found.error or 0.0, limits_of(outputs)
-    if _are_labels(found, outputs):
-        is_within, differs_past = (found.changed or 0) <= (outputs.tolerance or 0), -math.inf
-    else:
-        is_within = not found.mismatch and error <= matches_up_to
-    if is_within:
+    if _is_within(found, outputs):
         return "match"
+    error = found.error or 0.0
+    differs_past = -math.inf if _are_labels(found, outputs) else limits_of(outputs)[1]
     if _is_scatter(found):
         return "not checked"
-    if found.mismatch or outputs.tolerance is not None or _comes_of_optimising(found):
+    if found.mismatch or has_own_terms(found, outputs) or _comes_of_optimising(found):
         return "differ"
     is_own_noise = bool(found.own_error) and error <= OWN_ERROR_FACTOR * (found.own_error or 0)
     return "inconclusive" if error <= differs_past or is_own_noise else "differ"
@@ -140,7 +158,7 @@ def _are_labels(found: OutputError, outputs: Outputs) -> bool:
     """
     if found.changed is None:
         return False
-    is_rounded = outputs.precision == "quantised" or outputs.tolerance is not None
+    is_rounded = outputs.precision == "quantised" or has_own_terms(found, outputs)
     return found.step is None or not (is_rounded or found.step <= 1)
 
 
@@ -173,11 +191,16 @@ def _describe(found: OutputError, verdict: OutputsVerdict, outputs: Outputs) -> 
         subject = f"at call {found.call:,}, though not at the first, {subject}"
     if found.variation:
         subject = f"on other inputs ({found.variation}), {subject}"
+    if found.request:
+        subject = f"on the request {found.request}, {subject}"
     base = "the ref's" if found.against == "ref" else "`expected`"
     if found.mismatch:
         return f"{subject} {found.mismatch}, against {base}"
     tolerance = limits_of(outputs)[0]
     text = f"{subject} is {found.error:.2g} from {base} (relative L2; tolerance {tolerance:g})"
+    if _is_askew(found, outputs):
+        terms = f"tolerance: cosine {outputs.least_cosine:g}"
+        text = f"{subject} has a cosine of {found.cosine:.6g} to {base} ({terms})"
     if _are_labels(found, outputs):
         share = float(f"{(found.changed or 0) * 100:.2g}")
         text = f"{subject} has {share:g}% of its integers changed, against {base}"

@@ -15,7 +15,8 @@ def is_open(name: str, result: MetricResult, rule: Rule) -> bool:
     if result.verdict != "inconclusive":
         return False
     # A default gate's first reading is good enough to pass on. That of any other may not be.
-    is_barely_read = not METRICS[name].gated_in and result.count < LOOKS[0]
+    is_default = METRICS[name].gated_in or METRICS[name].gated_with
+    is_barely_read = not is_default and result.count < LOOKS[0]
     return name == rule.main or result.leans_worse or is_barely_read
 
 

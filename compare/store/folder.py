@@ -155,9 +155,9 @@ class RunFolder:
             yield replace(record, id=model_id)
 
 
-def answers_file(model_id: str) -> str:
-    """Where in its folder a build that was measured alone keeps a model's outputs."""
-    return f"outputs/{model_id}.npz"
+def answers_file(name: str) -> str:
+    """Where in a run's folder outputs are kept. `name` is a model's id, with any side after it."""
+    return f"outputs/{name}.npz"
 
 
 def _json(data: object, indent: int | None = None) -> bytes:

@@ -60,13 +60,17 @@ class Adapter(ABC):
         """How the loaded model runs, for the schedule and for the outputs' tolerance."""
         return Traits()
 
+    def parallel(self) -> int:
+        """How many requests keep the device full in throughput mode. One in latency mode."""
+        return 1
+
     @abstractmethod
-    def requests(self, feed: dict[str, Any]) -> list[Request]:
-        """One request in latency mode; in throughput mode, enough to keep the device full."""
+    def request(self, feed: dict[str, Any], slot: int) -> Request:
+        """Put inputs in place for one of the parallel requests, in place of its last ones."""
 
     @abstractmethod
     def outputs(self, result: Any) -> dict[str, Any]:
-        """The outputs by name, given what the first request's `infer` has just returned."""
+        """The outputs by name, given what the first slot's `infer` has just returned."""
 
     def after_turn(self, inferences: int) -> None:  # noqa: B027
         """Called in a profiled process after every turn, with the number of inferences so far."""

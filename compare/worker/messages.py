@@ -171,6 +171,7 @@ class Answer(Command[Answered]):
 
     step: int
     folder: str | None
+    inputs: Files | None = None  # the step's own, in a stream
 
 
 @dataclass
@@ -184,6 +185,7 @@ class TakeTurn(Command[TurnTaken]):
 
     count: int
     first: int | None = None
+    inputs: list[Files] | None = None  # each step's own, in a stream
 
 
 @dataclass

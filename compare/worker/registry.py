@@ -40,4 +40,4 @@ KINDS = {
 # fmt: on
 
 # Each one's module in worker/.
-WORKLOADS = {"repeat": "workload_repeat"}
+WORKLOADS = {"repeat": "workload_repeat", "stream": "workload_stream"}

@@ -64,11 +64,14 @@ class Runtime(Adapter):
         threads = int(self.threads) if self.threads.isdecimal() else None
         return Traits(cpu_only=driver == "local-task", threads=threads)
 
-    def requests(self, feed: dict[str, Any]) -> list[Request]:
+    def parallel(self) -> int:
         # A context runs one call at a time.
-        self.entries += [self._entry() for _ in range(self._streams() - 1)]
+        self.entries += [self._entry() for _ in range(self._streams() - len(self.entries))]
+        return len(self.entries)
+
+    def request(self, feed: dict[str, Any], slot: int) -> Request:
         arrays = [ireert.asdevicearray(self.config.device, array) for array in feed.values()]
-        return [Request(functools.partial(_call, entry, arrays)) for entry in self.entries]
+        return Request(functools.partial(_call, self.entries[slot], arrays))
 
     def outputs(self, result: Any) -> dict[str, Any]:
         results = result if isinstance(result, (tuple, list)) else [result]

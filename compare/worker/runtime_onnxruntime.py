@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import functools
 import os
+import re
 import tempfile
 from typing import Any
 
@@ -75,12 +76,7 @@ class Runtime(Adapter):
         self.threads_started = (system.thread_count() or 0) - (threads_before or 0)
 
     def inputs(self) -> list[dict[str, Any]]:
-        described = []
-        for spec in self.session.get_inputs():
-            element = spec.type.removeprefix("tensor(").removesuffix(")")
-            dtype = DTYPES.get(element, element) if spec.type.startswith("tensor(") else spec.type
-            described.append({"name": spec.name, "dtype": dtype, "shape": spec.shape})
-        return described
+        return [each for spec in self.session.get_inputs() for each in _as_tensors(spec)]
 
     def effective(self) -> dict[str, str]:
         options = self.session.get_session_options()
@@ -100,14 +96,21 @@ class Runtime(Adapter):
         # An accelerator's default is taken at its lowest.
         return Traits(bits=32 if self.setup.precision == "f32" else 16, is_seeded=CAN_SEED)
 
-    def requests(self, feed: dict[str, Any]) -> list[Request]:
+    def parallel(self) -> int:
+        return self._streams()
+
+    def request(self, feed: dict[str, Any], slot: int) -> Request:
         feed = {k: v.astype(object) if v.dtype.kind == "U" else v for k, v in feed.items()}
         for spec in self.session.get_inputs():
-            if spec.type == "tensor(bfloat16)":
+            if spec.type.startswith("map("):
+                keys, values = (feed.pop(f"{spec.name}.{part}") for part in ("keys", "values"))
+                feed[spec.name] = dict(zip(keys.tolist(), values.tolist()))
+            elif "seq(" in spec.type:
+                feed[spec.name] = [feed[spec.name][i, ...] for i in range(len(feed[spec.name]))]
+            elif spec.type == "tensor(bfloat16)":
                 feed[spec.name] = _as_bfloat16(spec.name, feed[spec.name])
         self.output_names = [output.name for output in self.session.get_outputs()]
-        infer = functools.partial(self.session.run, self.output_names, feed)
-        return [Request(infer) for _ in range(self._streams())]
+        return Request(functools.partial(self.session.run, self.output_names, feed))
 
     def outputs(self, result: Any) -> dict[str, Any]:
         return dict(zip(self.output_names, result))
@@ -216,6 +219,21 @@ class Runtime(Adapter):
                 nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
                 raise BadOption(f"onnxruntime has no option '{key}'; did you mean '{nearest}'?")
         return options, provider_options
+
+
+def _as_tensors(spec: Any) -> list[dict[str, Any]]:
+    """An input as tensors. A sequence is one with its items stacked, and a map is two."""
+    match = re.fullmatch(r"(?:optional\()?(?:seq\(|map\((\w+),)?tensor\((\w+)\)+", spec.type)
+    if not match:
+        return [{"name": spec.name, "dtype": spec.type, "shape": None}]
+    keys, values = (DTYPES.get(element, element) for element in match.groups())
+    if keys:
+        return [
+            {"name": f"{spec.name}.{part}", "dtype": dtype, "shape": [f"{spec.name}.items"]}
+            for part, dtype in (("keys", keys), ("values", values))
+        ]
+    shape = spec.shape if spec.type.startswith("tensor(") else None
+    return [{"name": spec.name, "dtype": values, "shape": shape}]
 
 
 def _as_bfloat16(name: str, array: Any) -> Any:

@@ -52,6 +52,9 @@ class Runtime(Adapter):
         os.environ.setdefault("NEO_CACHE_PERSISTENT", "0")  # the GPU driver's cache of kernels
 
     def check(self) -> None:
+        values = np.arange(1.0, 9.0)
+        if not np.array_equal(ov.Tensor(values).data, values):  # releases before 2024.1
+            raise RuntimeError("it garbles the arrays of this numpy; install 'numpy<2' there")
         self.open()
         model = self.core.read_model(EMPTY_MODEL, b"")
         try:
@@ -72,6 +75,7 @@ class Runtime(Adapter):
     def load(self, load: Load) -> None:
         properties = self._properties()
         self.profiling = load.profile
+        self.infer_requests: list[Any] = []
         self.snapshots: list[dict[str, Any]] = []
         if load.profile:
             properties["PERF_COUNT"] = "YES"
@@ -104,20 +108,22 @@ class Runtime(Adapter):
             bits=16 if is_narrow else 32,
         )
 
-    def requests(self, feed: dict[str, Any]) -> list[Request]:
-        parallel = self.setup.mode == "throughput"
-        count = self.compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS") if parallel else 1
-        self.infer_requests = [self.compiled.create_infer_request() for _ in range(count)]
-        ready = []
-        for request in self.infer_requests:
-            for index, port in enumerate(self.compiled.inputs):
-                request.set_input_tensor(index, _tensor(feed[_port_name(port, index)], port))
-            if parallel:
-                infer = functools.partial(_infer_on_a_stream, request)
-            else:
-                infer = functools.partial(request.infer, share_outputs=True)
-            ready.append(Request(infer, request.reset_state if request.query_state() else None))
-        return ready
+    def parallel(self) -> int:
+        is_full = self.setup.mode == "throughput"
+        count = self.compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS") if is_full else 1
+        while len(self.infer_requests) < count:
+            self.infer_requests.append(self.compiled.create_infer_request())
+        return int(count)
+
+    def request(self, feed: dict[str, Any], slot: int) -> Request:
+        request = self.infer_requests[slot]
+        for index, port in enumerate(self.compiled.inputs):
+            request.set_input_tensor(index, _tensor(feed[_port_name(port, index)], port))
+        if self.setup.mode == "throughput":
+            infer = functools.partial(_infer_on_a_stream, request)
+        else:
+            infer = functools.partial(request.infer, share_outputs=True)
+        return Request(infer, request.reset_state if request.query_state() else None)
 
     def outputs(self, result: Any) -> dict[str, Any]:
         request = self.infer_requests[0]

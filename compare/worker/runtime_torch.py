@@ -69,6 +69,7 @@ class Runtime(Adapter):
     def load(self, load: Load) -> None:
         self.profiling, self.scratch = load.profile, load.scratch
         self.example: Any = None
+        self.profiler: Any = None
         torch.manual_seed(load.seed)
         if load.path.lower().endswith(".pt2"):
             program = torch.export.load(load.path)
@@ -112,7 +113,10 @@ class Runtime(Adapter):
         bits = 16 if self.setup.precision in DTYPES else 32
         return Traits(self.device.type == "cpu", torch.get_num_threads(), bits, is_seeded=True)
 
-    def requests(self, feed: dict[str, Any]) -> list[Request]:
+    def parallel(self) -> int:
+        return 1 if self.profiling else self._streams()  # the profiler sees only its own thread
+
+    def request(self, feed: dict[str, Any], slot: int) -> Request:
         arguments, keywords = self._arguments(feed)
         dtype = DTYPES.get(self.setup.precision or "")
         device_module = getattr(torch, self.device.type)
@@ -128,12 +132,11 @@ class Runtime(Adapter):
             with torch.profiler.record_function(MARKER):
                 return infer()
 
-        if self.profiling:
+        if self.profiling and not self.profiler:
             infer()  # compiling under the profiler would log every step of the compiler
             self.profiler = torch.profiler.profile(record_shapes=True)
             self.profiler.start()
-            return [Request(profiled)]  # the profiler sees only the thread that started it
-        return [Request(infer) for _ in range(self._streams())]
+        return Request(profiled if self.profiling else infer)
 
     def outputs(self, result: Any) -> dict[str, Any]:
         tensors = (each for each in pytree.tree_leaves(result) if isinstance(each, torch.Tensor))

@@ -117,6 +117,7 @@ class Server:
     def answer(self, command: messages.Answer) -> messages.Answered:
         from . import outputs  # it imports numpy, which has to wait for `import_runtime`
 
+        self.workload.supplied = {command.step: command.inputs} if command.inputs else {}
         ms, values = self.workload.answer(command.step)
         self.inferences += 1
         self._end_phase()
@@ -125,7 +126,8 @@ class Server:
     def take_turn(self, command: messages.TakeTurn) -> messages.TurnTaken:
         first, count = command.first, command.count
         steps = [0] * count if first is None else range(first, first + count)
-        taken = workload.take_turn(self.workload, steps)
+        self.workload.supplied = dict(zip(steps, command.inputs or []))
+        taken = self.workload.take_turn(steps)
         self.inferences += count
         if self.is_profiled:
             self.runtime.after_turn(self.inferences)

@@ -7,10 +7,11 @@ import importlib
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Callable
 
 from . import system
-from .adapter import Adapter
+from .adapter import Adapter, Request
 from .messages import Files, Series, TurnTaken
 from .registry import WORKLOADS
 
@@ -21,10 +22,12 @@ class Workload(ABC):
     Step N must be the same work in every process, whatever ran before it.
     """
 
-    parallel = 1  # how many steps `run` keeps in flight
-
     def __init__(self, runtime: Adapter, inputs: Files) -> None:
         self.runtime, self.inputs = runtime, inputs
+        self.supplied: dict[int, Files] = {}  # the coming steps' own inputs, where they have any
+        self.parallel = runtime.parallel()  # how many steps `run` keeps in flight
+        # A thread a slot, kept between turns. The runtimes release the GIL while they work.
+        self._threads = [ThreadPoolExecutor(1) for _ in range(self.parallel)]
 
     @abstractmethod
     def run(self, steps: Sequence[int]) -> Series:
@@ -34,18 +37,31 @@ class Workload(ABC):
     def answer(self, step: int) -> tuple[float, dict[str, Any]]:
         """Run one step on its own. Returns its milliseconds, and its outputs by name."""
 
+    def take_turn(self, steps: Sequence[int]) -> TurnTaken:
+        """Run the steps. The turn's wall time and what it used are added to their series."""
+        gc.disable()
+        before = system.counters()
+        start, timer = system.shared_clock(), time.perf_counter()
+        series = self.run(steps)
+        wall_ms, end = (time.perf_counter() - timer) * 1000, system.shared_clock()
+        used = {name: [value - before[name]] for name, value in system.counters().items()}
+        gc.enable()
+        return TurnTaken(start, end, {**series, **used, "wall_ms": [wall_ms]})
+
+    def in_each_slot(self, work: Callable[[int], Any]) -> list[Any]:
+        """Call `work` with each slot's number, side by side."""
+        if self.parallel == 1:
+            return [work(0)]
+        running = [thread.submit(work, slot) for slot, thread in enumerate(self._threads)]
+        return [each.result() for each in running]
+
+    def answer_to(self, request: Request) -> tuple[float, dict[str, Any]]:
+        if request.reset:
+            request.reset()
+        start = time.perf_counter()
+        result = request.infer()
+        return (time.perf_counter() - start) * 1000, self.runtime.outputs(result)
+
 
 def create(name: str, runtime: Adapter, inputs: Files) -> Workload:
     return importlib.import_module("." + WORKLOADS[name], __package__).Steps(runtime, inputs)
-
-
-def take_turn(workload: Workload, steps: Sequence[int]) -> TurnTaken:
-    """Run the steps. The turn's wall time and what it used are added to the workload's series."""
-    gc.disable()
-    before = system.counters()
-    start, timer = system.shared_clock(), time.perf_counter()
-    series = workload.run(steps)
-    wall_ms, end = (time.perf_counter() - timer) * 1000, system.shared_clock()
-    used = {name: [value - before[name]] for name, value in system.counters().items()}
-    gc.enable()
-    return TurnTaken(start, end, {**series, **used, "wall_ms": [wall_ms]})

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -22,28 +21,16 @@ RESET_EVERY = 16
 class Steps(Workload):
     def __init__(self, runtime: Adapter, inputs: Files) -> None:
         super().__init__(runtime, inputs)
-        self.requests = runtime.requests({name: np.load(path) for name, path in inputs.items()})
-        self.parallel = len(self.requests)
-        # A thread a request, kept between turns. The runtimes release the GIL while they work.
-        self.threads = [ThreadPoolExecutor(1) for _ in self.requests] if self.parallel > 1 else []
+        feed = {name: np.load(path) for name, path in inputs.items()}
+        self.requests = [runtime.request(feed, slot) for slot in range(self.parallel)]
 
     def run(self, steps: Sequence[int]) -> Series:
         waiting = iter(steps)
-        if not self.threads:
-            return {"call_ms": _time_each(self.requests[0], waiting)}
-        running = [
-            thread.submit(_time_each, request, waiting)
-            for thread, request in zip(self.threads, self.requests)
-        ]
-        return {"call_ms": list(itertools.chain.from_iterable(each.result() for each in running))}
+        times = self.in_each_slot(lambda slot: _time_each(self.requests[slot], waiting))
+        return {"call_ms": list(itertools.chain.from_iterable(times))}
 
     def answer(self, step: int) -> tuple[float, dict[str, Any]]:
-        request = self.requests[0]
-        if request.reset:
-            request.reset()
-        start = time.perf_counter()
-        result = request.infer()
-        return (time.perf_counter() - start) * 1000, self.runtime.outputs(result)
+        return self.answer_to(self.requests[0])
 
 
 def _time_each(request: Request, steps: Iterator[int]) -> list[float]:

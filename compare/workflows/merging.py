@@ -11,6 +11,7 @@ from compare.analysis.compatibility import changes, is_same_model
 from compare.analysis.model import judge_model
 from compare.config.rule import amend_rule
 from compare.errors import Error
+from compare.records.jobs import ROLES
 from compare.records.samples import Record, Run
 from compare.store.folder import RunFolder, answers_file
 
@@ -79,9 +80,9 @@ def _chosen(versions: list[_Version], run: Run) -> _Version:
 
 def _copy(version: _Version, merged: RunFolder) -> None:
     merged.write_record(version.record, durable=False)
-    answers = answers_file(version.record.id)
-    if (version.folder.path / answers).is_file():
-        merged.write(answers, (version.folder.path / answers).read_bytes())
+    for name in (version.record.id, *(f"{version.record.id}.{role}" for role in ROLES)):
+        if (file := version.folder.path / answers_file(name)).is_file():
+            merged.write(answers_file(name), file.read_bytes())
 
 
 def _whole(runs: list[Run]) -> Run:

@@ -18,6 +18,7 @@ from compare.measure.schedule.loading import started
 from compare.measure.session import Session
 from compare.models import cutting, fetch
 from compare.models.graphs import read_graph
+from compare.models.stream import Stream
 from compare.records.graphs import Graph
 from compare.records.jobs import ROLES, Job, Role
 from compare.records.results import Comparison, ModelResult, NodeGroup, Repro
@@ -106,6 +107,9 @@ def _job(comparison: Comparison, model: ModelResult) -> Job:
         if not is_address(record.source):
             raise Error(f"{whole.path}: is gone; put the model back, or run again")
         whole = replace(whole, path=fetch.local_file(record.source))
+    if whole.is_stream:  # one request of a size that was profiled
+        whole = next(Stream(whole).from_step(0, record.profiled_sizes)).applied_to(whole)
+    whole = replace(whole, digests={})  # the cuts are other files
     builds = {role: usable_again(run.builds[role].config) for role in ROLES}
     settings = replace(run.settings, nodes="none", debug=(), max_pairs=MAX_PAIRS)
     rule = comparison.rule.narrowed_to(comparison.rule.main).for_suite(len(WIDENINGS))

@@ -32,7 +32,7 @@ def process_number():
 
 
 def init(session, *arguments, **keywords):
-    session.calls = 0
+    session.calls, session.sizes = 0, set()
     session.number = process_number() if "counter" in PLANT else 0
     session.random = random.Random(session.number)
     start = time.perf_counter()
@@ -67,6 +67,21 @@ def run(session, *arguments, **keywords):
         spin(seconds)
     if call % PLANT.get("slow_every", 10**9) == 0:
         spin((PLANT["slow_factor"] - 1) * seconds)
+    feed = next(iter(arguments[1].values()))
+    size = feed.shape[1] if feed.ndim > 1 else 0
+    if path := PLANT.get("journal"):
+        with open(path, "a") as file:
+            print(os.getpid(), size, file=file)
+    if "new_shape_s" in PLANT and size not in session.sizes:
+        session.sizes.add(size)
+        spin(PLANT["new_shape_s"])
+    if size in range(*PLANT.get("slow_sizes", [0])):
+        spin(PLANT.get("slow_by", 2) * seconds)
+    if size == PLANT.get("dies_at_size"):
+        os.abort()
+    is_marked = "wrong_for" in PLANT and feed.flat[0] == PLANT["wrong_for"]
+    if is_marked or size == PLANT.get("wrong_at_size"):
+        return [each[..., ::-1] for each in outputs]
     if call >= PLANT.get("wrong_from", call + 1) and call % PLANT.get("wrong_every", 1) == 0:
         return [each * 1.5 for each in outputs]
     return outputs

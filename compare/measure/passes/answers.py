@@ -3,8 +3,10 @@
 import contextlib
 import hashlib
 import math
+import shutil
+import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,15 +16,17 @@ from numpy.typing import NDArray
 
 from compare.errors import Error
 from compare.hosts.process import SideFailed
+from compare.measure.budget import Budget
 from compare.measure.runners.runner import StartOptions
 from compare.measure.runners.worker import WorkerRunner, workers_among
 from compare.measure.schedule.loading import started
 from compare.measure.schedule.pace import SLOW_S
-from compare.models.arrays import Arrays, read_arrays, write_arrays
+from compare.models.arrays import Arrays, add_array
 from compare.models.graphs import read_graph
+from compare.models.stream import Request
 from compare.models.values import VARIATIONS
 from compare.records.samples import Members, Precision, SavedAnswers, Scatter
-from compare.stats.outputs import distance, is_constant
+from compare.stats.distances import distance, is_constant
 from compare.worker.messages import Files
 
 USUAL = ""  # the inputs that were timed, as against a variation of them
@@ -31,109 +35,146 @@ MAX_SAVED_MIB = 512
 
 
 class Answers(ABC):
-    """Each method takes the name of a variation, and gives nothing where the side cannot say."""
+    """A `case` is a variation's name or a request's label. Where a side cannot say, it is empty."""
 
     bits: int
     inputs_digest: str
 
     @abstractmethod
-    def calls(self, variation: str) -> dict[int, Arrays]:
+    def calls(self, case: str) -> dict[int, Arrays]:
         """The outputs by the number of the call: the first, and on the usual inputs late ones."""
 
     @abstractmethod
-    def unoptimised(self, variation: str) -> Arrays:
+    def unoptimised(self, case: str) -> Arrays:
         """The first call's outputs, with the runtime's optimisations off."""
 
     @abstractmethod
-    def scatter(self, variation: str) -> dict[str, Scatter]:
+    def scatter(self, case: str) -> dict[str, Scatter]:
         """How well it repeats each output."""
 
     @abstractmethod
     def precision(self) -> Precision:
         """The graph's own, which may be slow to read."""
 
-    def unproven(self, variation: str = USUAL) -> set[str]:
+    @abstractmethod
+    def in_turn(self, requests: Sequence[Request]) -> Generator[Arrays, None, None]:
+        """One process's outputs for each request."""
+
+    @abstractmethod
+    def remember(self, request: Request, outputs: Arrays) -> None:
+        """Make a request a case, with the outputs that `in_turn` gave."""
+
+    def unproven(self, case: str = USUAL) -> set[str]:
         """The outputs that a wrong build could give too: constants, and single values."""
-        first = self.calls(variation).get(1, {})
+        first = self.calls(case).get(1, {})
         return {name for name, array in first.items() if array.size == 1 or is_constant(array)}
 
 
 class LiveAnswers(Answers):
-    def __init__(self, runner: WorkerRunner, timed: dict[int, Files]) -> None:
-        self.runner, self.bits = runner, runner.traits.bits
+    def __init__(self, runner: WorkerRunner, timed: dict[int, Files], budget: Budget) -> None:
+        self.runner, self.bits, self._budget = runner, runner.traits.bits, budget
+        self.ran_out_of_time = False
+        self._requests: dict[str, Request] = {}
         self.inputs_digest = runner.side.inputs.digest()
         self._calls = {USUAL: {call: _opened(files) for call, files in timed.items()}}
 
-    def calls(self, variation: str) -> dict[int, Arrays]:
-        if variation not in self._calls:
-            self._calls[variation] = dict(enumerate(self._ask(variation, StartOptions()), 1))
-        return self._calls[variation]
+    def calls(self, case: str) -> dict[int, Arrays]:
+        if case not in self._calls:
+            self._calls[case] = dict(enumerate(self._ask(case, StartOptions()), 1))
+        return self._calls[case]
 
-    def unoptimised(self, variation: str) -> Arrays:
-        return next(iter(self._ask(variation, StartOptions(unoptimised=True))), {})
+    def unoptimised(self, case: str) -> Arrays:
+        return next(iter(self._ask(case, StartOptions(unoptimised=True))), {})
 
-    def scatter(self, variation: str) -> dict[str, Scatter]:
+    def scatter(self, case: str) -> dict[str, Scatter]:
         repeats = 1 if (self.runner.inference_s or 0) >= SLOW_S else REPEATS
-        one, two = (self._ask(variation, StartOptions(seed=seed), repeats) for seed in (1, 2))
-        first = self.calls(variation).get(1, {})
+        one, two = (self._ask(case, StartOptions(seed=seed), repeats) for seed in (1, 2))
+        first = self.calls(case).get(1, {})
         # A model that keeps state changes from call to call, and alike in every process.
         processes = [
             *zip(one, two, strict=False),
             *((first, each[0]) for each in (one, two) if each),
         ]
         calls = [(first, each) for each in one + two]
-        names = {
-            name for each in [first, *one, *two] for name in each
-        }  # a sequence's length varies
+        if not calls:  # there was no time for those, and the timed process's calls must do
+            first, *late = self.calls(USUAL).values()
+            processes = calls = [(first, each) for each in late]
+        names = {name for pair in calls for each in pair for name in each}
         return {n: Scatter(_furthest(processes, n), _furthest(calls, n)) for n in sorted(names)}
 
     def precision(self) -> Precision:
         graph = read_graph(self.runner.side.model.path)
         return graph.precision if graph else "unknown"
 
-    def _ask(self, variation: str, options: StartOptions, repeats: int = 1) -> list[Arrays]:
+    def in_turn(self, requests: Sequence[Request]) -> Generator[Arrays, None, None]:
+        with started({self.runner: StartOptions()}, "alone") as instances:
+            (worker,) = workers_among(instances)
+            for request in requests:
+                worker.answer("inference", saves_outputs=True, request=request)
+                files = worker.outputs.popitem()[1]
+                outputs = {name: np.load(path) for name, path in files.items()}
+                for folder in {Path(path).parent for path in files.values()}:
+                    shutil.rmtree(folder)
+                yield outputs
+
+    def remember(self, request: Request, outputs: Arrays) -> None:
+        self._requests[request.label], self._calls[request.label] = request, {1: outputs}
+
+    def _ask(self, case: str, options: StartOptions, repeats: int = 1) -> list[Arrays]:
         """One process's answers. To a variation it gives one: the unproven outputs of its draws."""
+        if not self._budget.allows(self.runner.start_s + repeats * (self.runner.inference_s or 0)):
+            self.ran_out_of_time = True
+            return []
         with contextlib.suppress(SideFailed):  # not every model loads unoptimised, or takes these
-            if variation == USUAL:
-                return self._run(options, [None] * (repeats - 1), with_first=True)
-            if draws := self.runner.varied_inputs(variation):
-                answers = self._run(options, draws, with_first=False)
+            if case == USUAL:
+                return self._run(replace(options, saves_outputs=True), [None] * (repeats - 1))
+            if case in self._requests:
+                return self._run(options, [self._requests[case]] * repeats)
+            if draws := self.runner.varied_inputs(case):
+                answers = self._run(options, draws)
                 return [{name: _joined(answers, name) for name in self.unproven()}]
         return []
 
-    def _run(
-        self, options: StartOptions, feeds: Sequence[Files | None], with_first: bool
-    ) -> list[Arrays]:
-        with started(
-            {self.runner: replace(options, saves_outputs=with_first)}, "alone"
-        ) as instances:
+    def _run(self, options: StartOptions, feeds: Sequence[Files | Request | None]) -> list[Arrays]:
+        with started({self.runner: options}, "alone") as instances:
             (worker,) = workers_among(instances)
-            for files in feeds:
-                if files:
-                    worker.feed(files)
-                worker.answer("inference", saves_outputs=True)
+            for feed in feeds:
+                if isinstance(feed, dict):
+                    worker.feed(feed)
+                worker.answer("inference", True, feed if isinstance(feed, Request) else None)
             return list(map(_opened, worker.outputs.values()))
 
 
 class StoredAnswers(Answers):
     def __init__(self, saved: SavedAnswers) -> None:
         self.saved, self.bits, self.inputs_digest = saved, saved.bits, saved.inputs_digest
-        self._arrays = read_arrays(saved.file)
+        self._requests: dict[str, Arrays] = {}
 
-    def calls(self, variation: str) -> dict[int, Arrays]:
-        return {call: self._opened(m) for call, m in self.saved.calls.get(variation, {}).items()}
+    def calls(self, case: str) -> dict[int, Arrays]:
+        if case in self._requests:
+            return {1: self._requests[case]}
+        return {call: self._opened(m) for call, m in self.saved.calls.get(case, {}).items()}
 
-    def unoptimised(self, variation: str) -> Arrays:
-        return self._opened(self.saved.unoptimised.get(variation, {}))
+    def unoptimised(self, case: str) -> Arrays:
+        return self._opened(self.saved.unoptimised.get(case, {}))
 
-    def scatter(self, variation: str) -> dict[str, Scatter]:
-        return self.saved.scatter.get(variation, {})
+    def scatter(self, case: str) -> dict[str, Scatter]:
+        return self.saved.scatter.get(case) or self.saved.scatter[USUAL]
 
     def precision(self) -> Precision:
         return self.saved.precision
 
+    def in_turn(self, requests: Sequence[Request]) -> Generator[Arrays, None, None]:
+        with np.load(self.saved.file) as arrays:
+            for request in requests:
+                yield {name: arrays[m] for name, m in self.saved.calls[_case(request)][1].items()}
+
+    def remember(self, request: Request, outputs: Arrays) -> None:
+        self._requests[request.label] = outputs
+
     def _opened(self, members: Members) -> Arrays:
-        return {name: self._arrays[member] for name, member in members.items()}
+        with np.load(self.saved.file) as arrays:
+            return {name: arrays[member] for name, member in members.items()}
 
 
 def variations_to_try(sides: Sequence[Answers]) -> list[str]:
@@ -149,30 +190,57 @@ def variations_to_try(sides: Sequence[Answers]) -> list[str]:
     return tried
 
 
-def save(answers: Answers, folder: Path, file: str) -> SavedAnswers:
+def save(answers: Answers, requests: Sequence[Request], folder: Path, file: str) -> SavedAnswers:
     """Store all that a later comparison may ask. Equal arrays are kept once."""
-    if sum(array.nbytes for array in answers.calls(USUAL)[1].values()) > MAX_SAVED_MIB * 2**20:
-        raise Error(f"they are over the limit of {MAX_SAVED_MIB} MiB")
-    kept: Arrays = {}
+    (folder / file).parent.mkdir(exist_ok=True)
+    try:
+        with zipfile.ZipFile(folder / file, "w") as archive:
+            return _save(answers, requests, _Keeper(archive), file)
+    except BaseException:
+        (folder / file).unlink(missing_ok=True)
+        raise
 
-    def members(arrays: Arrays) -> Members:
-        names = {name: _digest(array) for name, array in arrays.items()}
-        kept.update({names[name]: array for name, array in arrays.items()})
-        return names
 
+class _Keeper:
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive, self._bytes = archive, 0
+        self._kept: set[str] = set()
+
+    def keep(self, arrays: Arrays) -> Members:
+        members = {name: _digest(array) for name, array in arrays.items()}
+        for name, member in members.items():
+            if member not in self._kept:
+                self._kept.add(member)
+                self._bytes += arrays[name].nbytes
+                if self._bytes > MAX_SAVED_MIB * 2**20:
+                    raise Error(f"they are over the limit of {MAX_SAVED_MIB} MiB")
+                add_array(self._archive, member, arrays[name])
+        return members
+
+
+def _save(
+    answers: Answers, requests: Sequence[Request], keeper: _Keeper, file: str
+) -> SavedAnswers:
     variations = [USUAL, *variations_to_try([answers])]
-    saved = SavedAnswers(
+    calls = {v: {n: keeper.keep(a) for n, a in answers.calls(v).items()} for v in variations}
+    if requests:
+        with contextlib.closing(answers.in_turn(requests)) as answered:
+            for request, outputs in zip(requests, answered, strict=True):
+                calls[_case(request)] = {1: keeper.keep(outputs)}
+    return SavedAnswers(
         file=file,
         inputs_digest=answers.inputs_digest,
         precision=answers.precision(),
         bits=answers.bits,
-        calls={v: {n: members(a) for n, a in answers.calls(v).items()} for v in variations},
-        unoptimised={v: members(answers.unoptimised(v)) for v in variations},
+        calls=calls,
+        unoptimised={v: keeper.keep(answers.unoptimised(v)) for v in variations},
         scatter={v: answers.scatter(v) for v in variations},
     )
-    (folder / file).parent.mkdir(exist_ok=True)
-    write_arrays(folder / file, kept)
-    return saved
+
+
+def _case(request: Request) -> str:
+    """A stored request's key. The same files may have other names when they are met again."""
+    return request.label if request.index is None else f"request {request.index}"
 
 
 def _digest(array: NDArray[Any]) -> str:

@@ -22,7 +22,8 @@ CALLS = 1000
 def _is_wanted(context: Context) -> bool:
     runner = context.runners[0]
     reads_onnx = ".onnx" in KINDS[runner.side.build.runtime].suffixes.split()
-    return runner.can_freeze and reads_onnx and (runner.inference_s or 0) <= TINY_S
+    is_tiny = (runner.inference_s or 0) <= TINY_S and not context.job.rule.is_about_answers
+    return runner.can_freeze and reads_onnx and is_tiny
 
 
 def _time_empty_call(context: Context) -> None:

@@ -18,7 +18,7 @@ OnProgress = Callable[[str], None]
 
 @dataclass
 class Context:
-    """A model whose sampling has ended. A pass adds what it finds to `record`."""
+    """A model that has been sampled. A pass adds what it finds to `record`."""
 
     job: Job
     launchers: Launchers
@@ -46,3 +46,4 @@ class Pass(NamedTuple):
     run: Callable[[Context], None]
     if_it_fails: str  # how the note begins
     needs_no_build: bool = False  # it has work to do where both sides are stored
+    takes_time: bool = True  # so it is left out when the budget has no room for a pair

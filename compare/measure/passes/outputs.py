@@ -1,10 +1,16 @@
-"""Compares what the two sides answered, with each other and with `expected`."""
+"""Compares what the two sides answered, with each other and with `expected`; or stores it."""
 
+import contextlib
+import itertools
+import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Literal
+from pathlib import Path
 
-from compare.errors import Error, ends_the_run
+from compare.errors import ends_the_run
+from compare.hosts.process import SideFailed
 from compare.measure.passes.answers import (
+    MAX_SAVED_MIB,
     USUAL,
     Answers,
     LiveAnswers,
@@ -12,15 +18,18 @@ from compare.measure.passes.answers import (
     save,
     variations_to_try,
 )
+from compare.measure.passes.checker import Answered, Checker
 from compare.measure.passes.context import Context, Pass
+from compare.measure.passes.excuses import explained, without_unsteady_calls
 from compare.measure.runners.worker import WorkerRunner
-from compare.models.arrays import Arrays, read_arrays, with_names
+from compare.models.arrays import Arrays, read_arrays, write_arrays
+from compare.models.stream import Request, Stream
 from compare.records.jobs import ROLES, Role
-from compare.records.samples import OutputError, Outputs, Precision
-from compare.stats.outputs import OWN_ERROR_FACTOR, STRICTEST, distance, limits_of, verdict_of
+from compare.records.samples import OutputError, Outputs
+from compare.stats.outputs import judge_outputs
 from compare.store.folder import answers_file
 
-LEAST_PRECISE_LAST: list[Precision] = ["f32", "unknown", "f16", "quantised"]
+CHECKED_SIZES = 12  # of a range
 
 
 def _is_wanted(context: Context) -> bool:
@@ -30,28 +39,32 @@ def _is_wanted(context: Context) -> bool:
 
 def _store_outputs(context: Context) -> None:
     (answers,) = _live_answers(context).values()
-    context.record.answers["ref"] = save(answers, context.folder, answers_file(context.job.id))
+    file = answers_file(context.job.id)
+    context.record.answers["ref"] = save(answers, _requests(context), context.folder, file)
 
 
 def _check_outputs(context: Context) -> None:
-    record = context.record
+    record, live = context.record, _live_answers(context)
     saved, record.answers = record.answers, {}
+    sides: dict[Role, Answers] = {**live, **{r: StoredAnswers(each) for r, each in saved.items()}}
+    if why_not := _why_not_comparable(sides):
+        record.notes.append(f"outputs were not checked: {why_not}")
+        return
     try:
-        sides = _live_answers(context) | {r: StoredAnswers(each) for r, each in saved.items()}
-        if why_not := _why_not_comparable(sides):
-            record.notes.append(f"outputs were not checked: {why_not}")
-        else:
-            record.outputs = _compared(context, sides["ref"], sides["target"])
+        record.outputs = _compared(context, sides["ref"], sides["target"])
     except Exception as error:  # unlike other evidence, this is missed by the exit code
-        if ends_the_run(error):
+        if ends_the_run(error) or isinstance(error, SideFailed):
             raise
         problem = f"the outputs could not be compared: {str(error) or repr(error)}"
         record.outputs = Outputs([], problem=problem)
+    if any(each.ran_out_of_time for each in live.values()):
+        record.notes.append("--max-time left no time to look further into the outputs")
 
 
-def _live_answers(context: Context) -> dict[Role, Answers]:
+def _live_answers(context: Context) -> dict[Role, LiveAnswers]:
+    schedule = context.schedule
     return {
-        runner.role: LiveAnswers(runner, context.schedule.outputs[runner.role])
+        runner.role: LiveAnswers(runner, schedule.outputs[runner.role], schedule.budget)
         for runner in context.runners
         if isinstance(runner, WorkerRunner)
     }
@@ -65,157 +78,94 @@ def _why_not_comparable(sides: dict[Role, Answers]) -> str | None:
     return None
 
 
+def _stream(context: Context) -> Stream | None:
+    model = context.runners[0].side.model if context.runners else context.job.models["ref"]
+    return Stream(model) if model.is_stream else None
+
+
+def _requests(context: Context) -> list[Request]:
+    stream = _stream(context)
+    return stream.to_check(CHECKED_SIZES) if stream else []
+
+
 def _compared(context: Context, ref: Answers, target: Answers) -> Outputs:
-    first = ref.calls(USUAL)[1]
-    expected, problem = _expected(context, first, target.calls(USUAL)[1])
-    errors = _errors(expected["ref"], first, "ref", "expected")
-    for call, arrays in target.calls(USUAL).items():
-        found = _errors(first, arrays, "target", "ref")
-        found += _errors(expected["target"], arrays, "target", "expected")
-        errors += [replace(each, call=call) for each in found]
+    checker, stream = Checker(context, [ref, target]), _stream(context)
+    first = stream.at(0) if stream else None
+    if stream:
+        _check_in_turn(context, checker, ref, target)
+    if not checker.tally.requests:
+        checker.add(first, ref.calls(USUAL)[1], target.calls(USUAL)[1])
+    errors = _late_errors(checker, first, ref, target)
+    for each in checker.worst:
+        errors += each.errors
+        if each.request:
+            ref.remember(each.request, each.ref)
+            target.remember(each.request, each.target)
     for variation in variations_to_try([ref, target]):
         base, other = ref.calls(variation)[1], target.calls(variation)[1]
         if len(base) == len(other):  # or else the usual inputs have told them apart
-            found = _errors(base, other, "target", "ref")
+            found = checker.between(base, other, "target", "ref")
             errors += [replace(each, variation=variation) for each in found]
-    tolerances = [each.tolerance for each in context.job.models.values()]
-    tolerance = max((each for each in tolerances if each is not None), default=None)
-    is_close = all((each.error or 0) <= STRICTEST and not each.changed for each in errors)
-    outputs = Outputs(errors, _precision([ref, target], not is_close), tolerance, problem)
-    return _explained(context, _without_unsteady_calls(context, outputs, ref, target), ref, target)
+    outputs = without_unsteady_calls(context, checker.outputs(errors), ref, target)
+    if outputs.least_top1 is not None and not checker.tally.rows and not outputs.problem:
+        outputs = replace(outputs, problem="`tolerance` has top1, and no output holds scores")
+    outputs = explained(context, outputs, ref, target)
+    return replace(outputs, saved=_save_worst(context, outputs, checker.worst))
 
 
-def _expected(
-    context: Context, ref: Arrays, target: Arrays
-) -> tuple[dict[Role, Arrays], str | None]:
-    """Each side's `expected` under its own names, or why that cannot be used."""
-    models = context.job.models
-    live = [runner.role for runner in context.runners] or ROLES  # a stored side's may be gone
-    shared = next(filter(None, (models[role].expected for role in live)), None)
-    expected: dict[Role, Arrays] = {"ref": {}, "target": {}}
-    for role, (own, other) in zip(ROLES, [(ref, target), (target, ref)], strict=True):
-        if path := (models[role].expected if role in live else None) or shared:
-            renamed = {theirs: ours for ours, theirs in _matched(own, other).items()}
-            try:
-                arrays = {renamed.get(name, name): a for name, a in read_arrays(path).items()}
-                expected[role] = with_names(arrays, list(own), path)
-            except Error as error:
-                return {"ref": {}, "target": {}}, f"`expected` was not checked: {error}"
-    return expected, None
-
-
-def _without_unsteady_calls(
-    context: Context, outputs: Outputs, ref: Answers, target: Answers
-) -> Outputs:
-    """Drop the late calls of the outputs that the ref itself does not repeat."""
-    first, *later = ref.calls(USUAL).values()
-    limit = limits_of(outputs)[0] / OWN_ERROR_FACTOR
-    unsteady = {
-        each.name
-        for arrays in later
-        for each in _errors(first, arrays, "ref", "ref")
-        if each.mismatch or each.changed or (each.error or 0) > limit
-    }
-    if not unsteady:
-        return outputs
-    is_seeded = any(runner.traits.is_seeded for runner in context.runners)
-    context.record.notes.append(
-        f"the ref's output '{min(unsteady)}' changes from call to call, as a random model's does, "
-        f"so only its first counts{', with the runtime seeded' if is_seeded else ''}"
-    )
-    names = _matched(first, target.calls(USUAL)[1])
-    unsteady |= {names.get(name, name) for name in unsteady}
-    return replace(
-        outputs, errors=[e for e in outputs.errors if e.call == 1 or e.name not in unsteady]
-    )
-
-
-def _explained(context: Context, outputs: Outputs, ref: Answers, target: Answers) -> Outputs:
-    """Add what tells a fault from randomness and from rounding. That takes more processes."""
-    first = ref.calls(USUAL)[1]
-    refs_name = {theirs: ours for ours, theirs in _matched(first, target.calls(USUAL)[1]).items()}
-    errors = list(outputs.errors)
-
-    def still_open(variation: str) -> dict[int, str]:
-        """The ref's name for the output, by the position of each error that is no match."""
-        return {
-            index: refs_name.get(each.name, each.name) if each.side == "target" else each.name
-            for index, each in enumerate(errors)
-            if each.variation == variation
-            and verdict_of(each, outputs) in ("differ", "inconclusive")
-        }
-
-    for variation in dict.fromkeys(each.variation for each in errors):
-        scatter = ref.scatter(variation) if still_open(variation) else {}
-        for index, name in still_open(variation).items():
-            if found := scatter.get(name):
-                size = found.between_calls if errors[index].call > 1 else found.between_processes
-                errors[index] = replace(errors[index], scatter=size)
-        rounded = {i: name for i, name in still_open(variation).items() if not errors[i].mismatch}
-        if rounded and outputs.tolerance is None:
-            own, unoptimised = _unoptimised_errors(context, ref, target, variation)
-            for index, name in rounded.items():
-                errors[index] = replace(errors[index], own_error=own.get(name))
-                if (errors[index].side, errors[index].against) == ("target", "ref"):
-                    errors[index] = replace(errors[index], error_unoptimised=unoptimised.get(name))
-    return replace(outputs, errors=errors)
-
-
-def _unoptimised_errors(
-    context: Context, ref: Answers, target: Answers, variation: str
-) -> tuple[dict[str, float], dict[str, float]]:
-    """How far the ref is from its own unoptimised run, and from the target's, by its outputs."""
-    first = ref.calls(variation)[1]
-
-    def errors_from(side: Answers) -> dict[str, float]:
-        plain = side.unoptimised(variation)
-        found = {
-            ours: distance(first[ours], plain[theirs])
-            for ours, theirs in _matched(first, plain).items()
-        }
-        return {name: each.error or 0.0 for name, each in found.items() if not each.mismatch}
-
-    own = errors_from(ref)
-    if min(ref.bits, target.bits) < 32:  # an unoptimised run may be a more precise one too
-        return own, {}
-    unoptimised = errors_from(target)
-    # Where the ref's options leave its arithmetic as it is, nothing shows how rounding would grow.
-    options = [context.job.builds[r].for_model(context.job.models[r]).options for r in ROLES]
-    if options[0] != options[1]:
-        unoptimised = {name: error for name, error in unoptimised.items() if own.get(name)}
-    return own, unoptimised
-
-
-def _matched(base: Arrays, other: Arrays) -> dict[str, str]:
-    """The name in `other` for each in `base` that has one. Renamed ones go by position."""
-    renamed = [name for name in base if name not in other]
-    spare = [name for name in other if name not in base]
-    return {name: name for name in base if name in other} | dict(zip(renamed, spare, strict=False))
-
-
-def _errors(
-    base: Arrays, other: Arrays, side: Role, against: Literal["ref", "expected"]
+def _late_errors(
+    checker: Checker, request: Request | None, ref: Answers, target: Answers
 ) -> list[OutputError]:
-    matched = _matched(base, other)
-    errors = [
-        OutputError(matched[name], side, against, **distance(array, other[matched[name]])._asdict())
-        if name in matched
-        else OutputError(name, side, against, mismatch="is missing")
-        for name, array in base.items()
+    """Those of the calls that the timed process made after its turns."""
+    first = ref.calls(USUAL)[1]
+    return [
+        replace(each, call=call)
+        for call, arrays in target.calls(USUAL).items()
+        if call > 1
+        for each in checker.errors(request, first, arrays)
+        if each.side == "target"
     ]
-    if against == "ref":  # a sequence that grew has changed its shape; a new output is no fault
-        extra = [name for name in other if name not in matched.values() and name.endswith("]")]
-        errors += [OutputError(name, side, against, mismatch="is extra") for name in extra]
-    return errors
 
 
-def _precision(sides: list[Answers], read_graphs: bool) -> Precision:
-    """The least precise of the sides and their graphs, which matter only if there is an error."""
-    found: list[Precision] = ["f16" if side.bits < 32 else "f32" for side in sides]
-    found += [side.precision() for side in sides if read_graphs]
-    if {"unknown", "f16"} <= set(found):
-        return "quantised"  # the wider of both limits
-    return max(found, key=LEAST_PRECISE_LAST.index)
+def _check_in_turn(context: Context, checker: Checker, ref: Answers, target: Answers) -> None:
+    """Put the stream's requests to one process of each side, for as long as the budget allows."""
+    requests, schedule = _requests(context), context.schedule
+    if schedule.has_time_for_a_pair():
+        with contextlib.ExitStack() as stack:
+            refs, targets = (
+                stack.enter_context(contextlib.closing(s.in_turn(requests))) for s in (ref, target)
+            )
+            is_one_at_a_time = len(context.runners) == 2 and not schedule.is_paired
+            sides = _spooled(refs, context) if is_one_at_a_time else refs, targets
+            for request, ours, theirs in zip(requests, *sides, strict=False):
+                checker.add(request, ours, theirs)
+                context.on_progress(f"answers {checker.tally.requests:,} of {len(requests):,}")
+                if not schedule.budget.allows():
+                    break
+    if (done := max(1, checker.tally.requests)) < len(requests) and requests[0].index is not None:
+        checker.problem = f"--max-time let only {done:,} of {len(requests):,} requests be checked"
+
+
+def _spooled(answers: Iterable[Arrays], context: Context) -> Iterator[Arrays]:
+    """The same answers by way of the disk, so that their process ends before the other starts."""
+    with tempfile.TemporaryDirectory(dir=context.runners[0].side.scratch) as folder:
+        in_time = itertools.takewhile(lambda _: context.schedule.budget.allows(), answers)
+        paths = [write_arrays(Path(folder, f"{n}.npz"), each) for n, each in enumerate(in_time)]
+        yield from map(read_arrays, map(str, paths))
+
+
+def _save_worst(context: Context, outputs: Outputs, worst: list[Answered]) -> dict[Role, str]:
+    """Write both sides' outputs for the worst request, if there is something to see in them."""
+    result = judge_outputs(outputs)
+    shown = next((e for e in worst if e.request and e.request.label == result.worst_request), None)
+    if shown is None and result.verdict in ("differ", "inconclusive"):
+        shown = next(iter(worst), None)
+    if shown is None or sum(a.nbytes for a in shown.ref.values()) > MAX_SAVED_MIB * 2**20:
+        return {}
+    files = {role: answers_file(f"{context.job.id}.{role}") for role in ROLES}
+    for role, file in files.items():
+        write_arrays(context.folder / file, getattr(shown, role))
+    return files
 
 
 CHECK = Pass(
@@ -223,9 +173,11 @@ CHECK = Pass(
     _check_outputs,
     "outputs were not checked",
     needs_no_build=True,
+    takes_time=False,
 )
 STORE = Pass(
     lambda context: len(context.job.builds) == 1 and _is_wanted(context),
     _store_outputs,
     "outputs were not stored",
+    takes_time=False,
 )

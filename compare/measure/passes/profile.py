@@ -9,6 +9,7 @@ import numpy as np
 
 from compare.analysis.model import diff_nodes
 from compare.analysis.nodes.samples import add_times, first_nodes
+from compare.analysis.sizes import band, by_size
 from compare.measure.passes.context import Context, Pass
 from compare.measure.runners.runner import Profiled, Runner, StartOptions
 from compare.measure.schedule.loading import started
@@ -21,16 +22,25 @@ from compare.records.samples import Node
 from compare.worker.messages import Profiling
 
 PROFILE_LOOKS = (4, 8)
+STEPS_APART = 50  # of a stream, between one pair's first and the next's
 LIGHT_PROFILE = 0.8  # of a profiled inference is within nodes
 
 
 def profile_once(
-    context: Context, runners: Sequence[Runner], keep_as: str | None, with_graph: bool
+    context: Context,
+    runners: Sequence[Runner],
+    keep_as: str | None,
+    with_graph: bool,
+    first_step: int = 1,
 ) -> dict[Role, Profiled]:
     """Profile one process of each runner. `keep_as` names the copy of its file in the captures."""
     with tempfile.TemporaryDirectory(dir=runners[0].side.scratch) as folder:
         options = {
-            runner: StartOptions(profile=Profiling(tempfile.mkdtemp(dir=folder), with_graph))
+            runner: StartOptions(
+                profile=Profiling(tempfile.mkdtemp(dir=folder), with_graph),
+                first_step=first_step,
+                sizes=context.record.profiled_sizes,
+            )
             for runner in runners
         }
 
@@ -53,7 +63,7 @@ def _is_wanted(context: Context) -> bool:
 
 
 def _speed_changed(context: Context) -> bool:
-    if context.judged is None:
+    if context.judged is None or context.job.rule.is_about_answers:
         return False
     rule, metrics = context.judged
     return any(
@@ -65,12 +75,15 @@ def _speed_changed(context: Context) -> bool:
 
 def _profile(context: Context) -> None:
     record, judged, nodes = context.record, context.judged, dict[Role, list[Node]]()
+    if judged and (sizes := by_size(record, judged.metrics, judged.rule)) and sizes.slower:
+        record.profiled_sizes = sizes.slower.least, sizes.slower.most
     for index in range(PROFILE_LOOKS[-1]):
         context.on_progress(f"nodes {index + 1}")
         _add_pair(context, index, nodes)
-        if index + 1 in PROFILE_LOOKS:
+        is_out_of_time = not context.schedule.has_time_for_a_pair()
+        if index + 1 in PROFILE_LOOKS or is_out_of_time:
             record.nodes |= nodes
-            if not (judged and _speed_changed(context)):
+            if is_out_of_time or not (judged and _speed_changed(context)):
                 return
             if _is_mostly_proven(diff_nodes(record, judged)):
                 return
@@ -80,7 +93,8 @@ def _add_pair(context: Context, index: int, nodes: dict[Role, list[Node]]) -> No
     """Give each node one more time."""
     found: dict[Role, Profiled] = {}
     for group in context.schedule.groups(index):
-        found |= profile_once(context, group, None if index else "profile", with_graph=not index)
+        keep_as, first_step = None if index else "profile", 1 + index * STEPS_APART
+        found |= profile_once(context, group, keep_as, not index, first_step)
     in_rounds = context.schedule.is_paired and all(each.took_turns for each in found.values())
     for role, profiled in found.items():
         against = "ref" if in_rounds else role
@@ -92,6 +106,9 @@ def _add_pair(context: Context, index: int, nodes: dict[Role, list[Node]]) -> No
 
 
 def _unprofiled_ms(context: Context, role: Role) -> float | None:
+    if sizes := context.record.profiled_sizes:
+        slower = band(context.record.pairs, *sizes)
+        return slower.ref_ms * (slower.ratio if role == "target" else 1)
     if context.judged and (latency := context.judged.metrics.get("latency")):
         return latency.ref if role == "ref" else latency.target
     readings = context.record.readings.get(role, [])
@@ -126,4 +143,4 @@ def _drift(profiled: Profiled, unprofiled_ms: float | None) -> float:
     return 1.0
 
 
-PASS = Pass(_is_wanted, _profile, "profiling failed, so the node diff is missing or partial")
+PASS = Pass(_is_wanted, _profile, "the node diff is missing or partial")

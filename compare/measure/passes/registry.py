@@ -1,16 +1,19 @@
 """Every pass, in the order that they run."""
 
 import logging
+from collections.abc import Mapping
 
 from compare.errors import ends_the_run
-from compare.measure.passes import call_cost, debug, outputs, profile, trace
+from compare.hosts.process import SideFailed
+from compare.measure.passes import call_cost, debug, files, outputs, profile, trace
 from compare.measure.passes.context import Context, Pass
 
 log = logging.getLogger(__name__)
 
+# These feed a gate. They run after the first pair, and a side that fails in one fails the model.
+GATED_PASSES: dict[str, Pass] = {"outputs": outputs.CHECK, "storing outputs": outputs.STORE}
 PASSES: dict[str, Pass] = {
-    "outputs": outputs.CHECK,
-    "storing outputs": outputs.STORE,
+    "files": files.PASS,
     "call cost": call_cost.PASS,
     "nodes": profile.PASS,
     "onednn": debug.ONEDNN,
@@ -19,16 +22,19 @@ PASSES: dict[str, Pass] = {
 }
 
 
-def run_passes(context: Context) -> None:
+def run_passes(passes: Mapping[str, Pass], context: Context) -> None:
     """Run the passes that the model calls for. One that fails leaves a note: the timing stands."""
-    for name, each in PASSES.items():
+    for name, each in passes.items():
         if not ((context.runners or each.needs_no_build) and each.is_wanted(context)):
+            continue
+        if each.takes_time and not context.schedule.has_time_for_a_pair():
+            context.record.notes.append(f"{each.if_it_fails}: --max-time left no time for it")
             continue
         context.on_progress(name)
         try:
             each.run(context)
         except Exception as error:  # a runtime's profile or log can be malformed in any way
-            if ends_the_run(error):
+            if ends_the_run(error) or (passes is GATED_PASSES and isinstance(error, SideFailed)):
                 raise
             log.debug("The %s pass failed", name, exc_info=True)
             context.record.notes.append(f"{each.if_it_fails}: {str(error) or repr(error)}")

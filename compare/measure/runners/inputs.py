@@ -2,7 +2,9 @@
 
 import hashlib
 import math
+import shutil
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from compare.errors import Error
 from compare.hosts.process import SideFailed
 from compare.models.digests import file_digest
 from compare.models.inputs import make_inputs
+from compare.models.stream import Request, Stream
 from compare.models.values import Draw
 from compare.records.graphs import InputSpec
 from compare.records.jobs import Model, Role
@@ -19,23 +22,42 @@ from compare.records.samples import Input
 
 # Of each variation. Several make up for small inputs, which reach little of a model each.
 DRAWS, LARGE_DRAWS, LARGE_VALUES = 8, 2, 10_000
+KEPT_REQUESTS, KEPT_BYTES = 512, 64 * 2**20  # of a stream's, on disk
 
 
 class Inputs:
-    def __init__(self, folder: Path, draw: Draw | None = None) -> None:
-        self.folder, self._draw = folder, draw
+    """Those of one request: by default the only one, or a stream's first."""
+
+    def __init__(
+        self, folder: Path, draw: Draw | None = None, request: Request | None = None
+    ) -> None:
+        self.folder, self._draw, self._request = folder, draw, request
+        self.since = 1  # the METRICS_VERSION from which they have been made like this
         self._made: dict[str, tuple[Input, Path]] = {}
+        self._bytes = 0
         self._varied: dict[str, list[Inputs]] = {}
+        self._streamed: dict[Request, Inputs] = {}
 
     def varied(self, variation: str) -> list["Inputs"]:
         """Other inputs of the same shapes, likewise shared."""
         if variation not in self._varied:
             is_large = sum(math.prod(each.shape) for each in self.described) > LARGE_VALUES
             self._varied[variation] = [
-                Inputs(Path(tempfile.mkdtemp(dir=self.folder)), Draw(variation, number))
+                Inputs(self._new_folder(), Draw(variation, number))
                 for number in range(1, 1 + (LARGE_DRAWS if is_large else DRAWS))
             ]
         return self._varied[variation]
+
+    def streamed(self, requests: Sequence[Request]) -> list["Inputs"]:
+        """The inputs of a stream's coming requests. Earlier ones may be deleted to make room."""
+        kept = self._streamed
+        if len(kept) > KEPT_REQUESTS or sum(each._bytes for each in kept.values()) > KEPT_BYTES:
+            for request in kept.keys() - requests:
+                shutil.rmtree(kept.pop(request).folder, ignore_errors=True)
+        for request in requests:
+            if request not in kept:
+                kept[request] = Inputs(self._new_folder(), request=request)
+        return [kept[request] for request in requests]
 
     def digest(self) -> str:
         """A hash of the values, whatever their names and order."""
@@ -67,9 +89,16 @@ class Inputs:
             files.append((replace(made, name=spec.name, dtype=dtype), str(path)))
         return files
 
+    def _new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
     def _make(self, model: Model, specs: list[InputSpec]) -> None:
+        if model.is_stream:
+            model = (self._request or Stream(model).at(0)).applied_to(model)
         for position, (name, fed) in enumerate(make_inputs(model, specs, self._draw).items()):
             path = self.folder / f"input-{position}.npy"
             np.save(path, np.asarray(fed.values, order="C"))
-            dtype = specs[position].dtype or fed.values.dtype.name
-            self._made[name] = Input(name, dtype, list(fed.values.shape), fed.defaulted), path
+            dtype, shape = specs[position].dtype or fed.values.dtype.name, list(fed.values.shape)
+            self._made[name] = Input(name, dtype, shape, fed.defaulted, fed.guess), path
+            self._bytes += fed.values.nbytes
+            self.since = max(self.since, fed.since)

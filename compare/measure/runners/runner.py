@@ -8,6 +8,7 @@ from typing import NamedTuple
 from compare.builds.launch import Launch
 from compare.measure.readings import Observed
 from compare.measure.runners.inputs import Inputs
+from compare.models.stream import Request, Stream
 from compare.records.jobs import Build, Model, Role, Settings
 from compare.records.profiles import Profile
 from compare.tools.tool import Prepared
@@ -35,6 +36,8 @@ class StartOptions:
     unoptimised: bool = False
     seed: int = 0  # for the runtime's random numbers
     profile: Profiling | None = None
+    first_step: int = 1  # of a stream, for its first timed call
+    sizes: tuple[int, int] | None = None  # keeps a stream to the requests between these
 
 
 class Profiled(NamedTuple):
@@ -58,6 +61,9 @@ class Runner(ABC):
         self.parallel = 1  # calls in flight at once
         self.inference_s: float | None = None  # a rough figure, to size turns and launches by
         self.most_calls = 0  # that one of its processes has been asked for
+        self.start_s = 0.0  # how long it last took to have a process that had made one call
+        self.stream = Stream(side.model) if side.model.is_stream else None
+        self.last_requests: list[Request] = []  # of the stream: those of the latest command
 
     @abstractmethod
     def prepare(self) -> Prepared:

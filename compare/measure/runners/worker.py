@@ -1,24 +1,30 @@
 """A side that our worker runs, in the build's own Python."""
 
+import contextlib
+import itertools
 import shutil
 import statistics
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from compare.hosts.process import Pending
+from compare.hosts.process import Pending, SideFailed
 from compare.measure.readings import Observed
 from compare.measure.runners.forkserver import ForkServer
 from compare.measure.runners.inputs import Inputs
 from compare.measure.runners.profiles import read_profile
 from compare.measure.runners.runner import Instance, Profiled, Runner, Side, StartOptions
+from compare.models.stream import Request
 from compare.records.graphs import InputSpec
 from compare.records.series import Series
 from compare.tools.tool import Prepared
 from compare.worker import messages
 from compare.worker.messages import Command, Files, Reply, TurnTaken
 from compare.worker.system import shared_clock
+
+QUARTER = 0.25
 
 
 class WorkerRunner(Runner):
@@ -59,6 +65,11 @@ class WorkerRunner(Runner):
         files = [self._files_from(each) for each in draws]
         return files if draws and draws[0].digest() != self.side.inputs.digest() else []
 
+    def files_of(self, requests: Sequence[Request]) -> list[Files]:
+        """The inputs of some of its stream's requests, which are about to be run."""
+        self.last_requests = list(requests)
+        return [self._files_from(each) for each in self.side.inputs.streamed(requests)]
+
     def _files_from(self, inputs: Inputs) -> Files:
         fed = inputs.for_side(self.role, self.side.model, self._specs)
         return {each.name: file for each, file in fed}
@@ -81,6 +92,9 @@ class Worker(Instance):
         self.outputs: dict[int, Files] = {}  # by the number of the call that gave them
         self.calls = 0  # timed ones
         self.timed_s = self.load_s = 0.0
+        self.feeding_s = 0.0  # that went on a stream's files, outside the timing
+        stream = runner.stream
+        self._requests = stream.from_step(options.first_step, options.sizes) if stream else None
         self._untimed_calls = self._calls_asked = 0
         self._spawned_at = shared_clock()
         self._importing: Pending[messages.Imported] | None = None
@@ -120,7 +134,8 @@ class Worker(Instance):
             runner.learn(described)
             is_compiling = described.compiles_when_first_run
         self.feed(runner.input_files or {})
-        ms = self.answer("first inference", self.options.saves_outputs)
+        first = runner.stream.at(0) if runner.stream else None
+        ms = self.answer("first inference", self.options.saves_outputs, first)
         if is_compiling:
             runner.note_compile(ms)
         else:
@@ -131,10 +146,12 @@ class Worker(Instance):
         begin = messages.Begin(self.runner.side.model.workload, inputs)
         self.runner.parallel = self.ask("first inference", begin).parallel
 
-    def answer(self, stage: str, saves_outputs: bool) -> float:
-        """Run the first step on its own, and return its milliseconds."""
+    def answer(self, stage: str, saves_outputs: bool, request: Request | None = None) -> float:
+        """Run the first step, or one request, on its own. Returns its milliseconds."""
         folder = tempfile.mkdtemp(dir=self.runner.folder) if saves_outputs else None
-        answered = self.ask(stage, messages.Answer(0, folder), calls=1)
+        with _naming(request):
+            inputs = self.runner.files_of([request])[0] if request else None
+            answered = self.ask(stage, messages.Answer(0, folder, inputs), calls=1)
         self._untimed_calls += 1
         if saves_outputs:
             self.outputs[self._untimed_calls + self.calls] = answered.outputs
@@ -145,18 +162,23 @@ class Worker(Instance):
         return self.ask("warm-up", messages.TakeTurn(count), count).series
 
     def take_turn(self, count: int | None) -> None:
-        count = count or self.runner.parallel
-        self.add_turn(self.ask("inference", messages.TakeTurn(count, self.calls), count).series)
+        count, start = count or self.runner.parallel, shared_clock()
+        series = self.ask("inference", self._next_turn(count), count).series
+        self.add_turn(series)
+        if self._requests:
+            self.feeding_s += shared_clock() - start - series["wall_ms"][0] / 1000
 
     def send_step(self) -> Pending[TurnTaken]:
         """A turn of one step, which begins when the process is thawed."""
         self._count(1)
-        return self.process.send("inference", messages.TakeTurn(1, self.calls))
+        return self.process.send("inference", self._next_turn(1))
 
     def add_turn(self, series: Series) -> None:
         call_ms = series["call_ms"]
-        has_cold_call = len(call_ms) > 1 and self.runner.side.settings.mode == "latency"
-        self.turns.append({**series, "warm_call_ms": call_ms[1:] if has_cold_call else call_ms})
+        cold = int(len(call_ms) > 1 and self.runner.side.settings.mode == "latency")
+        self.turns.append(
+            {**series, "warm_call_ms": call_ms[cold:], **self._by_size(call_ms, cold)}
+        )
         self.calls += len(call_ms)
         self.timed_s += series["wall_ms"][0] / 1000
 
@@ -198,9 +220,41 @@ class Worker(Instance):
     def close(self) -> None:
         self.process.close()
 
+    def _next_turn(self, count: int) -> messages.TakeTurn:
+        if self._requests is None:
+            return messages.TakeTurn(count, self.calls)
+        inputs = self.runner.files_of(list(itertools.islice(self._requests, count)))
+        return messages.TakeTurn(count, self.calls, inputs)
+
+    def _by_size(self, call_ms: Sequence[float], cold: int) -> Series:
+        """The series that requests of varying size add to the last turn."""
+        stream = self.runner.stream
+        if not (stream and stream.size_name):
+            return {}
+        sizes = [request.size for request in self.runner.last_requests[cold:]]
+        ranked = list(zip(map(stream.rank, sizes), call_ms[cold:], strict=True))
+        series: Series = {
+            "size": sizes,
+            "small_ms": [ms for rank, ms in ranked if rank <= QUARTER],
+            "large_ms": [ms for rank, ms in ranked if rank >= 1 - QUARTER],
+        }
+        return {name: values for name, values in series.items() if values}
+
     def _count(self, calls: int) -> None:
         self._calls_asked += calls
         self.runner.most_calls = max(self.runner.most_calls, self._calls_asked)
+
+
+@contextlib.contextmanager
+def _naming(request: Request | None) -> Iterator[None]:
+    """Have a failure say which request it came on."""
+    try:
+        yield
+    except SideFailed as failed:
+        if request is None:
+            raise
+        message = f"on the request {request.label}: {failed}"
+        raise SideFailed(failed.side, failed.failure.stage, message, failed.kind) from None
 
 
 def workers_among(instances: list[Instance]) -> list[Worker]:

@@ -1,6 +1,7 @@
 """Brings processes from their start to a model that has run once."""
 
 import contextlib
+import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from compare.measure.runners.runner import Instance, Runner, StartOptions
@@ -19,6 +20,7 @@ def started(options: Mapping[Runner, StartOptions], loading: Loading) -> Iterato
     for runner in options:  # before any process is there to disturb the compiler
         runner.prepare()
     instances: list[Instance] = []
+    began = time.monotonic()
     try:
         for batch in [[runner] for runner in options] if loading == "alone" else [list(options)]:
             instances.extend(runner.start(options[runner]) for runner in batch)
@@ -29,6 +31,8 @@ def started(options: Mapping[Runner, StartOptions], loading: Loading) -> Iterato
         for worker in workers:
             worker.make_first_call()
         share_a_cpu(workers)
+        for runner in options:
+            runner.start_s = (time.monotonic() - began) / len(options)
         yield instances
     finally:
         for instance in instances:

@@ -17,6 +17,7 @@ from compare.records.rule import looks
 TURN_S = {"latency": 0.01, "throughput": 0.05}
 LONGEST_TURN_S = 0.2  # for the slower side
 THROUGHPUT_CALLS = 20  # so that filling and draining the queue is a small part of a turn
+STREAM_CALLS = 32  # at most; each has a file, which may take longer to make than to run
 LAUNCH_S = 0.4  # of calls in a tool's launch; the closer two launches are, the better
 # One call is a whole turn: above the first figure if it starts warm, above the second always.
 MAY_RUN_ALONE_S, RUNS_ALONE_S = 0.005, 0.02
@@ -63,6 +64,8 @@ class Pace:
         """Calls a turn: the same on both sides, so that each runs the same schedule."""
         mode, fastest = self._settings.mode, min(self._call_times())
         wanted, most = math.ceil(TURN_S[mode] / fastest), int(LONGEST_TURN_S / self.slowest_s)
+        if any(runner.stream for runner in self._runners):
+            wanted = min(wanted, STREAM_CALLS)
         if mode == "throughput":
             wave = max(runner.parallel for runner in self._runners)
             return wave * max(2, round(min(max(wanted, THROUGHPUT_CALLS), most) / wave))

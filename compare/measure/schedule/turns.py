@@ -4,7 +4,8 @@ import math
 import random
 from collections.abc import Sequence
 
-from compare.measure.readings import change_by_round
+from compare.measure.budget import Budget
+from compare.measure.readings import Observed, change_by_round
 from compare.measure.runners.runner import Instance, Runner
 from compare.measure.runners.worker import Worker, workers_among
 from compare.measure.schedule.pace import Pace
@@ -15,7 +16,9 @@ from compare.records.metrics import METRICS
 from compare.records.rule import looks
 
 LEAST_ROUNDS, LEAST_CALLS = 6, 10  # ten, so that one slow call in ten is seen
-LEAST_WITHIN_S = 0.5  # per side; those two give way to this, down to two rounds
+STREAM_CALLS = 24  # likewise, so that every twentieth part of the sizes is
+LEAST_WITHIN_S = 0.5  # per side; those give way to this, down to two rounds
+LEAST_STREAM_CALLS = 6  # and for a stream, down to this: one from each quarter of its sizes
 # A fast model can afford enough calls to meet one stall in fifty. The limit has room for a host
 # that is slow for a while.
 FAST_MS, FAST_CALLS = 5.0, 60
@@ -30,8 +33,10 @@ MOST_PROFILED = {"latency": 8, "throughput": 40}  # a turn; ONNX Runtime logs 1 
 
 
 class Turns:
-    def __init__(self, job: Job, runners: Sequence[Runner]) -> None:
-        self._settings = job.settings
+    def __init__(self, job: Job, runners: Sequence[Runner], budget: Budget) -> None:
+        self._settings, self._budget = job.settings, budget
+        self._is_stream = any(runner.stream for runner in runners)
+        self._is_one_reading = job.rule.is_about_answers
         self._least_rise = job.model_rule().threshold("rss_growth") / 2
         self._pace = Pace(job.settings, runners)
         self._random = random.Random(job.id)
@@ -45,15 +50,25 @@ class Turns:
         if not workers:
             return
         self._pace.warm_up(workers)
-        wanted = max(LEAST_ROUNDS, math.ceil(LEAST_CALLS / self._pace.turn_size()))
-        least_rounds = self._fitting(wanted, self._pace.turn_size(), LEAST_WITHIN_S)
-        while (
+        calls, count = STREAM_CALLS if self._is_stream else LEAST_CALLS, self._pace.turn_size()
+        wanted = max(LEAST_ROUNDS, math.ceil(calls / count))
+        least_rounds = self._fitting(wanted, count, LEAST_WITHIN_S)
+        self._two_rounds(workers)
+        while self._has_time(workers) and (
             len(workers[0].turns) < least_rounds
             or self._owes_calls(workers, least_calls)
             or self._is_noisy(workers, precision)
         ):
             self._two_rounds(workers)
         self._run_on_while_memory_rises(workers)
+
+    def repeat(self, worker: Worker, like: Observed) -> None:
+        """Give a side that runs alone the turns that the other had, and so the same requests."""
+        self._pace.warm_up([worker])
+        for turn in like.turns:
+            worker.take_turn(len(turn["call_ms"]))
+            if worker.calls in like.memory["memory_at"]:
+                worker.watch_memory()
 
     def take_profiled(self, instances: list[Instance]) -> None:
         """Run the processes for long enough to give node times."""
@@ -88,6 +103,10 @@ class Turns:
             if len(workers[0].turns).bit_count() == 1:
                 _watch_memory(workers)
 
+    def _has_time(self, workers: Sequence[Worker]) -> bool:
+        """Whether two more rounds fit in the budget."""
+        return self._budget.allows(2 * sum(w.timed_s / len(w.turns) for w in workers))
+
     def _fitting(self, rounds: int, count: int, seconds: float) -> int:
         """The even number of rounds nearest to `rounds` that fits in `seconds`, and at least 2."""
         fit = int(seconds / (count * self._pace.slowest_s))
@@ -96,6 +115,8 @@ class Turns:
     def _owes_calls(self, workers: Sequence[Worker], least_calls: int) -> bool:
         """Whether a metric, a fast model, `--iterations` or `-t` asks for more calls."""
         settings = self._settings
+        if self._is_stream:
+            least_calls = max(least_calls, LEAST_STREAM_CALLS)
         if all(_fastest_ms(worker) < FAST_MS for worker in workers):
             least_calls = max(least_calls, FAST_CALLS)
         pairs = looks(settings.max_pairs)[0]  # the options are spread over those before a look
@@ -107,7 +128,8 @@ class Turns:
 
     def _is_noisy(self, workers: Sequence[Worker], precision: float) -> bool:
         """Whether more rounds would help. They cost less than more processes."""
-        if len(workers) < 2 or any(each.timed_s > EXTRA_S + each.load_s for each in workers):
+        is_spent = any(each.timed_s + each.feeding_s > EXTRA_S + each.load_s for each in workers)
+        if len(workers) < 2 or is_spent or self._is_one_reading:
             return False
         reduce = METRICS[self._settings.mode].reduce
         assert reduce
@@ -117,13 +139,20 @@ class Turns:
     def _run_on_while_memory_rises(self, workers: Sequence[Worker]) -> None:
         """Tell a leak from a cache that is still filling, by going on until one levels off."""
         _watch_memory(workers)
-        while any(series.recent_rise(worker.memory) > self._least_rise for worker in workers):
+        while self._is_rising(workers) and self._has_time(workers):
             if any(map(_has_run_long_enough, workers)):
                 return
             calls = workers[0].calls * RUN_ON_FACTOR
-            while workers[0].calls < calls:
+            while workers[0].calls < calls and self._has_time(workers):
                 self._two_rounds(workers)
             _watch_memory(workers)
+
+    def _is_rising(self, workers: Sequence[Worker]) -> bool:
+        rises = [series.recent_rise(worker.memory) for worker in workers]
+        # New shapes fill both sides' caches for a long time. Only a gap between them is in doubt.
+        shared = min(rises) if self._is_stream and len(rises) == 2 else 0.0
+        least = max(self._least_rise, METRICS["rss_growth"].floor_share * shared / 2)
+        return max(rises) - shared > least and not self._is_one_reading
 
 
 def _sliced_round(workers: Sequence[Worker], slice_s: float) -> None:
@@ -138,11 +167,13 @@ def _watch_memory(workers: Sequence[Worker]) -> None:
 
 
 def _fastest_ms(worker: Worker) -> float:
-    """Its shortest early call, which a noisy host disturbs least."""
+    """Its shortest early call, which a noisy host disturbs least. A stream's is no guide."""
+    if worker.runner.stream:
+        return 1000 * worker.timed_s / worker.calls
     return min(min(turn["call_ms"]) for turn in worker.turns[:LEAST_ROUNDS])
 
 
 def _has_run_long_enough(worker: Worker) -> bool:
     resident = worker.memory["resident_mib"]
-    is_long = worker.timed_s >= RUN_ON_S and worker.calls >= RUN_ON_CALLS
+    is_long = worker.timed_s + worker.feeding_s >= RUN_ON_S and worker.calls >= RUN_ON_CALLS
     return is_long or resident[-1] - resident[0] >= RUN_ON_MIB

@@ -42,6 +42,33 @@ function samplesChart([refs, targets]) {
   return make("div", {}, make("h2", {}, `Samples: ${data.metric} (${data.unit})`), chart);
 }
 
+function sizesChart({ name, bands, slower }) {
+  const first = bands[0][0], last = bands.at(-1)[1], ratios = bands.map((band) => band[2]);
+  const low = Math.min(0.95, ...ratios), high = Math.max(1.05, ...ratios);
+  const x = (size) => 58 + (254 * (size - first)) / (last - first);
+  const y = (ratio) => 150 - (140 * Math.log(ratio / low)) / Math.log(high / low);
+  const chart = make("svg", { class: "samples sizes", role: "img", "aria-label": "ratio by size" });
+  if (slower) {
+    const width = Math.max(2, x(slower[1]) - x(slower[0]));
+    chart.append(make("rect", { class: "slower", x: x(slower[0]), y: 4, width, height: 152 }));
+  }
+  for (const ratio of [1, low, high].filter((each, at) => !at || Math.abs(y(each) - y(1)) > 12)) {
+    const label = ratio === 1 ? "0" : `${ratio > 1 ? "+" : ""}${Math.round(100 * (ratio - 1))}%`;
+    chart.append(
+      make("line", { class: ratio === 1 ? "link" : "grid", x1: 52, x2: 320, y1: y(ratio), y2: y(ratio) }),
+      make("text", { class: "scale", x: 46, y: y(ratio) }, label),
+    );
+  }
+  for (const [least, most, ratio] of bands) {
+    chart.append(make("circle", { cx: x((least + most) / 2), cy: y(ratio), r: 3, fill: "currentColor" }));
+  }
+  for (const size of [first, Math.round((first + last) / 2), last]) {
+    chart.append(make("text", { x: Math.min(x(size), 304), y: 166 }, String(size)));
+  }
+  chart.append(make("text", { x: 186, y: 182 }, name));
+  return make("div", {}, make("h2", {}, "Change in a call's time, by size"), chart);
+}
+
 function nodesChart(bars) {
   const most = Math.max(...bars.flatMap(([, ref, target]) => [ref, target]));
   const bar = (side, us) => make("div", { class: `bar ${side}`, style: `width:${(100 * us) / most}%` });
@@ -68,6 +95,7 @@ function toggle(model) {
   if (!opens) return;
   const charts = make("div", { class: "charts" });
   if (model.samples[0].length) charts.append(samplesChart(model.samples));
+  if (model.sizes) charts.append(sizesChart(model.sizes));
   if (model.bars.length) charts.append(nodesChart(model.bars));
   const facts = make("ul", {}, ...model.facts.map((fact) => make("li", {}, fact)));
   const cell = make("td", { colspan: model.row.cells.length }, facts, charts);

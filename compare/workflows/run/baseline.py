@@ -69,6 +69,11 @@ def stored_record(sides: Mapping[Role, Stored], job: Job) -> Record | None:
         if role in job.models and job.id not in side.records:
             message = f"the stored {role} has no samples of it; finish that measurement"
             return failed_record(job, message, "stored")
+    own = [side.records[job.id].models[role] for role, side in sides.items() if role in job.models]
+    live = [model for role, model in job.models.items() if role not in sides and model.digests]
+    if len({_requests(model) for model in own + live}) > 1:
+        message = "the stored side ran other requests; measure it again with these"
+        return failed_record(job, message, "stored")
     records = [side.records[job.id] for side in sides.values() if job.id in side.records]
     if len(records) < 2:
         return records[0] if records else None
@@ -83,6 +88,11 @@ def stored_record(sides: Mapping[Role, Stored], job: Job) -> Record | None:
     )
 
 
+def _requests(model: Model) -> object:
+    """What tells one stream from another."""
+    return model.is_stream and (tuple(model.ranges), model.digests.get("inputs"))
+
+
 def _as_side(record: Record, role: Role, folder: RunFolder) -> Record:
     file = str(folder.path.absolute() / answers_file(record.id))
     readings = [_still_valid(each, record.metrics_version) for each in record.readings_of("ref")]
@@ -95,7 +105,6 @@ def _as_side(record: Record, role: Role, folder: RunFolder) -> Record:
         answers=_moved({r: replace(each, file=file) for r, each in record.answers.items()}, role),
         effective=_moved(record.effective, role),
         readings={role: readings},
-        metrics_version=METRICS_VERSION,
         nodes=_moved(record.nodes, role),
     )
 

@@ -5,7 +5,8 @@ from compare.hosts import info
 from compare.report import plan as render
 from compare.store.folder import RunFolder
 from compare.workflows.run import resume
-from compare.workflows.run.plan import make_plan, with_files
+from compare.workflows.run.fetching import with_files
+from compare.workflows.run.plan import make_plan
 from compare.workflows.run.request import RunRequest
 
 

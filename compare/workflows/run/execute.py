@@ -21,7 +21,8 @@ from compare.workflows import report
 from compare.workflows.progress import Progress
 from compare.workflows.run import resume
 from compare.workflows.run.baseline import stored_record
-from compare.workflows.run.plan import Plan, make_plan, with_files
+from compare.workflows.run.fetching import with_files
+from compare.workflows.run.plan import Plan, make_plan
 from compare.workflows.run.request import RunRequest
 
 log = logging.getLogger(__name__)

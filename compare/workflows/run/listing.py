@@ -6,16 +6,16 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from compare.config.builds import Config, as_text, refuse_idle_keys
-from compare.config.files import local_path
+from compare.config.builds import Config, as_text
 from compare.config.model_lists import MODEL_SUFFIXES, Entry, is_address, read_entries
-from compare.config.rule import thresholds
+from compare.config.model_options import with_options
 from compare.errors import Error
 from compare.models import finding
 from compare.models.digests import content_digest
 from compare.models.finding import Found
-from compare.records.jobs import Build, InputRule, Model, Role
+from compare.records.jobs import Model, Role
 from compare.workflows.run.baseline import Stored
+from compare.workflows.run.entries import model_of
 from compare.workflows.run.request import RunRequest
 
 Models = Mapping[str, Model]  # by id
@@ -39,6 +39,8 @@ def list_models(
         others = {key: next(iter(each.sides.values())) for key, each in listed.items()}
         paired[role] = side = side.under_ids(_same_files(side.models, others, by_content=True))
         origin = str(request.builds[role])
+        if request.model_keys and not has_a_list:
+            raise Error(f"{origin}: its models run as they were stored; list them with --models")
         if side.is_unfinished and not has_a_list:
             raise Error(f"{origin}: was interrupted, and lacks some of its models; --resume it")
         for key, model in side.models.items():
@@ -57,7 +59,10 @@ def list_models(
 def _live_models(request: RunRequest, configs: dict[Role, Config]) -> dict[str, Listed]:
     found = _find_models(request, configs)
     models = {
-        role: {key: _model(each, configs[role].build, request) for key, each in side.items()}
+        role: {
+            key: model_of(each, configs[role].build, request.ignore_requires)
+            for key, each in side.items()
+        }
         for role, side in found.items()
     }
     if len(found) == 2:
@@ -95,7 +100,7 @@ def _by_identity(models: Models, file_of: Callable[[Model], str | None]) -> dict
     identities = {
         key: (
             file,
-            repr(sorted(model.shapes.items())),
+            repr((sorted(model.shapes.items()), model.ranges)),
             model.function,
             (model.device or "").lower(),
         )
@@ -119,8 +124,14 @@ def _content(model: Model) -> str | None:
 
 def _fed_alike(sides: dict[Role, Model]) -> dict[Role, Model]:
     """Both sides get the same inputs, so those that only one names are for both."""
-    inputs = next((model.inputs for model in sides.values() if model.inputs), None)
-    return {role: replace(model, inputs=model.inputs or inputs) for role, model in sides.items()}
+    fed = next((model for model in sides.values() if model.inputs), None)
+    if fed is None:
+        return sides
+    files = {"inputs": fed.request_files} if fed.request_files else {}
+    return {
+        role: m if m.inputs else replace(m, inputs=fed.inputs, members=m.members | files)
+        for role, m in sides.items()
+    }
 
 
 def _find_models(request: RunRequest, configs: dict[Role, Config]) -> dict[Role, dict[str, Found]]:
@@ -130,35 +141,9 @@ def _find_models(request: RunRequest, configs: dict[Role, Config]) -> dict[Role,
     readable = [MODEL_SUFFIXES[config.build.runtime] for config in configs.values()]
     suffixes = [s for each in readable[:1] for s in each if s in readable[-1]]
     shared: list[Entry] = next((config.models for config in configs.values() if config.models), [])
-    return {
-        role: finding.find(
-            (config.models or shared) if given is None else given, config.models_dir, suffixes
-        )
-        for role, config in configs.items()
-    }
-
-
-def _model(found: Found, build: Build, request: RunRequest) -> Model:
-    keys, base, origin = found.entry.keys, found.entry.base, found.entry.origin
-    refuse_idle_keys(build.runtime, keys.model_fields_set, origin)
-    inputs: str | dict[str, InputRule] | None = None
-    if isinstance(keys.inputs, str):
-        inputs = str(local_path(keys.inputs, base))
-    elif keys.inputs:
-        inputs = {name: InputRule(rule.range, rule.value) for name, rule in keys.inputs.items()}
-    return Model(
-        path=found.location,
-        shapes=keys.shapes or {},
-        inputs=inputs,
-        expected=keys.expected and str(local_path(keys.expected, base)),
-        tolerance=keys.tolerance,
-        function=keys.function,
-        thresholds=thresholds(keys.threshold or (), f"{origin}: threshold"),
-        tags=keys.tags or [],
-        requires=[] if request.ignore_requires else keys.requires or [],
-        device=keys.device,
-        threads=keys.threads,
-        options=keys.options or {},
-        extra_options=keys.extra_options,
-        check_outputs=keys.check_outputs is not False,
-    )
+    found = {}
+    for role, config in configs.items():
+        entries = (config.models or shared) if given is None else given
+        entries = [with_options(entry, request.model_keys) for entry in entries]
+        found[role] = finding.find(entries, config.models_dir, suffixes)
+    return found

@@ -1,16 +1,14 @@
 """From what the user asked for to a list of jobs. What is wrong is refused here, early."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
-from compare.config.builds import Config, read_config
-from compare.config.model_lists import is_address
-from compare.errors import Error, Stopped
+from compare.config.builds import BuildSource, Config, read_config
+from compare.config.short_forms import model_configs, readers_of
+from compare.errors import Error
 from compare.hosts import info
-from compare.models import fetch
-from compare.models.checking import Missing, check_model, check_same_inputs
-from compare.models.digests import model_digests
-from compare.records.jobs import ROLES, Build, Job, Model, Role
+from compare.records.jobs import ROLES, Build, Job, Role
 from compare.records.rule import Rule
 from compare.report import text
 from compare.workflows.run.baseline import Stored, open_stored
@@ -28,6 +26,7 @@ class Plan:
     jobs: list[Job]
     origins: dict[str, str]  # by id, where each model was written
     is_local: bool
+    common_shapes: list[str]  # the keys of `--shape`, each for the models that have it
 
     @property
     def builds(self) -> dict[Role, Build]:
@@ -46,7 +45,7 @@ class Plan:
 
 def make_plan(request: RunRequest) -> Plan:
     settings, configs, stored = request.settings, {}, {}
-    for role, source in request.builds.items():
+    for role, source in _sources(request).items():
         if isinstance(source, Config):
             configs[role] = source
         elif len(request.builds) == 2 and (side := open_stored(source, role, settings.mode)):
@@ -81,7 +80,18 @@ def make_plan(request: RunRequest) -> Plan:
         jobs,
         {key: model.origin for key, model in chosen.items()},
         not request.scheduler,
+        list(request.model_keys.get("shapes", ())),
     )
+
+
+def _sources(request: RunRequest) -> Mapping[Role, BuildSource | Config]:
+    """The builds. Where each side is a model, that stands for a config which lists it."""
+    texts = [os.fspath(s) for s in request.builds.values() if isinstance(s, str | os.PathLike)]
+    if len(texts) < len(request.builds) or not all(map(readers_of, texts)):
+        return request.builds
+    if request.models:
+        raise Error(f"{texts[0]}: is a model, and so --models has no place; remove one of them")
+    return dict(zip(request.builds, model_configs(texts), strict=True))
 
 
 def _refuse_if_nothing_would_run(chosen: Collection[Listed], request: RunRequest) -> None:
@@ -103,56 +113,6 @@ def _refuse_if_nothing_would_run(chosen: Collection[Listed], request: RunRequest
             f"every model would be skipped, since this host lacks {names}; check the spelling in "
             "`requires`, or add --ignore-requires"
         )
-
-
-def with_files(plan: Plan, download: bool = True) -> list[Job]:
-    """The jobs with their models fetched, checked and hashed."""
-    checked = [_with_files(plan, job, download) for job in plan.jobs]
-    errors = [error for _, error in checked if error]
-    if errors and len(errors) == len(plan.origins):  # it is the wrong folder altogether
-        raise errors[0]
-    return [job for job, _ in checked]
-
-
-def _with_files(plan: Plan, job: Job, download: bool) -> tuple[Job, Error | None]:
-    """Fetch and check one job's files. One that only one side's `models_dir` lacks stops nothing.
-
-    The model is then new if that side is the ref, and otherwise fails when it is loaded.
-    """
-    models, excused = dict(job.models), None
-    last: tuple[Model, Model] | None = None
-    for role, model in job.models.items():
-        if (
-            role in plan.stored
-            or (plan.is_local and info.lacks(model.requires))
-            or (is_address(model.path) and not download)
-        ):
-            continue
-        try:
-            if not (last and last[0] == model):  # both sides usually share it
-                last = model, _fetched(model)
-            models[role] = last[1]
-        except Stopped:
-            raise
-        except Error as error:
-            refusal = Error(f"{plan.origins[job.id]}: {job.name}: {error}")
-            is_one_sided = isinstance(error, Missing) and plan.configs[role].models_dir
-            if excused or not is_one_sided or len(job.models) < 2:
-                raise refusal from None
-            excused = refusal
-            if role == "ref":
-                del models[role]
-    try:
-        check_same_inputs([model for role, model in models.items() if role not in plan.stored])
-    except Error as error:
-        raise Error(f"{plan.origins[job.id]}: {job.name}: {error}") from None
-    return replace(job, models=models), excused
-
-
-def _fetched(model: Model) -> Model:
-    local = replace(model, path=fetch.local_file(model.path))
-    check_model(local)
-    return replace(local, digests=model_digests(local))
 
 
 def _texts(model: Listed, builds: dict[Role, Build]) -> list[str]:

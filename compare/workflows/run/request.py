@@ -8,6 +8,7 @@ from typing import Any
 
 from compare.config.builds import BuildSource, Config
 from compare.config.choice import Choice, make_choice
+from compare.config.model_options import model_options
 from compare.config.rule import make_rule
 from compare.config.settings import make_settings
 from compare.errors import Error, suggest
@@ -29,6 +30,7 @@ class RunRequest:
     settings: Settings
     rule: Rule
     models: Sequence[object]
+    model_keys: dict[str, Any]  # for every model's entry
     choice: Choice
     overrides: Sequence[str]
     ignore_requires: bool
@@ -44,6 +46,9 @@ class RunRequest:
 def make_request(
     builds: Mapping[Role, BuildSource | Config],
     models: object = (),
+    shape: object = (),
+    inputs: object = (),
+    tolerance: object = (),
     name_filter: Words = (),
     include: Words = (),
     exclude: Words = (),
@@ -72,6 +77,7 @@ def make_request(
         settings=settings,
         rule=make_rule(settings, **changes),
         models=listed(models),
+        model_keys=model_options(listed(shape), listed(inputs), listed(tolerance)),
         choice=make_choice(name_filter, listed(include), listed(exclude), shard),
         overrides=listed(overrides),
         ignore_requires=ignore_requires,
@@ -87,4 +93,4 @@ def make_request(
 def listed(value: Any) -> list[Any]:
     if value is None:
         return []
-    return [value] if isinstance(value, str | os.PathLike | Mapping) else list(value)
+    return [value] if isinstance(value, str | float | int | os.PathLike | Mapping) else list(value)

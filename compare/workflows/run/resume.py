@@ -40,6 +40,8 @@ def _is_current(record: Record, job: Job, folder: RunFolder) -> bool:
         return is_same_model(record.models, job.models)
     # The first release stored no hashes, so its samples go by the files' places and times.
     written = folder.record_path(record.id).stat().st_mtime
+    if any(model.is_stream for model in job.models.values()):
+        return False
     files = [Path(model.files[key]) for model in job.models.values() for key in model.digests]
     files += [path.parent / name for path in files for name in file_digests(str(path))]
     unhashed = {role: replace(model, digests={}) for role, model in job.models.items()}

@@ -1,0 +1,176 @@
+"""The shapes of a model's inputs: those that were asked for, and defaults that fit them."""
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from compare.errors import Error, suggest
+from compare.records.graphs import Dim, InputSpec
+
+DEFAULT_SEQUENCE, DEFAULT_IMAGE, DEFAULT_CHANNELS, DEFAULT_ITEMS = 128, 224, 3, 4
+LONGEST_FORMULA = 200  # characters
+OPERATORS: dict[object, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "ceiling": math.ceil,
+}
+
+Asked = Mapping[str, int | list[int]]  # sizes by a dimension's name, and shapes by an input's
+
+
+class Shape(NamedTuple):
+    sizes: list[int]
+    defaulted: bool  # we chose some of them
+
+
+def choose_shapes(specs: Sequence[InputSpec], asked: Asked) -> dict[str, Shape]:
+    """A shape for each input. A dimension's name means one size in all of them."""
+    named = {key: size for key, size in asked.items() if isinstance(size, int)}
+    for spec in specs:
+        if isinstance(shape := asked.get(spec.name), list):
+            sizes = zip(spec.shape or [], shape, strict=False)
+            named |= {dim: size for dim, size in sizes if isinstance(dim, str)}
+    dimensions = _Dimensions(specs, named)
+    return {spec.name: _shape(spec, asked.get(spec.name), dimensions) for spec in specs}
+
+
+def dimension_names(specs: Sequence[InputSpec]) -> list[str]:
+    """The open dimensions' names, and those within any that is a formula."""
+    dims = [dim for spec in specs for dim in spec.shape or [] if isinstance(dim, str)]
+    return list(dict.fromkeys([*dims, *(name for dim in dims for name in _names_in(dim))]))
+
+
+def check_shapes(specs: Sequence[InputSpec], asked: Asked) -> None:
+    """Refuse `shapes` that do not fit the model."""
+    inputs, dims = {spec.name: spec for spec in specs}, dimension_names(specs)
+    for key, size in asked.items():
+        if isinstance(size, int) and key not in dims:
+            hint = suggest(key, dims) if dims else "give an input's whole shape, as in x: [1, 128]"
+            raise Error(f"shapes: the model has no open dimension '{key}'; {hint}")
+        if isinstance(size, list):
+            if key not in inputs:
+                raise Error(f"shapes: the model has no input '{key}'; {suggest(key, inputs)}")
+            check_fit(inputs[key], size, "shapes")
+
+
+def check_fit(spec: InputSpec, shape: list[int], origin: str) -> None:
+    if not spec.shape:  # ONNX Runtime describes an unknown rank as a scalar
+        return
+    fixed_differ = (isinstance(a, int) and a != b for a, b in zip(spec.shape, shape, strict=False))
+    if len(shape) != len(spec.shape) or any(fixed_differ):
+        declared = ", ".join(str(dim) if isinstance(dim, int | str) else "?" for dim in spec.shape)
+        raise Error(
+            f"{origin}: {shape} does not fit the input '{spec.name}', which is [{declared}]; "
+            "only open dimensions can be chosen"
+        )
+
+
+class _Dimensions:
+    """Sizes by name: asked for, worked out from other names, or defaults."""
+
+    def __init__(self, specs: Sequence[InputSpec], asked: dict[str, int]) -> None:
+        self.asked = asked
+        self.defaults: dict[str, int] = {}
+        for shape in (spec.shape or [] for spec in specs):
+            for axis, dim in enumerate(shape):
+                if isinstance(dim, str) and dim.isidentifier():
+                    self.defaults.setdefault(dim, _default(shape, axis))
+        names = dimension_names(specs)
+        self.past = next((n for n in names if re.fullmatch(r"(?i)past\w*", n)), None)
+        self.new = next((n for n in names if re.fullmatch(r"(?i)(decoder_)?seq\w*", n)), None)
+        if self.new and asked.get(self.past or ""):  # a step that has a cache adds one token
+            self.defaults[self.new] = 1
+
+    def size(self, shape: list[Dim], axis: int) -> tuple[int, bool]:
+        """One dimension's size, and whether a default went into it."""
+        dim = shape[axis]
+        if isinstance(dim, int):
+            return dim, False
+        if not isinstance(dim, str):
+            return _default(shape, axis), True
+        if dim in self.asked:
+            return self.asked[dim], False
+        formula = self._meaning(dim)
+        names = _names_in(formula)
+        sizes = {name: _default([1, name], 1) for name in names} | self.defaults | self.asked
+        if names and (size := _evaluated(formula, sizes)) is not None:
+            return size, not self.asked.keys() >= set(names)
+        return _default(shape, axis), True
+
+    def _meaning(self, dim: str) -> str:
+        """Exporters call a decoder's mask `past + 1` or `total`, however many tokens are new."""
+        is_whole = re.fullmatch(rf"{self.past} ?\+ ?1|total_seq\w*", dim)
+        return f"{self.past} + {self.new}" if is_whole and self.past and self.new else dim
+
+
+def _shape(spec: InputSpec, asked: int | list[int] | None, dimensions: _Dimensions) -> Shape:
+    if isinstance(asked, list):
+        return Shape(asked, defaulted=False)
+    if spec.shape is None:
+        raise Error(
+            f"the input '{spec.name}' has no known shape; give it under `shapes`, or give `inputs`"
+        )
+    found = [dimensions.size(spec.shape, axis) for axis in range(len(spec.shape))]
+    return Shape([size for size, _ in found], any(is_default for _, is_default in found))
+
+
+def _parsed(formula: str) -> ast.expr | None:
+    """None for a plain name, and for text that is no formula."""
+    if formula.isidentifier() or len(formula) > LONGEST_FORMULA:
+        return None
+    try:
+        return ast.parse(formula.strip(), mode="eval").body
+    except (SyntaxError, ValueError):
+        return None
+
+
+def _names_in(formula: str) -> list[str]:
+    tree = _parsed(formula)
+    nodes = ast.walk(tree) if isinstance(tree, ast.BinOp | ast.Call) else []
+    return [node.id for node in nodes if isinstance(node, ast.Name) and node.id not in OPERATORS]
+
+
+def _evaluated(formula: str, sizes: Mapping[str, int]) -> int | None:
+    def value(node: ast.expr | None) -> Any:
+        match node:
+            case ast.Constant(int() as number):
+                return number
+            case ast.Name(name):
+                return sizes[name]
+            case ast.BinOp(left, sign, right):
+                return OPERATORS[type(sign)](value(left), value(right))
+            case ast.Call(ast.Name(name), [argument]):
+                return OPERATORS[name](value(argument))
+        raise KeyError(formula)
+
+    try:
+        size = int(value(_parsed(formula)))
+    except (KeyError, ArithmeticError):
+        return None
+    return size if size >= 0 else None
+
+
+def _default(shape: list[Dim], axis: int) -> int:
+    dim = shape[axis]
+    name = dim.lower() if isinstance(dim, str) else ""
+    if re.match(r"past\w*$", name):  # an empty cache, so that `past + sequence` is `sequence`
+        size = 0
+    elif name.endswith(".items"):  # of a sequence or a map
+        size = DEFAULT_ITEMS
+    elif "batch" in name or (axis == 0 and not re.search("seq|len", name)):
+        size = 1
+    elif "channel" in name or (len(shape) == 4 and axis == 1 and not name and shape[3] != 3):
+        size = DEFAULT_CHANNELS
+    elif re.search("height|width", name) or (len(shape) == 4 and not re.search("seq|len", name)):
+        size = DEFAULT_IMAGE
+    else:
+        size = DEFAULT_SEQUENCE
+    return min(max(size, dim[0]), dim[1]) if isinstance(dim, list) else size

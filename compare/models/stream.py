@@ -1,0 +1,113 @@
+"""Which request each step of a stream takes.
+
+The order jumps about by the golden ratio. So any few steps in a row span all of the sizes, and no
+request comes twice until every one has come.
+"""
+
+import bisect
+import itertools
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from compare.records.jobs import Model, SizeRange
+
+# For each range, the part of it that a step moves on by. No two keep in time with each other.
+STRIDES = ((math.sqrt(5) - 1) / 2, math.sqrt(2) - 1, math.sqrt(3) - 1, math.sqrt(7) - 2)
+SURVEYED_STEPS = 4096
+
+
+@dataclass(frozen=True)
+class Request:
+    """One of the user's files, or one size from each range."""
+
+    label: str
+    size: int
+    index: int | None = None
+    chosen: tuple[tuple[SizeRange, int], ...] = ()
+
+    def applied_to(self, model: Model) -> Model:
+        """The model with this as its only request."""
+        shapes = dict(model.shapes)
+        for each, size in self.chosen:
+            old = shapes[each.key]
+            if isinstance(old, list):
+                shapes[each.key] = [size if at == each.axis else n for at, n in enumerate(old)]
+            else:
+                shapes[each.key] = size
+        single = replace(model, shapes=shapes, ranges=[], members={}, request_sizes=[])
+        if self.index is None:
+            return single
+        files = {
+            key: os.path.join(model.files[key], names[self.index])
+            for key, names in model.members.items()
+        }
+        return replace(single, inputs=files["inputs"], expected=files.get("expected"))
+
+
+class Stream:
+    """Step 0 takes a request of the middle size."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        # Inputs that have one range along one axis, as ids and their mask do, move together.
+        self._together: dict[object, list[SizeRange]] = {}
+        for each in model.ranges:
+            tie = each.key if each.axis is None else (each.axis, each.least, each.most)
+            self._together.setdefault(tie, []).append(each)
+        self._ranges = [group[0] for group in self._together.values()]
+        sizes = model.request_sizes or [0] * len(model.request_files)
+        self._by_size = sorted(range(len(sizes)), key=sizes.__getitem__)
+        self._file_sizes = sizes
+        self.count = len(sizes) or math.prod(each.count for each in self._ranges)
+        self.size_name = model.size_name or " x ".join(map(_name, self._ranges))
+        surveyed = range(min(self.count, SURVEYED_STEPS))
+        self._sizes = sorted(self.at(step).size for step in surveyed)
+
+    def at(self, step: int) -> Request:
+        if self._by_size:
+            return self._file(self._by_size[_place(step, self.count, 0)])
+        places = (_place(step, each.count, number) for number, each in enumerate(self._ranges))
+        return self._sized([e.least + at for e, at in zip(self._ranges, places, strict=True)])
+
+    def from_step(self, first: int, sizes: tuple[int, int] | None = None) -> Iterator[Request]:
+        """The requests from that step on, without end. `sizes` keeps to those between two."""
+        requests = map(self.at, itertools.count(first))
+        return (each for each in requests if not sizes or sizes[0] <= each.size <= sizes[1])
+
+    def rank(self, size: int) -> float:
+        """The share of the requests that are smaller, with half of those that are as large."""
+        below, up_to = bisect.bisect_left(self._sizes, size), bisect.bisect(self._sizes, size)
+        return (below + up_to) / 2 / len(self._sizes)
+
+    def ends(self) -> list[Request]:
+        """The smallest and the largest request of its ranges."""
+        return [self._sized([getattr(e, end) for e in self._ranges]) for end in ("least", "most")]
+
+    def to_check(self, most_sizes: int) -> list[Request]:
+        """Every file; or some sizes, with both ends of the ranges."""
+        if self._by_size:
+            return list(map(self._file, range(self.count)))
+        return list(dict.fromkeys([*self.ends(), *map(self.at, range(most_sizes - 2))]))
+
+    def _file(self, index: int) -> Request:
+        return Request(self._model.request_files[index], self._file_sizes[index], index)
+
+    def _sized(self, sizes: list[int]) -> Request:
+        groups = list(zip(self._together.values(), sizes, strict=True))
+        label = ",".join(f"{_name(group[0])}={size}" for group, size in groups)
+        chosen = tuple((each, size) for group, size in groups for each in group)
+        return Request(label, math.prod(sizes), chosen=chosen)
+
+
+def _name(each: SizeRange) -> str:
+    return each.key if each.axis is None else f"{each.key}[{each.axis}]"
+
+
+def _place(step: int, count: int, number: int) -> int:
+    """The step's place among `count`. Later ranges shift at each lap, to meet in new ways."""
+    ideal = round(count * STRIDES[number % len(STRIDES)])
+    nearby = (ideal + sign * offset for offset in range(count) for sign in (1, -1))
+    stride = next(each for each in nearby if math.gcd(each, count) == 1)
+    return (count // 2 + step * stride + number * (step // count)) % count

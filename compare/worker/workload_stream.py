@@ -1,0 +1,65 @@
+"""The workload of one request after another. Each is read just before its call, and let go."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .adapter import Request
+from .messages import Series, TurnTaken
+from .workload import Workload
+
+READ_AHEAD_BYTES = 2**20  # where several are in flight, and so cannot wait for their files
+
+
+class Steps(Workload):
+    def take_turn(self, steps: Sequence[int]) -> TurnTaken:
+        """Time only the calls: the turn is the sum of its batches."""
+        parts = []
+        for batch in self._batches(steps):
+            self._feeds = [feed for _, feed in batch]
+            self._ready = self._request(0, 0) if self.parallel == 1 else None
+            parts.append(super().take_turn([step for step, _ in batch]))
+        series = {name: [sum(p.series[name][0] for p in parts)] for name in parts[0].series}
+        series["call_ms"] = [ms for part in parts for ms in part.series["call_ms"]]
+        return TurnTaken(parts[0].start, parts[-1].end, series)
+
+    def run(self, steps: Sequence[int]) -> Series:
+        waiting, call_ms = iter(range(len(steps))), [0.0] * len(steps)
+
+        def serve(slot: int) -> None:
+            for index in waiting:
+                infer = (self._ready or self._request(index, slot)).infer
+                start = time.perf_counter_ns()
+                infer()
+                call_ms[index] = ((time.perf_counter_ns() - start) or 1) / 1e6
+
+        self.in_each_slot(serve)
+        return {"call_ms": call_ms}
+
+    def answer(self, step: int) -> tuple[float, dict[str, Any]]:
+        return self.answer_to(self.runtime.request(self._read(step), 0))
+
+    def _request(self, index: int, slot: int) -> Request:
+        request = self.runtime.request(self._feeds[index], slot)
+        if request.reset:  # a request is no part of the last one's conversation
+            request.reset()
+        return request
+
+    def _read(self, step: int) -> dict[str, Any]:
+        return {name: np.load(path) for name, path in self.supplied.get(step, self.inputs).items()}
+
+    def _batches(self, steps: Sequence[int]) -> Iterator[list[tuple[int, dict[str, Any]]]]:
+        batch, size = [], 0
+        for step in steps:
+            batch.append((step, self._read(step)))
+            size += sum(array.nbytes for array in batch[-1][1].values())
+            is_full = len(batch) >= 2 * self.parallel and size >= READ_AHEAD_BYTES
+            if is_full or self.parallel == 1:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch

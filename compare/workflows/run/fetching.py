@@ -1,0 +1,110 @@
+"""Fetches, checks and hashes the files of a plan's jobs, before any build is started."""
+
+import contextlib
+import logging
+from collections.abc import Collection
+from dataclasses import replace
+
+from compare.config.model_lists import is_address
+from compare.errors import Error, Stopped, suggest
+from compare.hosts import info
+from compare.models import fetch
+from compare.models.checking import Missing, check_same_inputs, checked
+from compare.models.digests import model_digests
+from compare.models.graphs import read_graph
+from compare.models.shapes import dimension_names
+from compare.records.jobs import Job, Model
+from compare.report import text
+from compare.workflows.run.entries import refuse_streams_for_tools
+from compare.workflows.run.plan import Plan
+
+log = logging.getLogger(__name__)
+
+
+def with_files(plan: Plan, download: bool = True) -> list[Job]:
+    """The jobs with their models fetched, checked and hashed."""
+    results = [_with_files(plan, job, download) for job in _with_own_shapes(plan, download)]
+    errors = [error for _, error in results if error]
+    if errors and len(errors) == len(plan.origins):  # it is the wrong folder altogether
+        raise errors[0]
+    return [job for job, _ in results]
+
+
+def _with_own_shapes(plan: Plan, download: bool) -> list[Job]:
+    """The jobs, each less the keys of `--shape` that its model lacks. Some model must have each."""
+    if not plan.common_shapes:
+        return plan.jobs
+    known = {job.id: _shape_keys(plan, job, download) for job in plan.jobs}
+    for key in plan.common_shapes:
+        lacking = [job.name for job in plan.jobs if key not in known[job.id]]
+        if len(lacking) == len(plan.origins):
+            hint = suggest(key, [name for names in known.values() for name in names])
+            raise Error(f"--shape {key}: no model has such an open dimension or input; {hint}")
+        if lacking:
+            log.info("--shape %s is left out for %s", key, text.names(lacking))
+    jobs = []
+    for job in plan.jobs:
+        foreign = set(plan.common_shapes).difference(known[job.id])
+        models = {role: _without_shapes(model, foreign) for role, model in job.models.items()}
+        jobs.append(replace(job, models=models))
+    return jobs
+
+
+def _shape_keys(plan: Plan, job: Job, download: bool) -> list[str]:
+    """What `shapes` may name. A model whose graph we cannot read may have any of them."""
+    keys = []
+    for model in (job.models[role] for role in plan.configs if role in job.models):
+        graph = None
+        if download or not is_address(model.path):
+            with contextlib.suppress(Error, OSError):  # it is refused when it is checked
+                graph = read_graph(fetch.local_file(model.path))
+        if graph is None:
+            return plan.common_shapes
+        keys += [*dimension_names(graph.inputs), *(spec.name for spec in graph.inputs)]
+    return keys
+
+
+def _without_shapes(model: Model, keys: Collection[str]) -> Model:
+    shapes = {key: shape for key, shape in model.shapes.items() if key not in keys}
+    return replace(model, shapes=shapes, ranges=[r for r in model.ranges if r.key not in keys])
+
+
+def _with_files(plan: Plan, job: Job, download: bool) -> tuple[Job, Error | None]:
+    """Fetch and check one job's files. One that only one side's `models_dir` lacks stops nothing.
+
+    The model is then new if that side is the ref, and otherwise fails when it is loaded.
+    """
+    models, excused = dict(job.models), None
+    last: tuple[Model, Model] | None = None
+    for role, model in job.models.items():
+        if (
+            role in plan.stored
+            or (plan.is_local and info.lacks(model.requires))
+            or (is_address(model.path) and not download)
+        ):
+            continue
+        try:
+            if not (last and last[0] == model):  # both sides usually share it
+                last = model, _fetched(model)
+            models[role] = last[1]
+        except Stopped:
+            raise
+        except Error as error:
+            refusal = Error(f"{plan.origins[job.id]}: {job.name}: {error}")
+            is_one_sided = isinstance(error, Missing) and plan.configs[role].models_dir
+            if excused or not is_one_sided or len(job.models) < 2:
+                raise refusal from None
+            excused = refusal
+            if role == "ref":
+                del models[role]
+    try:
+        refuse_streams_for_tools(models, job.builds)
+        check_same_inputs([model for role, model in models.items() if role not in plan.stored])
+    except Error as error:
+        raise Error(f"{plan.origins[job.id]}: {job.name}: {error}") from None
+    return replace(job, models=models), excused
+
+
+def _fetched(model: Model) -> Model:
+    local = checked(replace(model, path=fetch.local_file(model.path)))
+    return replace(local, digests=model_digests(local))
