@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks import operations_figures
+from benchmarks import operations_figures, traffic
 from benchmarks.faults import FAULTS
 from benchmarks.peers import METHODS, PLANTED
 from benchmarks.tables import out_of, rms, table
@@ -214,6 +214,7 @@ def plot(frame: pd.DataFrame, path: Path) -> None:
 
 TABLES = {
     **operations_figures.TABLES,
+    **traffic.TABLES,
     "peer": peers,
     "identical": identical,
     "growth": growth,

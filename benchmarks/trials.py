@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks import faults, finding, long_runs, peers, twins
+from benchmarks import faults, finding, long_runs, peers, traffic, twins
 from benchmarks.common import (
     BIN,
     ROOT,
@@ -50,7 +50,7 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
             if not (quick and threads):
                 yield _trial("identical", repeat, busy, runtime=runtime, threads=threads, twin=twin)
         for runtime, mode in itertools.product(RUNTIMES, ("latency", "throughput")):
-            if repeat < 4 and not (quick and mode == "throughput"):
+            if repeat < 2 and not (quick and mode == "throughput"):
                 yield _trial("planted", repeat, runtime=runtime, mode=mode, size=5, threshold=3)
         if repeat < 3:
             yield _trial("speed", repeat)
@@ -62,7 +62,13 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
             is_slow = method in ("hyperfine", "pyperf")
             if repeat < (1 if is_slow else 2) and not (quick and (busy or is_slow)):
                 yield _trial("peer", repeat, busy, method=method)
+        for runtime in () if quick else RUNTIMES:
+            for number, is_range in enumerate((True, False, True)):
+                yield _trial("shape_range", 3 * repeat + number, runtime=runtime, is_range=is_range)
         if repeat == 0 and not quick:
+            yield _trial("range_memory", 0)
+            yield _trial("answers", 0, requests=1000, has_peer=True)
+            yield _trial("answers", 0, requests=10_000, has_peer=False)
             for runtime in RUNTIMES:
                 yield _trial("planted", 0, runtime=runtime, mode="latency", size=2, threshold=1)
                 yield _trial("offset", 0, runtime=runtime)
@@ -188,6 +194,7 @@ def footprint() -> list[Row]:
 
 
 TRIALS = {
+    **traffic.TRIALS,
     "identical": twins.identical,
     "growth": twins.growth,
     "fault": faults.fault,

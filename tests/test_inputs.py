@@ -186,7 +186,7 @@ def test_each_column_gets_its_own_encoders_categories():
     path = save_model("m.onnx", nodes, inputs, [tensor(f"y{n}", None) for n in range(3)], weights)
     assert (
         fed_to(path, shapes={"one": [9, 1], "two": [9, 2]})[0]["two"]["guess"]
-        == "its encoder's categories"
+        == "categories that the model knows"
     )
 
 

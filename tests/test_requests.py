@@ -96,6 +96,12 @@ def test_requests_are_a_folder_a_glob_a_list_or_what_a_shell_expands(cli):
     assert (code, "2 of 2 answers match" in said) == (0, True)
 
 
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[500] ^= 1
+    path.write_bytes(content)
+
+
 def save(**arrays):
     return lambda path: np.savez(path, **arrays)
 
@@ -104,10 +110,7 @@ def save(**arrays):
     ("damage", "words"),
     [
         (lambda path: path.write_bytes(path.read_bytes()[:300]), "not a .npz file"),
-        (
-            lambda path: path.write_bytes(
-                path.read_bytes().replace(b"\0\0\0\0\0\0", b"\0\0\0\0\0\1")
-            ),
+        (flip_a_bit, "not a .npz file"),
             "not a .npz",
         ),
         (lambda path: path.write_bytes(b""), "not a .npz file"),

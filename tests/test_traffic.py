@@ -48,7 +48,9 @@ def test_a_few_steps_span_the_range(count, first):
 def test_two_ranges_vary_apart_and_like_axes_of_two_inputs_together():
     apart = stream_of(SizeRange("h", 1, 20), SizeRange("w", 1, 20))
     assert len(set(map(apart.at, range(400)))) == 400
-    model = Model("m", {"a": [1, 5], "b": [1, 5]}, ranges=[SizeRange(k, 1, 9, axis=1) for k in "ab"])
+    model = Model(
+        "m", {"a": [1, 5], "b": [1, 5]}, ranges=[SizeRange(k, 1, 9, axis=1) for k in "ab"]
+    )
     shapes = [Stream(model).at(step).applied_to(model).shapes for step in range(9)]
     assert sorted((each["a"], each["b"]) for each in shapes) == [
         ([1, n], [1, n]) for n in range(1, 10)

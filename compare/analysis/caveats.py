@@ -169,7 +169,8 @@ def _default_shapes(record: Record) -> str:
         if each.defaulted:
             by_shape.setdefault(str(each.shape), []).append(each.name)
     parts = [f"{text.names(names)} {shape}" for shape, names in by_shape.items()]
-    return f"default shapes: {'; '.join(parts)}" if parts else ""
+    which = ", in the first request" if record.size_name else ""
+    return f"default shapes{which}: {'; '.join(parts)}" if parts else ""
 
 
 def _guessed_values(record: Record) -> str:

@@ -38,8 +38,12 @@ def read_arrays(path: str) -> Arrays:
                 f"{path}: holds Python objects, which are not safe to load; save text as "
                 "array.astype(str), and a map as NAME.keys and NAME.values"
             ) from None
-        cause = getattr(error, "strerror", None) or "it is not a .npz file of plain arrays"
-        raise Error(f"{path}: {cause}; write it with numpy.savez(FILE, NAME=ARRAY)") from None
+        if isinstance(error, OSError) and error.filename:
+            raise Error(f"{path}: {error.strerror}; check the path") from None
+        raise Error(
+            f"{path}: it is not a .npz file of plain arrays; write it with "
+            "numpy.savez(FILE, NAME=ARRAY)"
+        ) from None
     return arrays
 
 

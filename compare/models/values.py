@@ -65,7 +65,7 @@ def in_words(spec: InputSpec, guess: Guess) -> str:
     """What `generate` gives for a guess."""
     rule, kind = guess.rule, dtype_of(spec).kind
     if guess.categories:
-        return "its encoder's categories"
+        return "categories that the model knows"
     if kind == "U":
         return "English words"
     if rule is None:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from compare.records.results import ModelResult
-from compare.report import text
 
 HEADER = ["model", "requests", "match", "worst error", "least cosine", "top-1", "outputs"]
 
@@ -43,7 +42,7 @@ def lines(model: ModelResult, is_in_the_table: bool) -> list[str]:
 def closing(models: Sequence[ModelResult]) -> str:
     requests = sum(model.outputs.requests for model in models)
     matching = sum(model.outputs.matching for model in models)
-    return f"{matching:,} of {text.counted(requests, 'answer')} match." if requests else ""
+    return f"{matching:,} of {requests:,} answers match." if requests > 1 else ""
 
 
 def _verdict(model: ModelResult) -> str:

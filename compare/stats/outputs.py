@@ -210,4 +210,4 @@ def _describe(found: OutputError, verdict: OutputsVerdict, outputs: Outputs) -> 
         return text
     if found.own_error and (found.error or 0) <= OWN_ERROR_FACTOR * found.own_error:
         return f"{text}, but the ref is {found.own_error:.2g} from its own unoptimised run"
-    return f"{text}, which a healthy quantised model can be"
+    return f"{text}, which a healthy quantised model can be; --tolerance sets a limit of your own"

@@ -36,6 +36,7 @@ class Turns:
     def __init__(self, job: Job, runners: Sequence[Runner], budget: Budget) -> None:
         self._settings, self._budget = job.settings, budget
         self._is_stream = any(runner.stream for runner in runners)
+        self._rises_alike = False  # a pair that ran on has shown both sides to do the same
         self._is_one_reading = job.rule.is_about_answers
         self._least_rise = job.model_rule().threshold("rss_growth") / 2
         self._pace = Pace(job.settings, runners)
@@ -139,20 +140,32 @@ class Turns:
     def _run_on_while_memory_rises(self, workers: Sequence[Worker]) -> None:
         """Tell a leak from a cache that is still filling, by going on until one levels off."""
         _watch_memory(workers)
+        if self._is_one_reading or not self._is_rising(workers):
+            return
+        if self._rises_alike and not self._are_apart(workers, series.recent_rise):
+            for worker in workers:  # stopped short, it would read as growth
+                worker.memory.clear()
+            return
         while self._is_rising(workers) and self._has_time(workers):
             if any(map(_has_run_long_enough, workers)):
-                return
+                break
             calls = workers[0].calls * RUN_ON_FACTOR
             while workers[0].calls < calls and self._has_time(workers):
                 self._two_rounds(workers)
             _watch_memory(workers)
+        is_paired = len(workers) == 2 and not self._is_stream
+        self._rises_alike = is_paired and not self._are_apart(workers, series.lasting_growth)
 
     def _is_rising(self, workers: Sequence[Worker]) -> bool:
-        rises = [series.recent_rise(worker.memory) for worker in workers]
-        # New shapes fill both sides' caches for a long time. Only a gap between them is in doubt.
-        shared = min(rises) if self._is_stream and len(rises) == 2 else 0.0
-        least = max(self._least_rise, METRICS["rss_growth"].floor_share * shared / 2)
-        return max(rises) - shared > least and not self._is_one_reading
+        if self._is_stream and len(workers) == 2:  # new shapes fill both sides' caches for long
+            return self._are_apart(workers, series.recent_rise)
+        return any(series.recent_rise(worker.memory) > self._least_rise for worker in workers)
+
+    def _are_apart(self, workers: Sequence[Worker], rate: series.Reducer) -> bool:
+        """Whether two sides' memory rises at rates that differ by half of what would matter."""
+        slower, faster = sorted(rate(worker.memory) for worker in workers)
+        share = METRICS["rss_growth"].floor_share / 2
+        return faster - slower > max(self._least_rise, share * slower)
 
 
 def _sliced_round(workers: Sequence[Worker], slice_s: float) -> None:
