@@ -99,12 +99,14 @@ def test_it_names_the_commit_skips_broken_ones_and_resumes(bisect):
     assert "other arguments" in bisect(None, "--resume", "--threshold", "9%")[2]
 
 
+@pytest.mark.slow
 def test_it_says_when_there_were_several_steps(bisect):
     _, found, out = bisect([{"ms": 25}] * 2 + [{"ms": 30}] * 2 + [{"ms": 36}])
     assert ([step["first_bad"] for step in found["steps"]], found["first_bad"]) == (["2", "4"], "2")
     assert "several steps" in out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("bad", "symptom"),
     [({"load": "raise"}, "failure"), ({"scale": 2, "plain_scale": 2}, "outputs")],

@@ -127,6 +127,7 @@ def test_a_download_that_breaks_off_leaves_nothing_in_the_cache(monkeypatch, tmp
     assert [path for path in (tmp_path / "cache").rglob("*") if path.is_file()] == []
 
 
+@pytest.mark.slow
 def test_three_shards_merged_give_the_verdicts_of_one_run(cli):
     models = blank_models(*"abcdefg")
     builds = fake(), fake({"a": {"ms": 30}, "d": {"ms": 20}, "f": {"load": "raise"}})

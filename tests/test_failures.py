@@ -171,6 +171,7 @@ del socket.send_fds, socket.recv_fds
 """
 
 
+@pytest.mark.slow
 def test_pairs_need_no_call_that_only_linux_has(monkeypatch, tmp_path):
     """Takes the paths that Windows takes, as far as Linux can."""
     monkeypatch.setenv(

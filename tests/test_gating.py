@@ -170,6 +170,7 @@ def test_the_pr_gate_fails_on_a_slower_model_file_until_it_is_accepted():
     assert (code, model["verdict"], model["accepted"]) == (0, "regressed", True)
 
 
+@pytest.mark.slow
 def test_the_nightly_script_keeps_a_folder_per_commit():
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     config = write("a.yaml", fake(models=blank_models("m"))).absolute()

@@ -10,7 +10,8 @@ from helpers import dense_model, to_ir, write
 
 from compare import Error
 from compare.models import builtin, fetch
-from compare.workflows.run.plan import make_plan, with_files
+from compare.workflows.run.fetching import with_files
+from compare.workflows.run.plan import make_plan
 from compare.workflows.run.request import make_request
 
 OPENVINO = {"runtime": "openvino"}

@@ -20,6 +20,7 @@ def run(plant, links=100, ref=None, **options):
     return result, result.models[0]
 
 
+@pytest.mark.slow
 def test_a_leak_fails_the_run():
     result, model = run({"leak_kib": 200}, links=400, threshold=f"{LOOSE},rss=1000%")
     growth = model["metrics"]["rss_growth"]
@@ -77,6 +78,7 @@ def test_a_late_slowdown_needs_iterations_and_the_report_says_so():
     assert model["calls"]["total"] >= 2000
 
 
+@pytest.mark.slow
 def test_a_longer_tail_fails_when_it_is_gated():
     plant = {"slow_every": 50, "slow_factor": 12}  # past what a busy host does to a call
     result, model = run(plant, gate="+latency_p99", threshold="90%,load=100%")

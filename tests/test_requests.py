@@ -111,8 +111,6 @@ def save(**arrays):
     [
         (lambda path: path.write_bytes(path.read_bytes()[:300]), "not a .npz file"),
         (flip_a_bit, "not a .npz file"),
-            "not a .npz",
-        ),
         (lambda path: path.write_bytes(b""), "not a .npz file"),
         (save(x=np.zeros((1, 4, 63))), "does not fit the input 'x'"),
         (save(y=np.zeros((1, 4, 64))), "has no 'y'"),
@@ -206,6 +204,7 @@ def test_a_cosine_ignores_scale_and_a_vanished_output_has_none_of_it():
     assert [distance(values, values * scale).cosine for scale in (3, 0)] == pytest.approx([1, 0])
 
 
+@pytest.mark.slow
 def test_requests_are_not_held_in_memory():
     path, big = classifier("m.onnx"), np.ones((4096, 64), np.float32)  # 1 MiB
     many = compare.run(
@@ -216,6 +215,7 @@ def test_requests_are_not_held_in_memory():
     assert many.models[0]["metrics"]["rss"]["ref"] < one.models[0]["metrics"]["rss"]["ref"] + 8
 
 
+@pytest.mark.slow
 def test_a_changed_request_is_measured_again_and_a_stored_side_checks_them_all():
     path, options = sequence_model("m.onnx"), {"inputs": requests(), "gate": "outputs"}
     wrong = planted({"wrong_for": MARK})

@@ -128,6 +128,7 @@ def test_identical_builds_fail_at_most_one_run_in_100(models, runs):
     assert {pair.work.timed for each in results for pair in each.record.pairs} == {True, False}
 
 
+@pytest.mark.slow
 def test_repeated_looks_alone_do_not_cause_false_alarms():
     """With next to no threshold, only the test stands between noise and `regressed`."""
     rng, threshold = random.Random(1), "0.0001%,load=0.0001%,rss=0.0001%,rss_growth=0.0001"

@@ -168,6 +168,7 @@ def test_a_tool_refuses_a_range():
         compare.run(build, build, sequence_model("m.onnx"), shape=RANGE)
 
 
+@pytest.mark.slow
 def test_a_stored_side_must_have_run_the_same_range():
     entry = {"path": sequence_model("m.onnx"), "shapes": {"tokens": "8..40"}}
     stored = compare.benchmark(planted({}), [entry], nodes="none").folder

@@ -129,7 +129,7 @@ models = together(
         "Repeatable.",
     ),
     option(
-        FAILS,
+        WHAT,
         "--tolerance",
         multiple=True,
         metavar="[TERM=]N",
