@@ -4,11 +4,11 @@ import itertools
 
 import numpy as np
 from helpers import save_model, tensor
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node
 
 
-def saved(name, nodes, shape, weights, depth=0, opset=17):
+def saved(name, nodes, shape, weights, depth=0, opset=17, **options):
     """`nodes` lead from `in` to `out`. `depth` harmless nodes go before them, and as many after."""
     ops = ["Tanh", "Neg", "Sin", "Softsign"]
 
@@ -22,7 +22,7 @@ def saved(name, nodes, shape, weights, depth=0, opset=17):
 
     whole = [*harmless("x", "in", "before"), *nodes, *harmless("out", "y", "after")]
     return save_model(
-        f"{name}.onnx", whole, [tensor("x", shape)], [tensor("y", None)], weights, opset
+        f"{name}.onnx", whole, [tensor("x", shape)], [tensor("y", None)], weights, opset, **options
     )
 
 
@@ -74,3 +74,47 @@ def constant_if(depth=0):
     branches = {"then_branch": branch("then", 0), "else_branch": branch("else", 1)}
     node = make_node("If", ["flag"], ["out"], "choice", **branches)
     return saved("constant_if", [node], [8, 64], {"flag": True}, depth)
+
+
+def chain_of(ops, first, last, prefix):
+    names = [first, *(f"{prefix}{index}" for index in range(len(ops) - 1)), last]
+    return [
+        make_node(op, [a], [b], f"{prefix}_{op.lower()}")
+        for op, (a, b) in zip(ops, itertools.pairwise(names), strict=True)
+    ]
+
+
+def with_a_cos(where="top", depth=4, **options):
+    """One Cos among other nodes: at the top level, in the branch that an If takes, or in a Loop."""
+    shape, ops = [4, 64], ["Abs", "Cos", "Atan"]
+    weights = {"w": np.random.default_rng(0).standard_normal((64, 64), np.float32) / 8}
+    nodes = [make_node("MatMul", ["in", "w"], ["a"], "dense")]
+    if where == "top":
+        nodes += chain_of(ops, "a", "out", "top")
+    elif where == "if":
+        bodies = {
+            f"{name}_branch": helper.make_graph(
+                chain_of(own, "a", f"{name}_y", name), name, [], [tensor(f"{name}_y", shape)]
+            )
+            for name, own in (("then", ["Exp", "Sqrt"]), ("else", ops))
+        }
+        weights["large"] = np.float32(1e6)
+        nodes += [
+            make_node("ReduceMax", ["a"], ["most"], "most", keepdims=0),
+            make_node("Greater", ["most", "large"], ["flag"], "test"),
+            make_node("If", ["flag"], ["out"], "choice", **bodies),
+        ]
+    else:
+        flags = [tensor(name, [], TensorProto.BOOL) for name in ("on", "still_on")]
+        body = helper.make_graph(
+            [
+                make_node("Identity", ["on"], ["still_on"], "go"),
+                *chain_of(ops, "h", "next", "loop"),
+            ],
+            "body",
+            [tensor("trip", [], TensorProto.INT64), flags[0], tensor("h", shape)],
+            [flags[1], tensor("next", shape)],
+        )
+        weights |= {"trips": np.int64(3), "yes": True}
+        nodes.append(make_node("Loop", ["trips", "yes", "a"], ["out"], "repeat", body=body))
+    return saved(f"cos_{where}", nodes, shape, weights, depth, **options)

@@ -47,9 +47,10 @@ def fake(script=None, env=None, **keys):
 
 
 def planted(plant):
-    """The real onnxruntime on one thread, with a fault. See planted/."""
+    """The real onnxruntime, or the plant's `runtime`, on one thread with a fault. See planted/."""
     env = {"PYTHONPATH": str(ROOT / "tests/planted"), "PLANT": json.dumps(plant)}
-    return {"runtime": "onnxruntime", "threads": 1, "env": env}
+    runtime = plant.get("runtime", "onnxruntime")
+    return {"runtime": runtime, "threads": 1, "precision": "f32", "env": env}
 
 
 def blank_models(*names):

@@ -2,19 +2,18 @@
 
 import json
 import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from helpers import chain_build, save_model, tensor, to_ir
 from onnx.helper import make_node
 
 import compare
 from compare.measure.passes.debug import read_cpudbg
-from compare.models import cutting
 from compare.models.graphs import read_graph
 from compare.records.samples import Node
 
@@ -87,30 +86,11 @@ def test_repro_writes_a_cut_that_shows_the_regression_by_itself(regressed, cli):
     printed = subprocess.check_output([sys.executable, "out/repro.py"], text=True)
     assert float(printed.split()[-1]) > 1.3
     assert "ONEDNN_MAX_CPU_ISA" in Path("out/report.md").read_text()
-    assert "is not an empty folder" in cli("repro", regressed.folder, "net", "-o", "out")[2]
-    assert "did you mean 'heavy'?" in cli("repro", regressed.folder, "net", "hevy", "-o", "new")[2]
-
-
-@pytest.mark.slow
-def test_repro_widens_and_then_says_that_no_cut_shows_it(cli):
-    """The same build on two files: the target's file is no slower on the target."""
-    builds = (chain_build("onnxruntime", links) for links in (2, 5))
-    compare.run(*builds, output_dir="run", threshold="40%", gate="latency", nodes="all")
-    code, out, err = cli("repro", "run", "chain", "link2", "-o", "out")
-    assert (code, Path("out").exists()) == (3, False)
-    assert [line.split()[3] for line in err.splitlines() if "A cut" in line] == ["1", "3", "5"]
-    assert "The sides ran different files" in " ".join(out.split())
-
-
-def test_a_cut_is_a_valid_model_with_its_constants(tmp_path):
-    path = small_network("net.onnx")
-    names = cutting.with_neighbours(read_graph(path), ["heavy"], 1)
-    assert names == ["pool", "heavy", "mean"]
-    np.save("b.npy", np.ones((1, 64, 48, 48), "f"))
-    model = onnx.load(cutting.cut(path, names, ["b.npy"], tmp_path))
-    onnx.checker.check_model(model, full_check=True)
-    assert [node.name for node in model.graph.node] == ["pool", "fold", "heavy", "mean"]
-    assert [each.name for each in model.graph.initializer] == ["minus_w2"]
+    found = json.loads(Path("out/repro.json").read_text())
+    assert (found["symptom"], found["cure"]) == ("latency", {"env": {"ONEDNN_MAX_CPU_ISA": None}})
+    if shutil.which("perf"):
+        top = found["functions"][0]
+        assert (top["library"], "sse41" in top["name"]) == ("generated code", True)
 
 
 def test_onednn_debugging_says_when_a_runtime_does_not_use_it():

@@ -1,10 +1,15 @@
 """Faults and quirks of real releases, on small models that are rebuilt from public reports."""
 
+import json
+import subprocess
+from pathlib import Path
+
 import pytest
-from cases import padded_pool, quantised_weights
+from cases import constant_if, padded_pool, quantised_weights
 from helpers import dense_model
 
 import compare
+from compare.builds.environments import environment_for
 
 pytestmark = pytest.mark.slow
 MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx"
@@ -23,9 +28,28 @@ def test_the_oldest_releases_run_with_a_node_diff(oldest):
     assert any(node["ref"] and node["target"] for node in model["nodes"])
 
 
-def test_a_wrong_fusion_differs():
-    result = compare.run(ort("1.18.0"), ort("1.19.0"), padded_pool(), gate="outputs")
-    assert (result.exit_code, result.models[0]["outputs"]["verdict"]) == (1, "differ")
+@pytest.mark.parametrize(
+    ("case", "versions", "node", "optimiser", "sign"),
+    [
+        (padded_pool, ("1.18.0", "1.19.0"), "pool", "Pad_Fusion", "DIFFERS"),
+        (quantised_weights, ("1.20.1", "1.21.0"), "conv0", "WeightBiasQuantization", "DIFFERS"),
+        (constant_if, ("1.23.2", "1.26.0"), None, "ConstantFolding", "fails"),
+    ],
+)
+def test_a_buried_fault_leads_to_its_node_a_cut_and_a_cure(
+    cli, case, versions, node, optimiser, sign
+):
+    builds, path = list(map(ort, versions)), case(depth=100)
+    result = compare.run(*builds, path, gate="outputs", output_dir="run")
+    assert (result.exit_code, result.models[0]["outputs"]["node"]) == (1, node)
+    assert cli("repro", "run", case.__name__, "-o", "out")[0] == 0
+    found = json.loads(Path("out/repro.json").read_text())
+    assert len(found["nodes"]) <= 6
+    assert found["cure"] == {"options": {"disabled_optimizers": [optimiser]}}
+    ref, target = (environment_for([each], None, ["numpy"]) for each in builds)
+    assert sign in subprocess.check_output([ref, "out/repro.py", ref, target], text=True)
+    cured = {"runtime": "onnxruntime", "packages": builds[1:]} | found["cure"]
+    assert compare.run(builds[0], cured, path, gate="outputs").exit_code == 0
 
 
 def test_rounded_weights_differ_and_a_healthy_quantised_model_does_not():

@@ -142,6 +142,8 @@ def _slow_calls(metrics: dict[str, MetricResult], rule: Rule) -> str:
 
 
 def _outside_nodes(nodes: NodeDiff | None) -> str:
+    if nodes and nodes.is_too_fine:
+        return "no node is blamed: the change is smaller than what the profiler itself adds"
     if nodes is None or nodes.explained is None or nodes.explained >= LITTLE_EXPLAINED:
         return ""
     return (

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from compare.analysis.accepting import with_acceptances
 from compare.analysis.caveats import failure_notes, model_notes, ungated_notes, worse_ungated
+from compare.analysis.functions import function_changes
 from compare.analysis.nodes.diff import diff
 from compare.analysis.sizes import band, by_size
 from compare.errors import Exit
+from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, own_thresholds
-from compare.records.metrics import SPEED
+from compare.records.metrics import CALL_TIMES, SPEED
 from compare.records.results import (
     PASSING,
     Calls,
@@ -72,7 +74,7 @@ def diff_nodes(record: Record, judged: Judged) -> NodeDiff | None:
         change_us = slower.ref_ms * (slower.ratio - 1) * 1000
     drift = latency.estimate.allowance if latency and latency.estimate else 0.0
     threshold = rule.threshold(rule.main if rule.main in SPEED else "latency")
-    return diff(record.nodes, change_us, threshold, drift)
+    return diff(record.nodes, change_us, threshold, drift, record.profiler_us)
 
 
 def _judge(record: Record, suite_rule: Rule) -> ModelResult:
@@ -126,6 +128,12 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
         calls=_calls(record),
         sizes=sizes,
         ungated=worse_ungated(metrics, rule),
+        functions=function_changes(record.functions),
+        is_slower=any(
+            result.verdict == "regressed" or result.leans_worse
+            for name, result in metrics.items()
+            if name in CALL_TIMES and (name in rule.gates or name == rule.main)
+        ),
     )
 
 
@@ -150,7 +158,7 @@ def _failed(record: Record) -> ModelResult:
     if len(by_side) == 2:
         ref, target = by_side["ref"], by_side["target"]
         if ref.message != target.message:
-            notes.append(f"the ref failed too, at {ref.stage}: {ref.message}")
+            notes.append(f"the ref failed too, at {ref.stage}: {cause_of(ref.message)}")
         return _not_measured(record, Failure("both", target.stage, target.message), notes)
     error = record.failures[0]
     if error.side == "target":

@@ -1,32 +1,39 @@
-"""Checks ONNX Runtime's dotted options, which it takes without a word whatever their spelling.
+"""Checks the names that ONNX Runtime takes without a word, whatever their spelling.
 
-It cannot list them, but a key that a build reads is a string in its library.
+Those are dotted options and optimisers. It cannot list them, but each is a string in its library.
 """
 
 import difflib
 import mmap
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from compare.errors import Error
 from compare.records.samples import StartedBuild
+from compare.worker.registry import DISABLED
 
 # ep.PROVIDER.OPTION is put together at run time, and so is in no library.
 PROVIDERS_OWN = re.compile(r"ep\.[^.]+\..+")
 LIBRARY = re.compile(r"\.(so|pyd|dll|dylib)(\.|$)")
-DOTTED = re.compile(rb"(?<=\0)[a-z_]+(?:\.\w+)+(?=\0)")
+NAMES = re.compile(rb"(?<=\0)(?:[a-z_]+(?:\.\w+)+|[A-Z]\w{7,60})(?=\0)")
+PUT_TOGETHER = re.compile(r"^Level\d(?=_RuleBased)|_\w+ExecutionProvider$|(?<=[a-z])L\d$")
 
 
-def refuse_unknown_entries(keys: Collection[str], builds: Iterable[StartedBuild]) -> None:
-    """Raise Error for a dotted key that none of the builds holds."""
-    dotted = [key for key in keys if "." in key and not PROVIDERS_OWN.fullmatch(key)]
+def unchecked_names(options: Mapping[str, str]) -> list[str]:
+    dotted = [key for key in options if "." in key and not PROVIDERS_OWN.fullmatch(key)]
+    optimisers = filter(None, map(str.strip, options.get(DISABLED, "").split(",")))
+    return [*dotted, *optimisers]
+
+
+def refuse_unknown_entries(names: Collection[str], builds: Iterable[StartedBuild]) -> None:
+    """Raise Error for a name that none of the builds holds."""
     own = [_libraries(build) for build in builds if build.config.runtime == "onnxruntime"]
     if not all(own):  # a build that cannot be looked into may know any key
         return
     libraries = list(dict.fromkeys(path for each in own for path in each))
-    for key in dotted:
-        if not any(_holds(path, key) for path in libraries):
+    for key in names:
+        if not any(_holds(path, PUT_TOGETHER.sub("", key)) for path in libraries):
             raise Error(
                 f"options: no build here knows '{key}', so it would do nothing; "
                 f"{_next_step(key, libraries)}"
@@ -46,16 +53,17 @@ def _holds(library: Path, key: str) -> bool:
             m.start()
             for m in re.finditer(re.escape(key.encode(errors="replace")) + rb"\0", content)
         ]
-        # The end of a longer key does not count.
-        return any(not re.match(rb"[a-z_.]", content[start - 1 : start]) for start in starts)
+        # The end of a longer key does not count. A linker may store an optimiser's name as one.
+        whole = (not re.match(rb"[a-z_.]", content[start - 1 : start]) for start in starts)
+        return any(whole) if "." in key else bool(starts)
 
 
 def _next_step(key: str, libraries: list[Path]) -> str:
     with _mapped(
         next((path for path in libraries if "providers" not in path.name), libraries[0])
     ) as content:
-        known = {each.decode() for each in DOTTED.findall(content)}
-    nearest = difflib.get_close_matches(key.lower(), known, n=1)
+        known = {each.decode() for each in NAMES.findall(content)}
+    nearest = difflib.get_close_matches(key.lower() if "." in key else key, known, n=1)
     return f"did you mean '{nearest[0]}'?" if nearest else "check its spelling, or remove it"
 
 

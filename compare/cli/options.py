@@ -198,7 +198,8 @@ evidence = together(
         multiple=True,
         type=choice(*DEBUG_KINDS),
         help="One more run, untimed: of each regressed model with oneDNN's log or OpenVINO's "
-        "debug log on, or of every model for a trace. Repeatable.",
+        "debug log on, or under perf for its native functions; or of every model for a trace. "
+        "Repeatable.",
     ),
     option(
         EVIDENCE,

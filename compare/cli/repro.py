@@ -7,27 +7,45 @@ import click
 from compare.cli import options
 from compare.errors import Exit
 
+DEFAULT_MAX_TIME_S = 600
+
 
 @click.command(cls=options.Command)
 @click.argument("run", type=options.PATH)
 @click.argument("model")
 @click.argument("node", required=False)
 @options.output_dir("A new or empty folder for the model, its inputs and the rest.", required=True)
+@options.option(
+    options.HOW_LONG,
+    "--max-time",
+    type=click.FloatRange(0, min_open=True),
+    default=DEFAULT_MAX_TIME_S,
+    metavar="S",
+    help=f"Budget for shrinking and for the cure. Default: {DEFAULT_MAX_TIME_S}.",
+)
 @options.display
 def command(
-    run: Path, model: str, node: str | None, output_dir: Path, verbose: bool, color: str
+    run: Path,
+    model: str,
+    node: str | None,
+    output_dir: Path,
+    max_time: float,
+    verbose: bool,
+    color: str,
 ) -> int:
     """\b
       compare-perf repro reports/2026-12-25_143000 inception_v1 -o lrn-repro
 
-    Cut the guilty nodes, or NODE, out of an ONNX or IR model with their real inputs, and measure
-    the cut on both builds. Writes the small model, a script that needs only the runtime, and a
-    bug report. Exits 3 if no cut shows the regression.
+    Follow what is wrong with a model: a failure, changed outputs, load time, memory or speed.
+    Shrink it to the few nodes that show that, around NODE if given, and look for a setting that
+    cures it. Writes the small model, a script that needs only the runtimes, and a bug report.
+    Where the sides ran different files, writes what changed between them. Exits 3 if nothing
+    shows the symptom.
     """
     from compare.report.repro import summary
     from compare.workflows.repro import repro
 
     options.start_logging(verbose)
-    found = repro(run, model, node, output_dir)
+    found = repro(run, model, node, output_dir, max_time)
     options.say(summary(found, output_dir))
-    return Exit.OK if found.cut.verdict == "regressed" else Exit.NOT_MEASURED
+    return Exit.OK if found.is_found else Exit.NOT_MEASURED

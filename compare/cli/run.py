@@ -11,7 +11,7 @@ from compare.version import __version__
 EPILOG = """\b
 Other commands, each with its own --help:
   report RUN...    Judge and render a stored run again, or merge shards.
-  repro RUN MODEL  Cut the guilty nodes out as a small model that shows the regression.
+  repro RUN MODEL  Shrink a model to the nodes that show its regression, and find a cure.
   selftest BUILD   Show what this machine can detect.
   measure BUILD    Measure one build alone, to compare with later.
   import           Compare logs that vendors' tools wrote.

@@ -15,7 +15,7 @@ from compare.config.short_forms import environment_python, readers_of, short_for
 from compare.errors import Error
 from compare.records.jobs import ROLES, Build, Pattern, Role, Trace
 from compare.records.metrics import Mode
-from compare.worker.registry import KINDS
+from compare.worker.registry import DISABLED, KINDS
 
 BuildSource = str | os.PathLike[str] | Mapping[str, Any]
 Layer = dict[str, Any]
@@ -164,10 +164,11 @@ def _override_layer(override: str, role: Role) -> Layer:
         path = rest
     key, dot, inner = path.strip().partition(".")
     value: Any = text or None
+    may_be_yaml = inner == DISABLED if dot else key not in (*SHELL_KEYS, "command")
+    if may_be_yaml and text.startswith(("[", "{")):
+        value = files.parse_yaml(text, origin)
     if dot:
         value = {inner: value}
-    elif text.startswith(("[", "{")) and key not in (*SHELL_KEYS, "command"):
-        value = files.parse_yaml(text, origin)
     return _layer({key: value}, Path.cwd(), origin, [])
 
 

@@ -103,6 +103,11 @@ def _terms(value: Any) -> Any:
     return value if isinstance(value, dict) else {"error": value}
 
 
+def _joined(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list) else value
+
+
+OptionText = Annotated[str, BeforeValidator(_joined)]
 Words = Annotated[list[str], BeforeValidator(_listed)]
 CommandLine = Annotated[str | None, BeforeValidator(_command_line)]
 Shapes = dict[str, Annotated[int | str | list[int | str], PlainValidator(_shape)]]
@@ -156,7 +161,7 @@ class ModelKeys(Keys):
     requires: Words | None = None
     device: str | None = None
     threads: PositiveInt | None = None
-    options: dict[str, str] | None = None
+    options: dict[str, OptionText] | None = None
     extra_options: CommandLine = None
 
 
@@ -183,7 +188,7 @@ class BuildKeys(Keys):
     streams: PositiveInt | None = None
     cpus: Annotated[list[int], BeforeValidator(_cpus)] | None = None
     precision: Annotated[str, AfterValidator(_precision)] | None = None
-    options: dict[str, str | None] | None = None
+    options: dict[str, OptionText | None] | None = None
     env: dict[str, str | None] | None = None
     extra_cmd: str | None = None
     health_cmd: str | None = None

@@ -35,11 +35,13 @@ FailureKind = Literal["error", "option", "crash", "limit"]
 
 
 class SideFailed(Exception):
-    def __init__(self, side: Role, stage: str, message: str, kind: FailureKind = "error") -> None:
+    def __init__(
+        self, side: Role, stage: str, message: str, kind: FailureKind = "error", request: str = ""
+    ) -> None:
         message = message.encode(errors="backslashreplace").decode()  # it may quote any bytes
         super().__init__(message)
         self.side, self.kind = side, kind
-        self.failure = Failure(side, stage, message, hit_limit=kind == "limit")
+        self.failure = Failure(side, stage, message, kind == "limit", request)
 
 
 class Process:

@@ -6,7 +6,7 @@ import os
 import sys
 import traceback
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -30,7 +30,7 @@ DISK_FULL = os.strerror(errno.ENOSPC)
 class Session:
     """Starts the builds when made. A build that does not start has an `error` in `started`.
 
-    `options` are the keys of ONNX Runtime's options, which one of the builds has to know.
+    `options` are names from ONNX Runtime's options, which one of the builds has to know.
     """
 
     def __init__(
@@ -64,6 +64,24 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @contextlib.contextmanager
+    def with_target(self, build: Build, settings: Settings) -> Iterator[None]:
+        """Have the target run with other settings for a while. Raises Error if it cannot."""
+        usual = self.launchers["target"]
+        with contextlib.ExitStack() as stack:
+            if replace(build, options={}) == replace(usual.build, options={}):
+                stack.callback(setattr, usual, "build", usual.build)
+                usual.build = build  # each of its workers is given the options anew
+            else:
+                other = launcher_for("target", build, settings, self.folder)
+                stack.callback(other.close)
+                other.begin(self.folder / "logs" / "start.other.log")
+                if error := other.probe().error:
+                    raise Error(error)
+                stack.callback(self.launchers.__setitem__, "target", usual)
+                self.launchers["target"] = other
+            yield
 
     def measure(
         self,

@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import shutil
 from pathlib import Path
 
 from compare.models import child, ir_graph
@@ -62,6 +63,23 @@ def _weight_files(path: str, *_version: int) -> list[str]:
 def size_of(path: str) -> int:
     """The bytes of a model, with its weights."""
     return sum(file.stat().st_size for file in _files_of(path))
+
+
+def copy_model(path: str, folder: Path) -> Path:
+    """Copy a model and its weights, as `model` with its own suffix."""
+    source = Path(path)
+    copy = folder / f"model{source.suffix.lower()}"
+    shutil.copyfile(source, copy)
+    for name in weight_files(path):
+        to = (
+            copy.with_suffix(Path(name).suffix)
+            if copy.suffix in WEIGHTS_SUFFIXES
+            else folder / name
+        )
+        if (source.parent / name).is_file() and to.resolve().is_relative_to(folder.resolve()):
+            to.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source.parent / name, to)
+    return copy
 
 
 def warm_page_cache(path: str) -> None:

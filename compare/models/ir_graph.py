@@ -4,6 +4,7 @@ import graphlib
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -17,22 +18,10 @@ RESCALING = ("Convert", "Multiply", "Subtract", "FakeQuantize")
 
 
 def read(path: str) -> Graph:
-    net = ElementTree.parse(path).getroot()
-    layers = {layer.attrib["id"]: layer for layer in net.iterfind("layers/layer")}
-    feeds: dict[str, list[tuple[int, str, str]]] = defaultdict(list)
-    for edge in net.iterfind("edges/edge"):
-        ends = edge.attrib
-        feeds[ends["to-layer"]].append(
-            (int(ends["to-port"]), ends["from-layer"], ends["from-port"])
-        )
     graph = Graph(weight_files=[Path(path).with_suffix(".bin").name])
     constants: set[str] = set()
-    order = graphlib.TopologicalSorter({key: [f[1] for f in feeds[key]] for key in layers})
-    for key in order.static_order():
-        layer = layers[key]
+    for layer, inputs, outputs in layers_in_order(ElementTree.parse(path).getroot()):
         op, ports = layer.attrib["type"], layer.findall("output/port")
-        inputs = [_tensor(layers[source], port) for _, source, port in sorted(feeds[key])]
-        outputs = [_tensor(layer, port.attrib["id"]) for port in ports]
         if op == "Parameter":
             graph.inputs.append(InputSpec(outputs[0], _dtype(layer), _dims(ports[0])))
         elif op != "ReadValue" and outputs and constants.issuperset(inputs):
@@ -43,6 +32,22 @@ def read(path: str) -> Graph:
             graph.nodes.append(GraphNode(layer.attrib["name"], op, inputs, outputs))
         _note_precision(graph, layer)
     return graph
+
+
+def layers_in_order(net: Element) -> Iterator[tuple[Element, list[str], list[str]]]:
+    """Each layer with the tensors that it reads and writes, in an order that they could run in."""
+    layers = {layer.attrib["id"]: layer for layer in net.iterfind("layers/layer")}
+    feeds: dict[str, list[tuple[int, str, str]]] = defaultdict(list)
+    for edge in net.iterfind("edges/edge"):
+        ends = edge.attrib
+        feeds[ends["to-layer"]].append(
+            (int(ends["to-port"]), ends["from-layer"], ends["from-port"])
+        )
+    order = graphlib.TopologicalSorter({key: [f[1] for f in feeds[key]] for key in layers})
+    for key in order.static_order():
+        layer = layers[key]
+        inputs = [_tensor(layers[source], port) for _, source, port in sorted(feeds[key])]
+        yield layer, inputs, [_tensor(layer, p.attrib["id"]) for p in layer.iterfind("output/port")]
 
 
 def _tensor(layer: Element, port_id: str) -> str:

@@ -26,14 +26,14 @@ def read(path: str, keep_constant: bool = False) -> Graph:
     root = model.graph
     opset = next((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), 0)
     graph = Graph(precision=_precision(root), opset=opset)
-    weights = [tensor for each in _graphs(root) for tensor in each.initializer]
+    weights = [tensor for each in all_graphs(root) for tensor in each.initializer]
     graph.constant_shapes = {tensor.name: list(tensor.dims) for tensor in weights}
     # IR version 3 lists the weights as inputs too.
     fed = (value for value in root.input if value.name not in graph.constant_shapes)
     graph.inputs = [spec for value in fed for spec in _specs(value.name, value.type)]
     graph.indices = {t.name: _integers(t) for t in weights if _is_short_index(t)}
     constants = set(graph.constant_shapes)
-    for node in all_nodes(root):
+    for node in _all_nodes(root):
         inputs = [name for name in node.input if name]
         weights += [attribute.t for attribute in node.attribute if attribute.HasField("t")]
         if node.op_type == "Constant":
@@ -42,7 +42,7 @@ def read(path: str, keep_constant: bool = False) -> Graph:
                 graph.indices[node.output[0]] = _integers(node.attribute[0].t)
         elif node.op_type in ("DequantizeLinear", "Cast", "Identity") and inputs[0] in constants:
             graph.constant_shapes[node.output[0]] = graph.constant_shapes.get(inputs[0], [])
-        varies = node.op_type.startswith("Random") or any(True for _ in _subgraphs(node))
+        varies = node.op_type.startswith("Random") or any(True for _ in subgraphs(node))
         if constants.issuperset(inputs) and not varies and not keep_constant:
             constants.update(node.output)
             continue
@@ -69,20 +69,20 @@ def node_name(node: onnx.NodeProto) -> str:
     return node.name or next(filter(None, node.output), node.op_type)
 
 
-def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
     """Every node, with the body of an If or Loop just before it."""
     for node in graph.node:
-        for subgraph in _subgraphs(node):
-            yield from all_nodes(subgraph)
+        for subgraph in subgraphs(node):
+            yield from _all_nodes(subgraph)
         yield node
 
 
-def _subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
     return (attribute.g for attribute in node.attribute if attribute.HasField("g"))
 
 
-def _graphs(root: onnx.GraphProto) -> list[onnx.GraphProto]:
-    return [root, *(subgraph for node in all_nodes(root) for subgraph in _subgraphs(node))]
+def all_graphs(root: onnx.GraphProto) -> list[onnx.GraphProto]:
+    return [root, *(subgraph for node in _all_nodes(root) for subgraph in subgraphs(node))]
 
 
 def _is_short_index(tensor: TensorProto) -> bool:
@@ -131,10 +131,12 @@ def _dtype(element: int) -> str:
 
 
 def _precision(root: onnx.GraphProto) -> Precision:
-    nodes = list(all_nodes(root))
+    nodes = list(_all_nodes(root))
     if any(word in node.op_type for node in nodes for word in QUANTISED_WORDS):
         return "quantised"
-    types = {t.data_type for each in _graphs(root) for t in each.initializer if math.prod(t.dims)}
+    types = {
+        t.data_type for each in all_graphs(root) for t in each.initializer if math.prod(t.dims)
+    }
     types.update(value.type.tensor_type.elem_type for value in [*root.input, *root.output])
     types.update(a.i for node in nodes if node.op_type == "Cast" for a in node.attribute)
     return "f16" if types.intersection(HALF_TYPES) else "f32"

@@ -76,6 +76,10 @@ class Stream:
         requests = map(self.at, itertools.count(first))
         return (each for each in requests if not sizes or sizes[0] <= each.size <= sizes[1])
 
+    def named(self, label: str) -> Request | None:
+        requests = itertools.chain(self.to_check(2), map(self.at, range(SURVEYED_STEPS)))
+        return next((each for each in requests if each.label == label), None)
+
     def rank(self, size: int) -> float:
         """The share of the requests that are smaller, with half of those that are as large."""
         below, up_to = bisect.bisect_left(self._sizes, size), bisect.bisect(self._sizes, size)

@@ -9,7 +9,7 @@ from compare.records.rule import LOOKS, Rule
 
 Role = Literal["ref", "target"]
 ROLES: tuple[Role, Role] = ("ref", "target")
-Debug = Literal["onednn", "cpudbg", "trace"]
+Debug = Literal["onednn", "cpudbg", "trace", "native"]
 DEBUG_KINDS: tuple[Debug, ...] = get_args(Debug)
 
 DEFAULT_MAX_PAIRS = LOOKS[-1]

@@ -194,6 +194,7 @@ METRICS = {
 
 WHOLE_SPEED = ("latency", "latency_avg", "throughput")
 SPEED = (*WHOLE_SPEED, "latency_small", "latency_large")  # a change in these has nodes to blame
+CALL_TIMES = (*SPEED, "latency_min", "latency_p95", "latency_p99", "cpu_time")
 # In the order that they replace a main metric that was not measured.
 STAND_INS = (*WHOLE_SPEED, "latency_min", "latency_p95", "latency_p99", "rss")
 

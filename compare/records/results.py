@@ -7,7 +7,7 @@ from typing import Literal
 from compare.errors import Exit
 from compare.records.jobs import Role
 from compare.records.rule import Acceptance, Rule
-from compare.records.samples import Failure, Node, Record, Run
+from compare.records.samples import Failure, Function, Node, Record, Run
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive"]
 ModelVerdict = Verdict | Literal["failed", "skipped", "fixed", "added", "removed"]
@@ -57,6 +57,7 @@ class OutputsResult:
     cosine: float | None = None
     top1: float | None = None
     worst_request: str | None = None
+    node: str | None = None  # the first of the model's own whose result differs
 
 
 @dataclass(frozen=True)
@@ -143,10 +144,30 @@ class NodeDiff:
     by_operator: list[Total]
     by_kernel_change: list[Total]
     by_outcome: list[Total]  # regressed, gained, new, gone and the rest
+    is_too_fine: bool = False  # the profiler's own cost hides which nodes changed
+
+    @property
+    def gains(self) -> list[NodeGroup]:
+        """The groups that got faster or went away, most first."""
+        return [group for group in reversed(self.groups) if group.verdict == "improved"]
 
     @property
     def guilty(self) -> list[NodeGroup]:
         return [group for group in self.groups if group.verdict == "regressed"]
+
+
+@dataclass(frozen=True)
+class FunctionChange:
+    """One native function's CPU time per inference, on each side."""
+
+    function: Function  # as the target has it, if that runs it
+    ref_us: float
+    target_us: float
+    change: Literal["appeared", "vanished", "grew", "shrank"] | None  # None if it is not proven
+
+    @property
+    def added_us(self) -> float:
+        return self.target_us - self.ref_us
 
 
 @dataclass(frozen=True)
@@ -174,6 +195,13 @@ class ModelResult:
     calls: Calls | None = None
     sizes: BySize | None = None
     ungated: list[str] = field(default_factory=list)  # the metrics that are worse, and fail nothing
+    functions: list[FunctionChange] = field(default_factory=list)  # by time added, most first
+    is_slower: bool = False  # its calls take longer, or are suspected to
+
+    @property
+    def guilty(self) -> list[NodeGroup]:
+        """The nodes to blame. A slower node is no cause of more memory, or of a wrong answer."""
+        return self.nodes.guilty if self.nodes and self.is_slower else []
 
     @property
     def id(self) -> str:
@@ -239,18 +267,6 @@ class Measurement:
     models: list[Measured]
     effective: dict[str, str]
     exit_code: Exit
-
-
-@dataclass(frozen=True)
-class Repro:
-    """The last cut that was tried, with its nodes' operators by name."""
-
-    comparison: Comparison
-    model: ModelResult
-    groups: list[NodeGroup]
-    nodes: dict[str, str]
-    cut: ModelResult
-    model_file: str
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,7 @@ class Failure:
     stage: str
     message: str
     hit_limit: bool = False  # of time, memory or output, so that it may run if given more
+    request: str = ""  # the label of the stream's request that it came on
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,16 @@ class Tally:
 
 
 @dataclass(frozen=True)
+class Culprit:
+    """The first node whose result on the target is enough to make an output wrong."""
+
+    name: str
+    op: str
+    error: float | None  # of its own result; None for a mismatch
+    fused_with: list[str] = field(default_factory=list)  # the nodes without which it is right
+
+
+@dataclass(frozen=True)
 class Outputs:
     errors: list[OutputError]  # of a stream, only its first request's and its worst ones'
     precision: Precision = "f32"
@@ -131,6 +142,7 @@ class Outputs:
     tally: Tally | None = None
     saved: dict[Role, str] = field(default_factory=dict)  # the worst outputs, in the run's folder
     problem: str | None = None  # why a check that was asked for could not be made
+    culprit: Culprit | None = None
 
 
 @dataclass(frozen=True)
@@ -190,6 +202,20 @@ class Node:
 
 
 @dataclass(frozen=True)
+class Function:
+    """A stretch of native code that one side spent time in."""
+
+    key: str  # the same for the other side's, if that has it too
+    name: str | None
+    library: str
+    us: list[float] = field(default_factory=list)  # CPU time per inference, in each pair
+    offset: int | None = None  # within the library, as a disassembler shows it
+    size: int | None = None  # in bytes; None where the library does not give its bounds
+    vector_bits: int | None = None  # of the widest registers that it uses
+    is_waiting: bool = False  # it is a thread's idle loop
+
+
+@dataclass(frozen=True)
 class ModelFile:
     """One side's file, where the sides have different ones."""
 
@@ -234,6 +260,8 @@ class Record:
     readings: dict[Role, list[Reading]] = field(default_factory=dict)  # where there are no pairs
     nodes: dict[Role, list[Node]] = field(default_factory=dict)
     profiled_sizes: tuple[int, int] | None = None  # where `nodes` are of only some requests
+    profiler_us: dict[Role, float] = field(default_factory=dict)  # its own cost, in a node's time
+    functions: dict[Role, list[Function]] = field(default_factory=dict)
     format: int = FORMAT  # its own, since a resumed run holds files of several releases
     metrics_version: int = METRICS_VERSION  # says what its metrics mean
 
@@ -268,6 +296,7 @@ class StartedBuild:
     stored_at: str | None = None
     outdated: tuple[str, ...] = ()  # the metrics whose meaning has changed since it was stored
     fingerprint: str | None = None  # of the runtime's files, since a rebuild keeps its version
+    numpy: str | None = None  # its version; an old runtime fails with a new one
 
 
 @dataclass(frozen=True)

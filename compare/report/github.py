@@ -13,10 +13,10 @@ LONGEST = 600
 def annotations(comparison: Comparison) -> str:
     levels = defaultdict(list)
     if comparison.exit_code != Exit.OK:
-        errors = [build.error for build in comparison.run.builds.values() if build.error]
+        errors = [sentences.cause(b.error) for b in comparison.run.builds.values() if b.error]
         levels["error"].append(("compare-perf", [sentences.closing(comparison), *errors]))
     for model in comparison.models:
-        guilty = map(sentences.guilty_node, model.nodes.guilty[:3] if model.nodes else [])
+        guilty = sentences.blamed_nodes(model, 3)
         level = "error" if model.exit_code else "notice" if model.accepted else "warning"
         if model.exit_code or model.accepted or model.verdict == "inconclusive":
             levels[level].append(

@@ -5,8 +5,15 @@ from typing import Any
 
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS, threshold_text
-from compare.records.results import BySize, Comparison, MetricResult, ModelResult, NodeDiff
-from compare.report import answers, figures, sentences, text
+from compare.records.results import (
+    BySize,
+    Comparison,
+    FunctionChange,
+    MetricResult,
+    ModelResult,
+    NodeDiff,
+)
+from compare.report import answers, figures, functions, sentences, text
 from compare.report.templating import fill
 
 BARS = 8
@@ -59,6 +66,7 @@ def render(comparison: Comparison) -> str:
         main=main,
         threshold=threshold_text(main, comparison.rule.threshold(main)),
         others=others,
+        cause_of=sentences.cause,
         calls=sentences.calls(comparison),
         answers=[answers.HEADER, *map(answers.row, models)]
         if comparison.rule.is_about_answers
@@ -117,6 +125,7 @@ def _details(comparison: Comparison, model: ModelResult) -> dict[str, Any]:
             for role in ROLES
         ],
         "bars": _bars(model.nodes) if model.nodes else [],
+        "functions": _function_bars(model.functions),
         "sizes": model.sizes and _sizes(model.sizes),
     }
 
@@ -145,6 +154,21 @@ def _bars(diff: NodeDiff) -> list[list[object]]:
         totals = sum(g.ref_us for g in rest), sum(g.target_us for g in rest)
         bars.append([f"the other {len(rest):,}", *map(_rounded, totals), ""])
     return bars
+
+
+def _function_bars(changes: list[FunctionChange]) -> list[list[object]]:
+    """Those that changed most, and then those that take longest."""
+    ranked = sorted(changes, key=lambda e: (not e.change, -max(e.ref_us, e.target_us)))[:BARS]
+    return [
+        [
+            _short(functions.label(each.function), 2 * LONGEST_LABEL),
+            _rounded(each.ref_us),
+            _rounded(each.target_us),
+            each.change or "",
+        ]
+        for each in changes
+        if each in ranked
+    ]
 
 
 def _short(words: str, limit: int) -> str:

@@ -5,10 +5,12 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff, NodeGroup
 from compare.records.samples import Failure, StartedBuild
+from compare.report import functions
 from compare.report.nodes import nodes_file
 from compare.report.tables import metric_figures
 
@@ -87,6 +89,7 @@ def _model(model: ModelResult) -> dict[str, Any]:
         "metrics_version": record.metrics_version,
         "ungated": model.ungated,
         "notes": model.notes,
+        "functions": list(map(functions.fields, model.functions)),
         "nodes_file": nodes_file(model) if model.nodes else None,
         "node_totals": _totals(model.nodes) if model.nodes else None,
         "nodes": [_node(group) for group in model.nodes.groups] if model.nodes else [],
@@ -94,7 +97,8 @@ def _model(model: ModelResult) -> dict[str, Any]:
 
 
 def _failure(failure: Failure) -> dict[str, str]:
-    return {"side": failure.side, "stage": failure.stage, "message": failure.message}
+    fields = {"side": failure.side, "stage": failure.stage, "message": failure.message}
+    return fields | {"cause": cause_of(failure.message)}
 
 
 def _metric(name: str, result: MetricResult) -> dict[str, Any]:

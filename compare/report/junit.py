@@ -18,7 +18,7 @@ def render(comparison: Comparison) -> str:
     names = Counter(printable(model.name) for model in comparison.models)
     cases = [_case(comparison, m, names[printable(m.name)] > 1) for m in comparison.models]
     if comparison.exit_code not in {model.exit_code for model in comparison.models} | {Exit.OK}:
-        errors = [comparison.run.builds[role].error or "" for role in ROLES]
+        errors = [sentences.cause(comparison.run.builds[role].error or "") for role in ROLES]
         whole = TestCase("(the run)", SUITE)
         whole.result = [Error(one_line(" ".join([sentences.closing(comparison), *errors])))]
         cases.append(whole)
@@ -38,13 +38,12 @@ def _case(comparison: Comparison, model: ModelResult, is_ambiguous: bool) -> Tes
         model.id if is_ambiguous else printable(model.name), SUITE, model.record.seconds
     )
     message = one_line(sentences.outcome(model, comparison.main))
-    guilty = model.nodes.guilty[:10] if model.nodes else []
     details = "\n".join(
         map(
             one_line,
             [
                 *sentences.beyond_the_table(comparison, model),
-                *map(sentences.guilty_node, guilty),
+                *sentences.blamed_nodes(model, 10),
                 *model.notes,
             ],
         )

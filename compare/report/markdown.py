@@ -42,7 +42,8 @@ def _head(comparison: Comparison) -> list[str]:
     for role in ROLES:
         build = comparison.run.builds[role]
         facts.append(f"{role}: {build.config.name} ({sentences.build_line(comparison, role)})")
-        facts += [f"the {role} does not start: {build.error}"] if build.error else []
+        if build.error:
+            facts.append(f"the {role} does not start: {sentences.cause(build.error)}")
     facts += [f"differ: {words}" for words in [sentences.differences(comparison)] if words]
     if means := sentences.geomeans(comparison):
         facts.append(means)
@@ -90,10 +91,9 @@ def _details(comparison: Comparison, model: ModelResult) -> str:
     facts += sentences.beyond_the_table(comparison, model)
     if model.verdict not in (*NEEDS_ATTENTION, "fixed") and not (facts or model.ungated):
         return ""
-    for group in model.nodes.guilty[:TOP_NODES] if model.nodes else ():
-        facts.append(sentences.guilty_node(group))
+    facts += sentences.blamed_nodes(model, TOP_NODES)
     facts += model.notes
-    listed = "\n".join(f"- {_sentence(fact)}" for fact in facts[: 2 * TOP_NODES])
+    listed = "\n".join(f"- {_sentence(fact)}" for fact in facts[: 3 * TOP_NODES])
     return f"#### {_name(model.name)}\n\n{listed}" if facts else ""
 
 

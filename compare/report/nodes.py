@@ -3,7 +3,7 @@
 from compare.records.jobs import ROLES
 from compare.records.results import Comparison, ModelResult, NodeDiff, NodeGroup, Total
 from compare.records.samples import Primitive, Record
-from compare.report import figures, sentences, tables, text
+from compare.report import figures, functions, sentences, tables, text
 from compare.report.text import markdown
 
 
@@ -36,6 +36,9 @@ def render_markdown(comparison: Comparison, model: ModelResult, diff: NodeDiff) 
         _totals("By kernel change", "ref -> target", diff.by_kernel_change),
         _primitives(diff),
         _streams(diff),
+        f"## Native functions\n\n{functions.markdown_table(model.functions)}"
+        if model.functions
+        else "",
         "## Nodes",
         "By time added. Times are per inference, from a separate profiled pass; `share` is of "
         "the model's own change.",
@@ -147,8 +150,8 @@ def render_text(comparison: Comparison) -> str:
     """nodes.txt: for each regressed model, its regressed nodes as the target names them."""
     lines = []
     for model in comparison.models:
-        if model.verdict == "regressed" and model.nodes:
+        if model.verdict == "regressed" and model.nodes and model.is_slower:
             lines += [f"{model.record.source}:", "STREAM0:"]
-            lines += [name for group in model.nodes.guilty for name in group.target]
+            lines += [name for group in model.guilty for name in group.target]
             lines.append("")
     return "".join(text.printable(line) + "\n" for line in lines)

@@ -1,101 +1,223 @@
-"""A repro's script, its bug report, and what the terminal says of it."""
+"""A repro's files, and what the terminal says of it."""
 
+import json
 import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 from compare import telemetry
-from compare.records.jobs import ROLES, Role
+from compare.parsers.error_text import cause_of
+from compare.records.diagnosis import Cut, Repro
+from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
-from compare.records.results import Repro
-from compare.report import figures, sentences, text
+from compare.records.results import MetricResult
+from compare.records.samples import Failure, OutputError
+from compare.report import cures, figures, functions, graph_changes, sentences, text
 from compare.report.templating import fill
-from compare.report.terminal import wrapped
+from compare.report.terminal import INDENT, wrapped
 from compare.report.text import markdown
+from compare.stats.outputs import describe_culprit
+
+LONGEST_ERROR = 4000
 
 
-def script(found: Repro, code: dict[Role, list[str]]) -> str:
-    env = {role: found.comparison.run.builds[role].config.env for role in ROLES}
-    no_telemetry = telemetry.CHILD_SWITCHES
-    return fill(
-        "repro.py.jinja", model_file=found.model_file, env=env, no_telemetry=no_telemetry, code=code
-    )
+def render_all(found: Repro) -> Iterator[tuple[str, str]]:
+    """Each file's name and content."""
+    yield "repro.json", _json(found)
+    if found.cut:
+        yield "repro.py", _script(found, found.cut)
+        yield "report.md", _bug_report(found, found.cut)
+    else:
+        yield "report.md", graph_changes.report(found)
 
 
 def summary(found: Repro, output: Path) -> str:
-    size = f"{text.counted(len(found.nodes), 'node')} ({_operators(found)})"
-    if found.cut.error:
-        return _lines(f"No repro: on the widest cut, of {size}, {sentences.failure(found.cut)}")
-    if found.cut.verdict != "regressed":
-        record = found.model.record
-        hint = "It needs more of the model, or it is in another node: name one as NODE."
-        if record.models["ref"].path != record.models["target"].path:
-            hint = "The sides ran different files, so the cause may be in the file."
-        return _lines(f"No repro: even a cut of {size} gives {_reading(found)}. {hint}")
-    where = f"The model, its inputs, repro.py and report.md are in {text.printable(str(output))}\n"
-    return _lines(f"A cut of {size} shows it: {_reading(found)}.") + where
+    where = text.printable(str(output))
+    if found.changes is not None:
+        lines = _wrapped(*graph_changes.summary(found))
+        lines.append(f"report.md and repro.json are in {where}")
+    elif found.cut is None:
+        subject = "the failure" if found.symptom == "failure" else f"worse {found.symptom}"
+        hint = "It may come and go, or be in another node than one given as NODE."
+        lines = _wrapped(f"No repro: nothing that was tried shows {subject}. {hint}", *found.notes)
+    else:
+        shown = f"{_subject(found.cut)} shows it: {_reading(found, found.cut)}."
+        lines = _wrapped(shown, *_findings(found), *found.notes)
+        lines += ["", *_cure_lines(found), ""]
+        lines.append(f"The model, its inputs, repro.py, report.md and repro.json are in {where}")
+    return "\n".join(lines) + "\n"
 
 
-def bug_report(found: Repro) -> str:
-    comparison, run = found.comparison, found.comparison.run
-    ref, target = (run.builds[role] for role in ROLES)
-    labels = [f"{b.config.runtime} {b.version}" for b in (ref, target)]
-    if labels[0] == labels[1]:
-        labels = [ref.config.name, target.config.name]
-    main = comparison.rule.main
-    whole, cut = found.model.metrics[main], found.cut.metrics[main]
-    factor = (cut.ratio or 1) ** METRICS[main].sign
-    facts = [f"{role}: {sentences.build_line(comparison, role)}" for role in ROLES]
-    facts += [
-        f"settings that differ: {words}" for words in [sentences.differences(comparison)] if words
+def _wrapped(*paragraphs: str) -> list[str]:
+    return [line for each in paragraphs for line in wrapped(each, most=12)]
+
+
+def _cure_lines(found: Repro) -> list[str]:
+    if found.cure is None:
+        return _wrapped(f"{cures.none_found(found)} {cures.tried_in_brief(found)}")
+    return [
+        *_wrapped(f"A cure: {cures.in_brief(found.cure.keys)}. {cures.cost(found, found.cure)}"),
+        "In the target's config:",
+        _code_block(cures.config_lines(found.cure.keys)),
+        "In your own code:",
+        _code_block(cures.code_lines(found.cure)),
     ]
-    facts += [
-        f"host: {found.cut.record.host.cpu}, {found.cut.record.host.system}, Python {target.python}"
+
+
+def _json(found: Repro) -> str:
+    cut, cure = found.cut, found.cure
+    changed = [each.target or each.ref for each in found.changes or []]
+    main = cure and cure.result.main
+    cost = cure.result.metrics[main] if cure and main else None
+    fields = {
+        "symptom": found.symptom,
+        "nodes": [name for name, _ in cut.nodes] if cut else changed,
+        "node": found.culprit and found.culprit.name,
+        "model": cut and cut.file,
+        "cure": cure and cure.keys,
+        "cure_cost": cost
+        and {"metric": main, "ratio": cost.ratio, "low": cost.low, "high": cost.high},
+        "tried": [{"keys": keys, "outcome": outcome} for keys, outcome in found.tried],
+        "functions": list(map(functions.fields, found.functions)),
+        "changes": graph_changes.fields(found),
+        "notes": found.notes,
+    }
+    return json.dumps(fields, indent=1, allow_nan=False) + "\n"
+
+
+def _script(found: Repro, cut: Cut) -> str:
+    builds = {role: found.comparison.run.builds[role].config for role in ROLES}
+    return fill(
+        "repro.py.jinja",
+        symptom=found.symptom,
+        cut=cut,
+        maps=[each.name[: -len(".keys")] for each in cut.inputs if each.name.endswith(".keys")],
+        runtimes={role: build.runtime for role, build in builds.items()},
+        env={role: build.env for role, build in builds.items()},
+        no_telemetry=telemetry.CHILD_SWITCHES,
+        code=found.code,
+        timeout_s=round(found.comparison.run.settings.timeout_s),
+        unit=METRICS[found.symptom].unit if found.symptom.startswith("rss") else "ms",
+    )
+
+
+def _bug_report(found: Repro, cut: Cut) -> str:
+    run, name = found.comparison.run, markdown(found.model.name)
+    facts = sentences.build_facts(found.comparison)
+    host, python = found.model.record.host, run.builds["target"].python
+    facts.append(f"host: {host.cpu}, {host.system}, Python {python}")
+    facts += [f"{each.name}: {each.dtype} {each.shape}" for each in cut.inputs]
+    origin = f"is {name}" if cut.is_whole else f"has {_size(cut)}, cut from {name}"
+    inputs = "`inputs.npz` holds" if cut.requests == 1 else "`requests/` holds"
+    parts = [
+        f"# {markdown(_title(found, cut))}",
+        f"The attached `{cut.file}` {origin}. {inputs} the tensors that it is given there. "
+        f"On it, {markdown(_reading(found, cut))}.",
+        "\n".join(f"- {markdown(fact)}" for fact in [*facts, *_findings(found), *found.notes]),
+        "## To reproduce",
+        _code_block(_commands(found)),
     ]
-    facts += [f"{each.name}: {each.dtype} {each.shape}" for each in found.cut.record.inputs]
+    if isinstance(cut.evidence, Failure):
+        parts += ["## The error", _code_block(cut.evidence.message[:LONGEST_ERROR].splitlines())]
+    parts += _whole_model(found, cut)
+    if found.functions:
+        parts += ["## Native functions", "CPU time per inference of the attached model."]
+        parts.append(functions.markdown_table(found.functions))
+    return "\n\n".join([*parts, "## Workaround", *_workaround(found)]) + "\n"
+
+
+def _whole_model(found: Repro, cut: Cut) -> list[str]:
+    model = found.model
+    if isinstance(cut.evidence, OutputError):
+        return ["## In the whole model", markdown(_capitalised(model.outputs.detail))]
+    if not isinstance(cut.evidence, MetricResult):
+        return []
+    change = figures.change_with_interval(model.metrics[found.symptom])
+    names = {name for name, _ in cut.nodes}
     rows = [
         [
             markdown(f"{group.op} {sentences.node_name(group)}"),
             *(text.duration(us / 1000) for us in (group.ref_us, group.target_us)),
-            *(
-                markdown(each)
-                for each in (group.ref_kernel, group.target_kernel, group.cause or "")
-            ),
+            *map(markdown, (group.ref_kernel, group.target_kernel, group.cause or "")),
         ]
-        for group in found.groups
+        for group in (model.nodes.groups if model.nodes else [])
+        if names.intersection(group.sources)
     ]
     header = ["node", "ref", "target", "ref kernel", "target kernel", "cause"]
-    parts = [
-        markdown(f"{_operators(found)} is {factor:.2f}x slower in {labels[1]} than in {labels[0]}"),
-        f"The attached `{found.model_file}` has {text.counted(len(found.nodes), 'node')}, cut from "
-        f"{markdown(found.model.name)}. `inputs.npz` holds the tensors that reach "
-        f"{'it' if len(found.nodes) == 1 else 'them'} there. It gives {_reading(found)}.",
-        "\n".join(f"- {markdown(fact)}" for fact in facts),
-        "## To reproduce",
-        _code_block(_commands(found)),
+    return [
         "## In the whole model",
-        f"Its {main} changes by {figures.change_with_interval(whole)}.",
-        text.markdown_table(header, rows, range(1, 3)),
-        f"The figures come from {cut.count} pairs of processes that took turns on "
+        f"Its {found.symptom} changes by {change}.",
+        *([text.markdown_table(header, rows[:10], range(1, 3))] if rows else []),
+        f"The cut's figures come from {cut.evidence.count} pairs of processes that took turns on "
         "the same CPUs, with 95% intervals. `repro.py` is a plain loop, one request at a time.",
     ]
-    return "# " + "\n\n".join(parts) + "\n"
 
 
-def _lines(words: str) -> str:
-    return "\n".join(wrapped(words)) + "\n"
+def _workaround(found: Repro) -> list[str]:
+    if found.cure is None:
+        rows = [[markdown(cures.in_brief(keys)), markdown(why)] for keys, why in found.tried]
+        table = [text.markdown_table(["tried", "outcome"], rows, range(0))] if rows else []
+        return [markdown(cures.none_found(found)), *table]
+    return [
+        _code_block(cures.code_lines(found.cure)),
+        markdown(cures.cost(found, found.cure)),
+        "In a compare-perf config, that is:",
+        _code_block(cures.config_lines(found.cure.keys)),
+    ]
 
 
-def _operators(found: Repro) -> str:
-    return text.names(list(dict.fromkeys(group.op for group in found.groups)))
+def _labels(found: Repro) -> list[str]:
+    builds = [found.comparison.run.builds[role] for role in ROLES]
+    labels = [f"{each.config.runtime} {(each.version or '').split('-')[0]}" for each in builds]
+    names = [each.config.name for each in builds]
+    return next((each for each in (labels, names) if each[0] != each[1]), list(functions.SIDES))
 
 
-def _reading(found: Repro) -> str:
-    main = found.comparison.rule.main
-    result = found.cut.metrics[main]
-    return (
-        f"{main} {figures.before_and_after(main, result)}, {figures.change_with_interval(result)}"
-    )
+def _title(found: Repro, cut: Cut) -> str:
+    (ref, target), ops, evidence = _labels(found), _operators(cut) or found.model.name, cut.evidence
+    if isinstance(evidence, Failure):
+        verb = "load" if evidence.stage == "load" else "run"
+        return f"{ops} fails to {verb} in {target}, but not in {ref}"
+    if isinstance(evidence, OutputError):
+        return f"{ops} gives other results in {target} than in {ref}"
+    if found.symptom in ("latency", "throughput") and evidence.ratio:
+        factor = evidence.ratio ** METRICS[found.symptom].sign
+        return f"{ops} is {factor:.2f}x slower in {target} than in {ref}"
+    return f"{ops} has worse {found.symptom} in {target} than in {ref}"
+
+
+def _findings(found: Repro) -> list[str]:
+    lines = functions.sentences(found.functions, _labels(found))
+    return [_capitalised(describe_culprit(found.culprit)), *lines] if found.culprit else lines
+
+
+def _capitalised(words: str) -> str:
+    return f"{words[:1].upper()}{words[1:]}."
+
+
+def _operators(cut: Cut) -> str:
+    return text.names(list(dict.fromkeys(op for _, op in cut.nodes)))
+
+
+def _size(cut: Cut) -> str:
+    return f"{text.counted(len(cut.nodes), 'node')} ({_operators(cut)})"
+
+
+def _subject(cut: Cut) -> str:
+    return "Only the whole model" if cut.is_whole else f"A cut of {_size(cut)}"
+
+
+def _reading(found: Repro, cut: Cut) -> str:
+    evidence, when = cut.evidence, f" by call {cut.calls:,}" if cut.calls > 1 else ""
+    if isinstance(evidence, Failure):
+        cause = cause_of(evidence.message).rstrip(".")
+        return f"the ref runs, and the target fails at {evidence.stage}{when}: {cause}"
+    if isinstance(evidence, OutputError):
+        how = evidence.mismatch or f"is {evidence.error:.2g} from the ref's (relative L2)"
+        return f"the target's output '{evidence.name}' {how}{when}"
+    values = figures.before_and_after(found.symptom, evidence)
+    return f"{found.symptom} goes {values}, {figures.change_with_interval(evidence)}"
 
 
 def _commands(found: Repro) -> list[str]:
@@ -110,11 +232,12 @@ def _commands(found: Repro) -> list[str]:
             )
             pythons.append(f'"${role.upper()}_PYTHON"')
         else:
+            packages = [*packages, f"numpy=={started.numpy}"] if started.numpy else packages
             lines.append(f"python -m venv {role} && {role}/bin/pip install {shlex.join(packages)}")
             pythons.append(f"{role}/bin/python")
-    return [*lines, f"python repro.py {' '.join(pythons)}"]
+    return [*lines, f"{pythons[0]} repro.py {' '.join(pythons)}"]
 
 
 def _code_block(lines: list[str]) -> str:
     """Indented, so that nothing within can end it."""
-    return "\n".join(f"    {text.printable(line)}" for line in lines)
+    return "\n".join(f"{INDENT}{text.printable(line)}".rstrip() for line in lines)

@@ -1,13 +1,15 @@
 """What every format says in the same words. Users' text is not escaped yet."""
 
 from compare.errors import Exit
+from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, Role
 from compare.records.metrics import MODES, headline_metrics
 from compare.records.results import PASSING, Comparison, Gaps, ModelResult, NodeDiff, NodeGroup
 from compare.records.samples import FILES_CHANGED, StartedBuild
-from compare.report import answers, figures, text
+from compare.report import answers, figures, functions, text
 
 NOBODYS_FAULT = (FILES_CHANGED, "config", "stored", "harness", "outputs", "judging")  # stages
+OFFSET_WORTH_SAYING = 0.1
 
 
 def build_line(comparison: Comparison, role: Role) -> str:
@@ -33,6 +35,12 @@ def differences(comparison: Comparison) -> str:
     return "; ".join(f"{d.setting} {d.ref} -> {d.target}" for d in comparison.differences)
 
 
+def build_facts(comparison: Comparison) -> list[str]:
+    facts = [f"{role}: {build_line(comparison, role)}" for role in ROLES]
+    words = differences(comparison)
+    return [*facts, f"settings that differ: {words}"] if words else facts
+
+
 def verdict(model: ModelResult, main: str) -> str:
     """A model's verdict, with the gates behind it where the main metric is not one."""
     others = [] if main in model.because else list(model.because)
@@ -46,7 +54,12 @@ def failure(model: ModelResult) -> str:
     if model.error.stage in NOBODYS_FAULT:
         return f"not measured: {text.one_line(model.error.message)}"
     who = "both sides" if model.error.side == "both" else f"the {model.error.side}"
-    return f"{who} failed at {model.error.stage}: {text.one_line(model.error.message)}"
+    return f"{who} failed at {model.error.stage}: {cause(model.error.message)}"
+
+
+def cause(message: str) -> str:
+    """A runtime's error, less what comes before its cause."""
+    return text.printable(cause_of(message))
 
 
 def node_name(group: NodeGroup) -> str:
@@ -64,11 +77,24 @@ def guilty_node(group: NodeGroup) -> str:
     return f"{group.op} {node_name(group)}: {times}{share} ({node_cause(group)})"
 
 
+def offsets(model: ModelResult) -> list[NodeGroup]:
+    """The nodes that got faster or went away, where they hide much of what the guilty ones add."""
+    gains = model.nodes.gains if model.nodes and model.guilty else []
+    saved_us, added_us = (abs(sum(g.added_us for g in each)) for each in (gains, model.guilty))
+    return gains if saved_us > OFFSET_WORTH_SAYING * added_us else []
+
+
+def blamed_nodes(model: ModelResult, most: int) -> list[str]:
+    gains = [f"offset by {guilty_node(group)}" for group in offsets(model)[:2]]
+    return [*map(guilty_node, model.guilty[:most]), *gains]
+
+
 def explained(diff: NodeDiff) -> str:
     if diff.explained is None or diff.change_us is None:
         return ""
     change = text.duration(diff.change_us / 1000, sign=True)
-    return f"The nodes explain {diff.explained:z.0%} of the model's change of {change}."
+    share = "all" if diff.explained > 1 else f"{diff.explained:z.0%}"
+    return f"The nodes explain {share} of the model's change of {change}."
 
 
 def outcome(model: ModelResult, main: str) -> str:
@@ -90,7 +116,7 @@ def beyond_the_table(comparison: Comparison, model: ModelResult) -> list[str]:
     failing = [name for name in model.because if model.verdict == "regressed" and name not in MODES]
     if model.record.files:  # two files are chosen between on more than their ratios
         named += ["load", "rss"]
-    lines = [*_files(model), *_slower_sizes(model)]
+    lines = [*functions.sentences(model.functions), *_files(model), *_slower_sizes(model)]
     lines += [
         f"{name}: {figures.before_and_after(name, result)}, "
         f"{figures.change_with_interval(result)}, {result.verdict}"

@@ -8,11 +8,11 @@ from colorama import Fore, Style
 
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
-from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff
+from compare.records.results import Comparison, MetricResult, ModelResult, NodeGroup
 from compare.report import answers, figures, sentences, text
 
 WIDTH = 100
-TOP_NODES = 3
+TOP_NODES, TOP_GAINS = 3, 2
 MODELS_WITH_NODES = 20  # past this many, the reader wants the shared cause and not each list
 INDENT = "    "
 COLOURS = {
@@ -86,7 +86,7 @@ def _builds(comparison: Comparison, terminal: Terminal) -> list[str]:
         gap = " " * (max(map(text.width, names.values())) - text.width(names[role]))
         lines += wrapped(sentences.build_line(comparison, role), f"{role:<8}{names[role]}{gap}  ")
         if error := builds[role].error:
-            reason = wrapped(f"does not start: {text.one_line(error)}", " " * 8, 12)
+            reason = wrapped(f"does not start: {sentences.cause(error)}", " " * 8, 12)
             lines += [terminal.paint(line, Fore.RED) for line in reason]
     lines += wrapped(sentences.differences(comparison), "differ  ", 12)
     return lines + [line for note in comparison.notes for line in wrapped(note, "note    ")]
@@ -161,10 +161,11 @@ def _details(
     lines = []
     if model.error:
         lines += wrapped(sentences.failure(model), INDENT)
-    if model.verdict == "regressed" and model.nodes and with_nodes:
-        lines += _guilty_nodes(model.nodes, terminal)
-    elif model.exit_code and model.nodes and model.nodes.groups and with_nodes:
-        top = sentences.guilty_node(model.nodes.groups[0])
+    diff = model.nodes if model.is_slower and with_nodes else None
+    if model.verdict == "regressed" and diff:
+        lines += _guilty_nodes(model.guilty, sentences.offsets(model), terminal)
+    elif model.exit_code and diff and diff.groups and not diff.is_too_fine:
+        top = sentences.guilty_node(diff.groups[0])
         lines += wrapped(f"most time added, unconfirmed: {top}", INDENT)
     for words in sentences.beyond_the_table(comparison, model):
         lines += wrapped(words, INDENT)
@@ -172,23 +173,26 @@ def _details(
     return lines + [terminal.paint(line, Style.DIM) for line in notes]
 
 
-def _guilty_nodes(diff: NodeDiff, terminal: Terminal) -> list[str]:
-    rows = []
-    for group in diff.guilty[:TOP_NODES]:
+def _guilty_nodes(guilty: list[NodeGroup], gains: list[NodeGroup], terminal: Terminal) -> list[str]:
+    shown, rows = [*guilty[:TOP_NODES], *gains[:TOP_GAINS]], []
+    for group in shown:
         like = max(group.ref_us, group.target_us) / 1000
         ref, target = (text.duration(us / 1000, like) for us in (group.ref_us, group.target_us))
         share = "" if group.share is None else f"{group.share:.0%} of the change"
         label = text.shortened(text.printable(f"{group.op} {sentences.node_name(group)}"), 32)
-        rows.append([Cell(label), Cell(ref), Cell("->"), Cell(target, Fore.RED), Cell(share)])
+        rows.append(
+            [Cell(label), Cell(ref), Cell("->"), Cell(target, COLOURS[group.verdict]), Cell(share)]
+        )
     lines = []
     plain = Terminal(colour=False).table(rows, left=(0,))
-    for line, bare, group in zip(terminal.table(rows, left=(0,)), plain, diff.guilty, strict=False):
+    for line, bare, group in zip(terminal.table(rows, left=(0,)), plain, shown, strict=True):
         cause = text.printable(sentences.node_cause(group))
         if len(INDENT) + text.width(bare) + 2 + text.width(cause) <= WIDTH:
             lines.append(f"{INDENT}{line}  {cause}")
         else:
             lines += [INDENT + line, *wrapped(cause, INDENT * 2, 2)]
-    if rest := diff.guilty[TOP_NODES:]:
-        added = text.duration(sum(group.added_us for group in rest) / 1000, sign=True)
-        lines.append(f"{INDENT}and {len(rest):,} more, {added} in all")
+    for rest, how in ((guilty[TOP_NODES:], "more"), (gains[TOP_GAINS:], "more that gained")):
+        if rest:
+            added = text.duration(sum(group.added_us for group in rest) / 1000, sign=True)
+            lines.append(f"{INDENT}and {len(rest):,} {how}, {added} in all")
     return lines

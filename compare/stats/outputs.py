@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from compare.records.results import OutputsResult, OutputsVerdict
-from compare.records.samples import OutputError, Outputs, Precision, Tally
+from compare.records.samples import Culprit, OutputError, Outputs, Precision, Tally
 from compare.stats.distances import STRICTEST
 
 # The relative L2 error that still matches, and the one past which outputs surely differ.
@@ -15,6 +15,7 @@ LIMITS: dict[Precision, tuple[float, float]] = {
     "quantised": (3e-2, 0.35),  # healthy runs drift by 0.14 to 0.17
     "unknown": (STRICTEST, 0.35),
 }
+ROUNDING = 2e-6  # that one float32 node can have by summing in another order
 OWN_ERROR_FACTOR = 3
 SCATTER_FACTOR = 10  # a few draws of a small output can lie close by luck
 SEVERITY: list[OutputsVerdict] = ["not checked", "match", "inconclusive", "differ"]
@@ -38,6 +39,7 @@ def judge_outputs(outputs: Outputs | None) -> OutputsResult:
     ]
     details = [
         "" if verdict == "not checked" and random else _describe(worst, verdict, outputs),
+        describe_culprit(outputs.culprit) if verdict == "differ" and outputs.culprit else "",
         *map(_describe_random, random[:1]),
         *(_describe(each, "differ", outputs) for each in wrong_refs[:1]),
     ]
@@ -62,7 +64,23 @@ def judge_outputs(outputs: Outputs | None) -> OutputsResult:
         cosine=tally.cosine,
         top1=top1,
         worst_request=None if is_exact else worst.request or None,
+        node=outputs.culprit.name if verdict == "differ" and outputs.culprit else None,
     )
+
+
+def worst_fault(outputs: Outputs | None) -> OutputError | None:
+    """The error that most makes the outputs differ, if they do."""
+    if outputs is None or judge_outputs(outputs).verdict != "differ":
+        return None
+    return max(counted(outputs.errors, outputs), key=badness)[1]
+
+
+def least_fault(found: OutputError, outputs: Outputs) -> float:
+    """The error from which a part of the model, or a part of this fault, is no longer rounding."""
+    least = max(limits_of(outputs)[1], OWN_ERROR_FACTOR * (found.own_error or 0))
+    if _comes_of_optimising(found) and outputs.precision != "f32":
+        least = (found.error or 0) / 10  # one value that is quantised otherwise shows already
+    return min(least, found.error / 2 if found.error else LIMITS[outputs.precision][1])
 
 
 def counted(errors: Sequence[OutputError], outputs: Outputs) -> list[Judged]:
@@ -174,6 +192,16 @@ def _comes_of_optimising(found: OutputError) -> bool:
     """Whether the ref and both unoptimised runs agree, so that the model magnifies no rounding."""
     errors = (found.own_error, found.error_unoptimised)
     return all(error is not None and error <= STRICTEST for error in errors)
+
+
+def describe_culprit(node: Culprit) -> str:
+    subject = f"{node.op} '{node.name}'"
+    if node.error is not None and node.error <= ROUNDING:
+        return f"no node is wrong: later ones magnify the rounding of {subject} ({node.error:.2g})"
+    if node.fused_with:
+        others = ", ".join(f"'{name}'" for name in node.fused_with[-3:])
+        return f"it goes wrong at {subject}, and only together with {others} before it"
+    return f"it goes wrong at {subject}"
 
 
 def _describe_random(found: OutputError) -> str:

@@ -1,8 +1,10 @@
-"""Where in a row of builds a change came in, from noisy readings of how much of it each has."""
+"""Searches that cost a trial a step: where in a row a change came in, and what little keeps it."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+Item = TypeVar("Item")
 
 LEAST_PART = 0.25  # of the whole change; a smaller step is not looked for
 
@@ -37,3 +39,20 @@ def find_steps(count: int, level_of: Callable[[int], Level | None]) -> list[tupl
         return [(low, high)]
 
     return between(0, Level(0), count - 1, Level(1))
+
+
+def minimise(items: Sequence[Item], will_do: Callable[[list[Item]], bool]) -> list[Item]:
+    """Drop items, the last ones first, until no single one can go. The last one stays.
+
+    `will_do` is asked of ever smaller lists, and each that it accepts is the base of the next.
+    """
+    kept, size = list(items), len(items)
+    while len(kept) > 1:
+        size, before = max(1, min(size, len(kept)) // 2), len(kept)
+        for end in range(len(kept), 0, -size):
+            rest = kept[: max(0, end - size)] + kept[end:]
+            if rest and will_do(rest):
+                kept = rest
+        if size == 1 and len(kept) == before:
+            break
+    return kept

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Callable
 
-from .messages import Load, ProfileFiles, Setup, Traits
+from .messages import Code, Load, ProfileFiles, Setup, Traits
 from .registry import KINDS
 
 
@@ -83,9 +83,16 @@ class Adapter(ABC):
         """Peaks in MiB that only the runtime knows, such as `device_memory`."""
         return {}
 
-    def as_code(self) -> list[str]:
-        """For a repro: a function body from `path` and `feed` to a version and an inference."""
+    def as_code(self) -> Code:
+        """For a repro's script, and for a cure. No model is loaded."""
         raise NotImplementedError("this runtime cannot write a repro script")
+
+    def candidates(self, path: str | None) -> list[dict[str, Any]]:
+        """Config keys that may cure a fault, the least drastic first.
+
+        Of an option whose value is a list, the harness keeps the fewest items that will do.
+        """
+        return []
 
 
 def bfloat16_bits(array: Any) -> Any:

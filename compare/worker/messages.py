@@ -75,6 +75,7 @@ class Imported:
     python: str
     can_fork: bool
     at: float  # on the shared clock
+    numpy: str
 
 
 @dataclass
@@ -218,12 +219,25 @@ class EndProfile(Command[ProfileFiles]):
 
 @dataclass
 class Code:
-    lines: list[str]
+    load: list[str]  # loads the model at `path`
+    run: list[str]  # returns the runtime's version, and a function from a feed to the outputs
 
 
 @dataclass
 class WriteCode(Command[Code]):
-    """Give a repro's function body, with this side's settings."""
+    """Give the Python that does what this side does."""
+
+
+@dataclass
+class Candidates:
+    changes: list[dict[str, Any]]
+
+
+@dataclass
+class ListCandidates(Command[Candidates]):
+    """Give the settings that may cure a fault in this model, or without one in any."""
+
+    path: str | None
 
 
 @dataclass

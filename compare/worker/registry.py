@@ -41,3 +41,5 @@ KINDS = {
 
 # Each one's module in worker/.
 WORKLOADS = {"repeat": "workload_repeat", "stream": "workload_stream"}
+
+DISABLED = "disabled_optimizers"  # ONNX Runtime's option whose value is names, between commas

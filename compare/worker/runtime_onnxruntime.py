@@ -11,9 +11,10 @@ from typing import Any
 
 import onnxruntime as ort
 
-from . import system
+from . import onnxruntime_cures, system
 from .adapter import Adapter, BadOption, Request, bfloat16_bits
-from .messages import Load, ProfileFiles, Setup, Traits
+from .messages import Code, Load, ProfileFiles, Setup, Traits
+from .registry import DISABLED
 
 SUFFIX = "ExecutionProvider"
 CPU, CUDA, TENSORRT, OPENVINO, VITIS = (
@@ -118,30 +119,48 @@ class Runtime(Adapter):
     def end_profile(self) -> ProfileFiles:
         return ProfileFiles("onnxruntime", self.session.end_profiling(), graph=self.graph_path)
 
-    def as_code(self) -> list[str]:
+    def as_code(self) -> Code:
         provider = self._provider()
         options, provider_options = self._options(provider)
         lines = ["import onnxruntime as ort", "", "options = ort.SessionOptions()"]
-        for key in ["intra_op_num_threads", *self.setup.options]:
+        threads = ["intra_op_num_threads"] if options.intra_op_num_threads else []
+        for key in dict.fromkeys([*threads, *self.setup.options]):
             if "." in key:
                 entry = options.get_session_config_entry(key)
                 lines.append(f"options.add_session_config_entry({key!a}, {entry!a})")
-            elif key not in provider_options:
+            elif key not in (*provider_options, DISABLED):
                 value = getattr(options, key)
                 is_enum = hasattr(value, "name")
                 code = f"ort.{type(value).__name__}.{value.name}" if is_enum else ascii(value)
                 lines.append(f"options.{key} = {code}")
-        return [
-            *lines,
-            f"session = ort.InferenceSession(path, options, {list(self._providers().items())!a})",
-            "return ort.__version__, lambda: session.run(None, feed)",
-        ]
+        providers = [(name, own) if own else name for name, own in self._providers().items()]
+        more = "".join(f", {key}={value!a}" for key, value in self._keywords().items())
+        lines.append(f"session = ort.InferenceSession(path, options, {providers!a}{more})")
+        return Code(lines, ["return ort.__version__, lambda feed: session.run(None, feed)"])
+
+    def candidates(self, path: str | None) -> list[dict[str, Any]]:
+        def load_verbosely(model: str | bytes) -> None:
+            options = self._options(self._provider())[0]
+            options.log_severity_level = 1
+            with tempfile.TemporaryDirectory() as scratch:
+                self._start(model, options, scratch)
+
+        return onnxruntime_cures.candidates(load_verbosely, path, EMPTY_MODEL)
+
+    def _keywords(self) -> dict[str, list[str]]:
+        names = [name.strip() for name in self.setup.options.get(DISABLED, "").split(",")]
+        return {DISABLED: names} if any(names) else {}
 
     def _start(self, model: str | bytes, options: Any, scratch: str) -> None:
         providers = self._providers(scratch)
         # Left to itself, it warns about a provider that fails and goes on with the CPU.
         self.session = ort.InferenceSession(
-            model, options, list(providers), list(providers.values()), enable_fallback=False
+            model,
+            options,
+            list(providers),
+            list(providers.values()),
+            enable_fallback=False,
+            **self._keywords(),
         )
         self.session.disable_fallback()
         if self.session.get_providers()[0] != self._provider():
@@ -206,6 +225,8 @@ class Runtime(Adapter):
         known = [n for n, v in vars(type(options)).items() if isinstance(v, property)]
         provider_options = dict(precisions.get(self.setup.precision or "", {}))
         for key, text in self.setup.options.items():
+            if key == DISABLED:  # an argument of the session's
+                continue
             if key in known:
                 setattr(options, key, _convert(key, text, like=getattr(options, key)))
             elif "." in key:
@@ -216,7 +237,7 @@ class Runtime(Adapter):
                 is_flag = text.lower() in ("true", "false")
                 provider_options[key] = text.capitalize() if is_flag else text
             else:
-                nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
+                nearest = difflib.get_close_matches(key, [*known, DISABLED], n=1, cutoff=0)[0]
                 raise BadOption(f"onnxruntime has no option '{key}'; did you mean '{nearest}'?")
         return options, provider_options
 

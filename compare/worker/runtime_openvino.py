@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import os
+import platform
 import re
 import sys
 from typing import Any
@@ -12,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .adapter import Adapter, BadOption, Request, bfloat16_bits
-from .messages import Load, ProfileFiles, Setup, Traits
+from .messages import Code, Load, ProfileFiles, Setup, Traits
 
 # The package imports its converter if it can. That is slow, and it is what sends telemetry.
 sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
@@ -41,6 +43,18 @@ READ_BACK = {
     "hyper_threading": "ENABLE_HYPER_THREADING",
     "dynamic_quantization_group_size": "DYNAMIC_QUANTIZATION_GROUP_SIZE",
 }
+CURING_PROPERTIES = [
+    ("DYNAMIC_QUANTIZATION_GROUP_SIZE", "0"),
+    ("KV_CACHE_PRECISION", "f32"),
+    ("EXECUTION_MODE_HINT", "ACCURACY"),
+    ("CPU_RUNTIME_CACHE_CAPACITY", "50000"),
+    ("CPU_RUNTIME_CACHE_CAPACITY", "20"),
+    ("CPU_RUNTIME_CACHE_CAPACITY", "0"),
+    ("SNIPPETS_MODE", "DISABLE"),
+    ("LP_TRANSFORMS_MODE", "NO"),
+    ("CPU_DENORMALS_OPTIMIZATION", "YES"),
+]
+INSTRUCTION_SETS = ("AVX512_CORE_BF16", "AVX512_CORE", "AVX2", "SSE41")
 
 
 class Runtime(Adapter):
@@ -164,16 +178,29 @@ class Runtime(Adapter):
         used = self.core.get_property(self.device, "GPU_MEMORY_STATISTICS")
         return {"device_memory": sum(used.values()) / 2**20}
 
-    def as_code(self) -> list[str]:
-        return [
+    def as_code(self) -> Code:
+        load = [
             "import openvino as ov",
             "",
             f"properties = {self._properties()!a}",
             f"compiled = ov.Core().compile_model(path, {self.device!a}, properties)",
-            "request = compiled.create_infer_request()",
-            "request.infer(feed)",
-            "return ov.get_version(), request.infer",
         ]
+        run = [
+            "request = compiled.create_infer_request()",
+            "return ov.get_version(), lambda feed: request.infer(feed, True).to_tuple()",
+        ]
+        return Code(load, run)
+
+    def candidates(self, path: str | None) -> list[dict[str, Any]]:
+        model = self.core.read_model(EMPTY_MODEL, b"")
+        changes: list[dict[str, Any]] = [{"precision": "f32"}]
+        for key, value in CURING_PROPERTIES:
+            with contextlib.suppress(RuntimeError):  # not every release and device has each
+                self.core.compile_model(model, self.device, {key: value})
+                changes.append({"options": {key: value}})
+        if self.device == "CPU" and platform.machine().lower() in ("x86_64", "amd64"):
+            changes += [{"env": {"ONEDNN_MAX_CPU_ISA": each}} for each in INSTRUCTION_SETS]
+        return changes
 
     def _read_back(self) -> dict[str, Any]:
         supported = self.compiled.get_property("SUPPORTED_PROPERTIES")

@@ -32,7 +32,8 @@ class Server:
             messages.ReadMemoryInUse: lambda _: messages.Memory(memory.in_use()),
             messages.ReadPeakMemory: self.read_peak_memory,
             messages.EndProfile: lambda _: self.runtime.end_profile(),
-            messages.WriteCode: lambda _: messages.Code(self.runtime.as_code()),
+            messages.WriteCode: lambda _: self.runtime.as_code(),
+            messages.ListCandidates: lambda c: messages.Candidates(self.runtime.candidates(c.path)),
         }
 
     def import_runtime(self, command: messages.Import) -> messages.Imported:
@@ -48,6 +49,7 @@ class Server:
             python=platform.python_version(),
             can_fork=system.thread_count() == 1,
             at=at,
+            numpy=sys.modules["numpy"].__version__,
         )
 
     def check(self, _: messages.Check) -> messages.Checked:

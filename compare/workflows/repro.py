@@ -1,75 +1,58 @@
-"""Cuts the guilty nodes out of a model, and checks that the cut still shows the regression."""
+"""Follows what is wrong with one model of a run, and writes what a bug report needs."""
 
-import logging
 import shutil
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from compare.analysis.model import judge_model
 from compare.config.model_lists import is_address
 from compare.errors import Error, suggest
-from compare.hosts.process import SideFailed
-from compare.measure.runners.inputs import Inputs
-from compare.measure.runners.launchers import Launchers, runners_for
-from compare.measure.runners.runner import StartOptions
-from compare.measure.runners.worker import workers_among
-from compare.measure.schedule.loading import started
+from compare.measure.budget import Budget
+from compare.measure.diagnosis.following import Follower
 from compare.measure.session import Session
-from compare.models import cutting, fetch
-from compare.models.graphs import read_graph
-from compare.models.stream import Stream
-from compare.records.graphs import Graph
-from compare.records.jobs import ROLES, Job, Role
-from compare.records.results import Comparison, ModelResult, NodeGroup, Repro
+from compare.models import fetch
+from compare.models.cuts.changes import changes_between
+from compare.models.cuts.opening import open_source
+from compare.models.cuts.outline import nested
+from compare.parsers.error_text import cause_of
+from compare.records.diagnosis import Repro
+from compare.records.jobs import ROLES, Job, Model, Role
+from compare.records.metrics import CALL_TIMES
+from compare.records.results import Comparison, ModelResult
 from compare.report import repro as render
-from compare.report.text import counted
-from compare.store.folder import RunFolder, usable_again
-from compare.worker.messages import WriteCode
+from compare.store.folder import RunFolder, usable_again, writing
 from compare.workflows.report import judge
 
-log = logging.getLogger(__name__)
-
 RUNTIMES = ("onnxruntime", "openvino")  # those whose adapters can write a script
+FIRST_SYMPTOMS = ("outputs", "load", "rss", "rss_growth")  # after a failure, and before speed
 MOST_GROUPS = 3
 ENOUGH = 0.8  # of the guilty nodes' added time
-WIDENINGS = (0, 1, 2, 4, 8)
-MAX_PAIRS = 16
 
 
-def repro(run: Path, model_name: str, node: str | None, output: Path) -> Repro:
-    """Files are written to `output` only if a cut shows the regression."""
+def repro(run: Path, model_name: str, node: str | None, output: Path, max_time_s: float) -> Repro:
+    """Files are written to `output` only if something shows the symptom."""
+    budget = Budget(max_time_s)
     if output.exists() and not (output.is_dir() and not any(output.iterdir())):
         raise Error(f"{output}: is not an empty folder; choose another with -o")
     comparison = judge(RunFolder(run))
     model = _find_model(comparison, model_name)
-    for role, side in comparison.run.builds.items():
-        if side.config.runtime not in RUNTIMES or side.stored_on:
-            raise Error(
-                f"a repro needs {' or '.join(RUNTIMES)} live on both sides, and the {role} is "
-                "not; compare the model that way first"
-            )
-    groups = _choose_groups(model, node)
-    job = _job(comparison, model)
-    graph = read_graph(job.models["target"].path)
-    if graph is None:
-        raise Error(f"{model.name}: only ONNX models and OpenVINO IR can be cut; convert it first")
+    if len(model.record.models) < len(ROLES) or model.record.skipped:
+        raise Error(f"{model.name}: was {model.verdict}, and so not compared; choose another model")
+    if _has_two_files(model) and not node:
+        found = _what_changed(comparison, model)
+        _write(found, output)
+        return found
+    found = Repro(comparison, model, _symptom(model, node))
+    job = _job(found)
+    suspects = _named(model, job, node) if node else _blamed(found)
     with Session(job.builds, job.settings) as session:
-        launchers, scratch = session.launchers, session.folder
         for role, build in session.started.items():
             if build.error:
-                raise Error(f"the {role} no longer starts: {build.error}; restore it")
-        for names in _cuts(graph, groups):
-            folder = Path(tempfile.mkdtemp(dir=scratch))
-            cut = _cut(job, launchers, names, scratch, folder)
-            result = judge_model(session.measure(cut), cut.rule)
-            log.info("A cut of %s: %s", counted(len(names), "node"), result.verdict)
-            ops = {each.name: each.op for each in graph.nodes if each.name in names}
-            now = replace(comparison, run=replace(comparison.run, builds=session.started))
-            found = Repro(now, model, groups, ops, result, Path(cut.models["ref"].path).name)
-            if result.verdict == "regressed":
-                _write(found, _scripts(cut, launchers, scratch), folder, RunFolder(output))
-                break
+                raise Error(f"the {role} no longer starts: {cause_of(build.error)}; restore it")
+        found.comparison = replace(comparison, run=replace(comparison.run, builds=session.started))
+        if folder := Follower(session, job, found, budget).follow(suspects, insists=bool(node)):
+            _write(found, output)
+            with writing(output):
+                shutil.copytree(folder, output, dirs_exist_ok=True, copy_function=shutil.copyfile)
     return found
 
 
@@ -81,75 +64,99 @@ def _find_model(comparison: Comparison, name: str) -> ModelResult:
     raise Error(f"the run has no model '{name}'; {hint}")
 
 
-def _choose_groups(model: ModelResult, node: str | None) -> list[NodeGroup]:
-    if model.nodes is None:
-        raise Error(f"{model.name}: has no node diff; run it again with --nodes all")
-    if node:
-        known = {name: g for g in model.nodes.groups for name in [*g.ref, *g.target, *g.sources]}
-        if node not in known:
-            raise Error(f"{model.name}: has no node '{node}'; {suggest(node, known)}")
-        return [known[node]]
-    guilty, chosen = [group for group in model.nodes.guilty if group.sources], []
+def _has_two_files(model: ModelResult) -> bool:
+    sides = model.record.models.values()
+    return len({side.digests.get("path") or side.path for side in sides}) > 1
+
+
+def _what_changed(comparison: Comparison, model: ModelResult) -> Repro:
+    sources = []
+    for role in ROLES:
+        path = _on_disk(model, role).path
+        if (source := open_source(path)) is None:
+            raise Error(f"{path}: only ONNX models and OpenVINO IR can be compared node by node")
+        sources.append(source)
+    symptom = next(iter(_symptoms(model)), model.main or "failure")
+    return Repro(comparison, model, symptom, changes=changes_between(*sources))
+
+
+def _symptoms(model: ModelResult) -> list[str]:
+    """What is wrong with it, gravest first. What fails the run goes before what does not."""
+    if model.error:
+        return ["failure"] if model.error.side == "target" else []
+    gated = model.because if model.verdict == "regressed" else []
+    ungated = [*model.ungated, *(["outputs"] if model.outputs.verdict == "differ" else [])]
+    order = [*FIRST_SYMPTOMS, model.main]
+    return sorted(gated or ungated, key=lambda name: order.index(name) if name in order else 99)
+
+
+def _symptom(model: ModelResult, node: str | None) -> str:
+    symptoms = _symptoms(model)
+    if node:  # a node is usually named for its time
+        symptoms.sort(key=lambda name: name not in CALL_TIMES)
+    if symptoms:
+        return symptoms[0]
+    if model.error:
+        raise Error(f"{model.name}: its failure is not the target's alone; see the run's logs")
+    if not (model.main and (node or (model.nodes and model.nodes.guilty))):
+        raise Error(f"{model.name}: nothing is wrong with it in this run; give a NODE to cut")
+    return model.main
+
+
+def _named(model: ModelResult, job: Job, node: str) -> list[str]:
+    """The model's own nodes that a name stands for, which may be a runtime's name for them."""
+    groups = model.nodes.groups if model.nodes else []
+    known = {name: g.sources for g in groups for name in [*g.ref, *g.target, *g.sources]}
+    if node not in known and (source := open_source(job.models["target"].path)):
+        own = (each.name for op in source.outline.nodes for each in nested(op))
+        known = {name: [name] for name in own} | known
+    if node not in known:
+        raise Error(f"{model.name}: has no node '{node}'; {suggest(node, known)}")
+    if not known[node]:
+        raise Error("that node is one that the runtime inserted; give one of the model's own")
+    return [node] if node in known[node] else known[node]
+
+
+def _blamed(found: Repro) -> list[str]:
+    nodes = found.model.nodes if found.symptom in CALL_TIMES else None
+    guilty = [group for group in nodes.guilty if group.sources] if nodes else []
+    chosen = []
     for group in guilty[:MOST_GROUPS]:
         chosen.append(group)
         if sum(g.added_us for g in chosen) >= ENOUGH * sum(g.added_us for g in guilty):
             break
-    if not chosen:
-        raise Error(f"{model.name}: none of its own nodes was blamed; give the NODE to cut")
-    return chosen
+    return [name for group in chosen for name in group.sources]
 
 
-def _job(comparison: Comparison, model: ModelResult) -> Job:
-    """Both builds on the target's file, judged on speed alone."""
-    record, run = model.record, comparison.run
-    whole = record.models["target"]
-    if not Path(whole.path).exists():
-        if not is_address(record.source):
-            raise Error(f"{whole.path}: is gone; put the model back, or run again")
-        whole = replace(whole, path=fetch.local_file(record.source))
-    if whole.is_stream:  # one request of a size that was profiled
-        whole = next(Stream(whole).from_step(0, record.profiled_sizes)).applied_to(whole)
-    whole = replace(whole, digests={})  # the cuts are other files
-    builds = {role: usable_again(run.builds[role].config) for role in ROLES}
-    settings = replace(run.settings, nodes="none", debug=(), max_pairs=MAX_PAIRS)
-    rule = comparison.rule.narrowed_to(comparison.rule.main).for_suite(len(WIDENINGS))
+def _on_disk(model: ModelResult, role: Role) -> Model:
+    side, source = model.record.models[role], model.record.source
+    if Path(side.path).exists():
+        return side
+    if not is_address(source):
+        raise Error(f"{side.path}: is gone; put the model back, or run again")
+    return replace(side, path=fetch.local_file(source))
+
+
+def _job(found: Repro) -> Job:
+    """Both builds on the target's file, judged as in the run, and on speed and outputs too."""
+    run, rule, sides = found.comparison.run, found.comparison.rule, found.model.record.models
+    for role, side in run.builds.items():
+        if side.config.runtime not in RUNTIMES or side.stored_on:
+            raise Error(
+                f"a repro needs {' or '.join(RUNTIMES)} live on both sides, and the {role} is "
+                "not; compare the model that way first"
+            )
+    # A model's own settings go into its builds, where a cure can change them.
+    builds = {r: usable_again(run.builds[r].config).for_model(sides[r]) for r in ROLES}
+    whole = _on_disk(found.model, "target")
+    whole = replace(whole, device=None, threads=None, options={}, digests={})
+    gates = dict.fromkeys([*rule.gates, rule.main, "outputs", found.symptom])
+    gates.pop("failure", None)
+    rule = replace(rule, gates=tuple(gates), named_gates=(), accepted=()).for_suite(1)
+    settings = replace(run.settings, nodes="none", debug=())
     return Job("repro", "repro", "repro", dict.fromkeys(ROLES, whole), builds, settings, rule)
 
 
-def _cuts(graph: Graph, groups: list[NodeGroup]) -> list[list[str]]:
-    """Ever wider, since a layout or a fusion can depend on the neighbours."""
-    sources = [name for group in groups for name in group.sources]
-    cuts = [tuple(cutting.with_neighbours(graph, sources, steps)) for steps in WIDENINGS]
-    if not cuts[0]:
-        raise Error("that node is one that the runtime inserted; give one of the model's own")
-    return [list(cut) for cut in dict.fromkeys(cuts)]
-
-
-def _cut(job: Job, launchers: Launchers, names: list[str], scratch: Path, folder: Path) -> Job:
-    """The job of measuring `names` alone, on the tensors that reach them in the whole model."""
-    whole = job.models["target"]
-    with tempfile.TemporaryDirectory(dir=scratch) as own:
-        probe = replace(whole, path=cutting.probe(whole.path, names, Path(own)))
-        probing = replace(job, models=dict.fromkeys(ROLES, probe))
-        ref, _ = runners_for(probing, launchers, scratch, Inputs(Path(own)))
-        try:
-            with started({ref: StartOptions(saves_outputs=True)}, "alone") as instances:
-                tensors = list(workers_among(instances)[0].outputs[1].values())
-        except SideFailed as failed:
-            raise Error(f"the ref cannot compute the cut's inputs: {failed}") from None
-        path = cutting.cut(whole.path, names, tensors, folder)
-    small = replace(whole, path=path, inputs=str(folder / "inputs.npz"), shapes={}, expected=None)
-    return replace(job, models=dict.fromkeys(ROLES, small))
-
-
-def _scripts(job: Job, launchers: Launchers, scratch: Path) -> dict[Role, list[str]]:
-    runners = runners_for(job, launchers, scratch, Inputs(scratch))
-    with started(dict.fromkeys(runners, StartOptions()), "together") as instances:
-        workers = workers_among(instances)
-        return {each.runner.role: each.ask("load", WriteCode()).lines for each in workers}
-
-
-def _write(found: Repro, code: dict[Role, list[str]], files: Path, output: RunFolder) -> None:
-    output.write("repro.py", render.script(found, code))
-    output.write("report.md", render.bug_report(found))
-    shutil.copytree(files, output.path, dirs_exist_ok=True, copy_function=shutil.copyfile)
+def _write(found: Repro, output: Path) -> None:
+    for name, content in render.render_all(found):
+        RunFolder(output).write(name, content)

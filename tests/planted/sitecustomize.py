@@ -1,8 +1,10 @@
 """Plants faults in the real onnxruntime, for the tests and the benchmarks.
 
-Python runs this at start-up when its folder is on PYTHONPATH. The variable PLANT says what to do.
+Python runs this at start-up when its folder is on PYTHONPATH. The variable PLANT says what to do,
+or the file at PLANT_PATH.
 """
 
+import ctypes
 import json
 import mmap
 import os
@@ -10,12 +12,19 @@ import random
 import time
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the worker would, so that it can still be forked
+import by_content
 import onnxruntime
 
 PLANT = json.loads(os.environ["PLANT"])
+if "PLANT_PATH" in os.environ:
+    with open(os.environ["PLANT_PATH"]) as plant_file:
+        PLANT = json.load(plant_file)
 time.sleep(PLANT.get("import_s", 0))
 real_init, real_run = onnxruntime.InferenceSession.__init__, onnxruntime.InferenceSession.run
 kept = []
+if PLANT.get("runtime") == "openvino":
+    by_content.plant_in_openvino(PLANT)
+library = "library" in PLANT and ctypes.CDLL(PLANT["library"])
 
 
 def spin(seconds):
@@ -31,19 +40,22 @@ def process_number():
     return number
 
 
-def init(session, *arguments, **keywords):
+def init(session, path, *arguments, **keywords):
     session.calls, session.sizes = 0, set()
     session.number = process_number() if "counter" in PLANT else 0
     session.random = random.Random(session.number)
     start = time.perf_counter()
-    real_init(session, *arguments, **keywords)
+    is_cured = PLANT.get("unless_disabled") in keywords.get("disabled_optimizers", ())
+    with by_content.affected(path, {} if is_cured else PLANT) as affected:
+        real_init(session, affected, *arguments, **keywords)
+    session.is_off = is_cured and PLANT.get("is_then_wrong")
     if share := PLANT.get("load_waits"):
         time.sleep(share * (time.perf_counter() - start))
     spin(PLANT.get("load_spins_s", 0))
     for _ in range(PLANT.get("load_naps", 0)):
         time.sleep(0.008)
-    if path := PLANT.get("maps"):
-        with open(path, "rb") as file:
+    if mapped := PLANT.get("maps"):
+        with open(mapped, "rb") as file:
             kept.append(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         kept[-1][:: mmap.PAGESIZE]
 
@@ -53,6 +65,10 @@ def run(session, *arguments, **keywords):
     call, start = session.calls, time.perf_counter()
     outputs = real_run(session, *arguments, **keywords)
     seconds = time.perf_counter() - start
+    if library:
+        library.work()
+    if call == PLANT.get("dies_at_call"):
+        os.abort()
     if call == 1:
         time.sleep(PLANT.get("first_s", 0))
     if "leak_kib" in PLANT and call <= PLANT.get("leaks_until", call):
@@ -80,7 +96,7 @@ def run(session, *arguments, **keywords):
     if size == PLANT.get("dies_at_size"):
         os.abort()
     is_marked = "wrong_for" in PLANT and feed.flat[0] == PLANT["wrong_for"]
-    if is_marked or size == PLANT.get("wrong_at_size"):
+    if is_marked or session.is_off or size == PLANT.get("wrong_at_size"):
         return [each[..., ::-1] for each in outputs]
     if call >= PLANT.get("wrong_from", call + 1) and call % PLANT.get("wrong_every", 1) == 0:
         return [each * 1.5 for each in outputs]

@@ -19,12 +19,25 @@ FALSE_BLAME_RATE = 0.05
 RESOLUTION_US = 1.0  # both profilers count whole microseconds
 LEAST_SHARE = 0.001  # of the model's time; a smaller change is `unchanged`, whatever its ratio
 LEAST_SPREAD = 0.01  # a node's time varies by this much between processes, seen or not
+DOUBT = 0.5  # of the profiler's cost: how much that can differ from one node to another
+OVER_EXPLAINED = 1.5  # times the model's change
 
 
 def diff(
-    nodes: dict[Role, list[Node]], change_us: float | None, threshold: float, drift: float = 0.0
+    nodes: dict[Role, list[Node]],
+    change_us: float | None,
+    threshold: float,
+    drift: float = 0.0,
+    profiler_us: dict[Role, float] | None = None,
 ) -> NodeDiff:
-    """Match and judge the nodes. `change_us` is the model's own change, if it has one."""
+    """Match and judge the nodes.
+
+    `change_us` is the model's own change, if it has one. `profiler_us` is what each side's profiler
+    adds to a node's time.
+    """
+    costs = profiler_us if profiler_us and len(profiler_us) == len(ROLES) else {}
+    nodes = {role: [_less(node, costs.get(role, 0.0)) for node in nodes[role]] for role in ROLES}
+    doubt_us = max(2 * RESOLUTION_US, DOUBT * max(costs.values(), default=0.0))
     ran = (
         {role: [n for n in g[role] if any(n.us)] for role in ROLES} for g in matching.match(nodes)
     )
@@ -38,13 +51,33 @@ def diff(
         # Half of the allowance goes by weight, where blame is most likely, and half evenly.
         weight = sum(statistics.median(us[role]) for role in ROLES) / (sum(whole.values()) or 1)
         alpha = FALSE_BLAME_RATE * (weight + 1 / len(groups)) / 2
-        least_us = max(2 * RESOLUTION_US, LEAST_SHARE * whole["ref"])
+        least_us = max(doubt_us, LEAST_SHARE * whole["ref"])
         bar = _Bar(threshold, least_us, alpha, drift)
-        rows.append(_row(group, us, change_us, bar, *causes.cause(group, subgraphs)))
+        rows.append(_row(group, us, bar, *causes.cause(group, subgraphs)))
     rows.sort(key=lambda row: -row.added_us)
-    explained = sum(row.added_us for row in rows) / change_us if change_us else None
-    sums = (totals(rows, label, change_us) for label in (operator, kernel_change, outcome))
-    return NodeDiff(rows, change_us, explained, *sums)
+    in_nodes_us = sum(row.added_us for row in rows)
+    explained = in_nodes_us / change_us if change_us else None
+    # Shares add up to the whole at most: profiling, or the machine, may have made nodes slower.
+    whole_us = in_nodes_us if explained and explained > 1 else change_us
+    is_too_fine = (explained or 0) > OVER_EXPLAINED and abs(change_us or 0) < doubt_us * len(rows)
+    if is_too_fine:
+        explained = whole_us = None
+        rows = [_unproven(row) for row in rows]
+    rows = [replace(row, share=row.added_us / whole_us if whole_us else None) for row in rows]
+    sums = [totals(rows, label, whole_us) for label in (operator, kernel_change, outcome)]
+    return NodeDiff(rows, change_us, explained, sums[0], sums[1], sums[2], is_too_fine)
+
+
+def _less(node: Node, cost_us: float) -> Node:
+    """The node without the profiler's cost. One that ran keeps some time."""
+    if not cost_us:
+        return node
+    return replace(node, us=[us and max(us - cost_us, RESOLUTION_US / 2) for us in node.us])
+
+
+def _unproven(row: NodeGroup) -> NodeGroup:
+    is_claimed = row.verdict in ("regressed", "improved")
+    return replace(row, verdict="inconclusive") if is_claimed else row
 
 
 class _Bar(NamedTuple):
@@ -63,7 +96,6 @@ def _sum(series: Sequence[Sequence[float]], length: int) -> list[float]:
 def _row(
     group: matching.Group,
     us: dict[Role, list[float]],
-    change_us: float | None,
     bar: _Bar,
     cause: str,
     evidence: str,
@@ -99,7 +131,7 @@ def _row(
         ref_kernel=causes.listed(node.kernel for node in group["ref"]),
         target_kernel=causes.listed(node.kernel for node in group["target"]),
         verdict=verdict,
-        share=added / change_us if change_us else None,
+        share=None,
         low=bounds and bounds[0],
         high=bounds and bounds[1],
         cause=cause if has_changed else None,

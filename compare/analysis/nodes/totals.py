@@ -41,7 +41,7 @@ def shared_causes(models: Sequence[ModelResult]) -> list[SharedCause]:
     labels: dict[Kind, Label] = {"operator": operator, "kernel": kernel_change}
     found: dict[tuple[Kind, str], list[tuple[ModelResult, list[NodeGroup]]]] = defaultdict(list)
     for model in models:
-        guilty = model.nodes.guilty if model.nodes and model.verdict == "regressed" else []
+        guilty = model.guilty if model.verdict == "regressed" else []
         for kind, label in labels.items():
             for name, groups in _by(guilty, label).items():
                 found[kind, name].append((model, groups))

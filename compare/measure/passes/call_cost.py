@@ -1,4 +1,4 @@
-"""Times a model that does nothing, beside one that does so little that the call itself matters."""
+"""Measures a model that does nothing, beside one that does so little that overheads matter."""
 
 import statistics
 import tempfile
@@ -8,33 +8,71 @@ from pathlib import Path
 from compare.measure.passes.context import Context, Pass
 from compare.measure.runners.inputs import Inputs
 from compare.measure.runners.launchers import runner_for
-from compare.measure.runners.runner import StartOptions
+from compare.measure.runners.runner import Runner, StartOptions
 from compare.measure.schedule.loading import started
 from compare.models import builtin
 from compare.records.jobs import Model
 from compare.records.samples import rounded
+from compare.worker.messages import Profiling
 from compare.worker.registry import KINDS
 
 TINY_S = 0.0002
 CALLS = 1000
+SMALL_NODE_US = 100  # in a model whose nodes average more, the profiler's cost is lost
+PROFILED_TURNS, PROFILED_CALLS = 10, 8
 
 
-def _is_wanted(context: Context) -> bool:
+def _can_run_it(runner: Runner) -> bool:
+    kind = KINDS[runner.side.build.runtime]
+    return runner.can_freeze and ".onnx" in kind.suffixes.split()
+
+
+def _on_the_empty_model(context: Context, usual: Runner) -> Runner:
+    side = usual.side
+    empty = Model(str(builtin.empty()), device=side.model.device)
+    job = replace(context.job, models={side.role: empty})
+    inputs = Inputs(Path(tempfile.mkdtemp(dir=side.scratch)))
+    return runner_for(job, context.launchers[side.role], side.log, inputs)
+
+
+def _is_tiny(context: Context) -> bool:
     runner = context.runners[0]
-    reads_onnx = ".onnx" in KINDS[runner.side.build.runtime].suffixes.split()
     is_tiny = (runner.inference_s or 0) <= TINY_S and not context.job.rule.is_about_answers
-    return runner.can_freeze and reads_onnx and is_tiny
+    return is_tiny and _can_run_it(runner)
 
 
 def _time_empty_call(context: Context) -> None:
-    side = context.runners[0].side
-    job = replace(context.job, models={side.role: Model(str(builtin.empty()))})
-    inputs = Inputs(Path(tempfile.mkdtemp(dir=side.scratch)))
-    runner = runner_for(job, context.launchers[side.role], side.log, inputs)
+    runner = _on_the_empty_model(context, context.runners[0])
     with started({runner: StartOptions()}, "alone") as (instance,):
         instance.take_turn(CALLS)
         (turn,) = instance.observed().turns
     context.record.empty_call_ms = rounded(statistics.median(turn["warm_call_ms"]))
 
 
-PASS = Pass(_is_wanted, _time_empty_call, "the cost of the Python call is not known")
+def _has_small_nodes(context: Context) -> bool:
+    profiled = [context.record.nodes.get(runner.role) for runner in context.runners]
+    is_compiled = any(KINDS[each.side.build.runtime].helper for each in context.runners)
+    if is_compiled or not (all(profiled) and all(map(_can_run_it, context.runners))):
+        return False
+    times = [node.us[0] for nodes in profiled for node in nodes or []]
+    return statistics.fmean(times) < SMALL_NODE_US
+
+
+def _profile_empty_node(context: Context) -> None:
+    """The time that a profile gives a node that does nothing is the profiler's own."""
+    runners = [_on_the_empty_model(context, each) for each in context.runners]
+    options = {
+        each: StartOptions(profile=Profiling(tempfile.mkdtemp(dir=each.side.scratch), False))
+        for each in runners
+    }
+    with started(options, "together") as instances:
+        for instance in instances * PROFILED_TURNS:
+            instance.take_turn(PROFILED_CALLS)
+        for instance in instances:
+            turns = instance.profile(None).profile.turns
+            us = statistics.median(max(stream) for turn in turns for stream in turn)
+            context.record.profiler_us[instance.runner.role] = rounded(us)
+
+
+CALL = Pass(_is_tiny, _time_empty_call, "the cost of the Python call is not known")
+PROFILER = Pass(_has_small_nodes, _profile_empty_node, "the profiler's own cost is not known")

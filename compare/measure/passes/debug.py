@@ -1,5 +1,6 @@
 """`--debug onednn` and `cpudbg`: one more run a side with a log on, whose lines go to the nodes."""
 
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,16 @@ from compare.records.samples import Node
 from compare.stats.outputs import judge_outputs
 
 
+def is_to_debug(kind: str, context: Context) -> bool:
+    """Whether `--debug` asks for this, and the model regressed or every model is looked into."""
+    settings, judged = context.job.settings, context.judged
+    if kind not in settings.debug:
+        return False
+    if judged is None or settings.nodes == "all":
+        return True
+    return bool(regressed_gates(judged, judge_outputs(context.record.outputs)))
+
+
 @dataclass(frozen=True)
 class _DebugLog:
     name: str
@@ -23,15 +34,8 @@ class _DebugLog:
     silence: str  # what it means if it did not
 
     def as_pass(self) -> Pass:
-        return Pass(self._is_wanted, self._log_each_side, f"--debug {self.name} failed")
-
-    def _is_wanted(self, context: Context) -> bool:
-        settings, judged = context.job.settings, context.judged
-        if self.name not in settings.debug:
-            return False
-        if judged is None or settings.nodes == "all":
-            return True
-        return bool(regressed_gates(judged, judge_outputs(context.record.outputs)))
+        is_wanted = functools.partial(is_to_debug, self.name)
+        return Pass(is_wanted, self._log_each_side, f"--debug {self.name} failed")
 
     def _log_each_side(self, context: Context) -> None:
         silent = [runner.role for runner in context.runners if not self._log(context, runner)]

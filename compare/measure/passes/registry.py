@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from compare.errors import ends_the_run
 from compare.hosts.process import SideFailed
-from compare.measure.passes import call_cost, debug, files, outputs, profile, trace
+from compare.measure.passes import call_cost, culprit, debug, files, native, outputs, profile, trace
 from compare.measure.passes.context import Context, Pass
 
 log = logging.getLogger(__name__)
@@ -14,10 +14,13 @@ log = logging.getLogger(__name__)
 GATED_PASSES: dict[str, Pass] = {"outputs": outputs.CHECK, "storing outputs": outputs.STORE}
 PASSES: dict[str, Pass] = {
     "files": files.PASS,
-    "call cost": call_cost.PASS,
+    "the wrong node": culprit.PASS,
+    "call cost": call_cost.CALL,
     "nodes": profile.PASS,
+    "profiler cost": call_cost.PROFILER,
     "onednn": debug.ONEDNN,
     "cpudbg": debug.CPUDBG,
+    "native": native.PASS,
     "trace": trace.PASS,
 }
 

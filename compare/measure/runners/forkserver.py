@@ -98,7 +98,11 @@ class ForkServer:
             imported = self._importing.wait(self.start_s)
             self.can_fork = imported.can_fork
             started = StartedBuild(
-                self.build, imported.version, imported.python, imported.imported_from
+                self.build,
+                imported.version,
+                imported.python,
+                imported.imported_from,
+                numpy=imported.numpy,
             )
             worker = self.fork(self._log) or self._importing.process
             try:

@@ -38,6 +38,7 @@ class StartOptions:
     profile: Profiling | None = None
     first_step: int = 1  # of a stream, for its first timed call
     sizes: tuple[int, int] | None = None  # keeps a stream to the requests between these
+    wrapper: tuple[str, ...] = ()  # a command to start a tool's program under
 
 
 class Profiled(NamedTuple):

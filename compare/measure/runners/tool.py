@@ -56,7 +56,7 @@ class ToolRunner(Runner):
         super().__init__(side)
         self.tool = tool.create(tool_name, side.build, side.settings.mode)
         self.can_profile = self.tool.has_profile
-        self._programs = Programs(side.role, side.build, side.launch)
+        self.programs = Programs(side.role, side.build, side.launch)
         self._prepared: Prepared | None = None
 
     def prepare(self) -> Prepared:
@@ -72,7 +72,7 @@ class ToolRunner(Runner):
         return self._prepared
 
     def start(self, options: StartOptions) -> Instance:
-        return ToolLaunch(self, is_profiled=bool(options.profile))
+        return ToolLaunch(self, options)
 
     def run_helper(self, stage: str, command: list[str]) -> tuple[str, float]:
         """Run another of the build's programs, and return its output and its milliseconds."""
@@ -88,7 +88,7 @@ class ToolRunner(Runner):
         # The deadline is for one load or inference, and a launch holds the measuring as well.
         deadline_s = self.side.settings.timeout_s + 2 + self.side.settings.min_time_s
         try:
-            return self._programs.run(stage, command, output, deadline_s)
+            return self.programs.run(stage, command, output, deadline_s)
         finally:
             with self.side.log.open("ab") as log, output.open("rb") as printed:
                 log.write(f"$ {shlex.join(command)}\n".encode(errors="replace"))
@@ -98,8 +98,8 @@ class ToolRunner(Runner):
 class ToolLaunch(Instance):
     runner: ToolRunner
 
-    def __init__(self, runner: ToolRunner, is_profiled: bool) -> None:
-        self.runner, self._is_profiled = runner, is_profiled
+    def __init__(self, runner: ToolRunner, options: StartOptions) -> None:
+        self.runner, self._options = runner, options
         self._folder = Path(tempfile.mkdtemp(dir=runner.side.scratch))
 
     def take_turn(self, count: int | None) -> None:
@@ -108,10 +108,12 @@ class ToolLaunch(Instance):
         runner.most_calls = max(runner.most_calls, count or 0)
         inputs = side.inputs.for_side(side.role, side.model, prepared.specs or [])
         self._invocation = Invocation(
-            side.model, prepared, inputs, self._folder, count, self._is_profiled
+            side.model, prepared, inputs, self._folder, count, bool(self._options.profile)
         )
         output = self._folder / "output.log"
         command = [program.program, *program.arguments(self._invocation)]
+        if self._options.wrapper:
+            command[:1] = [*self._options.wrapper, runner.programs.find(command[0]) or command[0]]
         text, self._ended = runner.run("benchmark", command, output)
         self._log = program.read(text)
         if self._ended.status or self._log.error:

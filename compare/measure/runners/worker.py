@@ -88,6 +88,7 @@ class Worker(Instance):
         self.timeout_s = runner.side.settings.timeout_s
         self.values: dict[str, float] = {}
         self.turns: list[Series] = []
+        self.spans: list[tuple[float, float]] = []  # of its whole turns, on the shared clock
         self.memory: dict[str, list[float]] = defaultdict(list)
         self.outputs: dict[int, Files] = {}  # by the number of the call that gave them
         self.calls = 0  # timed ones
@@ -163,10 +164,11 @@ class Worker(Instance):
 
     def take_turn(self, count: int | None) -> None:
         count, start = count or self.runner.parallel, shared_clock()
-        series = self.ask("inference", self._next_turn(count), count).series
-        self.add_turn(series)
+        taken = self.ask("inference", self._next_turn(count), count)
+        self.add_turn(taken.series)
+        self.spans.append((taken.start, taken.end))
         if self._requests:
-            self.feeding_s += shared_clock() - start - series["wall_ms"][0] / 1000
+            self.feeding_s += shared_clock() - start - taken.series["wall_ms"][0] / 1000
 
     def send_step(self) -> Pending[TurnTaken]:
         """A turn of one step, which begins when the process is thawed."""
@@ -253,8 +255,8 @@ def _naming(request: Request | None) -> Iterator[None]:
     except SideFailed as failed:
         if request is None:
             raise
-        message = f"on the request {request.label}: {failed}"
-        raise SideFailed(failed.side, failed.failure.stage, message, failed.kind) from None
+        stage, message = failed.failure.stage, f"on the request {request.label}: {failed}"
+        raise SideFailed(failed.side, stage, message, failed.kind, request.label) from None
 
 
 def workers_among(instances: list[Instance]) -> list[Worker]:

@@ -69,7 +69,7 @@ function sizesChart({ name, bands, slower }) {
   return make("div", {}, make("h2", {}, "Change in a call's time, by size"), chart);
 }
 
-function nodesChart(bars) {
+function barsChart(heading, bars) {
   const most = Math.max(...bars.flatMap(([, ref, target]) => [ref, target]));
   const bar = (side, us) => make("div", { class: `bar ${side}`, style: `width:${(100 * us) / most}%` });
   const grid = make("div", { class: "bars" });
@@ -84,7 +84,7 @@ function nodesChart(bars) {
   }
   const key = (side) => [make("span", { class: `bar key ${side}` }), side];
   const legend = make("span", { class: "note" }, ...key("ref"), ...key("target"));
-  return make("div", { class: "nodes" }, make("h2", {}, "Where the time went", legend), grid);
+  return make("div", { class: "nodes" }, make("h2", {}, heading, legend), grid);
 }
 
 function toggle(model) {
@@ -96,7 +96,8 @@ function toggle(model) {
   const charts = make("div", { class: "charts" });
   if (model.samples[0].length) charts.append(samplesChart(model.samples));
   if (model.sizes) charts.append(sizesChart(model.sizes));
-  if (model.bars.length) charts.append(nodesChart(model.bars));
+  if (model.bars.length) charts.append(barsChart("Where the time went", model.bars));
+  if (model.functions.length) charts.append(barsChart("CPU time by native function", model.functions));
   const facts = make("ul", {}, ...model.facts.map((fact) => make("li", {}, fact)));
   const cell = make("td", { colspan: model.row.cells.length }, facts, charts);
   model.details = make("tr", { class: "details" }, cell);

@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from compare.builds.session_entries import unchecked_names
 from compare.config.builds import BuildSource, Config, read_config
 from compare.config.short_forms import model_configs, readers_of
 from compare.errors import Error
@@ -34,13 +35,13 @@ class Plan:
 
     @property
     def onnxruntime_options(self) -> list[str]:
-        """Every key that a build, or one of its models, gives to ONNX Runtime."""
-        keys: set[str] = set()
+        """The names that a build, or one of its models, gives to ONNX Runtime unchecked."""
+        names: set[str] = set()
         for role, build in self.builds.items():
             if build.runtime == "onnxruntime":
                 own = (job.models[role].options for job in self.jobs if role in job.models)
-                keys.update(build.options, *own)
-        return sorted(keys)
+                names.update(*map(unchecked_names, [build.options, *own]))
+        return sorted(names)
 
 
 def make_plan(request: RunRequest) -> Plan:

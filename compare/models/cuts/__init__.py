@@ -1,0 +1,1 @@
+"""Takes models apart, and writes the parts as models of their own."""

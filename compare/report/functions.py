@@ -1,0 +1,67 @@
+"""What every format says of native functions. Users' text is not escaped yet."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from compare.records.results import FunctionChange
+from compare.records.samples import Function
+from compare.report import text
+
+LONGEST_NAME = 90
+SIDES = ("the ref", "the target")
+
+
+def label(function: Function) -> str:
+    bits = f", {function.vector_bits}-bit registers" if function.vector_bits else ""
+    if function.name:
+        return f"{text.shortened(function.name, LONGEST_NAME)} ({function.library})"
+    if function.is_waiting:
+        return f"a thread's idle loop ({function.library})"
+    if function.size is None:
+        return f"code without bounds, such as hand-written kernels ({function.library}{bits})"
+    place = f"{function.size:,} bytes at {function.offset:#x}"
+    return f"an unnamed function in {function.library} ({place}{bits})"
+
+
+def sentences(changes: Sequence[FunctionChange], sides: Sequence[str] = SIDES) -> list[str]:
+    """The two functions that took most time on, and the one that gave most up."""
+    proven = [each for each in changes if each.change]
+    grown = [each for each in proven if each.added_us > 0][:2]
+    shrunk = [each for each in proven if each.added_us < 0][-1:]
+    lines = []
+    for each in [*grown, *shrunk]:
+        (less, other), (more, side) = sorted(zip((each.ref_us, each.target_us), sides, strict=True))
+        rest = "none" if each.change in ("appeared", "vanished") else _duration(less, more)
+        lines.append(
+            f"{side} spends {_duration(more, more)} in {label(each.function)}, where {other} "
+            f"spends {rest}"
+        )
+    return lines if lines or not changes else ["no native function's time is proven to differ"]
+
+
+def markdown_table(changes: Sequence[FunctionChange]) -> str:
+    rows = [
+        [
+            text.markdown(label(each.function)),
+            *map(text.figure, (each.ref_us, each.target_us)),
+            text.signed(each.added_us),
+            each.change or "",
+        ]
+        for each in changes
+    ]
+    header = ["function", "ref us", "target us", "added us", "change"]
+    return text.markdown_table(header, rows, range(1, 4))
+
+
+def fields(each: FunctionChange) -> dict[str, Any]:
+    """For report.json and repro.json."""
+    known = ("name", "library", "offset", "size", "vector_bits")
+    return {key: getattr(each.function, key) for key in known} | {
+        "ref_us": round(each.ref_us, 3),
+        "target_us": round(each.target_us, 3),
+        "change": each.change,
+    }
+
+
+def _duration(us: float, like: float) -> str:
+    return text.duration(us / 1000, like / 1000)
