@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cases import quantised_weights, saved, with_a_cos
+from cases import saved, with_a_cos
 from helpers import chain_build, planted, sequence_model, to_ir, write
 from onnx.helper import make_node
 
@@ -79,16 +79,24 @@ def test_a_fault_outside_the_nodes_is_blamed_on_none():
 
 
 def test_a_fault_in_a_fusion_survives_the_search_and_the_way_back_cures_it(cli):
-    """Today's release rounds these weights too, unless that is disabled."""
+    """Today's release rounds the weights of a Conv between quantised tensors, and only there."""
+    nodes = [
+        make_node("QuantizeLinear", ["in", "scale", "zero"], ["q"], "quantise"),
+        make_node("DequantizeLinear", ["q", "scale", "zero"], ["d"], "dequantise"),
+        make_node("Conv", ["d", "w"], ["c"], "conv"),
+        make_node("QuantizeLinear", ["c", "scale", "zero"], ["r"], "requantise"),
+        make_node("DequantizeLinear", ["r", "scale", "zero"], ["out"], "restore"),
+    ]
+    weights = np.random.default_rng(0).standard_normal((16, 16, 3, 3), np.float32) / 4
+    weights[0, 0, 0, 0] = 20  # so that the others are rounded coarsely
+    constants = {"scale": np.float32(0.02), "zero": np.int8(0), "w": weights}
+    path = saved("fused", nodes, [1, 16, 12, 12], constants, depth=3)
     target = {"runtime": "onnxruntime", "threads": 1}
     ref = target | {"options": {"disabled_optimizers": ["WeightBiasQuantization"]}}
-    result = compare.run(
-        ref, target, quantised_weights(3), tolerance=1e-3, output_dir="run", gate="outputs"
-    )
-    outputs = result.models[0]["outputs"]
-    assert outputs["node"] in ("conv0", "tanh0", "quantise1")
+    result = compare.run(ref, target, path, tolerance=0.01, gate="outputs", output_dir="run")
+    assert result.models[0]["outputs"]["node"] in ("conv", "requantise")
     found, out = repro(cli, result)
-    assert "conv0" in found["nodes"] and len(found["nodes"]) <= 4
+    assert {"dequantise", "conv"} <= set(found["nodes"]) <= {each.name for each in nodes}
     assert found["cure"] == {"options": {"disabled_optimizers": "WeightBiasQuantization"}}
     assert "disabled_optimizers=['WeightBiasQuantization']" in out
     assert "DIFFERS" in script_says()

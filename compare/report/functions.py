@@ -1,5 +1,6 @@
 """What every format says of native functions. Users' text is not escaped yet."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,30 +12,34 @@ LONGEST_NAME = 90
 SIDES = ("the ref", "the target")
 
 
-def label(function: Function) -> str:
+def label(function: Function, runtime: str | None = None) -> str:
+    library = re.sub(r"\.cpython-[^.]*", "", function.library)
     bits = f", {function.vector_bits}-bit registers" if function.vector_bits else ""
     if function.name:
-        return f"{text.shortened(function.name, LONGEST_NAME)} ({function.library})"
+        return f"{text.shortened(function.name, LONGEST_NAME)} ({library})"
     if function.is_waiting:
-        return f"a thread's idle loop ({function.library})"
+        return f"a thread's idle loop ({library})"
     if function.size is None:
-        return f"code without bounds, such as hand-written kernels ({function.library}{bits})"
+        return f"code without bounds, such as hand-written kernels ({library}{bits})"
     place = f"{function.size:,} bytes at {function.offset:#x}"
-    return f"an unnamed function in {function.library} ({place}{bits})"
+    whose = " of its own" if runtime and runtime in library else ""
+    return f"an unnamed function{whose} ({library}, {place}{bits})"
 
 
-def sentences(changes: Sequence[FunctionChange], sides: Sequence[str] = SIDES) -> list[str]:
-    """The two functions that took most time on, and the one that gave most up."""
+def sentences(
+    changes: Sequence[FunctionChange], sides: Sequence[str] = SIDES, runtime: str | None = None
+) -> list[str]:
+    """The function or two that took most time on, and the one that gave most up."""
     proven = [each for each in changes if each.change]
-    grown = [each for each in proven if each.added_us > 0][:2]
+    grown = [each for each in proven[:2] if each.added_us > max(0, proven[0].added_us / 5)]
     shrunk = [each for each in proven if each.added_us < 0][-1:]
     lines = []
     for each in [*grown, *shrunk]:
         (less, other), (more, side) = sorted(zip((each.ref_us, each.target_us), sides, strict=True))
         rest = "none" if each.change in ("appeared", "vanished") else _duration(less, more)
         lines.append(
-            f"{side} spends {_duration(more, more)} in {label(each.function)}, where {other} "
-            f"spends {rest}"
+            f"{side} spends {_duration(more, more)} in {label(each.function, runtime)}, "
+            f"where {other} spends {rest}"
         )
     return lines if lines or not changes else ["no native function's time is proven to differ"]
 

@@ -188,7 +188,8 @@ def _title(found: Repro, cut: Cut) -> str:
 
 
 def _findings(found: Repro) -> list[str]:
-    lines = functions.sentences(found.functions, _labels(found))
+    runtime = found.comparison.run.builds["target"].config.runtime
+    lines = [f"{each}." for each in functions.sentences(found.functions, _labels(found), runtime)]
     return [_capitalised(describe_culprit(found.culprit)), *lines] if found.culprit else lines
 
 
