@@ -9,6 +9,7 @@ import compare
 from compare.analysis.nodes.diff import diff
 from compare.parsers import onnxruntime_profile, openvino_counters
 from compare.records.samples import Node
+from compare.report import markdown, terminal
 
 
 def node(name, us=100.0, op="Conv", sources=None, pairs=4, **fields):
@@ -239,3 +240,37 @@ def test_a_node_that_left_a_compiled_subgraph_moved_device():
         {"ref": [subgraph(0, 100)], "target": [on_cpu("a"), on_cpu("b")]}, 1700, 0.03
     ).groups
     assert (whole.sources, whole.cause) == (["a", "b"], "moved device")
+
+
+def test_the_profilers_own_cost_is_taken_out_and_shares_add_up():
+    ref, target = [node("a", 12), node("b", 12)], [node("a", 58), node("b", 18)]
+    costs = {"ref": 2.0, "target": 8.0}
+    found = diff({"ref": ref, "target": target}, 30.0, 0.03, profiler_us=costs)
+    assert [(g.sources, round(g.share, 2)) for g in found.guilty] == [(["a"], 1.0)]
+
+
+def test_a_change_that_is_finer_than_the_profiler_blames_no_node():
+    ref, target = ([node(name, us) for name in "abc"] for us in (2, 6))
+    found = diff({"ref": ref, "target": target}, 3.0, 0.03)
+    assert (found.is_too_fine, found.guilty, found.explained) == (True, [], None)
+    assert {group.share for group in found.groups} == {None}
+
+
+def test_a_model_that_regressed_only_in_memory_has_no_slow_node_as_its_cause():
+    nodes = {
+        "ref": [node("a", 1000), node("b", 9000)],
+        "target": [node("a", 2000), node("b", 5000)],
+    }
+    records = [record_of(name, 0.7, nodes=nodes) for name in ("one", "two")]
+    for pair in (pair for record in records for pair in record.pairs):
+        pair.target.metrics["rss"] = 400.0
+    result = judged(*records)
+    assert ([each.because for each in result.models], result.causes) == ([["rss"]] * 2, [])
+    assert "Conv a" not in terminal.render(result, "run", colour=False)
+
+
+def test_nodes_that_went_away_are_shown_beside_those_that_grew():
+    nodes = {"ref": [node("a", 6000), node("b", 4000, op="Erf")], "target": [node("a", 13000)]}
+    result = judged(record_of("net", 1.3, nodes=nodes))
+    for words in (terminal.render(result, "run", colour=False), markdown.render(result)):
+        assert ("Conv a" in words, "Erf b" in words, "gone" in words) == (True, True, True)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, blank_models, chain_build, fake, write
+from pydantic import TypeAdapter
 
 import compare
-from compare.records.samples import FORMAT
+from compare.records.samples import FORMAT, Record
 
 STORED = ROOT / "tests/stored"
 OLD = STORED / "format-1"
@@ -99,3 +100,16 @@ def test_an_old_sample_that_cannot_be_migrated_is_named(damage):
     write(next(Path("run/samples").glob("chain*")), damage)
     with pytest.raises(compare.Error, match=r"chain-\w+\.json: is damaged"):
         compare.load("run")
+
+
+def test_what_may_be_none_in_a_sample_reads_back_as_none():
+    """Samples are stored without their nulls."""
+    schema = TypeAdapter(Record).json_schema()
+    nullable = {
+        f"{name}.{key}": each.get("default", "required")
+        for name, kind in {**schema["$defs"], "Record": schema}.items()
+        for key, each in kind.get("properties", {}).items()
+        if {"type": "null"} in each.get("anyOf", [])
+    }
+    assert "Function.name" in nullable
+    assert {key: default for key, default in nullable.items() if default is not None} == {}

@@ -128,7 +128,7 @@ class Culprit:
 
     name: str
     op: str
-    error: float | None  # of its own result; None for a mismatch
+    error: float | None = None  # of its own result; None for a mismatch
     fused_with: list[str] = field(default_factory=list)  # the nodes without which it is right
 
 
@@ -206,8 +206,8 @@ class Function:
     """A stretch of native code that one side spent time in."""
 
     key: str  # the same for the other side's, if that has it too
-    name: str | None
-    library: str
+    name: str | None = None
+    library: str = ""
     us: list[float] = field(default_factory=list)  # CPU time per inference, in each pair
     offset: int | None = None  # within the library, as a disassembler shows it
     size: int | None = None  # in bytes; None where the library does not give its bounds
