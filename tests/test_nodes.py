@@ -256,6 +256,13 @@ def test_a_change_that_is_finer_than_the_profiler_blames_no_node():
     assert {group.share for group in found.groups} == {None}
 
 
+def test_nodes_that_plainly_changed_are_blamed_though_profiling_magnifies_them():
+    rest = [node(f"idle{index}", 12) for index in range(12)]
+    ref, target = ([*(node(name, us) for name in "abc"), *rest] for us in (40, 90))
+    found = diff({"ref": ref, "target": target}, 64.0, 0.03, profiler_us={"ref": 11, "target": 11})
+    assert [round(group.share, 2) for group in found.guilty] == [0.33] * 3
+
+
 def test_a_model_that_regressed_only_in_memory_has_no_slow_node_as_its_cause():
     nodes = {
         "ref": [node("a", 1000), node("b", 9000)],

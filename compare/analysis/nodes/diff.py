@@ -21,6 +21,7 @@ LEAST_SHARE = 0.001  # of the model's time; a smaller change is `unchanged`, wha
 LEAST_SPREAD = 0.01  # a node's time varies by this much between processes, seen or not
 DOUBT = 0.5  # of the profiler's cost: how much that can differ from one node to another
 OVER_EXPLAINED = 1.5  # times the model's change
+PLAIN_CHANGE = 4  # times that doubt: a node that changed by this much did change
 
 
 def diff(
@@ -59,7 +60,8 @@ def diff(
     explained = in_nodes_us / change_us if change_us else None
     # Shares add up to the whole at most: profiling, or the machine, may have made nodes slower.
     whole_us = in_nodes_us if explained and explained > 1 else change_us
-    is_too_fine = (explained or 0) > OVER_EXPLAINED and abs(change_us or 0) < doubt_us * len(rows)
+    largest_us = max((abs(row.added_us) for row in rows), default=0.0)
+    is_too_fine = (explained or 0) > OVER_EXPLAINED and largest_us < PLAIN_CHANGE * doubt_us
     if is_too_fine:
         explained = whole_us = None
         rows = [_unproven(row) for row in rows]
