@@ -142,8 +142,8 @@ def _attempt(
     """Measure and store one model, unless it has taken the run down with it twice."""
     progress.begin(job.name)
     folder.require_run()
-    deaths = folder.begin_attempt(job.id)
     try:
+        deaths = folder.begin_attempt(job.id)
         if deaths < MOST_DEATHS:
             record = session.measure(job, folder.path, progress.update, stored)
         else:
@@ -152,9 +152,9 @@ def _attempt(
             )
         folder.require_run()
         folder.write_record(record)
+        if not record.lost_its_device:
+            folder.end_attempt(job.id)
     except BaseException:  # an interrupt or a full disk is no death
         folder.end_attempt(job.id)
         raise
-    if not record.lost_its_device:
-        folder.end_attempt(job.id)
     return record
