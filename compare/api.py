@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 ModelSource = PathLike | Mapping[str, Any]
+Generations = str | Mapping[str, Any] | Sequence[Any]
 
 
 class _Result:
@@ -97,6 +98,7 @@ def run(
     output_dir: PathLike | None = None,
     shape: str | Sequence[str] | Mapping[str, Any] = (),
     inputs: "Requests | None" = None,
+    generate: Generations = (),
     tolerance: str | float | Mapping[str, str | float] | None = None,
     name_filter: str | Sequence[str] = (),
     include: str | Sequence[str] = (),
@@ -153,6 +155,7 @@ def benchmark(
     inputs: "Requests | None" = None,
     *,
     shape: str | Sequence[str] | Mapping[str, Any] = (),
+    generate: Generations = (),
     output_dir: PathLike | None = None,
     overrides: str | Sequence[str] = (),
     mode: str = "latency",
@@ -178,6 +181,7 @@ def benchmark(
         {"ref": arrays.config(build, "ref")},
         models,
         shape=shape,
+        generate=generate,
         output_dir=arrays.folder,
         overrides=overrides,
         mode=mode,

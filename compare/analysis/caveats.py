@@ -75,7 +75,7 @@ def _undecided(record: Record, metrics: dict[str, MetricResult], rule: Rule) -> 
     reasons, unit = [], "pairs" if record.pairs else "readings a side"
     for name, result in metrics.items():
         is_open = result.leans_worse and name in rule.gates
-        if not (is_open or (name == rule.main and result.verdict == "inconclusive")):
+        if not (is_open or (name in rule.mains and result.verdict == "inconclusive")):
             continue
         if result.count == 1:
             reasons.append(f"{name} is unconfirmed, with one reading a side")
@@ -135,8 +135,8 @@ def _outliers(record: Record, rule: Rule) -> str:
 
 
 def _slow_calls(metrics: dict[str, MetricResult], rule: Rule) -> str:
-    verdicts = [metrics[name].verdict for name in ("latency", "throughput") if name in metrics]
-    if rule.main == "latency" and verdicts == ["unchanged", "regressed"]:
+    verdicts = [metrics[name].verdict for name in (rule.main, "throughput") if name in metrics]
+    if rule.main in ("latency", "next_token") and verdicts == ["unchanged", "regressed"]:
         return "the typical call is as fast as before, but some calls are much slower"
     return ""
 

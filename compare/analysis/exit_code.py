@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from compare.errors import Exit
-from compare.records.metrics import METRICS, SPEED
+from compare.records.metrics import METRICS, PHASES, SPEED
 from compare.records.results import Gaps, MetricResult, ModelResult
 from compare.records.rule import Rule
 from compare.records.samples import Run
@@ -70,7 +70,8 @@ def _gaps_code(found: Gaps, rule: Rule) -> Exit:
 def _geomean_codes(models: Sequence[ModelResult], suite_rule: Rule) -> Iterator[Exit]:
     if "geomean" not in suite_rule.gates:
         return
-    rule = suite_rule.for_model({}, measured=[main_metric(models, suite_rule)])
+    phases = [name for name in PHASES if any(name in model.metrics for model in models)]
+    rule = suite_rule.for_model({}, measured=[main_metric(models, suite_rule), *phases])
     for name, mean in geomeans([model for model in models if not model.accepted], rule).items():
         if name in rule.gates and mean.verdict == "regressed":
             yield Exit.REGRESSED

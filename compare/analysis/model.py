@@ -8,12 +8,12 @@ from typing import NamedTuple
 from compare.analysis.accepting import with_acceptances
 from compare.analysis.caveats import failure_notes, model_notes, ungated_notes, worse_ungated
 from compare.analysis.functions import function_changes
-from compare.analysis.nodes.diff import diff
+from compare.analysis.nodes.diff import diff, of_phases
 from compare.analysis.sizes import band, by_size
 from compare.errors import Exit
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, own_thresholds
-from compare.records.metrics import CALL_TIMES, SPEED
+from compare.records.metrics import CALL_TIMES, PHASES, SPEED
 from compare.records.results import (
     PASSING,
     Calls,
@@ -29,6 +29,8 @@ from compare.stats.outputs import judge_outputs
 from compare.stats.verdicts import judge_pairs, judge_unpaired
 
 log = logging.getLogger(__name__)
+
+MOST_TELLING_FIRST = ("regressed", "improved", "inconclusive", "unchanged")
 
 
 class Judged(NamedTuple):
@@ -65,16 +67,33 @@ def diff_nodes(record: Record, judged: Judged) -> NodeDiff | None:
     if not (record.nodes.get("ref") and record.nodes.get("target")):
         return None
     rule, metrics = judged
-    latency = metrics.get("latency") or metrics.get("latency_avg")
+    if not record.nodes["ref"][0].phase:
+        return _diff_of(record, rule, metrics.get("latency") or metrics.get("latency_avg"))
+    slower = [name for name in PHASES if _is_worse(metrics[name])]
+    if not slower and _is_worse(metrics["throughput"]):  # a stall among the later steps
+        slower = ["next_token"]
+    order = sorted(PHASES, key=lambda n: (n not in slower, -abs((metrics[n].ratio or 1) - 1)))
+    phases = {name: _diff_of(record, rule, metrics[name], name) for name in order}
+    return of_phases(phases, blameless=[name for name in PHASES if name not in slower])
+
+
+def _is_worse(result: MetricResult) -> bool:
+    return result.verdict == "regressed" or result.leans_worse
+
+
+def _diff_of(
+    record: Record, rule: Rule, latency: MetricResult | None, phase: str | None = None
+) -> NodeDiff:
     change_us = None
-    if latency and abs((latency.ratio or 1) - 1) > rule.threshold("latency"):
+    if latency and abs((latency.ratio or 1) - 1) > rule.threshold(phase or "latency"):
         change_us = (latency.target - latency.ref) * 1000
     if record.profiled_sizes:
         slower = band(record.pairs, *record.profiled_sizes)
         change_us = slower.ref_ms * (slower.ratio - 1) * 1000
     drift = latency.estimate.allowance if latency and latency.estimate else 0.0
-    threshold = rule.threshold(rule.main if rule.main in SPEED else "latency")
-    return diff(record.nodes, change_us, threshold, drift, record.profiler_us)
+    threshold = rule.threshold(phase or (rule.main if rule.main in SPEED else "latency"))
+    nodes = {r: [n for n in record.nodes[r] if n.phase == (phase or "")] for r in ROLES}
+    return diff(nodes, change_us, threshold, drift, record.profiler_us, phase)
 
 
 def _judge(record: Record, suite_rule: Rule) -> ModelResult:
@@ -92,7 +111,9 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
     gated = {name: result for name, result in metrics.items() if name in rule.gates}
     regressed = regressed_gates(judged, outputs)
     leaning = [name for name, result in gated.items() if result.leans_worse]
-    verdict: ModelVerdict = metrics[rule.main].verdict
+    mains = [name for name in rule.mains if name in metrics]
+    telling = min(mains, key=lambda name: MOST_TELLING_FIRST.index(metrics[name].verdict))
+    verdict: ModelVerdict = metrics[telling].verdict
     if rule.is_about_answers:
         verdict = "unchanged" if outputs.verdict == "match" else "inconclusive"
     exit_code, error = Exit.OK, None
@@ -117,7 +138,7 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
     return ModelResult(
         record,
         verdict,
-        because=regressed or leaning or ["outputs" if rule.is_about_answers else rule.main],
+        because=regressed or leaning or ["outputs" if rule.is_about_answers else telling],
         error=error,
         metrics=metrics,
         outputs=outputs,
@@ -130,7 +151,7 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
         ungated=worse_ungated(metrics, rule),
         functions=function_changes(record.functions),
         is_slower=any(
-            result.verdict == "regressed" or result.leans_worse
+            _is_worse(result)
             for name, result in metrics.items()
             if name in CALL_TIMES and (name in rule.gates or name == rule.main)
         ),

@@ -8,7 +8,7 @@ from compare.analysis.exit_code import exit_code, gaps, geomeans, main_metric
 from compare.analysis.model import judge_model
 from compare.analysis.nodes.totals import shared_causes
 from compare.records.jobs import ROLES, Role
-from compare.records.metrics import METRICS
+from compare.records.metrics import METRICS, PHASES
 from compare.records.results import Comparison, Difference, Gaps, ModelResult
 from compare.records.rule import Rule
 from compare.records.samples import Record, Run
@@ -22,7 +22,7 @@ def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
     models = sorted((judge_model(record, rule) for record in records), key=_rank)
     main = main_metric(models, rule)
     for model in models:
-        if model.main and model.main != main:
+        if model.main and model.main != main and model.main not in PHASES:  # those have lines
             change = figures.change(model.metrics[model.main])
             model.notes.append(f"judged by {model.main}, which changed by {change}")
     # A side that failed read nothing back, which would look like a difference.

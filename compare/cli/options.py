@@ -130,11 +130,19 @@ models = together(
     ),
     option(
         WHAT,
+        "--generate",
+        multiple=True,
+        metavar="PROMPT,NEW",
+        help="Every model is a decoder, and generates: 128,32 is 32 new tokens after 128 seeded "
+        "ones, and 'prompt=TEXT,32' after a text. Repeatable, for a row each.",
+    ),
+    option(
+        WHAT,
         "--tolerance",
         multiple=True,
         metavar="[TERM=]N",
-        help="How close the outputs must be: error (relative L2), cosine or top1, as in "
-        "cosine=0.99,top1=98%.",
+        help="How close the outputs must be: error (relative L2), cosine, top1 or a "
+        "generation's kl, as in cosine=0.99,top1=98%.",
     ),
     option(
         WHAT,

@@ -25,8 +25,8 @@ class FileSet:
     is_folder: bool = False
 
     @classmethod
-    def of(cls, path: str, members: Sequence[str] = ()) -> "FileSet":
-        return cls(path, file_digests(path, members), bool(members))
+    def of(cls, path: str, members: Sequence[str] = (), beside: Sequence[str] = ()) -> "FileSet":
+        return cls(path, file_digests(path, members, beside), bool(members))
 
     @property
     def folder(self) -> Path:
@@ -63,10 +63,16 @@ def file_sets_of(
     paths = [item for build in builds for item in build.packages if item.endswith(".whl")]
     paths += [each.file for each in stored.answers.values()] if stored else []
     members: dict[str, list[str]] = {path: [] for path in paths}
+    beside: dict[str, list[str]] = {}
     for model in models:
         for key, path in model.files.items():
             members.setdefault(path, []).extend(model.members.get(key, []))
-    return [FileSet.of(path, names) for path, names in members.items() if os.path.exists(path)]
+            beside.setdefault(path, []).extend(model.beside(key))
+    return [
+        FileSet.of(path, names, beside.get(path, ()))
+        for path, names in members.items()
+        if os.path.exists(path)
+    ]
 
 
 def moved_build(build: Build, places: dict[str, str]) -> Build:

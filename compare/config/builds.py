@@ -31,13 +31,15 @@ class Config:
     build: Build
     models_dir: str | None
     models: list[Entry] | None
+    is_runtime_guessed: bool = False  # from a package's name
 
 
 def read_config(source: BuildSource, role: Role, overrides: Sequence[str], mode: Mode) -> Config:
     origin = f"the {role} config" if isinstance(source, Mapping) else os.fspath(source)
     keys = _source_layer(source, role, origin)
-    for override in overrides:
-        keys = _merge(keys, _override_layer(override, role))
+    is_guessed = keys.pop("is_short_form", False)
+    for layer in (_override_layer(override, role) for override in overrides):
+        keys, is_guessed = _merge(keys, layer), is_guessed and "runtime" not in layer
     keys = {key: value for key, value in keys.items() if value is not None}
     if "runtime" not in keys:
         raise Error(
@@ -54,7 +56,7 @@ def read_config(source: BuildSource, role: Role, overrides: Sequence[str], mode:
     keys["trace"] = Trace(**keys["trace"]) if keys.get("trace") else None
     build = Build(**{"name": role, "device": KINDS[keys["runtime"]].device, **keys})
     _refuse_what_cannot_work(build, origin, mode)
-    return Config(build, models_dir, models)
+    return Config(build, models_dir, models, is_guessed)
 
 
 def refuse_idle_keys(runtime: str, keys: Iterable[str], origin: str) -> None:
@@ -82,7 +84,7 @@ def _source_layer(source: BuildSource, role: Role, origin: str) -> Layer:
         data = files.read_yaml(path) or {}
         name = {} if isinstance(data, dict) and data.get("name") else {"name": path.stem}
         return _layer(data, path.absolute().parent, origin, [path.resolve()]) | name
-    return _layer(short_form(origin), Path.cwd(), origin, [])
+    return _layer(short_form(origin), Path.cwd(), origin, []) | {"is_short_form": True}
 
 
 def as_text(value: Any) -> Any:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from compare.config import files
+from compare.config.generations import generations
 from compare.config.schema import ModelKeys, validate
 from compare.errors import Error
 from compare.worker.registry import KINDS
@@ -17,7 +18,7 @@ MODEL_SUFFIXES = {runtime: kind.suffixes.split() for runtime, kind in KINDS.item
 _ANY_SUFFIX = "|".join(re.escape(s) for each in MODEL_SUFFIXES.values() for s in each)
 # Paths can hold spaces, so the first column ends at a closing quote or after a model's suffix.
 _FIRST_COLUMN = re.compile(
-    rf"""["'](.+?)["'](?=[\s,;]|$)|(\w+://\S+|builtin:[\w*]+|.+?(?:{_ANY_SUFFIX})(?=[\s,;]|$))""",
+    rf"""["'](.+?)["'](?=[\s,;]|$)|(\w+://\S+|builtin:[\w*]+(?:\.\w+)?|.+?(?:{_ANY_SUFFIX})(?=[\s,;]|$))""",
     re.IGNORECASE,
 )
 
@@ -68,7 +69,9 @@ def _entries(
 
 
 def _rows(item: Any) -> list[Any]:
-    """A list of `shapes` is a model each."""
+    """A list of `shapes`, or of `generate`, is a model each."""
+    if isinstance(item, dict) and item.get("generate"):
+        return [item | {"generate": each} for each in generations(item["generate"])]
     if isinstance(item, dict) and isinstance(item.get("shapes"), list) and item["shapes"]:
         return [item | {"shapes": shapes} for shapes in item["shapes"]]
     return [{"path": item} if isinstance(item, str) else item]

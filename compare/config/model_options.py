@@ -1,4 +1,4 @@
-"""`--shape`, `--inputs` and `--tolerance`: keys of a model's entry, given for every model."""
+"""`--shape`, `--inputs`, `--generate` and `--tolerance`: an entry's keys, for every model."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 
 from compare.config.builds import as_text
 from compare.config.files import local_path
+from compare.config.generations import generations
 from compare.config.model_lists import Entry
 from compare.config.rule import split_commas
 from compare.config.schema import ModelKeys, validate
@@ -16,27 +17,32 @@ from compare.errors import Error
 Settings = Sequence[str | Mapping[str, Any]]
 
 
-def model_options(shape: Settings, inputs: Sequence[Any], tolerance: Settings) -> dict[str, Any]:
-    """The keys that were given, checked as an entry's are."""
+def model_options(
+    shape: Settings, inputs: Sequence[Any], tolerance: Settings, generate: Sequence[Any]
+) -> dict[str, Any]:
+    """The keys that were given, checked as an entry's are. `generate` is a list, a row each."""
     given = {
         "shapes": ("--shape", {k: v for each in shape for k, v in _shapes(each).items()}),
         "inputs": ("--inputs", [str(local_path(str(each), Path.cwd())) for each in inputs]),
         "tolerance": ("--tolerance", {k: v for each in tolerance for k, v in _terms(each).items()}),
     }
-    return {
-        key: getattr(validate(ModelKeys, {"path": "any", key: value}, option), key)
-        for key, (option, value) in given.items()
-        if value
-    }
+    keys = {key: _checked(key, value, option) for key, (option, value) in given.items() if value}
+    rows = [_checked("generate", each, "--generate") for each in generations(as_text(generate))]
+    return keys | ({"generate": rows} if rows else {})
 
 
-def with_options(entry: Entry, options: Mapping[str, Any]) -> Entry:
+def with_options(entry: Entry, options: Mapping[str, Any]) -> list[Entry]:
     changed = dict(options)
     if "shapes" in options:
         changed["shapes"] = (entry.keys.shapes or {}) | options["shapes"]
     if "inputs" in options and entry.keys.inputs:
         changed["expected"] = None  # those are the answers to other requests
-    return replace(entry, keys=entry.keys.model_copy(update=changed))
+    rows = [changed | {"generate": each} for each in options.get("generate", ())] or [changed]
+    return [replace(entry, keys=entry.keys.model_copy(update=row)) for row in rows]
+
+
+def _checked(key: str, value: Any, option: str) -> Any:
+    return getattr(validate(ModelKeys, {"path": "any", key: value}, option), key)
 
 
 def _shapes(given: str | Mapping[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from compare.config.generations import generation_keys
 from compare.errors import Error, suggest
 from compare.records.metrics import METRICS
 from compare.worker.registry import KINDS
@@ -23,6 +24,7 @@ from compare.worker.registry import KINDS
 RUNTIMES = tuple(KINDS)
 PRECISIONS = ("f32", "f16", "bf16")
 MAX_CPU = 8191
+MAX_TOKENS = 2**20
 _SIZE = r"\+?(\d+\.?\d*|\.\d+)"
 
 
@@ -145,6 +147,19 @@ class ToleranceKeys(Keys):
     error: Annotated[float, BeforeValidator(_number), Field(ge=0)] | None = None
     cosine: Share | None = None
     top1: Share | None = None
+    kl: Annotated[float, BeforeValidator(_number), Field(ge=0)] | None = None
+
+
+class GenerateKeys(Keys):
+    prompt_tokens: Annotated[int, Field(ge=1, le=MAX_TOKENS)] = 128
+    prompt: Annotated[str, Field(min_length=1)] | None = None
+    new_tokens: Annotated[int, Field(ge=2, le=MAX_TOKENS)] = 32
+
+    @model_validator(mode="after")
+    def _one_prompt(self) -> "GenerateKeys":
+        if self.prompt and "prompt_tokens" in self.model_fields_set:
+            raise ValueError("a `prompt` has its own length; remove `prompt_tokens`")
+        return self
 
 
 class ModelKeys(Keys):
@@ -152,6 +167,7 @@ class ModelKeys(Keys):
     name: str | None = None
     shapes: Shapes | None = None
     inputs: dict[str, InputKeys] | str | list[str] | None = None
+    generate: Annotated[GenerateKeys, BeforeValidator(generation_keys)] | None = None
     expected: Words | None = None
     tolerance: Annotated[ToleranceKeys, BeforeValidator(_terms)] | None = None
     check_outputs: bool | None = None

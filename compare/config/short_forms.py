@@ -11,10 +11,12 @@ from compare.config.model_lists import MODEL_SUFFIXES
 from compare.errors import Error
 from compare.worker.registry import KINDS
 
-# The start of a distribution's name, and the runtime that it holds.
+# The start of a distribution's name, and the runtime that it holds. An engine's name begins with
+# that of its runtime, and so comes first.
 DISTRIBUTIONS = {
-    start: name for name, kind in KINDS.items() for start in kind.distributions.split()
+    start: name for name, kind in reversed(KINDS.items()) for start in kind.distributions.split()
 }
+DECODER_CONFIGS = ("config.json", "genai_config.json")
 
 
 def short_form(text: str) -> dict[str, Any]:
@@ -41,17 +43,19 @@ def short_form(text: str) -> dict[str, Any]:
 
 def readers_of(source: str) -> list[str]:
     """The runtimes that read such a model, the usual one first. Empty if it is no model."""
-    is_builtin = source.lower().startswith("builtin:")
-    suffix = ".onnx" if is_builtin else PurePosixPath(source.partition("?")[0]).suffix.lower()
-    readers = [name for name, suffixes in MODEL_SUFFIXES.items() if suffix in suffixes]
-    return [] if Path(source).is_dir() else readers
+    path = PurePosixPath(source.partition("?")[0])
+    suffixes = {path.suffix.lower() or (".onnx" if source.lower().startswith("builtin:") else "")}
+    if Path(source).is_dir():  # only a decoder is one model in a folder
+        is_decoder = any(Path(source, name).is_file() for name in DECODER_CONFIGS)
+        suffixes = {each.suffix.lower() for each in Path(source).iterdir() if is_decoder}
+    return [name for name, own in MODEL_SUFFIXES.items() if suffixes.intersection(own)]
 
 
 def model_configs(sources: Sequence[str]) -> list[dict[str, Any]]:
     """A config for each model, on a runtime that reads them all if there is one."""
     paths = [PurePosixPath(source.replace("\\", "/")) for source in sources]
     are_namesakes = len({path.name for path in paths}) < len(set(paths))
-    stems = list(dict.fromkeys(path.stem for path in paths))
+    stems = list(dict.fromkeys(p.name if Path(p).is_dir() else p.stem for p in paths))
     readers = [readers_of(source) for source in sources]
     shared = [name for name in readers[0] if name in readers[-1]]
     return [
@@ -75,6 +79,7 @@ def _environment(folder: Path) -> dict[str, Any]:
     installed = [*folder.glob("lib/*/site-packages/*.dist-info")]
     installed += folder.glob("Lib/site-packages/*.dist-info")
     runtimes = {_runtime_of(info.name) for info in installed} - {None}
+    runtimes -= {KINDS[name].engine_of for name in runtimes if name}
     runtime = runtimes.pop() if len(runtimes) == 1 else None
     return {"name": folder.absolute().name, "runtime": runtime, "python": str(folder.absolute())}
 

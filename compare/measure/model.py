@@ -1,5 +1,6 @@
 """Measures one model: settles its method, samples until decided, and runs the passes."""
 
+import contextlib
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,9 +18,11 @@ from compare.measure.passes.registry import GATED_PASSES, PASSES, run_passes
 from compare.measure.runners.inputs import Inputs
 from compare.measure.runners.launchers import Launchers, runners_for
 from compare.measure.runners.runner import Runner
+from compare.measure.schedule.loading import SharedLoads
 from compare.measure.schedule.method import choose_method
 from compare.measure.schedule.pairs import Schedule
 from compare.models.checking import require_file
+from compare.models.decoders.layout import looks_like_a_decoder
 from compare.models.digests import changed_files
 from compare.models.graphs import size_of, warm_page_cache
 from compare.records.jobs import Job
@@ -28,6 +31,7 @@ from compare.records.samples import FILES_CHANGED, Failure, Pair, Reading, Recor
 
 MOST_DEATHS = 2  # of a run, a worker or a device, before the model under way is given up
 LONE_PROCESSES = 6  # for a build with nothing to take turns with
+DECODER_HINT = "this is a decoder, timed on one fixed call; --generate 128,32 times its generation"
 
 
 def measure_model(
@@ -52,21 +56,41 @@ def measure_model(
     if any(failure.side == "both" for failure in record.failures):
         return record
     with scratch_folder() as scratch:
-        inputs = Inputs(scratch)
-        runners = runners_for(job, launchers, folder / "logs", inputs)
+        runners = runners_for(job, launchers, folder / "logs", Inputs(scratch))
         try:
             schedule = _schedule(job, runners, record, budget)
-            _sample_and_run_passes(Context(job, launchers, schedule, record, folder, on_progress))
+            _sample_and_run_passes([Context(job, launchers, schedule, record, folder, on_progress)])
         except SideFailed as failed:
             record.failures += failures_after(failed, job, runners, len(record.pairs), budget)
-        _note_inputs(inputs, record)
-        record.size_name = next((r.stream.size_name for r in runners if r.stream), "")
-        record.effective |= {each.role: each.effective for each in runners if each.effective}
-    if changed := changed_files(job.models[role] for role in launchers):
-        message = f"{changed[0]} was changed or deleted during the run; add --resume"
-        record.failures = [Failure("both", FILES_CHANGED, message)]
-    record.seconds, record.metrics_version = rounded(budget.spent_s), METRICS_VERSION
+        _conclude(record, job, runners, budget.spent_s)
     return record
+
+
+def measure_rows(
+    jobs: Sequence[Job],
+    launchers: Launchers,
+    folder: Path,
+    learnt: dict[str, Spread],
+    on_progress: OnProgress,
+) -> list[Record]:
+    """Measure a decoder's rows on the same loads. Empty if they have to be measured one by one."""
+    budget, loads, rows = Budget(), SharedLoads(), []
+    with scratch_folder() as scratch, contextlib.suppress(SideFailed):
+        for job in jobs:
+            record = Record(
+                job.id, job.name, job.source, job.models, info.this_host(), learnt=learnt
+            )
+            runners = runners_for(job, launchers, folder / "logs", Inputs(scratch))
+            schedule = _schedule(job, runners, record, budget)
+            if not schedule.is_paired:
+                return []
+            schedule.loads = loads
+            rows.append(Context(job, launchers, schedule, record, folder, on_progress))
+        _sample_and_run_passes(rows)
+        for row in rows:
+            _conclude(row.record, row.job, row.runners, budget.spent_s / len(rows))
+        return [row.record for row in rows]
+    return []
 
 
 def failed_record(job: Job, message: str, stage: str = "run") -> Record:
@@ -84,16 +108,39 @@ def _schedule(job: Job, runners: Sequence[Runner], record: Record, budget: Budge
     return Schedule(job, runners, record.method, budget)
 
 
-def _sample_and_run_passes(context: Context) -> None:
+def _sample_and_run_passes(rows: Sequence[Context]) -> None:
     """The gated passes follow the first sample, so that later ones cannot use up their time."""
-    samples = _sample_pairs(context) if len(context.runners) == 2 else _sample_alone(context)
-    next(samples, None)
-    if not context.record.failures:  # a stored side's
-        run_passes(GATED_PASSES, context)
-    while context.schedule.has_time_for_a_pair() and next(samples, None):
+    samples = [_sample_pairs(row) if len(row.runners) == 2 else _sample_alone(row) for row in rows]
+    _sample_each(rows, samples)
+    for row in rows:
+        if not row.record.failures:  # a stored side's
+            run_passes(GATED_PASSES, row)
+    while rows[0].schedule.has_time_for_a_pair() and _sample_each(rows, samples):
         pass
-    if not context.record.failures:
-        run_passes(PASSES, context)
+    for row in rows:
+        if not row.record.failures:
+            run_passes(PASSES, row)
+
+
+def _sample_each(rows: Sequence[Context], samples: Sequence[Iterator[object]]) -> bool:
+    """Take one more sample of each row that wants it. Returns whether any did."""
+    try:
+        taken = [next(each, None) for each in samples]
+    finally:
+        if loads := rows[0].schedule.loads:
+            loads.close()
+    return any(taken)
+
+
+def _conclude(record: Record, job: Job, runners: Sequence[Runner], seconds: float) -> None:
+    if runners:
+        _note_inputs(runners[0].side.inputs, record)
+    record.size_name = next((r.stream.size_name for r in runners if r.stream), "")
+    record.effective |= {each.role: each.effective for each in runners if each.effective}
+    if changed := changed_files(job.models[runner.role] for runner in runners):
+        message = f"{changed[0]} was changed or deleted during the run; add --resume"
+        record.failures = [Failure("both", FILES_CHANGED, message)]
+    record.seconds, record.metrics_version = rounded(seconds), METRICS_VERSION
 
 
 def _warm_page_cache(runners: Sequence[Runner]) -> float:
@@ -145,3 +192,5 @@ def _note_inputs(inputs: Inputs, record: Record) -> None:
     elif is_reshaped:
         record.notes.append(f"the stored side ran on inputs of {stored}, and this on {now}")
     record.inputs = inputs.described or record.inputs
+    if looks_like_a_decoder([each.name for each in record.inputs]):
+        record.notes.append(DECODER_HINT)

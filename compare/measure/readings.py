@@ -58,7 +58,7 @@ def make_reading(observed: Observed, work: Work) -> Reading:
         elif metric.reduce:
             with contextlib.suppress(KeyError):  # this workload or system has no such series
                 metrics[name] = rounded(metric.reduce(series))
-    turns = [_summary(turn) for turn in observed.turns]
+    turns = [_summary(turn) for turn in observed.turns if "call_ms" in turn]
     reading = Reading(metrics, turns, observed.calls, observed.resolution, observed.through_binding)
     if "size" in series and "resident_mib" in series:
         resident = series["resident_mib"]
@@ -96,5 +96,5 @@ def _by_size(ref: Observed, target: Observed) -> list[tuple[int, float, float]]:
 
 
 def _summary(turn: Series) -> Turn:
-    median_ms = statistics.median(turn["warm_call_ms"])
+    median_ms = statistics.median(turn.get("warm_call_ms") or turn["next_token_ms"])
     return Turn(len(turn["call_ms"]), rounded(turn["wall_ms"][0]), rounded(median_ms))

@@ -76,10 +76,10 @@ def _can_be_read_again(name: str, pairs: Sequence[Pair]) -> bool:
 
 def _is_cleared_early(results: Results, pairs: int, settings: Settings, rule: Rule) -> bool:
     """Whether to stop before the first look. Only `unchanged` can, so false alarms gain nothing."""
-    main = results.get(rule.main)
-    if not main or settings.min_time_s or settings.min_iterations:
+    if pairs < 2 or rule.main not in results or settings.min_time_s or settings.min_iterations:
         return False
-    return pairs >= 2 and main.verdict == "unchanged" and has_room(rule.main, main, rule)
+    mains = ((name, results[name]) for name in rule.mains if name in results)
+    return all(each.verdict == "unchanged" and has_room(name, each, rule) for name, each in mains)
 
 
 def _next_work(results: Results, wanted: list[str]) -> Work:

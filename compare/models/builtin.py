@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from compare.config.cache import cache_folder, make_once
+from compare.config.model_lists import MODEL_SUFFIXES
 from compare.models import child
 
 log = logging.getLogger(__name__)
@@ -21,29 +22,48 @@ NETWORKS = (
     "vgg19",
     "zfnet512",
 )
+DECODER_FORMS = (".onnx", ".xml", ".gguf")
+NAMES = (*NETWORKS, "decoder", *(f"decoder{suffix}" for suffix in DECODER_FORMS))
+
+
+def named(name: str) -> Path:
+    return network(name) if name in NETWORKS else decoder(Path(name).suffix or ".onnx")
+
+
+def in_form_for(runtime: str, location: str) -> str:
+    """`builtin:decoder`, in the first of its forms that the runtime reads. Any other as it is."""
+    forms = [suffix for suffix in DECODER_FORMS if suffix in MODEL_SUFFIXES[runtime]]
+    is_other = location == "builtin:decoder" and forms and forms[0] != ".onnx"
+    return location + forms[0] if is_other else location
 
 
 def network(name: str) -> Path:
-    return _made(name, "network", name)
+    return _made(f"{name}.onnx", "onnx_makers", "network", name)
+
+
+def decoder(suffix: str = ".onnx") -> Path:
+    """A small language model, in a folder as an exporter would write it."""
+    name = f"decoder-{suffix[1:]}/{'openvino_model' if suffix == '.xml' else 'model'}{suffix}"
+    return _made(name, f"decoders.made_{suffix[1:]}", "write")
 
 
 def chain(length: int) -> Path:
     """`length` equal MatMuls in a row. Any two lengths give the same outputs."""
-    return _made(f"chain{length}", "chain", length)
+    return _made(f"chain{length}.onnx", "onnx_makers", "chain", length)
 
 
 def empty() -> Path:
     """A model that does next to nothing, to time the call itself."""
-    return _made("empty", "empty")
+    return _made("empty.onnx", "onnx_makers", "empty")
 
 
-def _made(name: str, function: str, *arguments: Any) -> Path:
-    path = cache_folder(f"builtin-{RECIPE}") / f"{name}.onnx"
+def _made(name: str, module: str, function: str, *arguments: Any) -> Path:
+    path = cache_folder(f"builtin-{RECIPE}") / name
 
     def make() -> None:
-        log.info("Making the model %s (once)", name)
+        log.info("Making the model %s (once)", Path(name).parts[0].removesuffix(".onnx"))
         partial = path.with_suffix(".partial")
-        child.call("onnx_makers", function, str(partial), *arguments)
+        child.call(module, function, str(partial), *arguments)
         partial.replace(path)
 
     make_once(path, path.exists, make)

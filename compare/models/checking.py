@@ -3,10 +3,12 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from compare.errors import Error, suggest
 from compare.models.arrays import read_arrays
+from compare.models.decoders.folders import files_beside
 from compare.models.graphs import holds, read_graph
 from compare.models.inputs import check_inputs
 from compare.models.requests import checked_requests
@@ -32,6 +34,8 @@ def checked(model: Model) -> Model:
             raise Error(
                 f"{path} is an OpenVINO IR without its weights; put {weights.name} beside it"
             )
+    if model.generate:
+        return replace(model, generate=replace(model.generate, files=files_beside(path)))
     if model.ranges and isinstance(model.inputs, str):
         raise Error("`inputs` fixes the shapes, so a range would do nothing; remove one of them")
     graph = read_graph(model.path) if model.shapes or model.inputs else None
@@ -45,7 +49,7 @@ def checked(model: Model) -> Model:
 
 def check_same_inputs(sides: Sequence[Model]) -> None:
     """Refuse sides that name different inputs. Their files may give the arrays other names."""
-    if len(sides) < 2 or not all(model.digests for model in sides):
+    if len(sides) < 2:
         return
     ref, target = (model.inputs for model in sides)
     if isinstance(ref, str) and isinstance(target, str):

@@ -11,9 +11,7 @@ from compare.records.jobs import Model
 
 
 def model_digests(model: Model) -> dict[str, str]:
-    return {
-        key: content_digest(path, model.members.get(key, [])) for key, path in model.files.items()
-    }
+    return {key: _digest_of(model, key) for key in model.files}
 
 
 def changed_files(models: Iterable[Model]) -> list[str]:
@@ -22,19 +20,25 @@ def changed_files(models: Iterable[Model]) -> list[str]:
         model.files[key]
         for model in models
         for key, digest in model.digests.items()
-        if not os.path.exists(model.files[key])
-        or content_digest(model.files[key], model.members.get(key, [])) != digest
+        if not os.path.exists(model.files[key]) or _digest_of(model, key) != digest
     ]
 
 
-def content_digest(path: str, members: Sequence[str] = ()) -> str:
-    """One hash of a file and of the weights that lie beside it, or of a folder's `members`."""
-    return hashlib.sha256("".join(file_digests(path, members).values()).encode()).hexdigest()[:32]
+def _digest_of(model: Model, key: str) -> str:
+    return content_digest(model.files[key], model.members.get(key, []), model.beside(key))
 
 
-def file_digests(path: str, members: Sequence[str] = ()) -> dict[str, str]:
+def content_digest(path: str, members: Sequence[str] = (), beside: Sequence[str] = ()) -> str:
+    """One hash of a file, its weights and the files `beside` it; or of a folder's `members`."""
+    digests = file_digests(path, members, beside)
+    return hashlib.sha256("".join(digests.values()).encode()).hexdigest()[:32]
+
+
+def file_digests(
+    path: str, members: Sequence[str] = (), beside: Sequence[str] = ()
+) -> dict[str, str]:
     """The hashes of those files, by their names within their folder."""
-    names = members or [Path(path).name, *weight_files(path)]
+    names = members or [Path(path).name, *weight_files(path), *beside]
     files = {name: (Path(path) if members else Path(path).parent) / name for name in names}
     return {name: file_digest(file) for name, file in files.items() if file.is_file()}
 

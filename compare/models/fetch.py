@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 from compare.config.cache import cache_folder, writing_to
@@ -14,29 +14,33 @@ from compare.config.model_lists import is_address
 from compare.errors import Error, Stopped, suggest
 from compare.models import builtin, graphs
 from compare.models.checking import Missing
+from compare.models.decoders import folders
 
 log = logging.getLogger(__name__)
 
 ATTEMPTS, FIRST_WAIT_S = 4, 1.0  # each wait is twice the last
 HUB_ADDRESS = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@([^/]+))?/(.+)", re.IGNORECASE)
 
+Download = Callable[[str], str]  # from a file's name at the source, to its local path
+
 
 def check_address(address: str, origin: str) -> None:
     scheme, _, rest = address.partition(":")
     scheme = scheme.lower()
-    if scheme == "builtin" and rest.lower() not in builtin.NETWORKS:
-        raise Error(f"{origin}: no built-in model '{rest}'; {suggest(rest, builtin.NETWORKS)}")
+    if scheme == "builtin" and rest.lower() not in builtin.NAMES:
+        raise Error(f"{origin}: no built-in model '{rest}'; {suggest(rest, builtin.NAMES)}")
     if scheme == "hf" and not HUB_ADDRESS.fullmatch(address):
         raise Error(f"{origin}: {address} names no file; write hf://ORG/REPO/PATH/model.onnx")
     if scheme not in ("builtin", "hf", "http", "https"):
         raise Error(f"{origin}: cannot fetch {address}; use http, https or hf, or download it")
 
 
-def local_file(location: str) -> str:
+def local_file(location: str, is_decoder: bool = False) -> str:
+    """A decoder comes with those of its configs and tokenizers that are there."""
     if not is_address(location):
         return location
     if location.lower().startswith("builtin:"):
-        return str(builtin.network(location.partition(":")[2].lower()))
+        return str(builtin.named(location.partition(":")[2].lower()))
     from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
     retrying = Retrying(
@@ -47,7 +51,8 @@ def local_file(location: str) -> str:
         reraise=True,
     )
     try:
-        return retrying(_from_hub if HUB_ADDRESS.fullmatch(location) else _from_url, location)
+        source = _from_hub if HUB_ADDRESS.fullmatch(location) else _from_url
+        return retrying(lambda: _with_its_files(*source(location), is_decoder))
     except Stopped:
         raise
     except Exception as error:  # each client has its own family of errors
@@ -69,16 +74,22 @@ def _may_pass(error: BaseException) -> bool:
     return status in (408, 429) or status >= 500
 
 
-def _with_weights(name: str, download: Callable[[str], str]) -> str:
+def _with_its_files(name: str, download: Download, is_decoder: bool) -> str:
     path = download(name)
     for weights in graphs.weight_files(path):
         if posixpath.isabs(weights) or ".." in Path(weights).parts:
             raise Error(f"its weights are outside its folder, at {weights}")
         download(posixpath.join(posixpath.dirname(name), weights))
+    for file in folders.files_to_fetch(PurePosixPath(name)) if is_decoder else ():
+        try:
+            download(str(file))
+        except Exception as error:
+            if _status(error) not in (403, 404):  # a bucket forbids what it does not have
+                raise
     return path
 
 
-def _from_hub(address: str) -> str:
+def _from_hub(address: str) -> tuple[str, Download]:
     from huggingface_hub import hf_hub_download
 
     match = HUB_ADDRESS.fullmatch(address)
@@ -95,10 +106,10 @@ def _from_hub(address: str) -> str:
         with writing_to(folder):
             return str(hf_hub_download(repository, file, revision=revision, local_dir=folder))
 
-    return _with_weights(name, download)
+    return name, download
 
 
-def _from_url(url: str) -> str:
+def _from_url(url: str) -> tuple[str, Download]:
     import pooch
 
     pooch.get_logger().setLevel(logging.WARNING)
@@ -117,4 +128,4 @@ def _from_url(url: str) -> str:
                 pooch.retrieve(address, None, fname=target.name, path=target.parent)
         return str(target)
 
-    return _with_weights(posixpath.basename(unquote(name)), download)
+    return posixpath.basename(unquote(name)), download

@@ -6,6 +6,7 @@ import json
 import os
 import posixpath
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,9 +17,11 @@ from urllib.parse import quote, unquote, urlsplit
 from compare.config.files import local_path
 from compare.config.model_lists import Entry, is_address
 from compare.errors import Error
+from compare.models.decoders import folders
 from compare.models.fetch import check_address
 
 MAX_ID_STEM = 60
+MAX_PROMPT_MARK = 20
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ class Found:
 
     @cached_property
     def stem(self) -> str:
-        return self.entry.keys.name or PurePosixPath(*self.parts).stem
+        keys, path = self.entry.keys, PurePosixPath(*self.parts)
+        return keys.name or (folders.name_of(path) if keys.generate else path.stem)
 
     @cached_property
     def id(self) -> str:
@@ -47,6 +51,7 @@ class Found:
         identity = {
             "model": keys.name or self.source,
             "shapes": keys.shapes,
+            "generate": keys.generate and keys.generate.model_dump(),
             "function": keys.function,
             "device": keys.device and keys.device.lower(),
         }
@@ -96,6 +101,9 @@ def _longer_and_longer(found: Found) -> Iterator[str]:
     keys = found.entry.keys
     sizes = (f"{key}={str(size).replace(' ', '')}" for key, size in (keys.shapes or {}).items())
     marks = f"[{','.join(sizes)}]" if keys.shapes else ""
+    if row := keys.generate:
+        text = row.prompt and textwrap.shorten(row.prompt, MAX_PROMPT_MARK, placeholder="..")
+        marks = f"[{text or row.prompt_tokens},{row.new_tokens}]"
     if keys.function:
         marks += f":{keys.function}"
     if keys.device:
@@ -156,7 +164,8 @@ def _matches(entry: Entry, source: str, base: Path, suffixes: Sequence[str]) -> 
         if (root / name).is_file() and (named_suffix or _is_model(root / name, suffixes)):
             written = posixpath.normpath(posixpath.join(source, Path(name).as_posix()))
             found.append(Found(entry, written, str(root / name)))
-    return found
+    is_wanted = folders.is_whole_decoder if entry.keys.generate else lambda _: True
+    return [each for each in found if is_wanted(Path(each.location))]
 
 
 def _split_glob(path: str) -> tuple[str, str]:

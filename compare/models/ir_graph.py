@@ -28,7 +28,9 @@ def read(path: str) -> Graph:
             constants.update(outputs)
             if op == "Const" or op in RESCALING:
                 graph.constant_shapes[outputs[0]] = [_int(dim) for dim in _dims(ports[0])]
-        elif op != "Result":
+        elif op == "Result":
+            graph.outputs.append(InputSpec(inputs[0], "", _dims(layer.findall("input/port")[0])))
+        else:
             graph.nodes.append(GraphNode(layer.attrib["name"], op, inputs, outputs))
         _note_precision(graph, layer)
     return graph

@@ -31,6 +31,7 @@ def read(path: str, keep_constant: bool = False) -> Graph:
     # IR version 3 lists the weights as inputs too.
     fed = (value for value in root.input if value.name not in graph.constant_shapes)
     graph.inputs = [spec for value in fed for spec in _specs(value.name, value.type)]
+    graph.outputs = [spec for value in root.output for spec in _specs(value.name, value.type)]
     graph.indices = {t.name: _integers(t) for t in weights if _is_short_index(t)}
     constants = set(graph.constant_shapes)
     for node in _all_nodes(root):

@@ -38,6 +38,7 @@ class Graph:
 
     nodes: list[GraphNode] = field(default_factory=list)
     inputs: list[InputSpec] = field(default_factory=list)
+    outputs: list[InputSpec] = field(default_factory=list)
     constant_shapes: dict[str, list[int]] = field(default_factory=dict)
     indices: dict[str, list[int]] = field(default_factory=dict)  # the short integer constants
     weight_files: list[str] = field(default_factory=list)  # relative to the model's folder

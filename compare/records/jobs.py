@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
-from compare.records.metrics import STAND_INS, Mode
+from compare.records.metrics import MODES, Mode
 from compare.records.rule import LOOKS, Rule
 
 Role = Literal["ref", "target"]
@@ -95,6 +95,19 @@ class SizeRange:
 
 
 @dataclass(frozen=True)
+class Generation:
+    """One pass over a prompt, which gives the first new token, and a step for each later one."""
+
+    prompt_tokens: int
+    new_tokens: int
+    text: str | None = None  # the prompt, where it is not seeded tokens
+    # These are known once the files have been checked.
+    text_tokens: list[int] = field(default_factory=list)
+    vocabulary: int = 0  # what both sides know of it
+    files: list[str] = field(default_factory=list)  # those beside the model that say how to run it
+
+
+@dataclass(frozen=True)
 class Model:
     """One model as one side finds it."""
 
@@ -114,6 +127,8 @@ class Model:
     options: dict[str, str] = field(default_factory=dict)
     extra_options: str | None = None
     check_outputs: bool = True
+    generate: Generation | None = None
+    most_kl: float | None = None
     ranges: list[SizeRange] = field(default_factory=list)  # `shapes` has the middle of each
     # Where `inputs` or `expected` is a folder, the names of its files there: one a request.
     members: dict[str, list[str]] = field(default_factory=dict)
@@ -133,7 +148,11 @@ class Model:
 
     @property
     def workload(self) -> str:
-        return "stream" if self.is_stream else "repeat"
+        return "generate" if self.generate else "stream" if self.is_stream else "repeat"
+
+    def beside(self, key: str) -> list[str]:
+        """The names of the files, other than weights, that belong with one of `files`."""
+        return self.generate.files if self.generate and key == "path" else []
 
     @property
     def files(self) -> dict[str, str]:
@@ -175,5 +194,9 @@ class Job:
     settings: Settings
     rule: Rule  # the suite's
 
-    def model_rule(self, measured: Collection[str] = STAND_INS) -> Rule:
+    @property
+    def generates(self) -> bool:
+        return any(model.generate for model in self.models.values())
+
+    def model_rule(self, measured: Collection[str] = MODES) -> Rule:
         return self.rule.for_model(own_thresholds(self.models), measured)

@@ -83,7 +83,7 @@ def _call_time(reduce: series.Reducer) -> Metric:
     return Metric(
         "ms",
         "latency",
-        accepted_by=("latency", "throughput"),
+        accepted_by=("latency", "throughput", "next_token"),
         reduce=reduce,
         needs=TIMED,
         binding_floor=CALL_FLOOR_MS,
@@ -115,6 +115,8 @@ METRICS = {
     ),
     "latency_small": _part_of_latency("small_ms"),
     "latency_large": _part_of_latency("large_ms"),
+    "next_token": _part_of_latency("next_token_ms"),
+    "first_token": replace(_part_of_latency("first_token_ms"), accepted_by=("latency",)),
     "latency_avg": _call_time(series.of("call_ms", statistics.fmean)),
     "latency_min": _call_time(series.of("call_ms", min)),
     "latency_p95": _call_time(series.percentile("call_ms", 95)),
@@ -130,7 +132,7 @@ METRICS = {
         0.03,
         better="higher",
         gated_in=MODES,
-        accepted_by=("latency",),
+        accepted_by=("latency", "next_token"),
         reduce=series.calls_per_second,
         needs=TIMED,
         binding_floor=CALL_FLOOR_MS,
@@ -192,7 +194,8 @@ METRICS = {
     "involuntary_switches": _count("involuntary_switches"),
 }
 
-WHOLE_SPEED = ("latency", "latency_avg", "throughput")
+PHASES = ("next_token", "first_token")  # of a generation, which has these in place of `latency`
+WHOLE_SPEED = ("latency", *PHASES, "latency_avg", "throughput")
 SPEED = (*WHOLE_SPEED, "latency_small", "latency_large")  # a change in these has nodes to blame
 CALL_TIMES = (*SPEED, "latency_min", "latency_p95", "latency_p99", "cpu_time")
 # In the order that they replace a main metric that was not measured.
@@ -214,7 +217,8 @@ def default_gates(mode: Mode = "latency") -> tuple[str, ...]:
 
 def headline_metrics() -> list[str]:
     """The ratios that gate by default. Each has a column in reports, and a trend in a history."""
-    return [name for name, each in METRICS.items() if each.gated_in and each.scale == "ratio"]
+    gated = (name for name, each in METRICS.items() if each.gated_in or name in PHASES)
+    return [name for name in gated if METRICS[name].scale == "ratio"]
 
 
 def threshold_text(name: str, threshold: float) -> str:

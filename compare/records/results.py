@@ -58,6 +58,10 @@ class OutputsResult:
     top1: float | None = None
     worst_request: str | None = None
     node: str | None = None  # the first of the model's own whose result differs
+    # Of a generation.
+    kl: float | None = None
+    steps: int | None = None
+    parts_at: int | None = None  # the first new token that differs, counted from 1
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,13 @@ class NodeGroup:
     evidence: str = ""
     stream_us: dict[Role, list[float]] = field(default_factory=dict)
     debugged: dict[Role, list[Node]] = field(default_factory=dict)  # those that `--debug` saw
+    phase: str | None = None  # of a generation
+    repeats: int = 1  # how many layers' groups it sums
+    pattern: str | None = None  # their name, with a star for the number
+
+    @property
+    def label(self) -> str:
+        return self.op if self.repeats == 1 else f"{self.op} x{self.repeats}"
 
     @property
     def added_us(self) -> float:
@@ -113,6 +124,7 @@ class Total:
     ref_us: float
     target_us: float
     share: float | None
+    phase: str | None = None
 
     @property
     def added_us(self) -> float:
@@ -145,15 +157,21 @@ class NodeDiff:
     by_kernel_change: list[Total]
     by_outcome: list[Total]  # regressed, gained, new, gone and the rest
     is_too_fine: bool = False  # the profiler's own cost hides which nodes changed
+    # A generation's, worst first. Its lists are theirs together, and the rest is the worst one's.
+    phases: "dict[str, NodeDiff]" = field(default_factory=dict)
+    blameless: tuple[str, ...] = ()  # the phases that got no slower
 
     @property
     def gains(self) -> list[NodeGroup]:
         """The groups that got faster or went away, most first."""
-        return [group for group in reversed(self.groups) if group.verdict == "improved"]
+        return self._having("improved")[::-1]
 
     @property
     def guilty(self) -> list[NodeGroup]:
-        return [group for group in self.groups if group.verdict == "regressed"]
+        return self._having("regressed")
+
+    def _having(self, verdict: Verdict) -> list[NodeGroup]:
+        return [g for g in self.groups if g.verdict == verdict and g.phase not in self.blameless]
 
 
 @dataclass(frozen=True)

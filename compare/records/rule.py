@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from compare.records.metrics import METRICS, STAND_INS, default_gates, default_thresholds
+from compare.records.metrics import METRICS, PHASES, STAND_INS, default_gates, default_thresholds
 
 # The chance that identical builds fail a run, whatever the suite's size.
 FALSE_ALARM_RATE = 0.01
@@ -54,6 +54,12 @@ class Rule:
         return [gate for gate in self.gates if gate in METRICS]
 
     @property
+    def mains(self) -> list[str]:
+        """The metrics that must be decided: the main one, and a generation's other phase."""
+        phases = [name for name in PHASES if self.main in PHASES and name in self.gates]
+        return list(dict.fromkeys([self.main, *phases]))
+
+    @property
     def is_about_answers(self) -> bool:
         """Whether only the outputs can fail the run, so that one reading of the rest will do."""
         return self.gates == ("outputs",)
@@ -67,9 +73,7 @@ class Rule:
         family = max(1, len(self.gated_metrics)) * (max(1, models) + ("geomean" in self.gates))
         return replace(self, models=models, family=family, looks=1 if has_one_look else self.looks)
 
-    def for_model(
-        self, own_thresholds: Mapping[str, float], measured: Collection[str] = STAND_INS
-    ) -> "Rule":
+    def for_model(self, own_thresholds: Mapping[str, float], measured: Collection[str]) -> "Rule":
         """The rule with a model's own thresholds and gates, and its stand-in for a main metric."""
         own = {name: value for name, value in own_thresholds.items() if name not in self.insisted}
         main = next((name for name in (self.main, *STAND_INS) if name in measured), self.main)

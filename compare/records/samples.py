@@ -6,6 +6,7 @@ from typing import Literal
 from compare.records.jobs import Build, Model, Role, Settings
 from compare.records.metrics import METRICS_VERSION
 from compare.records.rule import Rule
+from compare.records.words import Words
 from compare.records.work import Work
 
 FORMAT = 2
@@ -143,6 +144,8 @@ class Outputs:
     saved: dict[Role, str] = field(default_factory=dict)  # the worst outputs, in the run's folder
     problem: str | None = None  # why a check that was asked for could not be made
     culprit: Culprit | None = None
+    words: Words | None = None  # a generation has these in place of `errors`
+    most_kl: float | None = None
 
 
 @dataclass(frozen=True)
@@ -199,6 +202,7 @@ class Node:
     stream_us: list[float] = field(default_factory=list)  # a time per stream, if several
     primitive: Primitive | None = None
     summary_us: list[float] = field(default_factory=list)  # a debug build's own, per stream
+    phase: str = ""  # of a generation; `after` counts within it
 
 
 @dataclass(frozen=True)

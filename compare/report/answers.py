@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from compare.records.results import ModelResult
+from compare.records.words import Words
 
 HEADER = ["model", "requests", "match", "worst error", "least cosine", "top-1", "outputs"]
 
@@ -29,6 +30,8 @@ def lines(model: ModelResult, is_in_the_table: bool) -> list[str]:
     has_own_data = any(each.request_files for each in record.models.values())
     is_notable = has_own_data or record.files or found.verdict in ("differ", "inconclusive")
     said = []
+    if record.outputs and record.outputs.words:
+        return [_words(model, record.outputs.words)]
     if found.requests and is_notable and not is_in_the_table:
         said.append(f"outputs {_verdict(model)}{_measures(model)}")
     if record.outputs and record.outputs.saved and is_notable:
@@ -51,6 +54,15 @@ def _verdict(model: ModelResult) -> str:
     if found.requests == 1:
         return verdict
     return f"{verdict}: {found.matching:,} of {found.requests:,} requests match"
+
+
+def _words(model: ModelResult, words: Words) -> str:
+    parts = [f"outputs {_verdict(model)}"]
+    parts += [] if words.mean_kl is None else [f"mean KL {words.mean_kl:.2g}"]
+    parts.append(f"top-1 agreement {_share(words.top1)} over {words.steps:,} tokens")
+    if words.changed:
+        parts.append(f"they part at token {words.changed[0] + 1:,}: {' -> '.join(words.parting)}")
+    return "; ".join(parts)
 
 
 def _measures(model: ModelResult) -> str:

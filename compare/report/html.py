@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from compare.records.jobs import ROLES
-from compare.records.metrics import METRICS, threshold_text
+from compare.records.metrics import METRICS, PHASES, threshold_text
 from compare.records.results import (
     BySize,
     Comparison,
@@ -81,7 +81,6 @@ def render(comparison: Comparison) -> str:
         mean=mean
         and _row(f"geomean of {mean.count:,}", mean.verdict, comparison.geomean, columns, axis),
         details=[_details(comparison, model) for model in models],
-        unit=METRICS[main].unit,
     )
 
 
@@ -110,7 +109,8 @@ def _row(
 
 
 def _details(comparison: Comparison, model: ModelResult) -> dict[str, Any]:
-    main = comparison.main
+    shown = [name for name in PHASES if name in model.metrics] or [model.main or comparison.main]
+    phases = (model.nodes.phases or {"": model.nodes}) if model.nodes else {}
     facts = [sentences.failure(model)] if model.error else []
     if model.metrics:
         count = text.counted(model.record.count, "pair" if model.record.pairs else "reading")
@@ -120,14 +120,16 @@ def _details(comparison: Comparison, model: ModelResult) -> dict[str, Any]:
     facts += [sentences.explained(model.nodes)] if model.nodes else []
     return {
         "facts": [_short(fact, LONGEST_NOTE) for fact in [*facts, *model.notes] if fact],
-        "samples": [
-            [_rounded(r.metrics[main]) for r in model.record.readings_of(role) if main in r.metrics]
-            for role in ROLES
-        ],
-        "bars": _bars(model.nodes) if model.nodes else [],
+        "samples": [[name, METRICS[name].unit, *_samples(model, name)] for name in shown],
+        "nodes": [[phase, _bars(diff)] for phase, diff in phases.items()],
         "functions": _function_bars(model.functions),
         "sizes": model.sizes and _sizes(model.sizes),
     }
+
+
+def _samples(model: ModelResult, name: str) -> list[list[float]]:
+    sides = (model.record.readings_of(role) for role in ROLES)
+    return [[_rounded(r.metrics[name]) for r in side if name in r.metrics] for side in sides]
 
 
 def _sizes(sizes: BySize) -> dict[str, Any]:
@@ -143,7 +145,7 @@ def _bars(diff: NodeDiff) -> list[list[object]]:
     by_size = sorted(diff.groups, key=lambda group: -abs(group.added_us))
     bars: list[list[object]] = [
         [
-            _short(f"{group.op} {sentences.node_name(group)}", LONGEST_LABEL),
+            _short(sentences.node_title(group), LONGEST_LABEL),
             _rounded(group.ref_us),
             _rounded(group.target_us),
             _short(sentences.node_cause(group), LONGEST_LABEL),

@@ -9,7 +9,7 @@ from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff, NodeGroup
-from compare.records.samples import Failure, StartedBuild
+from compare.records.samples import Failure, Record, StartedBuild
 from compare.report import functions
 from compare.report.nodes import nodes_file
 from compare.report.tables import metric_figures
@@ -80,6 +80,7 @@ def _model(model: ModelResult) -> dict[str, Any]:
         "calls": model.calls and asdict(model.calls),
         "seconds": record.seconds,
         "inputs": [asdict(each) for each in record.inputs],
+        "generate": generate_fields(record),
         "files": {role: asdict(each) for role, each in record.files.items()} or None,
         "sizes": model.sizes and asdict(model.sizes),
         "outputs": asdict(model.outputs)
@@ -94,6 +95,13 @@ def _model(model: ModelResult) -> dict[str, Any]:
         "node_totals": _totals(model.nodes) if model.nodes else None,
         "nodes": [_node(group) for group in model.nodes.groups] if model.nodes else [],
     }
+
+
+def generate_fields(record: Record) -> dict[str, Any] | None:
+    row = next((each.generate for each in record.models.values() if each.generate), None)
+    if row is None:
+        return None
+    return {"prompt_tokens": row.prompt_tokens, "new_tokens": row.new_tokens, "prompt": row.text}
 
 
 def _failure(failure: Failure) -> dict[str, str]:
@@ -115,7 +123,7 @@ def _totals(diff: NodeDiff) -> dict[str, Any]:
     }
     return {"explained": number(diff.explained)} | {
         name: [
-            {"label": total.label, "groups": total.groups}
+            {"label": total.label, "groups": total.groups, "phase": total.phase}
             | {key: number(getattr(total, key)) for key in ("ref_us", "target_us", "share")}
             for total in totals
         ]
@@ -127,7 +135,7 @@ def _node(group: NodeGroup) -> dict[str, Any]:
     words = ("op", "ref", "target", "sources", "ref_kernel", "target_kernel", "verdict", "cause")
     figures = ("ref_us", "target_us", "share", "low", "high")
     return (
-        {key: getattr(group, key) for key in (*words, "evidence")}
+        {key: getattr(group, key) for key in (*words, "evidence", "phase", "label", "repeats")}
         | {key: number(getattr(group, key)) for key in figures}
         | ({"stream_us": group.stream_us} if group.stream_us else {})
     )

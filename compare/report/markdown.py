@@ -69,14 +69,14 @@ def _table(comparison: Comparison, models: Sequence[ModelResult], budget: int) -
 
 
 def _row(model: ModelResult, main: str, others: list[str]) -> list[str]:
-    cells = [""] * (4 + len(others))
+    cells = [""] * 4
     if result := model.metrics.get(main):
         cells = [
             *(text.amount(v, METRICS[main].unit, result.ref) for v in (result.ref, result.target)),
             _change(result),
             figures.interval(result),
-            *(_change(model.metrics.get(name)) for name in others),
         ]
+    cells += [_change(model.metrics.get(name)) if model.metrics else "" for name in others]
     verdict = sentences.verdict(model, main)
     return [_name(model.name), *cells, f"**{verdict}**" if model.exit_code else verdict]
 

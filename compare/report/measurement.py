@@ -10,10 +10,20 @@ from colorama import Fore, Style
 from compare.records.metrics import METRICS
 from compare.records.results import Measured, Measurement
 from compare.report import sentences, tables, text
-from compare.report.json_report import FORMAT, build_fields, number
+from compare.report.json_report import FORMAT, build_fields, generate_fields, number
 from compare.report.terminal import INDENT, Cell, Terminal, wrapped
 
-COLUMNS = ("latency", "latency_avg", "latency_p95", "throughput", "load", "compile", "rss")
+COLUMNS = (
+    "latency",
+    "first_token",
+    "next_token",
+    "latency_avg",
+    "latency_p95",
+    "throughput",
+    "load",
+    "compile",
+    "rss",
+)
 
 
 def render_all(measurement: Measurement) -> Iterator[tuple[str, str]]:
@@ -44,6 +54,7 @@ def _model(model: Measured) -> dict[str, Any]:
         "skipped": record.skipped,
         "processes": record.count,
         "inputs": [asdict(each) for each in record.inputs],
+        "generate": generate_fields(record),
         "metrics": {
             name: {"unit": METRICS[name].unit} | {k: number(v) for k, v in asdict(figure).items()}
             for name, figure in model.figures.items()

@@ -13,38 +13,53 @@ def nodes_file(model: ModelResult | Record, suffix: str = "md") -> str:
 
 def render_markdown(comparison: Comparison, model: ModelResult, diff: NodeDiff) -> str:
     builds = comparison.run.builds
-    main = model.metrics.get(comparison.main)
     sides = [
         f"- {role}: {markdown(builds[role].config.name)} "
         f"({markdown(sentences.build_line(comparison, role))})"
         for role in ROLES
     ]
-    if main:
-        sides.append(f"- {comparison.main}: {figures.change_with_interval(main)}, {main.verdict}")
+    for name in diff.phases or [comparison.main]:
+        if result := model.metrics.get(name):
+            sides.append(f"- {name}: {figures.change_with_interval(result)}, {result.verdict}")
     if sizes := model.record.profiled_sizes:
         name = markdown(model.record.size_name)
         sides.append(f"- profiled where {name} is {sizes[0]:,} to {sizes[1]:,}, which is slower")
-    header = ["operator", "source nodes", "ref us", "target us", "added us", "change"]
-    header += ["95% interval", "share", "verdict", "cause", "ref kernel", "target kernel"]
-    header += ["ref nodes", "target nodes"]
+    phases = diff.phases or {"": diff}
     parts = [
         f"# {markdown(model.name)}: where the time went",
         "\n".join(sides),
         markdown(sentences.explained(diff)),
-        _totals("By outcome", "nodes that are", diff.by_outcome),
-        _totals("By operator", "operator", diff.by_operator),
-        _totals("By kernel change", "ref -> target", diff.by_kernel_change),
+        *(table for phase, each in phases.items() for table in _sums(each, phase)),
         _primitives(diff),
         _streams(diff),
         f"## Native functions\n\n{functions.markdown_table(model.functions)}"
         if model.functions
         else "",
-        "## Nodes",
+        *(_nodes(each, phase) for phase, each in phases.items()),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _sums(diff: NodeDiff, phase: str) -> list[str]:
+    of = phase and f", in {phase}"
+    return [
+        _totals(f"By outcome{of}", "nodes that are", diff.by_outcome),
+        _totals(f"By operator{of}", "operator", diff.by_operator),
+        _totals(f"By kernel change{of}", "ref -> target", diff.by_kernel_change),
+    ]
+
+
+def _nodes(diff: NodeDiff, phase: str) -> str:
+    header = ["operator", "source nodes", "ref us", "target us", "added us", "change"]
+    header += ["95% interval", "share", "verdict", "cause", "ref kernel", "target kernel"]
+    header += ["ref nodes", "target nodes"]
+    parts = [
+        f"## Nodes{phase and f', in {phase}'}",
         "By time added. Times are per inference, from a separate profiled pass; `share` is of "
         "the model's own change.",
         text.markdown_table(header, [_row(group) for group in diff.groups], range(2, 8)),
     ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return "\n\n".join(parts)
 
 
 def _totals(title: str, label: str, totals: list[Total]) -> str:
@@ -75,7 +90,7 @@ def _primitives(diff: NodeDiff) -> str:
 def _streams(diff: NodeDiff) -> str:
     rows = [
         [
-            markdown(f"{group.op} {sentences.node_name(group)}"),
+            markdown(sentences.node_title(group)),
             *(", ".join(map(text.figure, group.stream_us.get(role, []))) for role in ROLES),
         ]
         for group in diff.groups
@@ -99,8 +114,8 @@ def _share(share: float | None) -> str:
 def _row(group: NodeGroup) -> list[str]:
     both = group.ref and group.target
     return [
-        markdown(group.op),
-        markdown(text.names(group.sources, 8)),
+        markdown(group.label),
+        markdown(group.pattern or text.names(group.sources, 8)),
         *_times(group),
         text.change(group.target_us / group.ref_us if both else None),
         text.interval(group.low, group.high),
@@ -109,8 +124,8 @@ def _row(group: NodeGroup) -> list[str]:
         group.cause or "",
         markdown(group.ref_kernel),
         markdown(group.target_kernel),
-        markdown(text.names(group.ref, 8)),
-        markdown(text.names(group.target, 8)),
+        markdown(text.names(group.ref, 1 if group.pattern else 8)),
+        markdown(text.names(group.target, 1 if group.pattern else 8)),
     ]
 
 
@@ -143,6 +158,7 @@ def _csv_row(group: NodeGroup) -> dict[str, object]:
         "ref_kernel": group.ref_kernel,
         "target_kernel": group.target_kernel,
         **streams,
+        **({"phase": group.phase, "repeats": group.repeats} if group.phase else {}),
     }
 
 
@@ -152,6 +168,6 @@ def render_text(comparison: Comparison) -> str:
     for model in comparison.models:
         if model.verdict == "regressed" and model.nodes and model.is_slower:
             lines += [f"{model.record.source}:", "STREAM0:"]
-            lines += [name for group in model.guilty for name in group.target]
+            lines += dict.fromkeys(name for group in model.guilty for name in group.target)
             lines.append("")
     return "".join(text.printable(line) + "\n" for line in lines)

@@ -137,7 +137,7 @@ def _whole_model(found: Repro, cut: Cut) -> list[str]:
     names = {name for name, _ in cut.nodes}
     rows = [
         [
-            markdown(f"{group.op} {sentences.node_name(group)}"),
+            markdown(sentences.node_title(group)),
             *(text.duration(us / 1000) for us in (group.ref_us, group.target_us)),
             *map(markdown, (group.ref_kernel, group.target_kernel, group.cause or "")),
         ]

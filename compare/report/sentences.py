@@ -3,7 +3,7 @@
 from compare.errors import Exit
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, Role
-from compare.records.metrics import MODES, headline_metrics
+from compare.records.metrics import MODES, PHASES, headline_metrics
 from compare.records.results import PASSING, Comparison, Gaps, ModelResult, NodeDiff, NodeGroup
 from compare.records.samples import FILES_CHANGED, StartedBuild
 from compare.report import answers, figures, functions, text
@@ -63,7 +63,18 @@ def cause(message: str) -> str:
 
 
 def node_name(group: NodeGroup) -> str:
-    return text.names(group.sources or group.target or group.ref)
+    return group.pattern or text.names(group.sources or group.target or group.ref)
+
+
+def node_title(group: NodeGroup) -> str:
+    return f"{group.label} {node_name(group)}"
+
+
+def node_share(group: NodeGroup) -> str:
+    if group.share is None:
+        return f"in {group.phase}" if group.phase else ""
+    whose = f"{group.phase}'s" if group.phase else "the"
+    return f"{group.share:.0%} of {whose} change"
 
 
 def node_cause(group: NodeGroup) -> str:
@@ -73,8 +84,8 @@ def node_cause(group: NodeGroup) -> str:
 def guilty_node(group: NodeGroup) -> str:
     like = max(group.ref_us, group.target_us) / 1000
     times = " -> ".join(text.duration(us / 1000, like) for us in (group.ref_us, group.target_us))
-    share = "" if group.share is None else f", {group.share:.0%} of the change"
-    return f"{group.op} {node_name(group)}: {times}{share} ({node_cause(group)})"
+    facts = ", ".join(filter(None, [times, node_share(group)]))
+    return f"{node_title(group)}: {facts} ({node_cause(group)})"
 
 
 def offsets(model: ModelResult) -> list[NodeGroup]:
@@ -89,12 +100,14 @@ def blamed_nodes(model: ModelResult, most: int) -> list[str]:
     return [*map(guilty_node, model.guilty[:most]), *gains]
 
 
-def explained(diff: NodeDiff) -> str:
+def explained(diff: NodeDiff, whose: str = "the model") -> str:
+    if diff.phases:
+        return " ".join(filter(None, (explained(each, name) for name, each in diff.phases.items())))
     if diff.explained is None or diff.change_us is None:
         return ""
     change = text.duration(diff.change_us / 1000, sign=True)
     share = "all" if diff.explained > 1 else f"{diff.explained:z.0%}"
-    return f"The nodes explain {share} of the model's change of {change}."
+    return f"The nodes explain {share} of {whose}'s change of {change}."
 
 
 def outcome(model: ModelResult, main: str) -> str:
@@ -116,6 +129,8 @@ def beyond_the_table(comparison: Comparison, model: ModelResult) -> list[str]:
     failing = [name for name in model.because if model.verdict == "regressed" and name not in MODES]
     if model.record.files:  # two files are chosen between on more than their ratios
         named += ["load", "rss"]
+    if model.main in PHASES and not comparison.rule.is_about_answers:
+        named += [*PHASES, "throughput"]
     lines = [*functions.sentences(model.functions), *_files(model), *_slower_sizes(model)]
     lines += [
         f"{name}: {figures.before_and_after(name, result)}, "

@@ -63,5 +63,13 @@ def _row(model: ModelResult) -> Row:
         fields = {**metric_figures(name, result), "verdict": result.verdict}
         row |= {f"{name}_{key}": value for key, value in fields.items()}
     row["calls"] = model.calls.total if model.calls else None
-    measures = ("requests", "matching", "max_error", "cosine", "top1", "worst_request")
+    measures: tuple[str, ...] = (
+        "requests",
+        "matching",
+        "max_error",
+        "cosine",
+        "top1",
+        "worst_request",
+    )
+    measures += ("kl", "parts_at") if model.outputs.steps else ()
     return row | {f"outputs_{key}": getattr(model.outputs, key) for key in measures}

@@ -22,6 +22,7 @@ COLOURS = {
     "fixed": Fore.GREEN,
     "inconclusive": Fore.YELLOW,
 }
+SHORT_LABELS = {"throughput": "tput", "first_token": "first", "next_token": "next"}
 MARKS = {"!": "regressed", "*": "improved", "?": "undecided, past its threshold"}
 
 
@@ -96,7 +97,7 @@ def _models(comparison: Comparison, terminal: Terminal) -> list[str]:
     main = comparison.main
     others = sentences.other_metrics(comparison)
     labels = ["model", "ref", "target", main, "95% interval"]
-    labels += [{"throughput": "tput"}.get(name, name) + " " for name in others]
+    labels += [SHORT_LABELS.get(name, name) + " " for name in others]
     rows = [[Cell(label, Style.BRIGHT) for label in [*labels, "verdict"]]]
     for model in comparison.models:
         verdict = Cell(model.verdict, _colour(model))
@@ -137,16 +138,17 @@ def _with_details(comparison: Comparison, rows: list[list[Cell]], terminal: Term
 
 
 def _figures(metrics: dict[str, MetricResult], main: str, others: list[str]) -> list[Cell]:
-    result = metrics.get(main)
+    result, blank = metrics.get(main), Cell("- " if metrics else "")
+    changes = [_change(metrics[name]) if name in metrics else blank for name in others]
     if result is None:
-        return [Cell("")] * (4 + len(others))
+        return [*[Cell("")] * 4, *changes]
     unit = METRICS[main].unit
     return [
         Cell(text.amount(result.ref, unit)),
         Cell(text.amount(result.target, unit, like=result.ref)),
         _change(result),
         Cell(figures.interval(result)),
-        *(_change(metrics[name]) if name in metrics else Cell("- ") for name in others),
+        *changes,
     ]
 
 
@@ -178,8 +180,9 @@ def _guilty_nodes(guilty: list[NodeGroup], gains: list[NodeGroup], terminal: Ter
     for group in shown:
         like = max(group.ref_us, group.target_us) / 1000
         ref, target = (text.duration(us / 1000, like) for us in (group.ref_us, group.target_us))
-        share = "" if group.share is None else f"{group.share:.0%} of the change"
-        label = text.shortened(text.printable(f"{group.op} {sentences.node_name(group)}"), 32)
+        share = sentences.node_share(group)
+        label = text.printable(sentences.node_title(group))
+        label = text.shortened(label, 44 if group.phase else 32)
         rows.append(
             [Cell(label), Cell(ref), Cell("->"), Cell(target, COLOURS[group.verdict]), Cell(share)]
         )
@@ -192,7 +195,9 @@ def _guilty_nodes(guilty: list[NodeGroup], gains: list[NodeGroup], terminal: Ter
         else:
             lines += [INDENT + line, *wrapped(cause, INDENT * 2, 2)]
     for rest, how in ((guilty[TOP_NODES:], "more"), (gains[TOP_GAINS:], "more that gained")):
-        if rest:
+        if len({group.phase for group in rest}) > 1:  # their times do not add up
+            lines.append(f"{INDENT}and {len(rest):,} {how}")
+        elif rest:
             added = text.duration(sum(group.added_us for group in rest) / 1000, sign=True)
             lines.append(f"{INDENT}and {len(rest):,} {how}, {added} in all")
     return lines

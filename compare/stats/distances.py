@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import log_softmax
 
 from compare.records.jobs import Role
 from compare.records.samples import OutputError
@@ -97,6 +98,15 @@ def distance(base: NDArray[Any], other: NDArray[Any]) -> Distance:
         return Distance()
     is_vector = other.dtype.kind in "fc" and base.size > 1
     return Distance(relative, cosine=_cosine(norm, other_norm, error) if is_vector else None)
+
+
+def divergence(base: NDArray[Any], other: NDArray[Any]) -> float:
+    """The KL divergence, in nats, of what `other` gives to each token from what `base` does."""
+    known = np.isfinite(base)
+    if not known.any():
+        return 0.0
+    ours, theirs = (log_softmax(each[known].astype(np.float64)) for each in (base, other))
+    return max(0.0, float(np.sum(np.exp(ours) * (ours - theirs))))
 
 
 def is_constant(array: NDArray[Any]) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from compare.records.results import OutputsResult, OutputsVerdict
 from compare.records.samples import Culprit, OutputError, Outputs, Precision, Tally
 from compare.stats.distances import STRICTEST
+from compare.stats.words import judge_words
 
 # The relative L2 error that still matches, and the one past which outputs surely differ.
 LIMITS: dict[Precision, tuple[float, float]] = {
@@ -29,6 +30,8 @@ def limits_of(outputs: Outputs) -> tuple[float, float]:
 
 
 def judge_outputs(outputs: Outputs | None) -> OutputsResult:
+    if outputs and outputs.words:
+        return judge_words(outputs)
     if outputs is None or not outputs.errors:
         return OutputsResult("not checked")
     judged = counted(outputs.errors, outputs)

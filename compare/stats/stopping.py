@@ -17,7 +17,7 @@ def is_open(name: str, result: MetricResult, rule: Rule) -> bool:
     # A default gate's first reading is good enough to pass on. That of any other may not be.
     is_default = METRICS[name].gated_in or METRICS[name].gated_with
     is_barely_read = not is_default and result.count < LOOKS[0]
-    return name == rule.main or result.leans_worse or is_barely_read
+    return name in rule.mains or result.leans_worse or is_barely_read
 
 
 def is_hopeless(name: str, result: MetricResult, pairs_left: int, rule: Rule) -> bool:
@@ -34,7 +34,7 @@ def is_hopeless(name: str, result: MetricResult, pairs_left: int, rule: Rule) ->
     threshold = METRICS[name].as_change(rule.threshold(name))
     can_clear = max(0.0, size - slack) + critical_t(df, 0.025) * error <= threshold
     can_prove = size + slack > max(threshold, critical_t(df, rule.alpha) * error)
-    if name != rule.main:  # it stops mattering once its estimate is back within the threshold
+    if name not in rule.mains:  # it stops mattering once its estimate is back within the threshold
         can_clear = size - slack <= threshold
     return not (can_clear or can_prove)
 

@@ -60,6 +60,10 @@ class Tool(ABC):
     @abstractmethod
     def arguments(self, invocation: Invocation) -> list[str]: ...
 
+    def launches(self, invocation: Invocation) -> list[list[str]]:
+        """The arguments of each launch, for a tool that needs several for one reading."""
+        return [self.arguments(invocation)]
+
     def read(self, output: str) -> Parsed:
         return logs.parse(output, self.format)[0]
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 import importlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from .messages import Code, Load, ProfileFiles, Setup, Traits
 from .registry import KINDS
+
+if TYPE_CHECKING:
+    from .decoder import Decoder
 
 
 class BadOption(Exception):
@@ -72,6 +75,10 @@ class Adapter(ABC):
     def outputs(self, result: Any) -> dict[str, Any]:
         """The outputs by name, given what the first slot's `infer` has just returned."""
 
+    def decoder(self, length: int) -> Decoder:
+        """The loaded model as a decoder, for sequences of up to `length` tokens."""
+        raise NotImplementedError("this runtime cannot generate")
+
     def after_turn(self, inferences: int) -> None:  # noqa: B027
         """Called in a profiled process after every turn, with the number of inferences so far."""
 
@@ -93,6 +100,19 @@ class Adapter(ABC):
         Of an option whose value is a list, the harness keeps the fewest items that will do.
         """
         return []
+
+
+class Engine(Adapter):
+    """A runtime that only generates."""
+
+    def inputs(self) -> list[dict[str, Any]]:
+        return []
+
+    def request(self, feed: dict[str, Any], slot: int) -> Request:
+        raise NotImplementedError("this runtime only generates")
+
+    def outputs(self, result: Any) -> dict[str, Any]:
+        raise NotImplementedError("this runtime only generates")
 
 
 def bfloat16_bits(array: Any) -> Any:

@@ -50,6 +50,28 @@ class Profiling:
 
 
 @dataclass
+class Cached:
+    """An input of a decoder that is fed what an output last gave."""
+
+    past: str
+    present: str
+    dtype: str
+    shape: list[int]  # when it is empty
+    axis: int  # along which it grows
+
+
+@dataclass
+class Decoding:
+    """How a decoder's graph is fed. `names` and `dtypes` are by each input's usual name."""
+
+    names: dict[str, str]
+    dtypes: dict[str, str]
+    logits: str
+    cache: list[Cached]  # empty where the model keeps it as its state
+    shares_buffers: bool  # it is written in place, into a buffer of the whole length
+
+
+@dataclass
 class Failed:
     message: str
     kind: str  # the exception's class
@@ -132,6 +154,7 @@ class Load(Command[Span]):
     profile: Profiling | None = None
     unoptimised: bool = False
     seed: int = 0
+    decoding: Decoding | None = None
 
 
 @dataclass
@@ -172,7 +195,7 @@ class Answer(Command[Answered]):
 
     step: int
     folder: str | None
-    inputs: Files | None = None  # the step's own, in a stream
+    inputs: Files | None = None  # the step's own: a stream's request, or a generation's token
 
 
 @dataclass

@@ -19,6 +19,10 @@ class Kind(NamedTuple):
     device: str = "CPU"
     is_tool: bool = False
     helper: str | None = None  # a tool that compiles and profiles for it
+    only_generates: bool = False
+    engine_of: str | None = None  # the runtime that its package comes with
+    gives_logits: bool = True
+    has_profile: bool = True
 
 
 _LIBRARY = "device threads streams precision options"
@@ -27,19 +31,26 @@ _OPENVINO_FILES = ".onnx .xml .tflite .pdmodel"
 
 # fmt: off
 KINDS = {
-    "onnxruntime": Kind("runtime_onnxruntime", ".onnx .ort", _LIBRARY, "onnxruntime ort-nightly"),
-    "openvino": Kind("runtime_openvino", _OPENVINO_FILES, _LIBRARY, "openvino"),
+    "onnxruntime": Kind("runtime_onnxruntime", ".onnx .ort", f"{_LIBRARY} generate", "onnxruntime ort-nightly"),
+    "openvino": Kind("runtime_openvino", _OPENVINO_FILES, f"{_LIBRARY} generate", "openvino"),
+    "onnxruntime-genai": Kind("runtime_onnxruntime_genai", ".onnx", "device threads options generate", "onnxruntime-genai", only_generates=True, engine_of="onnxruntime"),
+    "openvino-genai": Kind("runtime_openvino_genai", ".xml", "device threads precision options generate", "openvino-genai", only_generates=True, engine_of="openvino", gives_logits=False, has_profile=False),
     "iree": Kind("runtime_iree", ".onnx .mlir .mlirbc .vmfb", f"{_IREE} streams options", "iree", "local-task", helper="iree-benchmark-module"),
     "torch": Kind("runtime_torch", ".pt2 .pt .ts", _LIBRARY, "torch"),
     "benchmark_app": Kind("benchmark_app", _OPENVINO_FILES, "device threads streams precision extra_options", is_tool=True),
     "onnxruntime_perf_test": Kind("onnxruntime_perf_test", ".onnx .ort", "device threads streams extra_options", is_tool=True),
     "iree-benchmark-module": Kind("iree", ".onnx .mlir .mlirbc .vmfb", f"{_IREE} extra_options", device="local-task", is_tool=True),
     "trtexec": Kind("trtexec", ".onnx .engine .plan .trt", "device streams precision extra_options", device="0", is_tool=True),
+    "llama-bench": Kind("llama_bench", ".gguf", "threads extra_options generate", is_tool=True, only_generates=True),
     "command": Kind("command", ".onnx .ort .xml .tflite .vmfb .pt2 .engine", "command format metrics extra_options", is_tool=True),
 }
 # fmt: on
 
 # Each one's module in worker/.
-WORKLOADS = {"repeat": "workload_repeat", "stream": "workload_stream"}
+WORKLOADS = {
+    "repeat": "workload_repeat",
+    "stream": "workload_stream",
+    "generate": "workload_generate",
+}
 
 DISABLED = "disabled_optimizers"  # ONNX Runtime's option whose value is names, between commas

@@ -11,8 +11,9 @@ from typing import Any
 
 import onnxruntime as ort
 
-from . import onnxruntime_cures, system
+from . import onnxruntime_cures, onnxruntime_decoders, system
 from .adapter import Adapter, BadOption, Request, bfloat16_bits
+from .decoder import Decoder
 from .messages import Code, Load, ProfileFiles, Setup, Traits
 from .registry import DISABLED
 
@@ -61,6 +62,7 @@ class Runtime(Adapter):
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         if CAN_SEED:
             ort.set_seed(load.seed)
+        self.decoding = load.decoding
         self.graph_path: str | None = None
         if profile:
             options.enable_profiling = True
@@ -115,6 +117,13 @@ class Runtime(Adapter):
 
     def outputs(self, result: Any) -> dict[str, Any]:
         return dict(zip(self.output_names, result))
+
+    def decoder(self, length: int) -> Decoder:
+        assert self.decoding
+        device = "cuda" if self._provider() in (CUDA, TENSORRT) else "cpu"
+        if device == "cpu" and not self.decoding.shares_buffers:
+            return onnxruntime_decoders.Returned(self.decoding, self.session)
+        return onnxruntime_decoders.Bound(self.decoding, self.session, device, length)
 
     def end_profile(self) -> ProfileFiles:
         return ProfileFiles("onnxruntime", self.session.end_profiling(), graph=self.graph_path)

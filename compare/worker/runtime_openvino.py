@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from .adapter import Adapter, BadOption, Request, bfloat16_bits
-from .messages import Code, Load, ProfileFiles, Setup, Traits
+from .decoder import Decoder, GraphDecoder, empty_cache
+from .messages import Code, Decoding, Load, ProfileFiles, Setup, Traits
 
 # The package imports its converter if it can. That is slow, and it is what sends telemetry.
 sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
@@ -77,7 +78,7 @@ class Runtime(Adapter):
             available = ", ".join(self.core.available_devices)
             message = f"device {self.device} does not work here (available: {available})"
             raise RuntimeError(f"{message}: {_cause(error)}") from error
-        for key, value in self._properties().items():
+        for key, value in self.properties().items():
             try:
                 self.core.compile_model(model, self.device, {key: value})
             except RuntimeError as error:
@@ -87,8 +88,8 @@ class Runtime(Adapter):
         self.core = ov.Core()
 
     def load(self, load: Load) -> None:
-        properties = self._properties()
-        self.profiling = load.profile
+        properties = self.properties()
+        self.profiling, self.decoding = load.profile, load.decoding
         self.infer_requests: list[Any] = []
         self.snapshots: list[dict[str, Any]] = []
         if load.profile:
@@ -116,6 +117,8 @@ class Runtime(Adapter):
         devices = values.get("device", self.device)
         precision = values.get("precision")
         is_narrow = isinstance(precision, ov.Type) and precision in (ov.Type.f16, ov.Type.bf16)
+        if self.decoding and not self.decoding.cache:  # its state may be kept in 8 or 16 bits
+            is_narrow |= self.properties().get("KV_CACHE_PRECISION") != "f32"
         return Traits(
             cpu_only=devices in ("CPU", ["CPU"]),
             threads=int(values.get("threads", 0)) or None,
@@ -145,6 +148,10 @@ class Runtime(Adapter):
             _port_name(port, index): _array(request.get_output_tensor(index))
             for index, port in enumerate(self.compiled.outputs)
         }
+
+    def decoder(self, length: int) -> Decoder:
+        assert self.decoding
+        return _Decoder(self.decoding, self.infer_requests[0])
 
     def after_turn(self, inferences: int) -> None:
         streams = [
@@ -182,7 +189,7 @@ class Runtime(Adapter):
         load = [
             "import openvino as ov",
             "",
-            f"properties = {self._properties()!a}",
+            f"properties = {self.properties()!a}",
             f"compiled = ov.Core().compile_model(path, {self.device!a}, properties)",
         ]
         run = [
@@ -210,7 +217,7 @@ class Runtime(Adapter):
             if key in supported
         }
 
-    def _properties(self) -> dict[str, str]:
+    def properties(self) -> dict[str, str]:
         chosen = {
             "PERFORMANCE_HINT": self.setup.mode.upper(),
             "INFERENCE_NUM_THREADS": self.setup.threads,
@@ -225,6 +232,24 @@ class Runtime(Adapter):
             is_enum = key.upper().endswith(("_MODE", "_MODE_HINT", "PERFORMANCE_HINT"))
             properties[key.upper()] = word.upper() if is_enum else word
         return properties
+
+
+class _Decoder(GraphDecoder):
+    """As Optimum runs it: the cache is the request's state, or its last outputs' own memory."""
+
+    def __init__(self, decoding: Decoding, request: Any) -> None:
+        super().__init__(decoding)
+        self._request = request
+
+    def begin(self) -> None:
+        self._request.reset_state()
+        self._cache = empty_cache(self.decoding)
+
+    def run(self, feed: dict[str, Any]) -> Any:
+        request = self._request
+        request.infer({**feed, **self._cache}, share_inputs=True, share_outputs=True)
+        self._cache = {c.past: request.get_tensor(c.present).data for c in self.decoding.cache}
+        return _array(request.get_tensor(self.decoding.logits))
 
 
 def _infer_on_a_stream(request: Any) -> None:

@@ -12,7 +12,7 @@ import traceback
 from typing import Any, Callable
 
 from . import adapter, memory, messages, system, workload
-from .registry import WORKLOADS
+from .registry import KINDS, WORKLOADS
 
 
 class Server:
@@ -56,7 +56,7 @@ class Server:
         self.runtime.check()
         for module in ("outputs", *WORKLOADS.values()):  # so that no measured process compiles them
             importlib.import_module(f".{module}", __package__)
-        libraries = system.mapped_libraries(self.runtime_name)
+        libraries = system.mapped_libraries(KINDS[self.runtime_name].engine_of or self.runtime_name)
         return messages.Checked(libraries, any(map(_lacks_bytecode, list(sys.modules.values()))))
 
     def fork(self, command: messages.Fork) -> messages.Forked:

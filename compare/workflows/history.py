@@ -12,7 +12,7 @@ from typing import Any
 
 from compare.errors import Error
 from compare.records.history import History, MetricHistory, PastRun, Point, Trend
-from compare.records.metrics import METRICS, headline_metrics
+from compare.records.metrics import METRICS, PHASES, headline_metrics
 from compare.records.rule import Rule
 from compare.report import history as render
 from compare.report import json_report
@@ -119,7 +119,7 @@ def _points(report: Report) -> Points:
     through_binding = any(kind and not kind.is_tool for kind in kinds)
     for model in report["models"]:
         metrics = model["metrics"]
-        stand_in = [] if "latency" in metrics else ["latency_avg"]
+        stand_in = [] if metrics.keys() & {"latency", *PHASES} else ["latency_avg"]
         for name in (*headline_metrics(), *stand_in):
             if (result := metrics.get(name)) and result["ratio"]:
                 error = math.log(result["high"] / result["low"]) / WIDTHS if result["low"] else None

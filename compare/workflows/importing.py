@@ -112,7 +112,8 @@ def _benchmarks(name: str, paths: dict[Role, list[Path]]) -> Iterator[tuple[str,
     if not any(each.log.format for each in read):
         log.info("Left out, as no log that is known: %s", read[0].path)
         return
-    if all(len({each.log.name for each in side} - {None}) < 2 for side in sides.values()):
+    is_one_test = len({each.log.facts.get("test") for each in read} - {None}) < 2
+    if is_one_test and all(len({e.log.name for e in side} - {None}) < 2 for side in sides.values()):
         yield name, sides
         return
     rows = {

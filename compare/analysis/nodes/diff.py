@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from compare.analysis.nodes import causes, matching
+from compare.analysis.nodes import causes, layers, matching
 from compare.analysis.nodes.attribution import family, is_subgraph
 from compare.analysis.nodes.totals import kernel_change, operator, outcome, totals
 from compare.records.jobs import ROLES, Role
@@ -30,11 +30,12 @@ def diff(
     threshold: float,
     drift: float = 0.0,
     profiler_us: dict[Role, float] | None = None,
+    phase: str | None = None,
 ) -> NodeDiff:
     """Match and judge the nodes.
 
     `change_us` is the model's own change, if it has one. `profiler_us` is what each side's profiler
-    adds to a node's time.
+    adds to a node's time. In a generation's `phase`, repeated layers are summed.
     """
     costs = profiler_us if profiler_us and len(profiler_us) == len(ROLES) else {}
     nodes = {role: [_less(node, costs.get(role, 0.0)) for node in nodes[role]] for role in ROLES}
@@ -47,20 +48,30 @@ def diff(
     times = [{role: _sum([n.us for n in group[role]], pairs) for role in ROLES} for group in groups]
     whole = {role: sum(statistics.median(each[role]) for each in times) for role in ROLES}
     subgraphs = {role: list(filter(is_subgraph, nodes[role])) for role in ROLES}
-    rows = []
-    for group, us in zip(groups, times, strict=True):
+
+    def row_of(family: Sequence[int]) -> NodeGroup:
+        """The sum of the groups at these positions."""
+        group = {role: [node for at in family for node in groups[at][role]] for role in ROLES}
+        us = {role: _sum([times[at][role] for at in family], pairs) for role in ROLES}
         # Half of the allowance goes by weight, where blame is most likely, and half evenly.
         weight = sum(statistics.median(us[role]) for role in ROLES) / (sum(whole.values()) or 1)
-        alpha = FALSE_BLAME_RATE * (weight + 1 / len(groups)) / 2
-        least_us = max(doubt_us, LEAST_SHARE * whole["ref"])
+        alpha = FALSE_BLAME_RATE * (weight + len(family) / len(groups)) / 2
+        least_us = max(doubt_us * len(family), LEAST_SHARE * whole["ref"])
         bar = _Bar(threshold, least_us, alpha, drift)
-        rows.append(_row(group, us, bar, *causes.cause(group, subgraphs)))
+        row = _row(group, us, bar, *causes.cause(groups[family[0]], subgraphs))
+        pattern = layers.pattern_of(row) if len(family) > 1 else None
+        return replace(row, repeats=len(family), pattern=pattern, phase=phase)
+
+    rows = [row_of([position]) for position in range(len(groups))]
+    if phase:
+        shapes = [[node.shape for role in ROLES for node in group[role]] for group in groups]
+        rows = list(map(row_of, layers.repeats(rows, list(map(tuple, shapes)))))
     rows.sort(key=lambda row: -row.added_us)
     in_nodes_us = sum(row.added_us for row in rows)
     explained = in_nodes_us / change_us if change_us else None
     # Shares add up to the whole at most: profiling, or the machine, may have made nodes slower.
     whole_us = in_nodes_us if explained and explained > 1 else change_us
-    largest_us = max((abs(row.added_us) for row in rows), default=0.0)
+    largest_us = max((abs(row.added_us) / row.repeats for row in rows), default=0.0)
     is_too_fine = (explained or 0) > OVER_EXPLAINED and largest_us < PLAIN_CHANGE * doubt_us
     if is_too_fine:
         explained = whole_us = None
@@ -68,6 +79,25 @@ def diff(
     rows = [replace(row, share=row.added_us / whole_us if whole_us else None) for row in rows]
     sums = [totals(rows, label, whole_us) for label in (operator, kernel_change, outcome)]
     return NodeDiff(rows, change_us, explained, sums[0], sums[1], sums[2], is_too_fine)
+
+
+def of_phases(phases: dict[str, NodeDiff], blameless: Sequence[str]) -> NodeDiff:
+    """One diff of a generation's, which are given worst first."""
+
+    def part_of_its_phase(group: NodeGroup) -> tuple[bool, float]:
+        return group.phase in blameless, -group.added_us / whole_us[group.phase or ""]
+
+    diffs = list(phases.values())
+    whole_us = {name: sum(g.ref_us for g in each.groups) or 1 for name, each in phases.items()}
+    return replace(
+        diffs[0],
+        groups=sorted((group for each in diffs for group in each.groups), key=part_of_its_phase),
+        by_operator=[total for each in diffs for total in each.by_operator],
+        by_kernel_change=[total for each in diffs for total in each.by_kernel_change],
+        by_outcome=[total for each in diffs for total in each.by_outcome],
+        phases=phases,
+        blameless=tuple(blameless),
+    )
 
 
 def _less(node: Node, cost_us: float) -> Node:

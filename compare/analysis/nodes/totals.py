@@ -32,7 +32,8 @@ def totals(groups: Iterable[NodeGroup], label: Label, change_us: float | None) -
     for name, members in _by(groups, label).items():
         ref_us, target_us = sum(g.ref_us for g in members), sum(g.target_us for g in members)
         share = (target_us - ref_us) / change_us if change_us else None
-        rows.append(Total(name, len(members), ref_us, target_us, share))
+        count = sum(group.repeats for group in members)
+        rows.append(Total(name, count, ref_us, target_us, share, members[0].phase))
     return sorted(rows, key=lambda row: -row.added_us)
 
 
@@ -51,7 +52,7 @@ def shared_causes(models: Sequence[ModelResult]) -> list[SharedCause]:
         for group in (group for _, groups in cases for group in groups):
             by_cause[group.cause or ""] += round(group.added_us)
         added = [sum(group.added_us for group in groups) for _, groups in cases]
-        slowdowns = [us / _ref_us(model) for us, (model, _) in zip(added, cases, strict=True)]
+        slowdowns = [_slowdown(model, groups) for model, groups in cases]
         cause, names = by_cause.most_common(1)[0][0], [model.name for model, _ in cases]
         causes.append(
             SharedCause(kind, name, cause, names, sum(added), statistics.median(slowdowns))
@@ -59,9 +60,15 @@ def shared_causes(models: Sequence[ModelResult]) -> list[SharedCause]:
     return sorted(causes, key=lambda each: -each.weight)
 
 
-def _ref_us(model: ModelResult) -> float:
-    if "latency" in model.metrics:
-        return model.metrics["latency"].ref * 1000
+def _slowdown(model: ModelResult, groups: list[NodeGroup]) -> float:
+    """The fraction that the groups add to a call, or to the phase that they slow most."""
+    phases = _by(groups, lambda group: group.phase or "latency")
+    return max(sum(g.added_us for g in own) / _ref_us(model, name) for name, own in phases.items())
+
+
+def _ref_us(model: ModelResult, metric: str) -> float:
+    if metric in model.metrics:
+        return model.metrics[metric].ref * 1000
     assert model.nodes
     return sum(group.ref_us for group in model.nodes.groups) or 1.0
 

@@ -6,7 +6,7 @@ import math
 import shutil
 import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -192,16 +192,23 @@ def variations_to_try(sides: Sequence[Answers]) -> list[str]:
 
 def save(answers: Answers, requests: Sequence[Request], folder: Path, file: str) -> SavedAnswers:
     """Store all that a later comparison may ask. Equal arrays are kept once."""
-    (folder / file).parent.mkdir(exist_ok=True)
+    with keeping(folder / file) as keeper:
+        return _save(answers, requests, keeper, file)
+
+
+@contextlib.contextmanager
+def keeping(path: Path) -> Iterator["Keeper"]:
+    """A new archive, which is deleted unless it is written to the end."""
+    path.parent.mkdir(exist_ok=True)
     try:
-        with zipfile.ZipFile(folder / file, "w") as archive:
-            return _save(answers, requests, _Keeper(archive), file)
+        with zipfile.ZipFile(path, "w") as archive:
+            yield Keeper(archive)
     except BaseException:
-        (folder / file).unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
         raise
 
 
-class _Keeper:
+class Keeper:
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive, self._bytes = archive, 0
         self._kept: set[str] = set()
@@ -218,9 +225,7 @@ class _Keeper:
         return members
 
 
-def _save(
-    answers: Answers, requests: Sequence[Request], keeper: _Keeper, file: str
-) -> SavedAnswers:
+def _save(answers: Answers, requests: Sequence[Request], keeper: Keeper, file: str) -> SavedAnswers:
     variations = [USUAL, *variations_to_try([answers])]
     calls = {v: {n: keeper.keep(a) for n, a in answers.calls(v).items()} for v in variations}
     if requests:

@@ -24,7 +24,7 @@ PROFILED_TURNS, PROFILED_CALLS = 10, 8
 
 def _can_run_it(runner: Runner) -> bool:
     kind = KINDS[runner.side.build.runtime]
-    return runner.can_freeze and ".onnx" in kind.suffixes.split()
+    return runner.can_freeze and ".onnx" in kind.suffixes.split() and not kind.only_generates
 
 
 def _on_the_empty_model(context: Context, usual: Runner) -> Runner:
@@ -69,7 +69,7 @@ def _profile_empty_node(context: Context) -> None:
         for instance in instances * PROFILED_TURNS:
             instance.take_turn(PROFILED_CALLS)
         for instance in instances:
-            turns = instance.profile(None).profile.turns
+            turns = instance.profile(None)[""].profile.turns
             us = statistics.median(max(stream) for turn in turns for stream in turn)
             context.record.profiler_us[instance.runner.role] = rounded(us)
 

@@ -11,7 +11,7 @@ from compare.measure.passes.answers import Answers
 from compare.measure.passes.context import Context
 from compare.models.arrays import Arrays, read_arrays, with_names
 from compare.models.stream import Request
-from compare.records.jobs import ROLES, Role
+from compare.records.jobs import ROLES, Job, Role
 from compare.records.samples import OutputError, Outputs, Precision, Tally
 from compare.stats.distances import STRICTEST, errors_between, matched
 from compare.stats.outputs import badness, counted, with_request
@@ -28,10 +28,33 @@ class Answered(NamedTuple):
     errors: list[OutputError]
 
 
+def least_precise(bits: Sequence[int], graphs: Sequence[Precision]) -> Precision:
+    """The precision to judge by, from the runtimes' narrowest floats and the graphs' own."""
+    found: list[Precision] = ["f32", *graphs, *("f16" for each in bits if each < 32)]
+    if {"unknown", "f16"} <= set(found):
+        return "quantised"  # the wider of both limits
+    return max(found, key=LEAST_PRECISE_LAST.index)
+
+
+def terms_of(job: Job) -> Outputs:
+    """The looser of the sides' own tolerances."""
+
+    def given(term: str) -> list[float]:
+        return [value for m in job.models.values() if (value := getattr(m, term)) is not None]
+
+    return Outputs(
+        errors=[],
+        tolerance=max(given("tolerance"), default=None),
+        least_cosine=min(given("least_cosine"), default=None),
+        least_top1=min(given("least_top1"), default=None),
+        most_kl=max(given("most_kl"), default=None),
+    )
+
+
 class Checker:
     def __init__(self, context: Context, sides: Sequence[Answers]) -> None:
         self._context, self._sides = context, sides
-        self._has_an_error = False
+        self._has_an_error, self._terms = False, terms_of(context.job)
         self.tally = Tally()
         self.problem: str | None = None
         # Each output's worst request: a random output's must not hide another's fault.
@@ -71,11 +94,8 @@ class Checker:
 
     def outputs(self, errors: list[OutputError]) -> Outputs:
         """The errors, with what they are judged by. The graphs matter only if there is one."""
-        found: list[Precision] = ["f16" if side.bits < 32 else "f32" for side in self._sides]
-        found += self._graph_precisions if self._has_an_error else []
-        precision = max(found, key=LEAST_PRECISE_LAST.index)
-        if {"unknown", "f16"} <= set(found):
-            precision = "quantised"  # the wider of both limits
+        graphs = self._graph_precisions if self._has_an_error else []
+        precision = least_precise([side.bits for side in self._sides], graphs)
         return replace(
             self._terms, errors=errors, precision=precision, tally=self.tally, problem=self.problem
         )
@@ -83,21 +103,6 @@ class Checker:
     @cached_property
     def _graph_precisions(self) -> list[Precision]:
         return [side.precision() for side in self._sides]
-
-    @cached_property
-    def _terms(self) -> Outputs:
-        """The looser of the sides' own tolerances."""
-        models = self._context.job.models.values()
-
-        def given(term: str) -> list[float]:
-            return [value for model in models if (value := getattr(model, term)) is not None]
-
-        return Outputs(
-            errors=[],
-            tolerance=max(given("tolerance"), default=None),
-            least_cosine=min(given("least_cosine"), default=None),
-            least_top1=min(given("least_top1"), default=None),
-        )
 
     def _expected(self, request: Request | None, ref: Arrays, target: Arrays) -> dict[Role, Arrays]:
         """Each side's `expected` under its own names. One that cannot be used is a problem."""

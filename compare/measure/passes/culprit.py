@@ -14,8 +14,9 @@ from compare.stats.outputs import least_fault, worst_fault
 
 def _is_wanted(context: Context) -> bool:
     can_cut = [isinstance(each, WorkerRunner) and not each.helper for each in context.runners]
-    is_one_file = not context.record.files
-    return can_cut == [True, True] and is_one_file and bool(worst_fault(context.record.outputs))
+    if can_cut != [True, True] or context.record.files or context.job.generates:
+        return False
+    return bool(worst_fault(context.record.outputs))
 
 
 def _find_culprit(context: Context) -> None:

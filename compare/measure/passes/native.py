@@ -19,6 +19,7 @@ from compare.measure.runners.worker import Worker, workers_among
 from compare.measure.schedule.loading import started
 from compare.parsers import perf_script
 from compare.records.jobs import ROLES, Role
+from compare.records.metrics import PHASES
 
 if TYPE_CHECKING:
     from compare.measure.native import FunctionTimes
@@ -56,6 +57,14 @@ def _sample_both_sides(context: Context) -> None:
             if not context.schedule.has_time_for_a_pair():
                 break
     context.record.functions = matched(times)
+    if phase := _worst_phase(context):
+        context.record.notes.append(f"the native functions are those of {phase}")
+
+
+def _worst_phase(context: Context) -> str:
+    metrics = context.judged.metrics if context.judged else {}
+    ratios = {name: metrics[name].ratio or 1 for name in PHASES if name in metrics}
+    return max(ratios, key=ratios.__getitem__, default="")
 
 
 def _sample(
@@ -65,7 +74,9 @@ def _sample(
     files, since = {each: folder / f"{each.role}.data" for each in runners}, time.time() - 1
     options = {
         each: StartOptions(
-            sizes=context.record.profiled_sizes, wrapper=(*perf.recorder(files[each]), "-q", "--")
+            sizes=context.record.profiled_sizes,
+            phase=_worst_phase(context),
+            wrapper=(*perf.recorder(files[each]), "-q", "--"),
         )
         for each in runners
     }

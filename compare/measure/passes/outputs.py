@@ -32,9 +32,13 @@ from compare.store.folder import answers_file
 CHECKED_SIZES = 12  # of a range
 
 
-def _is_wanted(context: Context) -> bool:
+def can_be_checked(context: Context) -> bool:
     is_on = all(model.check_outputs for model in context.job.models.values())
     return is_on and all(runner.can_answer for runner in context.runners)
+
+
+def _is_wanted(context: Context) -> bool:
+    return can_be_checked(context) and not context.job.generates
 
 
 def _store_outputs(context: Context) -> None:

@@ -32,7 +32,7 @@ def profile_once(
     keep_as: str | None,
     with_graph: bool,
     first_step: int = 1,
-) -> dict[Role, Profiled]:
+) -> dict[Role, dict[str, Profiled]]:
     """Profile one process of each runner. `keep_as` names the copy of its file in the captures."""
     with tempfile.TemporaryDirectory(dir=runners[0].side.scratch) as folder:
         options = {
@@ -91,33 +91,43 @@ def _profile(context: Context) -> None:
 
 def _add_pair(context: Context, index: int, nodes: dict[Role, list[Node]]) -> None:
     """Give each node one more time."""
-    found: dict[Role, Profiled] = {}
+    found: dict[Role, dict[str, Profiled]] = {}
     for group in context.schedule.groups(index):
         keep_as, first_step = None if index else "profile", 1 + index * STEPS_APART
         found |= profile_once(context, group, keep_as, not index, first_step)
+    for phase in next(iter(found.values())):
+        _add_phase(context, phase, {role: each[phase] for role, each in found.items()}, nodes)
+
+
+def _add_phase(
+    context: Context, phase: str, found: dict[Role, Profiled], nodes: dict[Role, list[Node]]
+) -> None:
     in_rounds = context.schedule.is_paired and all(each.took_turns for each in found.values())
     for role, profiled in found.items():
         against = "ref" if in_rounds else role
         times = _times(profiled.profile, found[against].profile)
-        scale = _drift(found[against], _unprofiled_ms(context, against))
-        if role not in nodes:
-            nodes[role] = first_nodes(profiled.profile, read_graph(context.job.models[role].path))
-        add_times(nodes[role], profiled.profile.nodes, [us * scale for us in times])
+        scale = _drift(found[against], _unprofiled_ms(context, against, phase or "latency"))
+        known = [node for node in nodes.setdefault(role, []) if node.phase == phase]
+        if not known:
+            known = first_nodes(profiled.profile, read_graph(context.job.models[role].path))
+            nodes[role] += known
+        add_times(known, profiled.profile.nodes, [us * scale for us in times])
 
 
-def _unprofiled_ms(context: Context, role: Role) -> float | None:
+def _unprofiled_ms(context: Context, role: Role, metric: str) -> float | None:
     if sizes := context.record.profiled_sizes:
         slower = band(context.record.pairs, *sizes)
         return slower.ref_ms * (slower.ratio if role == "target" else 1)
-    if context.judged and (latency := context.judged.metrics.get("latency")):
+    if context.judged and (latency := context.judged.metrics.get(metric)):
         return latency.ref if role == "ref" else latency.target
     readings = context.record.readings.get(role, [])
-    times = [each.metrics["latency"] for each in readings if "latency" in each.metrics]
+    times = [each.metrics[metric] for each in readings if metric in each.metrics]
     return statistics.median(times) if times else None
 
 
 def _is_mostly_proven(diff: NodeDiff | None) -> bool:
-    groups = diff.groups if diff else []
+    worst = next(iter(diff.phases.values()), diff) if diff else None
+    groups = worst.groups if worst else []
     proven = sum(group.added_us for group in groups if group.verdict in ("regressed", "improved"))
     return abs(proven) >= abs(sum(group.added_us for group in groups)) / 2
 

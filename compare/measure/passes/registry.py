@@ -5,13 +5,28 @@ from collections.abc import Mapping
 
 from compare.errors import ends_the_run
 from compare.hosts.process import SideFailed
-from compare.measure.passes import call_cost, culprit, debug, files, native, outputs, profile, trace
+from compare.measure.passes import (
+    call_cost,
+    culprit,
+    debug,
+    files,
+    native,
+    outputs,
+    profile,
+    trace,
+    words,
+)
 from compare.measure.passes.context import Context, Pass
 
 log = logging.getLogger(__name__)
 
 # These feed a gate. They run after the first pair, and a side that fails in one fails the model.
-GATED_PASSES: dict[str, Pass] = {"outputs": outputs.CHECK, "storing outputs": outputs.STORE}
+GATED_PASSES: dict[str, Pass] = {
+    "outputs": outputs.CHECK,
+    "storing outputs": outputs.STORE,
+    "words": words.CHECK,
+    "storing words": words.STORE,
+}
 PASSES: dict[str, Pass] = {
     "files": files.PASS,
     "the wrong node": culprit.PASS,

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from compare.measure.runners.forkserver import ForkServer
+from compare.measure.runners.generating import GeneratingRunner
 from compare.measure.runners.inputs import Inputs
 from compare.measure.runners.runner import Runner, Side
 from compare.measure.runners.tool import ToolLauncher, ToolRunner
@@ -37,5 +38,7 @@ def runner_for(job: Job, launcher: Launcher, log: Path, inputs: Inputs) -> Runne
     )
     if isinstance(launcher, ToolLauncher):
         return ToolRunner(side, build.runtime)
+    if model.generate:
+        return GeneratingRunner(side, launcher)
     helper = KINDS[build.runtime].helper
     return WorkerRunner(side, launcher, ToolRunner(side, helper) if helper else None)

@@ -38,6 +38,7 @@ class StartOptions:
     profile: Profiling | None = None
     first_step: int = 1  # of a stream, for its first timed call
     sizes: tuple[int, int] | None = None  # keeps a stream to the requests between these
+    phase: str = ""  # of a generation: the only one that its turns take; by default the later steps
     wrapper: tuple[str, ...] = ()  # a command to start a tool's program under
 
 
@@ -88,8 +89,11 @@ class Instance(ABC):
     def observed(self) -> Observed: ...
 
     @abstractmethod
-    def profile(self, keep_as: Path | None) -> Profiled:
-        """The node times of its turns. `keep_as` is where the file goes, less its suffix."""
+    def profile(self, keep_as: Path | None) -> dict[str, Profiled]:
+        """The node times of its turns, by phase, which is "" outside a generation.
+
+        `keep_as` is where the file goes, less its suffix.
+        """
 
     def finish(self, timeout_s: float) -> None:  # noqa: B027
         """Let it exit by itself, which is when summaries and traces are written."""

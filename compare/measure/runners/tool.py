@@ -110,12 +110,16 @@ class ToolLaunch(Instance):
         self._invocation = Invocation(
             side.model, prepared, inputs, self._folder, count, bool(self._options.profile)
         )
-        output = self._folder / "output.log"
-        command = [program.program, *program.arguments(self._invocation)]
-        if self._options.wrapper:
-            command[:1] = [*self._options.wrapper, runner.programs.find(command[0]) or command[0]]
-        text, self._ended = runner.run("benchmark", command, output)
-        self._log = program.read(text)
+        output, texts, ends = self._folder / "output.log", [], []
+        for arguments in program.launches(self._invocation):
+            command = [program.program, *arguments]
+            if wrapper := self._options.wrapper:
+                command[:1] = [*wrapper, runner.programs.find(command[0]) or command[0]]
+            text, ended = runner.run("benchmark", command, output)
+            texts, ends = [*texts, text], [*ends, ended]
+            if ended.status:
+                break
+        self._log, self._ended = program.read("\n".join(texts)), _together(ends)
         if self._ended.status or self._log.error:
             message = self._failure(output)
             raise SideFailed(side.role, program.stage_of(message), message, _kind(self._ended))
@@ -130,7 +134,7 @@ class ToolLaunch(Instance):
             values |= {name: count / calls for name, count in used.items()}
         return Observed(log.metrics | values, calls, resolution=log.resolution)
 
-    def profile(self, keep_as: Path | None) -> Profiled:
+    def profile(self, keep_as: Path | None) -> dict[str, Profiled]:
         program = self.runner.tool
         found = program.read_profile(self._invocation, self._log, self.runner.run_helper)
         if not (found and found[0].nodes and found[0].turns):
@@ -139,7 +143,7 @@ class ToolLaunch(Instance):
         if keep_as:
             keep_as.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, f"{keep_as}{file.suffix}")
-        return Profiled(profile, self._log.metrics.get("latency_avg"), took_turns=False)
+        return {"": Profiled(profile, self._log.metrics.get("latency_avg"), took_turns=False)}
 
     def close(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
@@ -160,6 +164,12 @@ class ToolLaunch(Instance):
         is_programs_own = log.error != CUT_OFF and log.format != "command"
         message = ending(status, output, log.error if is_programs_own else None)
         return message if status else f"{log.error}; it {message}"
+
+
+def _together(ends: list[ProgramEnded]) -> ProgramEnded:
+    used = {name: sum(each.used[name] for each in ends) for name in ends[0].used}
+    wall_ms, rss_mib = sum(each.wall_ms for each in ends), max(each.rss_mib for each in ends)
+    return ProgramEnded(ends[-1].status, wall_ms, rss_mib, used)
 
 
 def _kind(ended: ProgramEnded) -> FailureKind:

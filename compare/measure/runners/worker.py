@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from compare.hosts.process import Pending, SideFailed
+from compare.hosts.process import Pending, Process, SideFailed
 from compare.measure.readings import Observed
 from compare.measure.runners.forkserver import ForkServer
 from compare.measure.runners.inputs import Inputs
@@ -22,6 +22,7 @@ from compare.records.series import Series
 from compare.tools.tool import Prepared
 from compare.worker import messages
 from compare.worker.messages import Command, Files, Reply, TurnTaken
+from compare.worker.registry import KINDS
 from compare.worker.system import shared_clock
 
 QUARTER = 0.25
@@ -31,11 +32,12 @@ class WorkerRunner(Runner):
     """`helper` is the tool that compiles and profiles for a runtime that does neither itself."""
 
     can_freeze = can_answer = True
+    decoding: messages.Decoding | None = None
 
     def __init__(self, side: Side, server: ForkServer, helper: Runner | None) -> None:
         super().__init__(side)
         self.server, self.helper = server, helper
-        self.can_fork = server.can_fork
+        self.can_fork, self.can_profile = server.can_fork, KINDS[side.build.runtime].has_profile
         self.folder = tempfile.mkdtemp(dir=side.scratch)
         self.input_files: Files | None = None
         self._prepared = None if helper else Prepared(side.model.path)
@@ -83,7 +85,10 @@ class Worker(Instance):
 
     runner: WorkerRunner
 
-    def __init__(self, runner: WorkerRunner, options: StartOptions) -> None:
+    def __init__(
+        self, runner: WorkerRunner, options: StartOptions, process: Process | None = None
+    ) -> None:
+        """It starts a process, unless it is given one."""
         self.runner, self.options = runner, options
         self.timeout_s = runner.side.settings.timeout_s
         self.values: dict[str, float] = {}
@@ -99,9 +104,9 @@ class Worker(Instance):
         self._untimed_calls = self._calls_asked = 0
         self._spawned_at = shared_clock()
         self._importing: Pending[messages.Imported] | None = None
-        forked = None if options.fresh else runner.server.fork(runner.side.log)
-        if forked:
-            self.process = forked
+        process = process or (None if options.fresh else runner.server.fork(runner.side.log))
+        if process:
+            self.process = process
         else:
             self._importing = runner.server.spawn(runner.side.log)
             self.process = self._importing.process
@@ -125,6 +130,7 @@ class Worker(Instance):
             options.profile,
             options.unoptimised,
             options.seed,
+            self.runner.decoding,
         )
         return self.process.send("load", load)
 
@@ -175,6 +181,10 @@ class Worker(Instance):
         self._count(1)
         return self.process.send("inference", self._next_turn(1))
 
+    def add_sliced_turn(self, taken: TurnTaken, seconds: float) -> None:
+        """Add the turn of `send_step`, which was let run for this long."""
+        self.add_turn(taken.series | {"call_ms": [seconds * 1000], "wall_ms": [seconds * 1000]})
+
     def add_turn(self, series: Series) -> None:
         call_ms = series["call_ms"]
         cold = int(len(call_ms) > 1 and self.runner.side.settings.mode == "latency")
@@ -195,14 +205,12 @@ class Worker(Instance):
         values = self.values | self.ask("inference", messages.ReadPeakMemory()).mib
         return Observed(values, self.calls, self.turns, self.memory, through_binding=True)
 
-    def profile(self, keep_as: Path | None) -> Profiled:
+    def profile(self, keep_as: Path | None) -> dict[str, Profiled]:
         files = self.ask("profile", messages.EndProfile())
         if keep_as:
             keep_as.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(files.capture or files.profile, f"{keep_as}.json")
-        profile = read_profile(files, [len(turn["call_ms"]) for turn in self.turns])
-        medians = [statistics.median(turn["warm_call_ms"]) for turn in self.turns]
-        return Profiled(profile, statistics.median(medians), took_turns=True)
+        return self._profiled(files)
 
     def ask(self, stage: str, command: Command[Reply], calls: int = 0) -> Reply:
         """Thaw it for one command. The deadline allows for that many `calls` as well."""
@@ -221,6 +229,11 @@ class Worker(Instance):
 
     def close(self) -> None:
         self.process.close()
+
+    def _profiled(self, files: messages.ProfileFiles) -> dict[str, Profiled]:
+        profile = read_profile(files, [len(turn["call_ms"]) for turn in self.turns])
+        medians = [statistics.median(turn["warm_call_ms"]) for turn in self.turns]
+        return {"": Profiled(profile, statistics.median(medians), took_turns=True)}
 
     def _next_turn(self, count: int) -> messages.TakeTurn:
         if self._requests is None:

@@ -4,11 +4,12 @@ import contextlib
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
+from compare.measure.runners.generating import GeneratingRunner
 from compare.measure.runners.runner import Instance, Runner, StartOptions
 from compare.measure.runners.worker import Worker, workers_among
 from compare.measure.schedule.pinning import share_a_cpu
 from compare.measure.schedule.slicing import in_slices
-from compare.records.work import Loading
+from compare.records.work import Loading, Work
 
 SLICE_S = 0.005
 BRIEF_CALLS = 3
@@ -39,6 +40,34 @@ def started(options: Mapping[Runner, StartOptions], loading: Loading) -> Iterato
             instance.kill()
         for instance in instances:
             instance.close()
+
+
+class SharedLoads:
+    """Lends one pair of loaded processes to each row of a decoder in turn, until it is closed."""
+
+    def __init__(self) -> None:
+        self._stack = contextlib.ExitStack()
+        self._held: dict[str, Worker] = {}
+        self._work = Work()
+
+    @contextlib.contextmanager
+    def started(
+        self, options: Mapping[Runner, StartOptions], loading: Loading
+    ) -> Iterator[list[Instance]]:
+        """As the function, but in the processes that it holds, if those were loaded well enough."""
+        work = Work(any(each.fresh for each in options.values()), loading)
+        if self._held and self._work.covers(work):
+            runners = (each for each in options if isinstance(each, GeneratingRunner))
+            yield [runner.take_over(self._held[runner.role], options[runner]) for runner in runners]
+            return
+        self.close()
+        instances = self._stack.enter_context(started(options, loading))
+        self._held, self._work = {w.runner.role: w for w in workers_among(instances)}, work
+        yield instances
+
+    def close(self) -> None:
+        self._held = {}
+        self._stack.close()
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ from compare.measure.runners.runner import Runner
 from compare.measure.runners.worker import Worker
 from compare.records.jobs import Settings
 from compare.records.rule import looks
+from compare.records.series import Series
 
 TURN_S = {"latency": 0.01, "throughput": 0.05}
 LONGEST_TURN_S = 0.2  # for the slower side
@@ -79,7 +80,7 @@ class Pace:
         can_slice = all(self._habits[worker.runner].can_slice for worker in workers)
         if not (can_slice and len(workers) == 2 and self.turn_size() == 1):
             return None
-        return min(max(min(self._call_times()) / 10, SLICE_S[0]), SLICE_S[1])
+        return slice_of(min(self._call_times()))
 
     def launch_size(self, least_calls: int = 0) -> int | None:
         """Calls in a tool's launch: the same on both sides. None while no pace is known."""
@@ -105,14 +106,24 @@ class Pace:
             self._habits[worker.runner].starts_cold = sorted(each)[1] > COLD
 
 
+def is_worth_slicing(turn: Series, runner: Runner) -> bool:
+    """Whether a turn's calls are long, and keep the CPU busy."""
+    (wall_ms,), (cpu_ms,) = turn["wall_ms"], turn["cpu_ms"]
+    seconds, busy_cpus = wall_ms / 1000 / len(turn["call_ms"]), cpu_ms / wall_ms
+    is_long = seconds >= (RUNS_ALONE_S if busy_cpus < 1.1 else THREADS_SLICED_FROM_S)
+    return is_long and busy_cpus > 0.8 and runner.traits.cpu_only and CAN_SEE_WAITS
+
+
+def slice_of(call_s: float) -> float:
+    return min(max(call_s / 10, SLICE_S[0]), SLICE_S[1])
+
+
 def _calibrate(worker: Worker) -> _Habits:
     """Find a side's habits, and give its runner an `inference_s`."""
     runner, count = worker.runner, worker.runner.parallel
     series = worker.warm_up(count)
-    (wall_ms,), (cpu_ms,), (faults,) = series["wall_ms"], series["cpu_ms"], series["page_faults"]
-    seconds, busy_cpus = wall_ms / 1000 / count, cpu_ms / wall_ms
-    is_long = seconds >= (RUNS_ALONE_S if busy_cpus < 1.1 else THREADS_SLICED_FROM_S)
-    can_slice = is_long and busy_cpus > 0.8 and runner.traits.cpu_only and CAN_SEE_WAITS
+    seconds, (faults,) = series["wall_ms"][0] / 1000 / count, series["page_faults"]
+    can_slice = is_worth_slicing(series, runner)
     if seconds < MAY_RUN_ALONE_S:  # a fast model's first few calls are far from its pace
         count *= math.ceil(MAY_RUN_ALONE_S / seconds / count)
         seconds = worker.warm_up(count)["wall_ms"][0] / 1000 / count

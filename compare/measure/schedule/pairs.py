@@ -6,15 +6,18 @@ from dataclasses import replace
 from compare.hosts.threads import CAN_SEE_WAITS
 from compare.measure.budget import Budget
 from compare.measure.readings import Observed, make_pair, make_reading
+from compare.measure.runners.generating import GeneratingWorker, generating_among
 from compare.measure.runners.runner import Instance, Runner, StartOptions
 from compare.measure.runners.worker import Worker, workers_among
-from compare.measure.schedule.loading import started
+from compare.measure.schedule.laps import Laps
+from compare.measure.schedule.loading import SharedLoads, started
 from compare.measure.schedule.pace import SLOW_S
 from compare.measure.schedule.turns import Turns
 from compare.records.jobs import Job, Role
 from compare.records.samples import Method, Pair, Reading
 from compare.records.work import Work
 from compare.worker.messages import Files
+from compare.worker.registry import KINDS
 
 LATE_CALLS = 2  # in a row, so that a fault in every other call shows too
 FEWEST_CALLS = 3  # one to warm up, and two rounds
@@ -23,10 +26,12 @@ FEWEST_CALLS = 3  # one to warm up, and two rounds
 class Schedule:
     def __init__(self, job: Job, runners: Sequence[Runner], method: Method, budget: Budget) -> None:
         self.runners, self.is_paired, self.budget = runners, method == "paired", budget
-        self.turns = Turns(job, runners, budget)
+        self.turns = (Laps if job.generates else Turns)(job, runners, budget)
+        self.loads: SharedLoads | None = None  # where other rows of its decoder share them
         self._next_step = 1  # each pair goes on where the last one left the stream
         self._checks_outputs = all(model.check_outputs for model in job.models.values())
         # Of the first pair, by the number of the call that gave them: the first, and late ones.
+        # A generation's are by step.
         self.outputs: dict[Role, dict[int, Files]] = {}
 
     def pair(self, index: int, work: Work, precision: float) -> Pair:
@@ -72,11 +77,14 @@ class Schedule:
         )
         found: dict[Role, Observed] = {}
         for group in self.groups(index):
-            with started(dict.fromkeys(group, options), work.loading) as instances:
+            start = self.loads.started if self.loads else started
+            with start(dict.fromkeys(group, options), work.loading) as instances:
                 if work.timed:
                     self._take_turns(instances, work, precision, earlier=list(found.values()))
                 found |= {each.runner.role: each.observed() for each in instances}
-                if options.saves_outputs:
+                if options.saves_outputs and (generating := generating_among(instances)):
+                    self._keep_words(generating)
+                elif options.saves_outputs:
                     self._keep_outputs(workers_among(instances))
         self._next_step += max(each.calls for each in found.values())
         if index == 0:  # compiling happens once
@@ -99,6 +107,25 @@ class Schedule:
             for _ in range(1 if is_slow else LATE_CALLS):
                 worker.answer("inference", saves_outputs=True)
             self.outputs[worker.runner.role] = worker.outputs
+
+    def _keep_words(self, workers: Sequence[GeneratingWorker]) -> None:
+        """Answer every step, on seeded tokens or on the ref's own continuation.
+
+        That of a seeded prompt soon repeats one token, which would hide a fault in the cache.
+        """
+        row, lead = workers[0].runner.generation, self.runners[0].role
+        has_logits = all(KINDS[each.side.build.runtime].gives_logits for each in self.runners)
+        for step in range(row.new_tokens):
+            for worker in sorted(workers, key=lambda each: each.runner.role != lead):
+                answers = self.outputs.setdefault(worker.runner.role, {})
+                is_led = step and (row.text or not has_logits)
+                token = self.outputs[lead][step - 1]["token"] if is_led else None
+                answers[step] = worker.answer_step(step, token)
+            is_past_the_lead = step + 1 not in self.outputs[lead] and len(workers) < len(
+                self.outputs
+            )
+            if is_past_the_lead or (step and not self.budget.allows()):
+                break
 
 
 def _as_done(work: Work, sides: Iterable[Observed]) -> Work:

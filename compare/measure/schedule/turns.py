@@ -1,16 +1,18 @@
 """In which order the sides get their turns, and how many rounds make a pair."""
 
+import itertools
 import math
 import random
 from collections.abc import Sequence
+from typing import TypeVar
 
 from compare.measure.budget import Budget
 from compare.measure.readings import Observed, change_by_round
 from compare.measure.runners.runner import Instance, Runner
 from compare.measure.runners.worker import Worker, workers_among
+from compare.measure.schedule.growth import Growth, watch_memory
 from compare.measure.schedule.pace import Pace
 from compare.measure.schedule.slicing import in_slices
-from compare.records import series
 from compare.records.jobs import Job
 from compare.records.metrics import METRICS
 from compare.records.rule import looks
@@ -24,21 +26,17 @@ LEAST_STREAM_CALLS = 6  # and for a stream, down to this: one from each quarter 
 FAST_MS, FAST_CALLS = 5.0, 60
 EXTRA_S = 0.4  # per side, plus the load's time: what a noisy pair may spend on more rounds
 
-# While memory rises, a pair runs on, this many times as long between one look and the next.
-RUN_ON_FACTOR = 1.4
-# It has not levelled off if it still rises after both of the first two, or has risen by the third.
-RUN_ON_S, RUN_ON_CALLS, RUN_ON_MIB = 3.0, 40, 512
-
 MOST_PROFILED = {"latency": 8, "throughput": 40}  # a turn; ONNX Runtime logs 1 kB a node and call
+
+AnyWorker = TypeVar("AnyWorker", bound=Worker)
 
 
 class Turns:
     def __init__(self, job: Job, runners: Sequence[Runner], budget: Budget) -> None:
         self._settings, self._budget = job.settings, budget
         self._is_stream = any(runner.stream for runner in runners)
-        self._rises_alike = False  # a pair that ran on has shown both sides to do the same
         self._is_one_reading = job.rule.is_about_answers
-        self._least_rise = job.model_rule().threshold("rss_growth") / 2
+        self._growth = Growth(job, self._is_stream)
         self._pace = Pace(job.settings, runners)
         self._random = random.Random(job.id)
 
@@ -58,10 +56,10 @@ class Turns:
         while self._has_time(workers) and (
             len(workers[0].turns) < least_rounds
             or self._owes_calls(workers, least_calls)
-            or self._is_noisy(workers, precision)
+            or self._is_noisy(workers, self._settings.mode, precision)
         ):
             self._two_rounds(workers)
-        self._run_on_while_memory_rises(workers)
+        self._run_on(workers)
 
     def repeat(self, worker: Worker, like: Observed) -> None:
         """Give a side that runs alone the turns that the other had, and so the same requests."""
@@ -87,7 +85,7 @@ class Turns:
                 for worker in order:
                     worker.take_turn(count)
 
-    def _orders(self, workers: Sequence[Worker]) -> tuple[list[Worker], list[Worker]]:
+    def _orders(self, workers: Sequence[AnyWorker]) -> tuple[list[AnyWorker], list[AnyWorker]]:
         """The orders of two rounds, ABBA or BAAB: random, and yet a steady drift cancels."""
         order = self._random.sample(list(workers), len(workers))
         return order, order[::-1]
@@ -96,13 +94,13 @@ class Turns:
         slice_s, count = self._pace.slice_s(workers), self._pace.turn_size()
         for order in self._orders(workers):
             if slice_s:
-                _sliced_round(order, slice_s)
+                sliced_round(order, slice_s)
             else:
                 for worker in order:
                     worker.take_turn(count)
             # After rounds 1, 2, 4, 8...: a look walks the heap, which can take a millisecond.
             if len(workers[0].turns).bit_count() == 1:
-                _watch_memory(workers)
+                watch_memory(workers)
 
     def _has_time(self, workers: Sequence[Worker]) -> bool:
         """Whether two more rounds fit in the budget."""
@@ -127,66 +125,31 @@ class Turns:
             for worker in workers
         )
 
-    def _is_noisy(self, workers: Sequence[Worker], precision: float) -> bool:
+    def _is_noisy(self, workers: Sequence[Worker], metric: str, precision: float) -> bool:
         """Whether more rounds would help. They cost less than more processes."""
         is_spent = any(each.timed_s + each.feeding_s > EXTRA_S + each.load_s for each in workers)
         if len(workers) < 2 or is_spent or self._is_one_reading:
             return False
-        reduce = METRICS[self._settings.mode].reduce
+        reduce = METRICS[metric].reduce
         assert reduce
         found = change_by_round(reduce, workers[0].turns, workers[1].turns)
         return (found.error or 0) > max(precision, abs(found.change) / 25)
 
-    def _run_on_while_memory_rises(self, workers: Sequence[Worker]) -> None:
-        """Tell a leak from a cache that is still filling, by going on until one levels off."""
-        _watch_memory(workers)
-        if self._is_one_reading or not self._is_rising(workers):
-            return
-        if self._rises_alike and not self._are_apart(workers, series.recent_rise):
-            for worker in workers:  # stopped short, it would read as growth
-                worker.memory.clear()
-            return
-        while self._is_rising(workers) and self._has_time(workers):
-            if any(map(_has_run_long_enough, workers)):
-                break
-            calls = workers[0].calls * RUN_ON_FACTOR
-            while workers[0].calls < calls and self._has_time(workers):
-                self._two_rounds(workers)
-            _watch_memory(workers)
-        is_paired = len(workers) == 2 and not self._is_stream
-        self._rises_alike = is_paired and not self._are_apart(workers, series.lasting_growth)
-
-    def _is_rising(self, workers: Sequence[Worker]) -> bool:
-        if self._is_stream and len(workers) == 2:  # new shapes fill both sides' caches for long
-            return self._are_apart(workers, series.recent_rise)
-        return any(series.recent_rise(worker.memory) > self._least_rise for worker in workers)
-
-    def _are_apart(self, workers: Sequence[Worker], rate: series.Reducer) -> bool:
-        """Whether two sides' memory rises at rates that differ by half of what would matter."""
-        slower, faster = sorted(rate(worker.memory) for worker in workers)
-        share = METRICS["rss_growth"].floor_share / 2
-        return faster - slower > max(self._least_rise, share * slower)
+    def _run_on(self, workers: Sequence[Worker]) -> None:
+        self._growth.run_on(
+            workers, lambda: self._two_rounds(workers), lambda: self._has_time(workers)
+        )
 
 
-def _sliced_round(workers: Sequence[Worker], slice_s: float) -> None:
+def sliced_round(workers: Sequence[Worker], slice_s: float) -> None:
     sent = {worker: worker.send_step() for worker in workers}
     for worker, (taken, seconds) in in_slices(sent, slice_s).items():
-        worker.add_turn(taken.series | {"call_ms": [seconds * 1000], "wall_ms": [seconds * 1000]})
-
-
-def _watch_memory(workers: Sequence[Worker]) -> None:
-    for worker in workers:
-        worker.watch_memory()
+        worker.add_sliced_turn(taken, seconds)
 
 
 def _fastest_ms(worker: Worker) -> float:
     """Its shortest early call, which a noisy host disturbs least. A stream's is no guide."""
     if worker.runner.stream:
         return 1000 * worker.timed_s / worker.calls
-    return min(min(turn["call_ms"]) for turn in worker.turns[:LEAST_ROUNDS])
-
-
-def _has_run_long_enough(worker: Worker) -> bool:
-    resident = worker.memory["resident_mib"]
-    is_long = worker.timed_s + worker.feeding_s >= RUN_ON_S and worker.calls >= RUN_ON_CALLS
-    return is_long or resident[-1] - resident[0] >= RUN_ON_MIB
+    early = itertools.islice((t["call_ms"] for t in worker.turns if "call_ms" in t), LEAST_ROUNDS)
+    return min(map(min, early))

@@ -19,7 +19,7 @@ function make(tag, attributes, ...children) {
 const figure = (value) => String(Number(value.toPrecision(3)));
 const duration = (us) => (Math.abs(us) < 1000 ? `${figure(us)} µs` : `${figure(us / 1000)} ms`);
 
-function samplesChart([refs, targets]) {
+function samplesChart([metric, unit, refs, targets]) {
   const least = Math.min(...refs, ...targets), most = Math.max(...refs, ...targets);
   const margin = Math.max(0.1 * (most - least), 0.02 * most);
   const y = (value) => 165 - (155 * (value - least + margin)) / (most - least + 2 * margin);
@@ -39,7 +39,7 @@ function samplesChart([refs, targets]) {
     );
   });
   chart.append(make("text", { x: 186, y: 182 }, "○ ref  ■ target, pair by pair"));
-  return make("div", {}, make("h2", {}, `Samples: ${data.metric} (${data.unit})`), chart);
+  return make("div", {}, make("h2", {}, `Samples: ${metric} (${unit})`), chart);
 }
 
 function sizesChart({ name, bands, slower }) {
@@ -94,9 +94,11 @@ function toggle(model) {
   model.details = null;
   if (!opens) return;
   const charts = make("div", { class: "charts" });
-  if (model.samples[0].length) charts.append(samplesChart(model.samples));
+  charts.append(...model.samples.filter(([, , refs]) => refs.length).map(samplesChart));
   if (model.sizes) charts.append(sizesChart(model.sizes));
-  if (model.bars.length) charts.append(barsChart("Where the time went", model.bars));
+  for (const [phase, bars] of model.nodes) {
+    charts.append(barsChart(`Where the time went${phase && `, in ${phase}`}`, bars));
+  }
   if (model.functions.length) charts.append(barsChart("CPU time by native function", model.functions));
   const facts = make("ul", {}, ...model.facts.map((fact) => make("li", {}, fact)));
   const cell = make("td", { colspan: model.row.cells.length }, facts, charts);
@@ -108,7 +110,8 @@ function applyFilters() {
   const words = filter.value.toLowerCase().split(/\s+/);
   let shown = 0;
   for (const model of models) {
-    const blamed = model.bars.filter((bar) => bar[3]).flatMap((bar) => [bar[0], bar[3]]);
+    const bars = model.nodes.flatMap(([, each]) => each);
+    const blamed = bars.filter((bar) => bar[3]).flatMap((bar) => [bar[0], bar[3]]);
     const text = [model.row.cells[0].textContent, ...blamed].join(" ").toLowerCase();
     const fits = !verdict.value || model.row.dataset.kind === verdict.value;
     model.row.hidden = !(fits && words.every((word) => text.includes(word)));

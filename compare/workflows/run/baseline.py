@@ -89,7 +89,9 @@ def stored_record(sides: Mapping[Role, Stored], job: Job) -> Record | None:
 
 
 def _requests(model: Model) -> object:
-    """What tells one stream from another."""
+    """What tells one stream, or one generation, from another."""
+    if model.generate:
+        return repr(replace(model.generate, files=[]))
     return model.is_stream and (tuple(model.ranges), model.digests.get("inputs"))
 
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 from compare.config.builds import refuse_idle_keys
 from compare.config.rule import thresholds
-from compare.config.schema import ToleranceKeys
+from compare.config.schema import ModelKeys, ToleranceKeys
 from compare.errors import Error
+from compare.models import builtin
 from compare.models.finding import Found
 from compare.models.requests import find_files
-from compare.records.jobs import Build, InputRule, Model, Role, SizeRange
+from compare.records.jobs import Build, Generation, InputRule, Model, Role, SizeRange
 from compare.worker.registry import KINDS
 
 
@@ -20,7 +21,7 @@ def model_of(found: Found, build: Build, ignores_requires: bool) -> Model:
     tolerance = keys.tolerance or ToleranceKeys()
     shapes, ranges = _shapes_and_ranges(keys.shapes or {})
     return Model(
-        path=found.location,
+        path=builtin.in_form_for(build.runtime, found.location),
         shapes=shapes,
         ranges=ranges,
         inputs=files.get("inputs")
@@ -40,6 +41,8 @@ def model_of(found: Found, build: Build, ignores_requires: bool) -> Model:
         options=keys.options or {},
         extra_options=keys.extra_options,
         check_outputs=keys.check_outputs is not False,
+        generate=_generation(keys, build, origin),
+        most_kl=tolerance.kl,
     )
 
 
@@ -50,6 +53,19 @@ def refuse_streams_for_tools(sides: Mapping[Role, Model], builds: Mapping[Role, 
                 f"{builds[role].runtime} is a tool, which runs one fixed request; give one shape "
                 "or one file, or use the runtime itself"
             )
+
+
+def _generation(keys: ModelKeys, build: Build, origin: str) -> Generation | None:
+    if keys.generate is None:
+        if KINDS[build.runtime].only_generates:
+            raise Error(f"{origin}: {build.runtime} only generates; add --generate 128,32")
+        if keys.tolerance and keys.tolerance.kl is not None:
+            raise Error(f"{origin}: `tolerance` has kl, which only a generation has; remove it")
+        return None
+    for key in ("shapes", "inputs", "expected"):
+        if getattr(keys, key):
+            raise Error(f"{origin}: `{key}` would do nothing beside `generate`; remove one of them")
+    return Generation(keys.generate.prompt_tokens, keys.generate.new_tokens, keys.generate.prompt)
 
 
 def _files(found: Found) -> tuple[dict[str, str], dict[str, list[str]]]:

@@ -24,6 +24,7 @@ from compare.workflows.run.baseline import stored_record
 from compare.workflows.run.fetching import with_files
 from compare.workflows.run.plan import Plan, make_plan
 from compare.workflows.run.request import RunRequest
+from compare.workflows.run.rows import rows_by_first
 
 log = logging.getLogger(__name__)
 
@@ -110,7 +111,11 @@ def _measure(
         if isinstance(site, Cluster):
             finished = _brought_home(site.measure_all(jobs, stored), folder)
         else:
-            finished = ((job, _attempt(job, stored(job), site, folder, progress)) for job in jobs)
+            rows = {} if plan.stored else rows_by_first(jobs)
+            finished = (
+                (job, _attempt(job, stored(job), rows.get(job.id, []), site, folder, progress))
+                for job in jobs
+            )
         for job, record in finished:
             verdict, fails = ("failed", True) if record.failures else ("measured", False)
             if len(job.builds) == 2:
@@ -137,7 +142,12 @@ def _brought_home(
 
 
 def _attempt(
-    job: Job, stored: Record | None, session: Session, folder: RunFolder, progress: Progress
+    job: Job,
+    stored: Record | None,
+    rows: list[Job],
+    session: Session,
+    folder: RunFolder,
+    progress: Progress,
 ) -> Record:
     """Measure and store one model, unless it has taken the run down with it twice."""
     progress.begin(job.name)
@@ -145,7 +155,8 @@ def _attempt(
     try:
         deaths = folder.begin_attempt(job.id)
         if deaths < MOST_DEATHS:
-            record = session.measure(job, folder.path, progress.update, stored)
+            rows = [] if deaths else rows  # another of them may have been the cause
+            record = session.measure(job, folder.path, progress.update, stored, rows)
         else:
             record = failed_record(
                 job, f"the run or its device died {deaths} times in a row during it"

@@ -10,6 +10,7 @@ from compare.errors import Error, Stopped, suggest
 from compare.hosts import info
 from compare.models import fetch
 from compare.models.checking import Missing, check_same_inputs, checked
+from compare.models.decoders.prompts import with_one_prompt
 from compare.models.digests import model_digests
 from compare.models.graphs import read_graph
 from compare.models.shapes import dimension_names
@@ -99,12 +100,14 @@ def _with_files(plan: Plan, job: Job, download: bool) -> tuple[Job, Error | None
                 del models[role]
     try:
         refuse_streams_for_tools(models, job.builds)
-        check_same_inputs([model for role, model in models.items() if role not in plan.stored])
+        live = {role: m for role, m in models.items() if m.digests and role not in plan.stored}
+        check_same_inputs(list(live.values()))
+        models |= with_one_prompt(live, job.builds)
     except Error as error:
         raise Error(f"{plan.origins[job.id]}: {job.name}: {error}") from None
     return replace(job, models=models), excused
 
 
 def _fetched(model: Model) -> Model:
-    local = checked(replace(model, path=fetch.local_file(model.path)))
+    local = checked(replace(model, path=fetch.local_file(model.path, bool(model.generate))))
     return replace(local, digests=model_digests(local))

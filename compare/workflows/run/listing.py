@@ -102,6 +102,8 @@ def _by_identity(models: Models, file_of: Callable[[Model], str | None]) -> dict
             file,
             repr((sorted(model.shapes.items()), model.ranges)),
             model.function,
+            model.generate and (model.generate.text or model.generate.prompt_tokens),
+            model.generate and model.generate.new_tokens,
             (model.device or "").lower(),
         )
         for key, model in models.items()
@@ -134,16 +136,26 @@ def _fed_alike(sides: dict[Role, Model]) -> dict[Role, Model]:
     }
 
 
-def _find_models(request: RunRequest, configs: dict[Role, Config]) -> dict[Role, dict[str, Found]]:
+def entries_of(request: RunRequest, configs: dict[Role, Config]) -> dict[Role, list[Entry]]:
+    """Each side's entries, with the options that are for every model."""
     items = [as_text(item) for item in request.models]
     given = read_entries(items, Path.cwd(), "--models") if items else None
+    shared: list[Entry] = next((config.models for config in configs.values() if config.models), [])
+    return {
+        role: [
+            row
+            for entry in ((config.models or shared) if given is None else given)
+            for row in with_options(entry, request.model_keys)
+        ]
+        for role, config in configs.items()
+    }
+
+
+def _find_models(request: RunRequest, configs: dict[Role, Config]) -> dict[Role, dict[str, Found]]:
     # A folder gives only what both runtimes read.
     readable = [MODEL_SUFFIXES[config.build.runtime] for config in configs.values()]
     suffixes = [s for each in readable[:1] for s in each if s in readable[-1]]
-    shared: list[Entry] = next((config.models for config in configs.values() if config.models), [])
-    found = {}
-    for role, config in configs.items():
-        entries = (config.models or shared) if given is None else given
-        entries = [with_options(entry, request.model_keys) for entry in entries]
-        found[role] = finding.find(entries, config.models_dir, suffixes)
-    return found
+    return {
+        role: finding.find(entries, configs[role].models_dir, suffixes)
+        for role, entries in entries_of(request, configs).items()
+    }

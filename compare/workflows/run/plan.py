@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from compare.builds.session_entries import unchecked_names
 from compare.config.builds import BuildSource, Config, read_config
@@ -12,8 +12,9 @@ from compare.hosts import info
 from compare.records.jobs import ROLES, Build, Job, Role
 from compare.records.rule import Rule
 from compare.report import text
+from compare.worker.registry import KINDS
 from compare.workflows.run.baseline import Stored, open_stored
-from compare.workflows.run.listing import Listed, list_models
+from compare.workflows.run.listing import Listed, entries_of, list_models
 from compare.workflows.run.request import RunRequest
 
 
@@ -53,6 +54,7 @@ def make_plan(request: RunRequest) -> Plan:
             stored[role] = side
         else:
             configs[role] = read_config(source, role, request.overrides, settings.mode)
+    configs = _without_idle_engines(request, configs, stored)
     builds = {
         r: configs[r].build if r in configs else stored[r].build.config for r in request.builds
     }
@@ -64,6 +66,9 @@ def make_plan(request: RunRequest) -> Plan:
         raise Error(
             f"-f, --include and --exclude leave none of the {len(listed)} models; widen them"
         )
+    generating = (each for each in chosen.values() if any(m.generate for m in each.sides.values()))
+    if settings.mode == "throughput" and (first := next(generating, None)):
+        raise Error(f"{first.origin}: `generate` runs one sequence at a time; remove --tput")
     if not any(side.build.error for side in stored.values()):
         _refuse_if_nothing_would_run(chosen.values(), request)
     # Counted before sharding, so that a model is judged alike in a shard and in the whole.
@@ -93,6 +98,22 @@ def _sources(request: RunRequest) -> Mapping[Role, BuildSource | Config]:
     if request.models:
         raise Error(f"{texts[0]}: is a model, and so --models has no place; remove one of them")
     return dict(zip(request.builds, model_configs(texts), strict=True))
+
+
+def _without_idle_engines(
+    request: RunRequest, configs: dict[Role, Config], stored: dict[Role, Stored]
+) -> dict[Role, Config]:
+    """Where no model generates, an engine's package stands for the runtime that it comes with."""
+    plain = {
+        role: replace(config, build=replace(config.build, runtime=runtime))
+        for role, config in configs.items()
+        if config.is_runtime_guessed and (runtime := KINDS[config.build.runtime].engine_of)
+    }
+    if not plain:
+        return configs
+    rows = [e.keys.generate for side in entries_of(request, configs).values() for e in side]
+    generates = any(rows) or any(m.generate for s in stored.values() for m in s.models.values())
+    return configs if generates else configs | plain
 
 
 def _refuse_if_nothing_would_run(chosen: Collection[Listed], request: RunRequest) -> None:

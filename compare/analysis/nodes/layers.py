@@ -1,0 +1,39 @@
+"""Finds the groups that repeat from layer to layer: 30 small rows would hide one large cause."""
+
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from compare.records.results import NodeGroup
+
+LAYER_NUMBER = re.compile(r"(?<=[./])\d+(?=[./])")
+SERIAL_NUMBER = re.compile(r"\d+$")
+
+
+def repeats(rows: Sequence[NodeGroup], shapes: Sequence[Hashable]) -> list[list[int]]:
+    """The positions of the rows to sum. One layer that makes most of a change stays apart."""
+    alike = defaultdict(list)
+    for position, row in enumerate(rows):
+        kernels = row.ref_kernel, row.target_kernel, len(row.ref), len(row.target)
+        alike[row.op, pattern_of(row), kernels, shapes[position]].append(position)
+    families = []
+    for positions in alike.values():
+        added = [rows[position].added_us for position in positions]
+        usual, total = statistics.median(added), abs(sum(added))
+        apart = [
+            position
+            for position, us in zip(positions, added, strict=True)
+            if rows[position].verdict in ("regressed", "improved") and abs(us - usual) > total / 2
+        ]
+        families += [[position] for position in apart]
+        families.append([position for position in positions if position not in apart])
+    return [family for family in families if family]
+
+
+def pattern_of(row: NodeGroup) -> str:
+    """Its name with a star for the layer's number, or for a serial number where it has none."""
+    names = [*row.sources, *row.target, *row.ref]
+    layered = [name for name in names if LAYER_NUMBER.search(name)]
+    name = next((each for each in layered if row.op in each), (layered or names)[0])
+    return (LAYER_NUMBER if layered else SERIAL_NUMBER).sub("*", name, count=1)

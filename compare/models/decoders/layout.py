@@ -1,0 +1,99 @@
+"""How a decoder is fed, from its graph and its configs. One that fits no convention is refused."""
+
+import re
+from collections.abc import Collection
+
+from compare.errors import Error
+from compare.models.decoders.folders import Facts, facts_of
+from compare.models.graphs import read_graph
+from compare.records.graphs import Graph, InputSpec
+from compare.worker.messages import Cached, Decoding
+
+# Those that a step is given, by their usual names. genai_config.json may rename them.
+FED = ("input_ids", "attention_mask", "position_ids", "use_cache_branch", "beam_idx")
+LENGTH_NAME = re.compile("past|seq|length", re.IGNORECASE)
+EXPORT_AGAIN = "export it with --task text-generation-with-past"
+
+
+def looks_like_a_decoder(inputs: Collection[str]) -> bool:
+    return "input_ids" in inputs and any(n == "beam_idx" or n.startswith("past") for n in inputs)
+
+
+def layout_of(path: str) -> Decoding:
+    graph, facts = _graph_of(path), facts_of(path)
+    specs = {spec.name: spec for spec in graph.inputs}
+    names = {key: name for key in FED if (name := facts.names.get(key, key)) in specs}
+    if "input_ids" not in names:
+        raise Error(
+            f"is no decoder that takes tokens: it has no input_ids, only {_listed(specs)}; "
+            "remove `generate`"
+        )
+    outputs = [spec.name for spec in graph.outputs]
+    rest = [spec for spec in graph.inputs if spec.name not in names.values()]
+    presents = {spec.name: _present_of(spec.name, outputs, facts) for spec in rest}
+    if not any(presents.values()) and not any(node.op == "ReadValue" for node in graph.nodes):
+        raise Error(f"keeps no cache of keys and values; if it is a decoder, {EXPORT_AGAIN}")
+    if unknown := [name for name, present in presents.items() if not present]:
+        raise Error(
+            f"has inputs that are neither a cache that it returns nor among {', '.join(FED)}: "
+            f"{_listed(unknown)}; time one call of it with `inputs`, in place of `generate`"
+        )
+    if isinstance((specs[names["input_ids"]].shape or [None])[-1], int):
+        raise Error(f"takes a fixed number of tokens, and so no prompt; {EXPORT_AGAIN}")
+    logits = facts.names.get("logits", "logits")
+    if logits not in outputs:
+        raise Error(f"has no output named {logits}, only {_listed(outputs)}; {EXPORT_AGAIN}")
+    return Decoding(
+        names=names,
+        dtypes={key: specs[name].dtype for key, name in names.items()},
+        logits=logits,
+        cache=[_cached(spec, str(presents[spec.name]), facts) for spec in rest],
+        shares_buffers=facts.shares_buffers,
+    )
+
+
+def vocabulary_of(path: str) -> int | None:
+    """The number of tokens that a decoder scores, if anything says so."""
+    graph, facts = read_graph(path), facts_of(path)
+    for spec in graph.outputs if graph else ():
+        is_logits = spec.name == facts.names.get("logits", "logits")
+        if is_logits and spec.shape and isinstance(spec.shape[-1], int):
+            return spec.shape[-1]
+    return facts.vocabulary
+
+
+def _graph_of(path: str) -> Graph:
+    if (graph := read_graph(path)) is None:
+        raise Error("has no graph that can be read; a decoder must be a whole .onnx or .xml file")
+    return graph
+
+
+def _present_of(past: str, outputs: Collection[str], facts: Facts) -> str | None:
+    """The output that is this input's next value."""
+    layer = re.search(r"\d+", past)
+    candidates = [past.replace("past_key_values", "present"), past.replace("past", "present")]
+    for part in ("key_names", "value_names", "names") if layer else ():
+        assert layer
+        if facts.names.get(f"past_{part}", "").replace("%d", layer[0]) == past:
+            candidates.insert(0, facts.names.get(f"present_{part}", "").replace("%d", layer[0]))
+    return next((name for name in candidates if name != past and name in outputs), None)
+
+
+def _cached(spec: InputSpec, present: str, facts: Facts) -> Cached:
+    """Its first open dimension is the batch, the next its length, and a third a head's size."""
+    dims = spec.shape or []
+    batch, *others = [axis for axis, dim in enumerate(dims) if not isinstance(dim, int)] or [None]
+    if batch and (not others or LENGTH_NAME.search(str(dims[batch]))):  # the batch is fixed
+        batch, others = None, [batch, *others]
+    if not others or len(others) > 1 + bool(facts.head_size):
+        raise Error(
+            f"its cache {spec.name} has the shape {spec.shape}, in which not just the batch and "
+            f"the length are open; {EXPORT_AGAIN}, and keep its configs beside it"
+        )
+    sizes = {batch: 1, others[-1]: facts.head_size or 0, others[0]: 0}
+    shape = [dim if isinstance(dim, int) else sizes[axis] for axis, dim in enumerate(dims)]
+    return Cached(spec.name, present, spec.dtype, shape, axis=others[0])
+
+
+def _listed(names: Collection[str]) -> str:
+    return ", ".join(list(names)[:4]) + (", ..." if len(names) > 4 else "")

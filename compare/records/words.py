@@ -1,0 +1,27 @@
+"""How far two sides' generations are apart. Part of the stored format."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Words:
+    """Both sides were fed the same tokens. Step 0 is the prompt's pass."""
+
+    steps: int
+    changed: list[int]  # the steps at which their top tokens differ
+    parting: list[str] = field(default_factory=list)  # the ref's and the target's, at the first
+    kl: list[float] = field(default_factory=list)  # of each step; empty if a side has no logits
+    error: float | None = None  # the largest relative L2 error of a step's logits
+    cosine: float | None = None  # the least
+    mismatch: str | None = None  # why the logits have no such numbers
+    is_constant: bool = False  # the ref's logits are, which proves nothing
+    # For some steps, the divergence where the target takes all of their tokens as one prompt.
+    kl_uncached: dict[int, float] = field(default_factory=dict)
+
+    @property
+    def mean_kl(self) -> float | None:
+        return sum(self.kl) / len(self.kl) if self.kl else None
+
+    @property
+    def top1(self) -> float:
+        return 1 - len(self.changed) / self.steps

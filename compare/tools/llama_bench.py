@@ -1,0 +1,42 @@
+"""llama.cpp's llama-bench. It feeds random tokens of its own, and samples none."""
+
+import math
+from dataclasses import replace
+
+from compare.parsers import logs
+from compare.parsers.parsed import CUT_OFF, Parsed, failed
+from compare.tools.tool import Invocation, Tool
+
+PROMPT_PASSES = 3
+
+
+class Program(Tool):
+    program, format = "llama-bench", "llama_bench"
+    has_profile = False
+
+    def launches(self, invocation: Invocation) -> list[list[str]]:
+        """Two, since a depth would apply to both tests: the later steps follow a prompt."""
+        row = invocation.model.generate
+        assert row
+        prompt, steps = row.prompt_tokens, row.new_tokens - 1
+        laps = math.ceil((invocation.iterations or 1) / steps)
+        tests = [
+            ["-p", prompt, "-n", 0, "-r", PROMPT_PASSES],
+            ["-p", 0, "-n", steps, "-d", prompt, "-r", laps],
+        ]
+        return [[*map(str, test), *self.arguments(invocation)] for test in tests]
+
+    def arguments(self, invocation: Invocation) -> list[str]:
+        threads = self.build.threads or len(self.build.cpus or ())
+        words = ["-m", invocation.prepared.path, "-o", "jsonl"]
+        return [*words, *(["-t", str(threads)] if threads else []), *self.extra_options]
+
+    def read(self, output: str) -> Parsed:
+        tests = logs.parse(output, self.format)
+        if broken := next((each for each in tests if each.error), None):
+            return broken
+        if len(tests) != 2:
+            many = "it ran more than two tests; give each of `extra_options` one value"
+            return failed(self.format, many if len(tests) > 2 else CUT_OFF)
+        prompt, steps = tests
+        return replace(steps, metrics=prompt.metrics | steps.metrics)

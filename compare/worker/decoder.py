@@ -1,0 +1,78 @@
+"""What a runtime has to provide for a generation."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from .messages import Decoding
+
+
+class Decoder(ABC):
+    """One sequence. Its first tokens are the prompt, and each later call has one."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Begin a new sequence. This is not timed."""
+
+    @abstractmethod
+    def step(self, tokens: Any) -> None:
+        """Timed. After the prompt, an engine goes on with the token that it sampled instead."""
+
+    @abstractmethod
+    def answer(self, tokens: Any) -> dict[str, Any]:
+        """Run these very tokens. Gives the `token` that would follow, and if it can, the `logits`."""
+
+
+class GraphDecoder(Decoder):
+    """A plain loop over a decoder's graph."""
+
+    def __init__(self, decoding: Decoding) -> None:
+        self.decoding = decoding
+        self._length = 0
+
+    @abstractmethod
+    def begin(self) -> None:
+        """Empty the cache."""
+
+    @abstractmethod
+    def run(self, feed: dict[str, Any]) -> Any:
+        """Run one step with the cache added to `feed`, and return the logits."""
+
+    def reset(self) -> None:
+        self._length, self._logits = 0, None
+        self.begin()
+
+    def step(self, tokens: Any) -> None:
+        feed = step_inputs(self.decoding, tokens, self._length)
+        self._length += len(tokens)
+        self._logits = self.run(feed)
+
+    def answer(self, tokens: Any) -> dict[str, Any]:
+        self.step(tokens)
+        logits = np.asarray(self._logits)
+        return scored(logits.reshape(-1, logits.shape[-1])[-1])
+
+
+def step_inputs(decoding: Decoding, tokens: Any, past: int) -> dict[str, Any]:
+    """All inputs but the cache, for `tokens` after `past` others."""
+    length = past + len(tokens)
+    values = {
+        "input_ids": tokens[None],
+        "attention_mask": np.ones((1, length), np.int64),
+        "position_ids": np.arange(past, length)[None],
+        "use_cache_branch": [past > 0],
+        "beam_idx": [0],
+    }
+    names, dtypes = decoding.names, decoding.dtypes
+    return {name: np.asarray(values[key], dtypes[key]) for key, name in names.items()}
+
+
+def empty_cache(decoding: Decoding) -> dict[str, Any]:
+    return {each.past: np.zeros(each.shape, each.dtype) for each in decoding.cache}
+
+
+def scored(logits: Any) -> dict[str, Any]:
+    return {"token": np.array([logits.argmax()]), "logits": logits.astype(np.float32)}

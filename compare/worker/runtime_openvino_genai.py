@@ -1,0 +1,80 @@
+"""openvino-genai. A step is one of the pipeline that LLMPipeline drives, greedy sampling included."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from typing import Any
+
+import numpy as np
+
+from .adapter import Engine
+from .decoder import Decoder
+from .messages import Load, Setup, Traits
+from .runtime_openvino import Runtime as OpenVino
+from .runtime_openvino import ov
+
+import openvino_genai as genai  # isort: skip  # after openvino, whose telemetry is then off
+
+NO_LIMIT = 2**31
+REQUEST_IDS = itertools.count()
+
+
+class Runtime(Engine):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.version, self.imported_from = genai.__version__, genai.__file__
+        self.plain = OpenVino(setup)
+
+    def check(self) -> None:
+        self.plain.check()
+
+    def load(self, load: Load) -> None:
+        scheduler = genai.SchedulerConfig()
+        scheduler.max_num_batched_tokens = NO_LIMIT  # so that the prompt takes one step
+        scheduler.enable_prefix_caching = False  # or a repeated prompt would cost nothing
+        self.pipeline = genai.ContinuousBatchingPipeline(
+            os.path.dirname(load.path), scheduler, self.plain.device, self.plain.properties()
+        )
+
+    def effective(self) -> dict[str, str]:
+        """The pipeline gives nothing to read back."""
+        return {"device": self.plain.device, "threads": str(self.setup.threads or "default")}
+
+    def traits(self) -> Traits:
+        return Traits(cpu_only=self.plain.device == "CPU", threads=self.setup.threads, bits=16)
+
+    def decoder(self, length: int) -> Decoder:
+        return _Sequence(self.pipeline, length)
+
+
+class _Sequence(Decoder):
+    def __init__(self, pipeline: Any, length: int) -> None:
+        self._pipeline, self._length = pipeline, length
+        self._handle: Any = None
+
+    def reset(self) -> None:
+        self._handle, self._fed, self._sampled = None, np.empty(0, np.int64), None
+        while self._pipeline.has_non_finished_requests():  # it drops one that has no handle
+            self._pipeline.step()
+
+    def step(self, tokens: Any) -> None:
+        if self._handle is None:
+            config = genai.GenerationConfig()
+            config.max_new_tokens, config.ignore_eos = self._length - len(tokens), True
+            prompt = ov.Tensor(tokens[None].astype(np.int64))
+            self._handle = self._pipeline.add_request(next(REQUEST_IDS), prompt, config)
+        self._pipeline.step()
+        if not self._handle.can_read():
+            raise RuntimeError("a step of the pipeline gave no token; its cache may be too small")
+        (output,) = self._handle.read().values()
+        self._sampled = output.generated_ids[-1]
+
+    def answer(self, tokens: Any) -> dict[str, Any]:
+        """It cannot be fed a token, so where it sampled another, it starts anew from all so far."""
+        fed = np.concatenate([self._fed, tokens])
+        if self._sampled != tokens[-1]:
+            self.reset()
+        self.step(fed)
+        self._fed = fed
+        return {"token": np.array([self._sampled])}
