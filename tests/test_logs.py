@@ -67,6 +67,7 @@ def values_of(found, benchmark):
         "benchmarks": len(found),
         "error": bool(log.error),
     }
+    values["tokens_per_s"] = [each.metrics.get("throughput") for each in found]
     for nodes in log.streams[:1]:
         top = max(nodes, key=lambda node: node.us[0])
         values |= {"nodes": len(nodes), "executed_nodes": sum(node.us[0] > 0 for node in nodes)}
@@ -82,6 +83,8 @@ def test_a_real_log_gives_its_listed_values(entry, saved_as, tmp_path):
     found = logs.parse(read_text(path, 10))
     assert found[0].format == logs.ALIASES.get(entry["format"], entry["format"])
     expected = {"error": False} | entry["expect"]
+    if "tokens_per_s" in expected:
+        expected["tokens_per_s"] = list(expected["tokens_per_s"].values())
     values = values_of(found, expected.get("benchmark"))
     for key, value in expected.items():
         assert values.get(key) == (pytest.approx(value) if isinstance(value, float) else value), key

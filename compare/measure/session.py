@@ -38,9 +38,7 @@ class Session:
     ) -> None:
         _check_cpus(builds)
         self._recent = RecentSpreads()
-        self._ahead: dict[
-            str, Record
-        ] = {}  # by id: the rows that were measured with an earlier one
+        self._ahead: dict[str, Record] = {}  # by id: rows that were measured with an earlier one
         with contextlib.ExitStack() as stack:
             stack.enter_context(cleanup.watched())
             self.folder = stack.enter_context(cleanup.scratch_folder())

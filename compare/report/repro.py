@@ -10,7 +10,7 @@ from compare import telemetry
 from compare.parsers.error_text import cause_of
 from compare.records.diagnosis import Cut, Repro
 from compare.records.jobs import ROLES
-from compare.records.metrics import METRICS
+from compare.records.metrics import METRICS, PHASES
 from compare.records.results import MetricResult
 from compare.records.samples import Failure, OutputError
 from compare.report import cures, figures, functions, graph_changes, sentences, text
@@ -135,6 +135,7 @@ def _whole_model(found: Repro, cut: Cut) -> list[str]:
         return []
     change = figures.change_with_interval(model.metrics[found.symptom])
     names = {name for name, _ in cut.nodes}
+    phase = found.symptom if found.symptom in PHASES else model.main
     rows = [
         [
             markdown(sentences.node_title(group)),
@@ -142,7 +143,7 @@ def _whole_model(found: Repro, cut: Cut) -> list[str]:
             *map(markdown, (group.ref_kernel, group.target_kernel, group.cause or "")),
         ]
         for group in (model.nodes.groups if model.nodes else [])
-        if names.intersection(group.sources)
+        if names.intersection(group.sources) and group.phase in (None, phase)
     ]
     header = ["node", "ref", "target", "ref kernel", "target kernel", "cause"]
     return [
@@ -181,7 +182,7 @@ def _title(found: Repro, cut: Cut) -> str:
         return f"{ops} fails to {verb} in {target}, but not in {ref}"
     if isinstance(evidence, OutputError):
         return f"{ops} gives other results in {target} than in {ref}"
-    if found.symptom in ("latency", "throughput") and evidence.ratio:
+    if found.symptom in ("latency", "throughput", *PHASES) and evidence.ratio:
         factor = evidence.ratio ** METRICS[found.symptom].sign
         return f"{ops} is {factor:.2f}x slower in {target} than in {ref}"
     return f"{ops} has worse {found.symptom} in {target} than in {ref}"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from compare.records.jobs import ROLES, Role
-from compare.records.metrics import METRICS
+from compare.records.metrics import CALL_TIMES, METRICS
 from compare.records.results import Estimate, MetricResult, Verdict
 from compare.records.rule import LOOKS, Rule
 from compare.records.samples import Pair, Reading, Spread
@@ -130,7 +130,9 @@ def judge(
     ends = [metric.worsening(end) for end in _reach(found)]
     is_proven = intervals.p_value(found) < rule.alpha
     verdict: Verdict = "inconclusive"
-    if abs(target - ref) < metric.floor_at(ref, through_binding):
+    floor = metric.floor_at(ref, through_binding)
+    # A call's floor that is finer than its threshold clears nothing: a rough reading may hit it.
+    if abs(target - ref) < floor and (name not in CALL_TIMES or floor > threshold * ref):
         verdict = "unchanged"
     elif is_proven and worsening > threshold and found.confirmed:
         verdict = "regressed"

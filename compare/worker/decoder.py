@@ -23,7 +23,7 @@ class Decoder(ABC):
 
     @abstractmethod
     def answer(self, tokens: Any) -> dict[str, Any]:
-        """Run these very tokens. Gives the `token` that would follow, and if it can, the `logits`."""
+        """Run these very tokens. Gives the next `token`, and if it can, the `logits`."""
 
 
 class GraphDecoder(Decoder):

@@ -1,4 +1,4 @@
-"""openvino-genai. A step is one of the pipeline that LLMPipeline drives, greedy sampling included."""
+"""openvino-genai. A step is one of the pipeline that LLMPipeline drives, with its sampling."""
 
 from __future__ import annotations
 
@@ -12,9 +12,11 @@ from .adapter import Engine
 from .decoder import Decoder
 from .messages import Load, Setup, Traits
 from .runtime_openvino import Runtime as OpenVino
-from .runtime_openvino import ov
 
-import openvino_genai as genai  # isort: skip  # after openvino, whose telemetry is then off
+# isort: split
+# These come after the adapter above, which turns their telemetry off.
+import openvino as ov
+import openvino_genai as genai
 
 NO_LIMIT = 2**31
 REQUEST_IDS = itertools.count()

@@ -16,7 +16,7 @@ from compare.models.cuts.outline import nested
 from compare.parsers.error_text import cause_of
 from compare.records.diagnosis import Repro
 from compare.records.jobs import ROLES, Job, Model, Role
-from compare.records.metrics import CALL_TIMES
+from compare.records.metrics import CALL_TIMES, PHASES
 from compare.records.results import Comparison, ModelResult
 from compare.report import repro as render
 from compare.store.folder import RunFolder, usable_again, writing
@@ -86,7 +86,7 @@ def _symptoms(model: ModelResult) -> list[str]:
         return ["failure"] if model.error.side == "target" else []
     gated = model.because if model.verdict == "regressed" else []
     ungated = [*model.ungated, *(["outputs"] if model.outputs.verdict == "differ" else [])]
-    order = [*FIRST_SYMPTOMS, model.main]
+    order = [*FIRST_SYMPTOMS, model.main, *PHASES]
     return sorted(gated or ungated, key=lambda name: order.index(name) if name in order else 99)
 
 
@@ -119,6 +119,7 @@ def _named(model: ModelResult, job: Job, node: str) -> list[str]:
 
 def _blamed(found: Repro) -> list[str]:
     nodes = found.model.nodes if found.symptom in CALL_TIMES else None
+    nodes = nodes.phases.get(found.symptom, nodes) if nodes else None
     guilty = [group for group in nodes.guilty if group.sources] if nodes else []
     chosen = []
     for group in guilty[:MOST_GROUPS]:

@@ -14,6 +14,7 @@ from compare.measure.budget import Budget
 from compare.measure.diagnosis.culprit import CulpritSearch
 from compare.measure.diagnosis.cures import CureSearch, ask_unloaded
 from compare.measure.diagnosis.shrinking import Shrinker
+from compare.measure.diagnosis.steps import likely_steps
 from compare.measure.diagnosis.symptoms import Differs, Fails, Symptom, Unclear, Worse
 from compare.measure.diagnosis.trials import (
     CannotCut,
@@ -29,12 +30,13 @@ from compare.measure.schedule.loading import started
 from compare.measure.session import Session
 from compare.models.arrays import Arrays
 from compare.models.cuts.opening import open_source
+from compare.models.decoders.layout import layout_of
 from compare.models.graphs import copy_model, read_graph
 from compare.parsers.error_text import cause_of
 from compare.records.diagnosis import Cut, Evidence, Repro
 from compare.records.jobs import ROLES, Job, Model, Role
 from compare.records.samples import Input
-from compare.stats.outputs import ROUNDING, least_fault, worst_fault
+from compare.stats.outputs import ROUNDING, least_fault, limits_of, worst_fault
 from compare.worker.messages import WriteCode
 
 log = logging.getLogger(__name__)
@@ -61,7 +63,12 @@ class Follower:
         `suspects` are the nodes to start from, likeliest first. With `insists`, a cut keeps one.
         """
         found, symptom = self._found, self._symptom()
-        feeds = self._feeds_that_show(symptom)
+        generates = self._trials.job.generates
+        try:
+            feeds = self._step_that_shows(symptom) if generates else self._feeds_that_show(symptom)
+        except SideFailed as failed:
+            cause = cause_of(str(failed))
+            raise Error(f"the ref no longer runs {found.model.name}: {cause}") from None
         whole = with_requests(Path(self._trials.job.models["target"].path), feeds, self._folder())
         pieces = self._shrunk(symptom, feeds, suspects, insists)
         # The smallest may have passed its quick look by luck.
@@ -78,34 +85,46 @@ class Follower:
         if name == "failure":
             assert model.error
             return Fails(trials, model.error)
+        outputs = model.record.outputs
+        if name == "outputs" and outputs and outputs.words:
+            tolerance = min(limits_of(outputs)[1], (outputs.words.error or 1) / 2)
+            return Differs(trials, tolerance, layout_of(trials.job.models["target"].path).logits, 1)
         if name == "outputs":
-            outputs, fault = model.record.outputs, worst_fault(model.record.outputs)
+            fault = worst_fault(outputs)
             assert outputs and fault
             return Differs(trials, least_fault(fault, outputs), fault.name, fault.call)
         return Worse(trials, self._session, name, model.metrics[name], self._budget)
 
     def _feeds_that_show(self, symptom: Symptom) -> list[Arrays]:
         """The first attempt that shows the symptom on the whole model, or else the last."""
-        whole = self._trials.job.models["target"]
-        try:
-            with self._trials.runner("ref", self._trials.job.models["ref"]) as ref:
-                with started({ref: StartOptions()}, "alone") as instances:
-                    call_s = workers_among(instances)[0].answer("inference", False) / 1000
-                *attempts, last = self._attempts(ref, symptom, call_s)
-        except SideFailed as failed:
-            cause = cause_of(str(failed))
-            raise Error(f"the ref no longer runs {self._found.model.name}: {cause}") from None
+        with self._trials.runner("ref", self._trials.job.models["ref"]) as ref:
+            with started({ref: StartOptions()}, "alone") as instances:
+                call_s = workers_among(instances)[0].answer("inference", False) / 1000
+            *attempts, last = self._attempts(ref, symptom, call_s)
         settings = self._trials.job.settings
         if isinstance(symptom, Fails):
             hung_s = HUNG_S + HUNG_FACTOR * ref.start_s + 2 * last[1] * call_s
             settings = replace(settings, timeout_s=min(settings.timeout_s, hung_s))
             self._trials.job = replace(self._trials.job, settings=settings)
         for feeds, symptom.calls in attempts:
-            with contextlib.suppress(Unclear):
-                if symptom.seen_in(with_requests(Path(whole.path), feeds, self._folder())):
-                    return feeds
+            if self._shows(symptom, feeds):
+                return feeds
         feeds, symptom.calls = last
         return feeds
+
+    def _step_that_shows(self, symptom: Symptom) -> list[Arrays]:
+        """Likewise, of a generation's steps."""
+        *steps, last = likely_steps(self._trials, self._found)
+        feed, sentence = next((step for step in steps if self._shows(symptom, [step[0]])), last)
+        self._found.notes.append(sentence)
+        return [feed]
+
+    def _shows(self, symptom: Symptom, feeds: list[Arrays]) -> bool:
+        whole = with_requests(Path(self._trials.job.models["target"].path), feeds, self._folder())
+        try:
+            return symptom.seen_in(whole) is not None
+        except Unclear:
+            return False
 
     def _attempts(self, ref: WorkerRunner, symptom: Symptom, call_s: float) -> list[Attempt]:
         model = self._found.model

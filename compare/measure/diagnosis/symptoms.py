@@ -15,7 +15,7 @@ from compare.models.arrays import Arrays
 from compare.parsers.error_text import cause_of
 from compare.records.diagnosis import Evidence
 from compare.records.jobs import Job, Model
-from compare.records.metrics import CALL_TIMES, METRICS
+from compare.records.metrics import CALL_TIMES, METRICS, PHASES
 from compare.records.results import MetricResult, ModelResult
 from compare.records.samples import Failure
 
@@ -100,10 +100,11 @@ class Worse(Symptom):
     ) -> None:
         super().__init__(trials)
         self.name, self._session, self._whole, self._budget = name, session, whole, budget
+        self._in_cut = "latency" if name in PHASES else name  # a cut is one step, again and again
         self.last_proof: ModelResult | None = None
 
     def seen_in(self, model: Model) -> Evidence | None:
-        found = self._measured(model, QUICK_PAIRS).metrics[self.name]
+        found = self._measured(model, QUICK_PAIRS).metrics[self._in_cut]
         metric, whole = METRICS[self.name], self._whole
         threshold = self.trials.job.model_rule().threshold(self.name)
         floor = metric.floor_at(found.ref, found.through_binding)
@@ -115,16 +116,16 @@ class Worse(Symptom):
     def proven_in(self, model: Model) -> Evidence | None:
         debug = ("native",) if self.name in CALL_TIMES else ()
         self.last_proof = self._measured(model, MOST_PAIRS, debug)
-        found = self.last_proof.metrics[self.name]
+        found = self.last_proof.metrics[self._in_cut]
         return found if found.verdict == "regressed" else None
 
     def _measured(self, model: Model, pairs: int, debug: tuple[str, ...] = ()) -> ModelResult:
         whole = self.trials.job
         job = self.trials.job_of(replace(model, check_outputs=False))
-        rule = whole.rule.narrowed_to(self.name, whole.model_rule().threshold(self.name))
+        rule = whole.rule.narrowed_to(self._in_cut, whole.model_rule().threshold(self.name))
         job = replace(job, rule=rule.for_suite(1))
         result = measured(self._session, job, self._budget, pairs, debug)
-        if self.name not in result.metrics:
+        if self._in_cut not in result.metrics:
             raise Unclear(cause_of(result.error.message) if result.error else f"no {self.name}")
         return result
 

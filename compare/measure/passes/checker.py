@@ -30,7 +30,7 @@ class Answered(NamedTuple):
 
 def least_precise(bits: Sequence[int], graphs: Sequence[Precision]) -> Precision:
     """The precision to judge by, from the runtimes' narrowest floats and the graphs' own."""
-    found: list[Precision] = ["f32", *graphs, *("f16" for each in bits if each < 32)]
+    found: list[Precision] = ["f16" if min(bits, default=32) < 32 else "f32", *graphs]
     if {"unknown", "f16"} <= set(found):
         return "quantised"  # the wider of both limits
     return max(found, key=LEAST_PRECISE_LAST.index)

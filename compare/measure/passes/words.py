@@ -34,10 +34,8 @@ class _Side:
 
     def __init__(self, context: Context, role: Role) -> None:
         self.runner = next((each for each in context.runners if each.role == role), None)
-        self._files, self._saved = (
-            context.schedule.outputs.get(role),
-            context.record.answers.get(role),
-        )
+        self._files = context.schedule.outputs.get(role)
+        self._saved = context.record.answers.get(role)
         self.steps = len(self._saved.calls[USUAL] if self._saved else self._files or {})
 
     def at(self, step: int) -> Arrays:
@@ -79,7 +77,8 @@ def _check_words(context: Context) -> None:
 
 
 def _compared(context: Context, ref: _Side, target: _Side) -> Outputs:
-    bits, graphs = zip(ref.precision(), target.precision(), strict=True)
+    sides = ref.precision(), target.precision()
+    bits, graphs = [bits for bits, _ in sides], [graph for _, graph in sides]
     words, row = _words(context, ref, target), context.job.models["ref"].generate
     assert row
     outputs = replace(terms_of(context.job), precision=least_precise(bits, graphs), words=words)
@@ -96,7 +95,7 @@ def _compared(context: Context, ref: _Side, target: _Side) -> Outputs:
 
 
 def _fed_alike(ref: _Side, target: _Side) -> Iterator[tuple[Arrays, Arrays]]:
-    """Both sides' steps. A stored side followed its own continuation, which may leave the other's."""
+    """Both sides' steps, until a stored side's own continuation leaves the other's."""
     for step in range(min(ref.steps, target.steps)):
         ours, theirs = ref.at(step), target.at(step)
         if ours["fed"] != theirs["fed"]:
@@ -127,7 +126,7 @@ def _words(context: Context, ref: _Side, target: _Side) -> Words:
 
 
 def _uncached(context: Context, words: Words, ref: _Side, target: Runner) -> dict[int, float]:
-    """The worst later steps' divergence, where the target takes all of their tokens as a prompt."""
+    """The worst later steps' divergence, where the target takes their tokens as one prompt."""
     assert isinstance(target, GeneratingRunner)
     if not context.schedule.budget.allows(target.start_s + UNCACHED_STEPS * target.prompt_s):
         return {}

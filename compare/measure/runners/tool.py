@@ -110,7 +110,7 @@ class ToolLaunch(Instance):
         self._invocation = Invocation(
             side.model, prepared, inputs, self._folder, count, bool(self._options.profile)
         )
-        output, texts, ends = self._folder / "output.log", [], []
+        output, texts, ends = self._folder / "output.log", list[str](), list[ProgramEnded]()
         for arguments in program.launches(self._invocation):
             command = [program.program, *arguments]
             if wrapper := self._options.wrapper:

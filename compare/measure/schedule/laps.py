@@ -93,7 +93,7 @@ class Laps(Turns):
                     worker.take_prompt()
 
     def _later_steps(self, workers: Workers) -> None:
-        """Token by token, unless a token takes so little time that the switch would be most of it."""
+        """Token by token, unless a token is so quick that the switch would be most of it."""
         fastest_s = min(each.runner.inference_s or 0 for each in workers)
         count = 1 if fastest_s >= MAY_RUN_ALONE_S else math.ceil(TURN_S["latency"] / fastest_s)
         count = min(count, math.ceil(workers[0].steps_left / LEAST_TURNS_A_LAP))

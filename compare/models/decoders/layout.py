@@ -82,9 +82,9 @@ def _present_of(past: str, outputs: Collection[str], facts: Facts) -> str | None
 def _cached(spec: InputSpec, present: str, facts: Facts) -> Cached:
     """Its first open dimension is the batch, the next its length, and a third a head's size."""
     dims = spec.shape or []
-    batch, *others = [axis for axis, dim in enumerate(dims) if not isinstance(dim, int)] or [None]
-    if batch and (not others or LENGTH_NAME.search(str(dims[batch]))):  # the batch is fixed
-        batch, others = None, [batch, *others]
+    others = [axis for axis, dim in enumerate(dims) if not isinstance(dim, int)]
+    has_batch = others[:1] == [0] or (others[1:] and not LENGTH_NAME.search(str(dims[others[0]])))
+    batch = others.pop(0) if has_batch else None
     if not others or len(others) > 1 + bool(facts.head_size):
         raise Error(
             f"its cache {spec.name} has the shape {spec.shape}, in which not just the batch and "

@@ -47,7 +47,7 @@ def write_configs(folder: Path) -> None:
     (folder / "config.json").write_text(json.dumps(config))
     parts = ("normalizer", "pre_tokenizer", "post_processor", "truncation", "padding")
     vocabulary = {f"<0x{byte:02X}>": byte for byte in range(256)}
-    tokenizer = {
+    tokenizer: dict[str, object] = {
         **dict.fromkeys(parts),
         "version": "1.0",
         "added_tokens": [],

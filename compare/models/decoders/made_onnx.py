@@ -87,7 +87,7 @@ def model() -> onnx.ModelProto:
     inputs += [tensor(f"past_key_values.{n}", HEADS, "past_sequence_length", HEAD) for n in cached]
     outputs = [tensor("logits", new, made.VOCABULARY)]
     outputs += [tensor(f"present.{name}", HEADS, total, HEAD) for name in cached]
-    whole = helper.make_graph(graph.nodes, "decoder", inputs, outputs, graph.weights.values())
+    whole = helper.make_graph(graph.nodes, "decoder", inputs, outputs, [*graph.weights.values()])
     opsets = [helper.make_opsetid("", 14)]
     return helper.make_model(whole, ir_version=IR_VERSION, opset_imports=opsets)
 

@@ -25,8 +25,8 @@ class _Decoder:
         angles = ops.multiply(places, made.frequencies())
         self.cos, self.sin = ops.cos(angles), ops.sin(angles)
         counts = ops.convert(ops.cum_sum(attended, np.int64(1)), np.float32)
-        ahead = ops.subtract(ops.unsqueeze(counts, np.array([1, 2])), places + np.float32(1))
-        self.mask = ops.relu(ahead) * np.float32(-1e4)
+        ahead = ops.unsqueeze(counts, np.array([1, 2])) - (places + _number(1))
+        self.mask = ops.relu(ahead) * _number(-1e4)
         self.batch = ops.gather(ops.shape_of(tokens), np.array([0]), np.int64(0))
         x = ops.gather(ops.constant(self.weights["embed_tokens"]), tokens, np.int64(0))
         for layer in (f"layers.{number}" for number in range(LAYERS)):
@@ -58,7 +58,7 @@ class _Decoder:
             ops.slice(x, *(np.array([each]) for each in (start, start + HEAD // 2, 1, 3)))
             for start in (0, HEAD // 2)
         )
-        return x * self.cos + ops.concat([high * np.float32(-1), low], -1) * self.sin
+        return x * self.cos + ops.concat([high * _number(-1), low], -1) * self.sin
 
     def _cached(self, new: Any, name: str) -> Any:
         """All of the keys or the values so far."""
@@ -73,8 +73,12 @@ class _Decoder:
         return present
 
 
+def _number(value: float) -> Any:
+    return ops.constant(np.float32(value))
+
+
 def _norm(x: Any) -> Any:
-    return x / ops.sqrt(ops.reduce_mean(x * x, np.array([-1]), True) + np.float32(made.EPSILON))
+    return x / ops.sqrt(ops.reduce_mean(x * x, np.array([-1]), True) + _number(made.EPSILON))
 
 
 def write(path: str) -> None:

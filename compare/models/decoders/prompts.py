@@ -109,5 +109,5 @@ def _tokenizer(file: Path) -> Any:
         tokenizer = Tokenizer.from_file(str(file))
     except Exception as error:  # it raises no class of its own
         raise Error(f"{file}: is no tokenizer ({error}); export the model again") from None
-    # transformers still holds many environments to the releases before 1.0, which have no such step.
+    # transformers holds many environments to the releases before 1.0, which have no such step.
     return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
