@@ -168,3 +168,15 @@ def test_the_geomean_covers_the_measured_models_and_can_gate():
 def test_lopsided_outliers_are_mentioned():
     record = record_of("a", pairs=pairs_of([1.0] * 8 + [1.6, 1.7]))
     assert "far out, all on one side" in judged(record).models[0].notes[0]
+
+
+def test_a_peak_that_the_target_has_matched_once_is_no_regression():
+    """ONNX Runtime's peak on one 650 MB model is 829 or 1,100 MiB, by where the heap lies."""
+    by_luck, always = (result(ratios, "rss", ref=829) for ratios in ([1.33, 1.33, 1], [1.33] * 6))
+    assert (by_luck.verdict, by_luck.ratio, always.verdict) == ("unchanged", 1, "regressed")
+    assert result([1.33, 1.6, 1.2], "rss", ref=829).leans_worse
+
+
+def test_a_rough_reading_is_not_cleared_for_landing_under_a_calls_floor():
+    pairs = pairs_of([0.8, 1.0, 1.25], ref=0.6, through_binding=True)
+    assert judge_pairs(pairs, Rule())["latency"].verdict == "inconclusive"

@@ -8,7 +8,7 @@ import posixpath
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -64,11 +64,13 @@ def model_id(stem: str, identity: Mapping[str, object]) -> str:
     return f"{stem or 'model'}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
-def find(entries: list[Entry], models_dir: str | None, suffixes: Sequence[str]) -> dict[str, Found]:
+def find(
+    entries: list[Entry], models_dir: str | None, suffixes_for: Callable[[Entry], Sequence[str]]
+) -> dict[str, Found]:
     """One side's models by id, in the order given. A repeat counts once."""
     models: dict[str, Found] = {}
     for entry in entries:
-        for found in _expand(entry, models_dir, suffixes):
+        for found in _expand(entry, models_dir, suffixes_for(entry)):
             first = models.setdefault(found.id, found)
             if first is not found and _differ(first, found):
                 raise Error(
@@ -144,6 +146,8 @@ def _expand(entry: Entry, models_dir: str | None, suffixes: Sequence[str]) -> li
         if matches := _matches(entry, source, base, suffixes):
             return matches
     place = local_path(path, bases[0])
+    if place.is_dir() and not suffixes:
+        raise Error(f"{entry.origin}: the runtimes share no format; give each its own `models`")
     if place.is_dir() or glob.has_magic(path):
         raise Error(f"{entry.origin}: no {' or '.join(suffixes)} model at {place}; check the path")
     return [Found(entry, source, str(place))]

@@ -38,6 +38,7 @@ class Metric:
     binding_floor: float = 0.0  # likewise for calls from Python; for a rate, in ms a call
     floor_share: float = 0.0  # likewise, as a share of the ref's reading
     least_spread: float = 0.0  # in `unit`; pairs are taken to scatter by at least this
+    luck_only_adds: bool = False  # so each side's least reading is its truest
     drifts: bool = True  # it follows the machine's speed
     since: int = 1  # the METRICS_VERSION from which it has meant what it means now
 
@@ -168,6 +169,7 @@ METRICS = {
         # A peak can take one of two values some 8 MiB apart, by where the heap happens to lie.
         # Four pairs then agree to the last digit once in 250 times, and would look like proof.
         least_spread=1.5,
+        luck_only_adds=True,
         drifts=False,
         since=2,
     ),

@@ -44,10 +44,22 @@ def _judge_paired(
         borrowed = borrow_spread(found, count, learnt)
         cleared = judge(name, borrowed, ref, count, rule, through_binding)
         result = cleared if cleared.verdict == "unchanged" else result
+    if result.leans_worse and METRICS[name].luck_only_adds and count > 1:
+        best = _judge_the_least(name, chosen, rule, through_binding)
+        result = result if best.leans_worse else best
     usable = pairs_with(name, pairs)
     if len(usable) > count and _screening_stands(name, result, usable, rule):
         return replace(result, verdict="inconclusive", leans_worse=True)
     return result
+
+
+def _judge_the_least(
+    name: str, pairs: Sequence[Pair], rule: Rule, through_binding: bool
+) -> MetricResult:
+    """Go by each side's least reading. One that the target has reached, it can reach."""
+    ref, target = (min(getattr(pair, role).metrics[name] for pair in pairs) for role in ROLES)
+    found = intervals.trimmed_mean([math.log(target / ref)], intervals.LEAST_SPREAD)
+    return judge(name, found, ref, len(pairs), rule, through_binding)
 
 
 def _may_borrow(name: str, result: MetricResult, rule: Rule) -> bool:

@@ -18,8 +18,8 @@ class _Decoder:
     def __init__(self) -> None:
         self.weights = made.weights()
         self.states: list[Any] = []
-        self.inputs = [ops.parameter([-1, -1], np.int64, name) for name in FED]
-        self.inputs.append(ops.parameter([-1], np.int32, "beam_idx"))
+        self.inputs = [ops.parameter([-1, -1], np.int64, name=name) for name in FED]
+        self.inputs.append(ops.parameter([-1], np.int32, name="beam_idx"))
         tokens, attended, positions, self.beams = self.inputs
         places = ops.unsqueeze(ops.convert(positions, np.float32), np.array([1, 3]))
         angles = ops.multiply(places, made.frequencies())
@@ -37,7 +37,7 @@ class _Decoder:
         self.logits = self._project(_norm(x), "lm_head")
 
     def _project(self, x: Any, name: str) -> Any:
-        return ops.matmul(x, self.weights[name].T.copy(), False, True, f"model.{name}/MatMul")
+        return ops.matmul(x, self.weights[name].T.copy(), False, True, name=f"model.{name}/MatMul")
 
     def _attention(self, x: Any, layer: str) -> Any:
         order = np.array([0, 2, 1, 3])

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
+import functools
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -152,10 +153,16 @@ def entries_of(request: RunRequest, configs: dict[Role, Config]) -> dict[Role, l
 
 
 def _find_models(request: RunRequest, configs: dict[Role, Config]) -> dict[Role, dict[str, Found]]:
-    # A folder gives only what both runtimes read.
-    readable = [MODEL_SUFFIXES[config.build.runtime] for config in configs.values()]
-    suffixes = [s for each in readable[:1] for s in each if s in readable[-1]]
+    """A folder gives only what both runtimes read, unless it is one side's own decoder."""
+    readable = {role: MODEL_SUFFIXES[config.build.runtime] for role, config in configs.items()}
+    entries = entries_of(request, configs)
+
+    def suffixes_for(role: Role, entry: Entry) -> list[str]:
+        is_shared = all(entry.keys.path in (e.keys.path for e in side) for side in entries.values())
+        readers = readable.values() if is_shared or not entry.keys.generate else []
+        return [suffix for suffix in readable[role] if all(suffix in each for each in readers)]
+
     return {
-        role: finding.find(entries, configs[role].models_dir, suffixes)
-        for role, entries in entries_of(request, configs).items()
+        role: finding.find(own, configs[role].models_dir, functools.partial(suffixes_for, role))
+        for role, own in entries.items()
     }
