@@ -110,7 +110,7 @@ def compare_perf(
 def slowdown(model: dict[str, Any], mode: str = "latency") -> float:
     """In percent, whichever way the mode's metric points."""
     ratio = model["metrics"][mode]["ratio"]
-    return 100 * ((ratio if mode == "latency" else 1 / ratio) - 1)
+    return 100 * ((1 / ratio if mode == "throughput" else ratio) - 1)
 
 
 def outcome(model: dict[str, Any], mode: str = "latency") -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks import operations_figures, traffic
+from benchmarks import generation, operations_figures, traffic
 from benchmarks.faults import FAULTS
 from benchmarks.peers import METHODS, PLANTED
 from benchmarks.tables import out_of, rms, table
@@ -215,6 +215,7 @@ def plot(frame: pd.DataFrame, path: Path) -> None:
 TABLES = {
     **operations_figures.TABLES,
     **traffic.TABLES,
+    **generation.TABLES,
     "peer": peers,
     "identical": identical,
     "growth": growth,

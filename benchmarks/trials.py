@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks import faults, finding, long_runs, peers, traffic, twins
+from benchmarks import faults, finding, generation, long_runs, peers, traffic, twins
 from benchmarks.common import (
     BIN,
     ROOT,
@@ -65,6 +65,8 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
         for runtime in () if quick else RUNTIMES:
             for number, is_range in enumerate((True, False, True)):
                 yield _trial("shape_range", 3 * repeat + number, runtime=runtime, is_range=is_range)
+        for kind, settings in () if quick else generation.schedule(repeat):
+            yield _trial(kind, repeat, **settings)
         if repeat == 0 and not quick:
             yield _trial("range_memory", 0)
             yield _trial("answers", 0, requests=1000, has_peer=True)
@@ -195,6 +197,7 @@ def footprint() -> list[Row]:
 
 TRIALS = {
     **traffic.TRIALS,
+    **generation.TRIALS,
     "identical": twins.identical,
     "growth": twins.growth,
     "fault": faults.fault,

@@ -5,6 +5,7 @@ import subprocess
 import zipfile
 from pathlib import Path
 
+import decoders
 import pytest
 from helpers import ROOT, blank_models, write
 
@@ -196,3 +197,18 @@ def test_it_follows_a_metric_that_is_judged_as_a_difference(bisect):
     assert (found["symptom"], found["first_bad"], found["ratio"]) == ("rss_growth", "2", None)
     assert found["difference"] == pytest.approx(200 / 1.024, rel=0.1)
     assert "has rss_growth +19" in out
+
+
+@pytest.mark.slow
+def test_it_follows_one_phase_of_a_generation(cli):
+    fast, slow = (
+        {"model": str(Path(decoders.with_more_work(name, prompt_rows=rows)).absolute())}
+        for name, rows in (("fast", 1), ("slow", 4096))
+    )
+    commits = repository([fast, fast, slow])
+    write("repo/perf.yaml", "{runtime: onnxruntime, threads: 1, models: [m]}")
+    options = ["--config", "repo/perf.yaml", "--build-cmd", 'rm -rf m; cp -r "$(cat model)" m']
+    options += ["--generate", "4,4", "--threshold", "20%,load=300%", "-o", "out"]
+    _, out, err = cli("bisect", "--repo", "repo", "--ref", "HEAD~2", "--target", "HEAD", *options)
+    assert f"first bad  {commits[2]}" in out, err
+    assert json.loads(Path("out/bisect.json").read_text())["symptom"] == "first_token"

@@ -78,6 +78,15 @@ def test_a_cluster_gives_what_a_local_run_does(cluster):
         compare.run(ref | {"options": {"nope": 1}}, target, scheduler=address)
 
 
+@pytest.mark.slow
+def test_a_cluster_runs_each_row_of_a_generation(cluster):
+    build, options = {"runtime": "onnxruntime"}, {"gate": "outputs", "scheduler": cluster[0]}
+    result = compare.run(
+        build, build, "builtin:decoder", generate=["8,4", "prompt=Hi,4"], **options
+    )
+    assert [each["outputs"]["verdict"] for each in result.models] == ["match"] * 2
+
+
 def test_a_lost_workers_model_runs_again_and_a_host_runs_one_at_a_time(cluster, tmp_path):
     address, workers = cluster
     journal = write(tmp_path / "journal", "")

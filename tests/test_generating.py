@@ -1,6 +1,7 @@
 """Language models, on the real runtimes."""
 
 import csv
+import itertools
 import json
 from collections import defaultdict
 from pathlib import Path
@@ -55,7 +56,7 @@ def test_both_sides_take_turns_on_the_same_steps_and_rows_share_their_loads():
         order.append(pid)
     ref, target = calls.values()
     assert (ref == target, set(ref), ref.count(40) > 4) == (True, {1, 9, 40}, True)
-    assert sum(a != b for a, b in zip(order, order[1:], strict=False)) > len(order) / 4
+    assert sum(a != b for a, b in itertools.pairwise(order)) > len(order) / 4
 
 
 @pytest.mark.parametrize(
@@ -72,7 +73,11 @@ def test_a_slower_phase_is_found_alone_with_its_node_on_top(phase, other, rows):
     assert (result.exit_code, model["metrics"][phase]["verdict"]) == (1, "regressed")
     assert model["metrics"][other]["verdict"] != "regressed"
     top, summed = model["nodes"][0], [each for each in model["nodes"] if each["repeats"] == 4]
-    assert (top["phase"], top["sources"], top["verdict"]) == (phase, [decoders.PLANTED], "regressed")
+    assert (top["phase"], top["sources"], top["verdict"]) == (
+        phase,
+        [decoders.PLANTED],
+        "regressed",
+    )
     assert {each["phase"] for each in summed} == {phase, other}
     assert all(" x4" in each["label"] for each in summed)
     with (result.folder / model["nodes_file"]).with_suffix(".csv").open() as file:
@@ -194,6 +199,17 @@ def test_a_side_that_dies_in_one_row_costs_only_that_row():
     result = compare.run(*sides, "builtin:decoder", **BRIEF | {"generate": ["9,4", "40,4"]})
     failed = {each["name"]: each["verdict"] == "failed" for each in result.models}
     assert (failed, result.exit_code) == ({"decoder[9,4]": False, "decoder[40,4]": True}, 1)
+
+
+@slow
+def test_a_resumed_run_measures_only_its_new_rows():
+    def run(*rows):
+        options = BRIEF | {"generate": list(rows), "output_dir": "run", "resume": True}
+        return compare.run(build(), build(), "builtin:decoder", **options).models
+
+    before = {each["id"]: each["metrics"] for each in run("8,4", "9,4")}
+    after = {each["id"]: each["metrics"] for each in run("8,4", "9,4", "10,4", "11,4")}
+    assert (len(after), {key: after[key] for key in before}) == (4, before)
 
 
 @slow

@@ -37,10 +37,11 @@ def judge_words(outputs: Outputs) -> OutputsResult:
         why = f"{why.partition(', which')[0]}; it goes wrong only once its cache is in use"
         verdict, why = "differ", f"{why}: the same tokens as a prompt give {uncached:.2g}"
     own_limit = outputs.tolerance if outputs.most_kl is None else outputs.most_kl
+    usual_limit = KL_LIMITS[outputs.precision][0] if words.kl else None
     return OutputsResult(
         verdict,
         max_error=words.error,
-        tolerance=KL_LIMITS[outputs.precision][0] if own_limit is None else own_limit,
+        tolerance=usual_limit if own_limit is None else own_limit,
         output="logits" if words.kl or words.mismatch else "token",
         detail=why,
         requests=1,

@@ -45,6 +45,7 @@ def write_configs(folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     config = {"model_type": "llama", "vocab_size": VOCABULARY, "max_position_embeddings": CONTEXT}
     (folder / "config.json").write_text(json.dumps(config))
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": 0}))
     parts = ("normalizer", "pre_tokenizer", "post_processor", "truncation", "padding")
     vocabulary = {f"<0x{byte:02X}>": byte for byte in range(256)}
     tokenizer: dict[str, object] = {

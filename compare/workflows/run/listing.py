@@ -1,9 +1,9 @@
 """Which models each side has, and which of them are one and the same."""
 
+import functools
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
-import functools
 from dataclasses import dataclass, replace
 from pathlib import Path
 
