@@ -129,6 +129,7 @@ def test_it_confirms_the_ends_first(bisect):
     assert "nothing to bisect" in out
 
 
+@pytest.mark.slow
 def test_a_model_that_each_commit_builds_is_that_commits_own(cli):
     commits = repository([{"model": str(builtin.chain(links))} for links in (10, 10, 40)])
     write("repo/perf.yaml", "{runtime: onnxruntime, threads: 1, models: [m.onnx]}")
@@ -191,6 +192,7 @@ def test_noisy_levels_never_lose_the_step():
         assert (culprit - 1, culprit) in steps
 
 
+@pytest.mark.slow
 def test_it_follows_a_metric_that_is_judged_as_a_difference(bisect):
     states = [{"ms": 25}] * 2 + [{"ms": 25, "leak_kib": 200}]
     _, found, out = bisect(states, "--gate", "rss_growth")

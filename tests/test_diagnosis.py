@@ -102,6 +102,7 @@ def test_a_fault_in_a_fusion_survives_the_search_and_the_way_back_cures_it(cli):
     assert "DIFFERS" in script_says()
 
 
+@slow
 def test_a_fault_that_no_setting_cures_is_cut_down_and_said_to_have_none(cli):
     result = run_planted(WRONG_COS, with_a_cos("if", save_as_external_data=True))
     found, out = repro(cli, result)

@@ -194,6 +194,7 @@ def test_a_leak_in_a_generation_is_found():
     assert result.models[0]["metrics"]["rss_growth"]["verdict"] == "regressed"
 
 
+@slow
 def test_a_side_that_dies_in_one_row_costs_only_that_row():
     sides = planted({}), planted({"dies_at_size": 40})
     result = compare.run(*sides, "builtin:decoder", **BRIEF | {"generate": ["9,4", "40,4"]})

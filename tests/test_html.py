@@ -78,6 +78,7 @@ def test_the_dark_scheme_swaps_page_and_ink(opened):
     assert colours == ["rgb(255, 255, 255)", "rgb(20, 24, 29)"]
 
 
+@pytest.mark.slow
 def test_2000_models(opened, tmp_path):
     page = opened(large_comparison(2000))
     assert (tmp_path / "report.html").stat().st_size < 10_000_000

@@ -143,6 +143,7 @@ def test_two_runs_cannot_share_a_folder(cli):
     assert (code, "in use by another run" in error) == (2, True)
 
 
+@pytest.mark.slow
 def test_two_runs_on_one_host_take_turns(tmp_path):
     journal = tmp_path / "journal"
     for side in "ab":

@@ -77,6 +77,7 @@ def test_both_sides_meet_the_same_sizes_and_new_ones_keep_coming(method):
     assert len(set(first[:20] + second[:20])) == 40
 
 
+@pytest.mark.slow
 def test_a_cost_for_each_new_shape_is_paid_only_by_a_range():
     plant = {"new_shape_s": 0.004}
     result, model = run(plant)
