@@ -85,7 +85,9 @@ def test_a_cost_for_each_new_shape_is_paid_only_by_a_range():
     assert run(plant, shape="tokens=128")[0].exit_code == 0
 
 
-@pytest.mark.parametrize(("least", "most"), [(200, 256), (8, 50)])
+@pytest.mark.parametrize(
+    ("least", "most"), [(200, 256), pytest.param(8, 50, marks=pytest.mark.slow)]
+)
 def test_a_slowdown_of_some_sizes_fails_and_names_them(least, most):
     result, model = run({"slow_sizes": [least, most + 1]}, nodes="auto")
     slower = model["sizes"]["slower"]

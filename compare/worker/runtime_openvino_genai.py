@@ -35,8 +35,11 @@ class Runtime(Engine):
         scheduler = genai.SchedulerConfig()
         scheduler.max_num_batched_tokens = NO_LIMIT  # so that the prompt takes one step
         scheduler.enable_prefix_caching = False  # or a repeated prompt would cost nothing
+        # It is fed tokens. The folder's tokenizer would crash a release older than its exporter.
+        no_tokenizer = genai.Tokenizer(os.path.dirname(__file__))
+        folder, properties = os.path.dirname(load.path), self.plain.properties()
         self.pipeline = genai.ContinuousBatchingPipeline(
-            os.path.dirname(load.path), scheduler, self.plain.device, self.plain.properties()
+            folder, no_tokenizer, scheduler, self.plain.device, **properties
         )
 
     def effective(self) -> dict[str, str]:

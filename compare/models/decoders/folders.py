@@ -79,8 +79,7 @@ def _folders(path: AnyPath) -> list[AnyPath]:
 
 
 def _names_beside(path: PurePath) -> list[str]:
-    tokenizers = [stem + suffix for stem in OPENVINO_TOKENIZERS for suffix in (".xml", ".bin")]
-    return {".gguf": [], ".xml": [*CONFIGS, *tokenizers]}.get(path.suffix.lower(), [*CONFIGS])
+    return [] if path.suffix.lower() == ".gguf" else [*CONFIGS]
 
 
 def _read(path: str, name: str) -> dict[str, Any]:
