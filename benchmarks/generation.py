@@ -143,7 +143,7 @@ def _with_rows(folder: str, phase: str, rows: int) -> str:
 @functools.cache
 def _calibrated(phase: str) -> tuple[int, float]:
     """The rows that add 5% to a phase, and what they did add, by a plain loop."""
-    rows, each = 1500 if phase == "first_token" else 150, []
+    rows, each = 400 if phase == "first_token" else 50, []
     for _ in range(5):
         each.append((_plain_ratio(phase, rows) - 1) / rows)
         rows = round((PLANTED - 1) / statistics.median(each))

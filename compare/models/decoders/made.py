@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-LAYERS, WIDTH, HEADS, HIDDEN = 4, 256, 4, 512
+# 3 MiB of weights. Those that nearly fill a CPU's cache make a step's time vary by process.
+LAYERS, WIDTH, HEADS, HIDDEN = 4, 128, 4, 256
 HEAD = WIDTH // HEADS
 VOCABULARY, CONTEXT = 512, 2048
 EPSILON, THETA = 1e-5, 10_000.0
