@@ -1,5 +1,6 @@
 """The real reductions, sampler and judge, on made-up processes whose truth is known."""
 
+import itertools
 import math
 import random
 from collections import Counter
@@ -158,6 +159,22 @@ def test_each_default_gate_finds_its_own_fault_and_no_other(truth, metric, least
     results = [run_suite(rng, [Truth(), truth], "all")[1] for _ in range(100)]
     regressed = [each.because for each in results if each.verdict == "regressed"]
     assert regressed.count([metric]) == len(regressed) >= least_found
+
+
+@pytest.mark.parametrize(
+    ("rate", "gate", "is_followed"),
+    [(1 / 1.2, None, False), (1 / 1.2, "+throughput", True), (1 / 1.5, None, True)],
+)
+def test_a_rough_throughput_gets_more_pairs_only_if_latency_leaves_it_open(rate, gate, is_followed):
+    luck = itertools.cycle([1.2, 1 / 1.2])
+
+    def measure(work, _):
+        target = {"latency": 1.2, "throughput": 1000 * rate * next(luck)}
+        return Pair(Reading({"latency": 1, "throughput": 1000}), Reading(target), work)
+
+    result = sampled(measure, make_rule(Settings(), gate=gate))
+    assert result.verdict == "regressed"
+    assert (result.record.count > 4) == is_followed
 
 
 def test_hopeless_noise_is_given_up_before_the_budget_ends():

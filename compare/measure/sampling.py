@@ -53,6 +53,7 @@ def pairs_to_take(
             if stopping.is_open(name, result, rule)
             and not stopping.is_hopeless(name, result, pairs_left, rule)
             and _can_be_read_again(name, pairs)
+            and not stopping.only_repeats_the_main(name, results, rule)
         ]
         # A change counts as proven only at a look. Until the next one it is measured on.
         changed = {

@@ -85,7 +85,8 @@ def guilty_node(group: NodeGroup) -> str:
     like = max(group.ref_us, group.target_us) / 1000
     times = " -> ".join(text.duration(us / 1000, like) for us in (group.ref_us, group.target_us))
     facts = ", ".join(filter(None, [times, node_share(group)]))
-    return f"{node_title(group)}: {facts} ({node_cause(group)})"
+    why = node_cause(group)
+    return f"{node_title(group)}: {facts}" + (f" ({why})" if why else "")
 
 
 def offsets(model: ModelResult) -> list[NodeGroup]:

@@ -1,6 +1,7 @@
 """Which metrics call for more pairs, and when more would be wasted."""
 
 import math
+from collections.abc import Mapping
 
 from compare.records.metrics import METRICS
 from compare.records.results import MetricResult
@@ -18,6 +19,23 @@ def is_open(name: str, result: MetricResult, rule: Rule) -> bool:
     is_default = METRICS[name].gated_in or METRICS[name].gated_with
     is_barely_read = not is_default and result.count < LOOKS[0]
     return name in rule.mains or result.leans_worse or is_barely_read
+
+
+def only_repeats_the_main(name: str, results: Mapping[str, MetricResult], rule: Rule) -> bool:
+    """Whether it is a default gate on the main metric's calls, and that one's change explains it.
+
+    The main one is sharper, so deciding this one too would cost many pairs and tell nothing new.
+    """
+    metric, main = METRICS[name], results.get(rule.main)
+    if metric.by_round or rule.main not in metric.accepted_by or name in rule.named_gates:
+        return False
+    own = results[name].estimate
+    if not (own and main and main.estimate):
+        return False
+    explained = METRICS[rule.main].sign * main.estimate.change
+    is_within = metric.sign * own.change <= explained + metric.as_change(rule.threshold(name))
+    may_yet_be_proven = main.leans_worse and main.count < GIVE_UP_FROM
+    return is_within and (main.verdict == "regressed" or may_yet_be_proven)
 
 
 def is_hopeless(name: str, result: MetricResult, pairs_left: int, rule: Rule) -> bool:

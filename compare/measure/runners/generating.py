@@ -103,7 +103,8 @@ class GeneratingWorker(Worker):
     def add_turn(self, series: Series) -> None:
         super().add_turn(series)
         turn = dict(self.turns.pop())
-        self.turns.append({"next_token_ms": turn.pop("warm_call_ms"), **turn})
+        del turn["warm_call_ms"]  # where steps are quick, several after a switch are still cold
+        self.turns.append({"next_token_ms": turn["call_ms"][len(turn["call_ms"]) // 2 :], **turn})
 
     def _add_prompt(self, seconds: float) -> None:
         self.turns.append({"first_token_ms": [seconds * 1000]})
