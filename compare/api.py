@@ -104,6 +104,7 @@ def run(
     include: str | Sequence[str] = (),
     exclude: str | Sequence[str] = (),
     ignore_requires: bool = False,
+    only_changed: bool = False,
     shard: str | None = None,
     resume: bool = False,
     skip: str | None = None,

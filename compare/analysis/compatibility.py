@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import PurePath
 from typing import Any
 
-from compare.records.jobs import Model, Role
+from compare.records.jobs import ROLES, Model, Role
 from compare.records.metrics import METRICS, threshold_text
 from compare.records.samples import Run, StartedBuild
 
@@ -50,6 +50,24 @@ def changes(before: Run, now: Run, is_same_host: bool) -> list[str]:
 def is_same_model(before: Mapping[Role, Model], now: Mapping[Role, Model]) -> bool:
     """Whether the sides have the same content and settings, wherever their files lie."""
     return before.keys() == now.keys() and all(_model(before[r]) == _model(now[r]) for r in now)
+
+
+def has_same_sides(models: Mapping[Role, Model]) -> bool:
+    """Whether both sides' files were hashed, and have the same content and settings."""
+    hashed = [_model(each) for each in models.values() if each.digests]
+    return len(hashed) == len(ROLES) and len(set(hashed)) == 1
+
+
+def build_differences(ref: StartedBuild, target: StartedBuild) -> list[str]:
+    """The keys that keep two builds from being known as one. Here their places count."""
+    ignored = ["name", "health_cmd_dir", *UNTIMED]
+    if ref.imported_from and ref.imported_from == target.imported_from:
+        ignored.append("packages")  # two copies of a requirements file give one environment
+    ours, theirs = (
+        asdict(each.config) | {"version": each.version, "files": each.fingerprint}
+        for each in (ref, target)
+    )
+    return [key for key in ours if key not in ignored and ours[key] != theirs[key]]
 
 
 def _model(model: Model) -> str:

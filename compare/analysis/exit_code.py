@@ -35,7 +35,7 @@ def gaps(run: Run, rule: Rule, models: Sequence[ModelResult]) -> Gaps:
         unattempted=len(run.model_ids) - len(models),
         missing_shards=missing,
         idle_gates=_idle_gates(rule, models),
-        is_empty=not is_a_shard and all(model.verdict in NOT_COMPARED for model in models),
+        is_empty=not is_a_shard and not any(map(_was_compared, models)),
     )
 
 
@@ -51,6 +51,10 @@ def geomeans(models: Sequence[ModelResult], rule: Rule) -> dict[str, MetricResul
         for name in METRICS
         if (result := geomean(name, [m.metrics[name] for m in models if name in m.metrics], rule))
     }
+
+
+def _was_compared(model: ModelResult) -> bool:
+    return model.verdict not in NOT_COMPARED or model.record.is_same_on_both_sides
 
 
 def _builds_code(run: Run) -> Exit:

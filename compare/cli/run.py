@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from compare.cli import options
-from compare.cli.options import HOW_LONG, choice, option
+from compare.cli.options import HOW_LONG, WHAT, choice, option
 from compare.version import __version__
 
 EPILOG = """\b
@@ -33,6 +33,12 @@ Exit: 0 no regression found; 1 the target regressed or fails; 2 wrong usage;
 )
 @options.side("--target", metavar="BUILD", help="The build under test, likewise.")
 @options.models
+@option(
+    WHAT,
+    "--only-changed",
+    is_flag=True,
+    help="Skip each model whose files, settings and builds are the same on both sides.",
+)
 @options.overrides
 @options.mode
 @options.how_long

@@ -261,6 +261,11 @@ class Comparison:
     exit_code: Exit
     main: str  # the rule's, unless most models lack it
 
+    @property
+    def shown(self) -> list[ModelResult]:
+        """The models that get a row in a short report. The closing line counts the others."""
+        return [model for model in self.models if not model.record.is_same_on_both_sides]
+
 
 @dataclass(frozen=True)
 class Figure:

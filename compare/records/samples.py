@@ -60,6 +60,8 @@ class Spread:
 
 # The stages of a failure that is no fault of the model's, so that `--resume` tries it again.
 DEVICE_DIED, FILES_CHANGED = "device", "files"
+# Why `--only-changed` skips a model.
+SAME_ON_BOTH_SIDES = "its files, settings and builds are the same on both sides"
 
 
 @dataclass(frozen=True)
@@ -271,6 +273,10 @@ class Record:
 
     def readings_of(self, role: Role) -> list[Reading]:
         return [getattr(pair, role) for pair in self.pairs] or self.readings.get(role, [])
+
+    @property
+    def is_same_on_both_sides(self) -> bool:
+        return self.skipped == SAME_ON_BOTH_SIDES
 
     @property
     def lost_its_device(self) -> bool:

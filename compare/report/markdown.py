@@ -16,9 +16,9 @@ NEEDS_ATTENTION = ("regressed", "failed", "inconclusive")
 
 
 def render(comparison: Comparison) -> str:
-    attention = [model for model in comparison.models if model.verdict in NEEDS_ATTENTION]
-    rest = [model for model in comparison.models if model.verdict not in NEEDS_ATTENTION]
-    details = [section for model in comparison.models if (section := _details(comparison, model))]
+    attention = [model for model in comparison.shown if model.verdict in NEEDS_ATTENTION]
+    rest = [model for model in comparison.shown if model.verdict not in NEEDS_ATTENTION]
+    details = [section for model in comparison.shown if (section := _details(comparison, model))]
     parts = [
         f"## {sentences.headline(comparison)}",
         *_within(HEAD, _head(comparison)),

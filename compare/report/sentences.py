@@ -232,15 +232,15 @@ def _brief(model: ModelResult) -> str:
 
 def closing(comparison: Comparison) -> str:
     def having(*verdicts: str) -> list[str]:
-        return [_brief(model) for model in comparison.models if model.verdict in verdicts]
+        return [_brief(model) for model in comparison.shown if model.verdict in verdicts]
 
-    builds, total = comparison.run.builds, text.counted(len(comparison.models), "model")
+    builds, total = comparison.run.builds, text.counted(len(comparison.shown), "model")
     stopped = [f"The {role} does not start." for role in ROLES if builds[role].error]
     if stopped:
         return "Neither build starts." if len(stopped) == 2 else stopped[0]
     regressed = [_brief(m) for m in comparison.models if m.verdict == "regressed" and m.exit_code]
     accepted = [_brief(model) for model in comparison.models if model.accepted]
-    parts = [answers.closing(comparison.models)] if comparison.rule.is_about_answers else []
+    parts = [answers.closing(comparison.shown)] if comparison.rule.is_about_answers else []
     if regressed:
         parts.append(f"{len(regressed):,} of {total} regressed: {text.names(regressed)}.")
     elif comparison.exit_code == Exit.REGRESSED and not any(
@@ -257,8 +257,17 @@ def closing(comparison: Comparison) -> str:
     for label in ("improved", "fixed", "added", "removed", "skipped"):
         if found := having(label):
             parts.append(f"{len(found):,} {label}.")
-    parts += _open_outputs(comparison) + _gaps(comparison.gaps)
+    parts += _same_on_both_sides(comparison) + _open_outputs(comparison) + _gaps(comparison.gaps)
     return " ".join(filter(None, parts)) or "This shard has no models."
+
+
+def _same_on_both_sides(comparison: Comparison) -> list[str]:
+    same = len(comparison.models) - len(comparison.shown)
+    if not same:
+        return []
+    skipped = f"{same:,} skipped, as the same on both sides."
+    is_all = not (comparison.shown or comparison.gaps.unattempted)
+    return ["No model changed.", skipped] if is_all else [skipped]
 
 
 def _open_outputs(comparison: Comparison) -> list[str]:

@@ -67,7 +67,7 @@ def wrapped(words: str, first: str = "", most: int = 6) -> list[str]:
 def render(comparison: Comparison, folder: str, colour: bool) -> str:
     terminal = Terminal(colour)
     sections = [_builds(comparison, terminal)]
-    if comparison.models:
+    if comparison.shown:
         table = _answers if comparison.rule.is_about_answers else _models
         sections.append(table(comparison, terminal))
     causes = sentences.shared_causes(comparison)
@@ -99,7 +99,7 @@ def _models(comparison: Comparison, terminal: Terminal) -> list[str]:
     labels = ["model", "ref", "target", main, "95% interval"]
     labels += [SHORT_LABELS.get(name, name) + " " for name in others]
     rows = [[Cell(label, Style.BRIGHT) for label in [*labels, "verdict"]]]
-    for model in comparison.models:
+    for model in comparison.shown:
         verdict = Cell(model.verdict, _colour(model))
         rows.append([Cell(model.name), *_figures(model.metrics, main, others), verdict])
     if mean := comparison.geomean.get(main):
@@ -114,7 +114,7 @@ def _models(comparison: Comparison, terminal: Terminal) -> list[str]:
 
 def _answers(comparison: Comparison, terminal: Terminal) -> list[str]:
     rows = [[Cell(label, Style.BRIGHT) for label in answers.HEADER]]
-    for model in comparison.models:
+    for model in comparison.shown:
         *cells, verdict = answers.row(model)
         rows.append([*map(Cell, cells), Cell(verdict, _colour(model))])
     return _with_details(comparison, rows, terminal)
@@ -132,9 +132,9 @@ def _with_details(comparison: Comparison, rows: list[list[Cell]], terminal: Term
         row[0] = Cell(name, row[0].style)
     header, *table = terminal.table(rows, left=(0, len(rows[0]) - 1))
     lines = [header]
-    for rank, model in enumerate(comparison.models):
+    for rank, model in enumerate(comparison.shown):
         lines += [table[rank], *_details(comparison, model, terminal, rank < MODELS_WITH_NODES)]
-    return lines + table[len(comparison.models) :]
+    return lines + table[len(comparison.shown) :]
 
 
 def _figures(metrics: dict[str, MetricResult], main: str, others: list[str]) -> list[Cell]:

@@ -2,9 +2,11 @@
 
 from compare.config.model_lists import is_address
 from compare.hosts import info
+from compare.records.samples import StartedBuild
 from compare.report import plan as render
 from compare.store.folder import RunFolder
 from compare.workflows.run import resume
+from compare.workflows.run.changed import same_on_both_sides
 from compare.workflows.run.fetching import with_files
 from compare.workflows.run.plan import make_plan
 from compare.workflows.run.request import RunRequest
@@ -21,4 +23,7 @@ def dry_run(request: RunRequest) -> str:
     remote = {job.id for job in jobs if any(is_address(m.path) for m in job.models.values())}
     skipped |= dict.fromkeys(done | (stale & remote), "done before")
     builds = {role: side.build.config for role, side in plan.stored.items()} | plan.builds
+    if request.only_changed:
+        same = same_on_both_sides(jobs, {role: StartedBuild(each) for role, each in builds.items()})
+        skipped |= dict.fromkeys(same, "the same on both sides")
     return render.render({role: builds[role] for role in request.builds}, plan.rule, jobs, skipped)

@@ -21,6 +21,7 @@ from compare.workflows import report
 from compare.workflows.progress import Progress
 from compare.workflows.run import resume
 from compare.workflows.run.baseline import stored_record
+from compare.workflows.run.changed import same_on_both_sides
 from compare.workflows.run.fetching import with_files
 from compare.workflows.run.plan import Plan, make_plan
 from compare.workflows.run.request import RunRequest
@@ -54,6 +55,8 @@ def run(request: RunRequest, show_progress: bool) -> tuple[report.Result, RunFol
             with stopping_if_full(folder.path):
                 folder.write_all(site.files)
                 if not any(build.error for build in builds.values()):
+                    if request.only_changed:
+                        jobs = _changed(jobs, builds, folder)
                     stopped = _measure(request, plan, jobs, site, folder, show_progress)
                     folder.write_run(replace(described, stopped=stopped))
         except (KeyboardInterrupt, Stopped) as stop:
@@ -63,6 +66,14 @@ def run(request: RunRequest, show_progress: bool) -> tuple[report.Result, RunFol
         if request.tarball:
             folder.archive_captures(request.tarball)
         return report.conclude(folder), folder
+
+
+def _changed(jobs: list[Job], builds: dict[Role, StartedBuild], folder: RunFolder) -> list[Job]:
+    """Store the models that are the same on both sides as skipped, and return the rest."""
+    same = same_on_both_sides(jobs, builds)
+    for record in same.values():
+        folder.write_record(record, durable=False)
+    return [job for job in jobs if job.id not in same]
 
 
 def _report_so_far(folder: RunFolder, stop: BaseException) -> None:

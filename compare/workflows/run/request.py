@@ -34,6 +34,7 @@ class RunRequest:
     choice: Choice
     overrides: Sequence[str]
     ignore_requires: bool
+    only_changed: bool
     output: Path | None
     resume: bool
     skip: str
@@ -55,6 +56,7 @@ def make_request(
     exclude: Words = (),
     shard: str | None = None,
     ignore_requires: bool = False,
+    only_changed: bool = False,
     overrides: Words = (),
     output_dir: PathLike | None = None,
     resume: bool = False,
@@ -82,6 +84,7 @@ def make_request(
         choice=make_choice(name_filter, listed(include), listed(exclude), shard),
         overrides=listed(overrides),
         ignore_requires=ignore_requires,
+        only_changed=only_changed,
         output=Path(output_dir) if output_dir else None,
         resume=resume,
         skip=skip or SKIPS[0],

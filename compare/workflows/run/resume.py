@@ -30,7 +30,7 @@ def earlier_results(request: RunRequest, jobs: Sequence[Job]) -> Earlier:
         is_skipped = request.skip in ("attempted", "failed" if record.failures else "successful")
         if record.id in by_id and not _is_current(record, by_id[record.id], folder):
             found.stale.add(record.id)
-        elif is_skipped and not record.was_disrupted:
+        elif is_skipped and not (record.was_disrupted or record.is_same_on_both_sides):
             found.done.add(record.id)
     return found
 

@@ -1,0 +1,27 @@
+"""Which models `--only-changed` leaves out."""
+
+import logging
+from collections.abc import Mapping, Sequence
+
+from compare.analysis.compatibility import build_differences, has_same_sides
+from compare.hosts.info import this_host
+from compare.records.jobs import Job, Role
+from compare.records.samples import SAME_ON_BOTH_SIDES, Record, StartedBuild
+
+log = logging.getLogger(__name__)
+
+
+def same_on_both_sides(
+    jobs: Sequence[Job], builds: Mapping[Role, StartedBuild]
+) -> dict[str, Record]:
+    """A skipped record, by id, for each model that nothing could have changed."""
+    if keys := build_differences(builds["ref"], builds["target"]):
+        log.info("The builds differ in %s, so every model counts as changed", ", ".join(keys))
+        return {}
+    return {
+        job.id: Record(
+            job.id, job.name, job.source, job.models, this_host(), skipped=SAME_ON_BOTH_SIDES
+        )
+        for job in jobs
+        if has_same_sides(job.models)
+    }
