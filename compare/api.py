@@ -135,6 +135,8 @@ def run(
     Raises `Error` for wrong usage or config. A regression or a failed model raises nothing: see
     `exit_code`.
     """
+    if isinstance(target, list | tuple):
+        raise Error("`target` is one build; call run for each, or repeat --target in a command")
     options = {
         name: value for name, value in locals().items() if name not in ("ref", "target", "progress")
     }

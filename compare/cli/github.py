@@ -6,6 +6,7 @@ import secrets
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from compare.records.overview import Overview
     from compare.records.results import Comparison
 
 log = logging.getLogger(__name__)
@@ -27,11 +28,22 @@ def resume_commands() -> str:
     return f"::{_RESUME}::\n"
 
 
-def write_summary(comparison: "Comparison") -> None:
-    from compare.report import markdown
+def summarise(result: "Comparison | Overview") -> str:
+    """Append to the step's summary, and return the annotations to print."""
+    from compare.records.overview import Overview
+    from compare.report import markdown, overview
+    from compare.report.github import annotations
 
+    if not isinstance(result, Overview):
+        _append_to_summary(markdown.render(result))
+        return annotations(result)
+    _append_to_summary(overview.render_markdown(result))
+    return "".join(annotations(c.comparison, f"{c.name}: ") for c in result.columns if c.comparison)
+
+
+def _append_to_summary(report: str) -> None:
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        summary = markdown.render(comparison).encode() + b"\n"
+        summary = report.encode() + b"\n"
         try:
             with open(path, "ab") as file:
                 if file.tell() + len(summary) <= SUMMARY_BYTES:

@@ -15,6 +15,7 @@ from compare.records.metrics import MODES, default_gates, default_thresholds, th
 from compare.records.rule import DEFAULT_DRIFT
 
 if TYPE_CHECKING:
+    from compare.records.overview import Overview
     from compare.records.results import Comparison, Measurement
 
 WHAT, HOW_LONG, FAILS, EVIDENCE, RUN = (
@@ -333,13 +334,11 @@ def say(report: str, stream: TextIO | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), (stream or sys.stdout).fileno())
 
 
-def show(result: "Comparison | Measurement", folder: Path, color: str) -> int:
-    from compare.records.results import Comparison
+def show(result: "Comparison | Measurement | Overview", folder: Path, color: str) -> int:
+    from compare.records.results import Measurement
     from compare.report.files import render_terminal
-    from compare.report.github import annotations
 
     say(render_terminal(result, str(folder), wants_colour(color)))
-    if github.is_active() and isinstance(result, Comparison):
-        github.write_summary(result)
-        click.get_current_context().meta["annotations"] = annotations(result)
+    if github.is_active() and not isinstance(result, Measurement):
+        click.get_current_context().meta["annotations"] = github.summarise(result)
     return result.exit_code

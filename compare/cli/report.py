@@ -30,7 +30,7 @@ def command(
     is measured, and the samples stay as they are. Several runs are merged into a new one.
     """
     from compare.store.folder import RunFolder
-    from compare.workflows import report
+    from compare.workflows import overview, report
     from compare.workflows.merging import merge
 
     options.start_logging(verbose)
@@ -38,6 +38,8 @@ def command(
     folder = RunFolder(runs[0])
     if len(runs) > 1 or (output_dir and output_dir.resolve() != runs[0].resolve()):
         folder, changes = merge(runs, output_dir, **changes), {}
+    elif folder.holds_an_overview:
+        return options.show(overview.judge_again(folder, **changes), folder.path, color)
     result = report.read(folder, **changes)
     report.publish(result, folder)
     return options.show(result, folder.path, color)

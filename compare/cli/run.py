@@ -1,12 +1,15 @@
 """compare-perf --ref A --target B"""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from compare.cli import options
 from compare.cli.options import HOW_LONG, WHAT, choice, option
 from compare.version import __version__
+
+if TYPE_CHECKING:
+    from compare.workflows.run.request import RunRequest
 
 EPILOG = """\b
 Other commands, each with its own --help:
@@ -31,7 +34,21 @@ Exit: 0 no regression found; 1 the target regressed or fails; 2 wrong usage;
     help="The build to compare against: a config file, a requirement, a wheel, a virtual "
     "environment's folder, or the folder that `measure` wrote. Or a model, if --target is one too.",
 )
-@options.side("--target", metavar="BUILD", help="The build under test, likewise.")
+@option(
+    WHAT,
+    "--target",
+    multiple=True,
+    metavar="BUILD",
+    help="The build under test, likewise. Repeatable, for one table with a column each.",
+)
+@option(
+    WHAT,
+    "--sweep",
+    multiple=True,
+    metavar="KEY=A,B,C",
+    help="A target for each value of a config key, as in threads=1,2,4. Without --target, they "
+    "are made from the ref. Repeatable, for every combination.",
+)
 @options.models
 @option(
     WHAT,
@@ -56,7 +73,7 @@ Exit: 0 no regression found; 1 the target regressed or fails; 2 wrong usage;
 @options.display
 @click.version_option(__version__, message="compare-perf %(version)s")
 @click.argument("more_models", nargs=-1, metavar="")
-def command(ref: str, target: str, **given: Any) -> int:
+def command(ref: str, target: tuple[str, ...], sweep: tuple[str, ...], **given: Any) -> int:
     """\b
       compare-perf --ref cfg_a.yaml --target cfg_b.yaml
       compare-perf --ref onnxruntime==1.20.0 --target onnxruntime==1.21.0 --models model.onnx
@@ -65,19 +82,45 @@ def command(ref: str, target: str, **given: Any) -> int:
     Benchmark every model on two builds of an inference runtime. Say what got slower, how sure
     that is, and which node is to blame.
     """
-    return measure_and_show({"ref": ref, "target": target}, **given)
+    targets = list(dict.fromkeys(target))
+    if not (targets or sweep):
+        raise click.UsageError("Missing option '--target'.")
+    if sweep or len(targets) > 1:
+        return _measure_several(ref, targets or [ref], sweep, **given)
+    return measure_and_show({"ref": ref, "target": targets[0]}, **given)
 
 
-def measure_and_show(
-    builds: dict[Any, str],
-    more_models: tuple[str, ...],
-    dry_run: bool,
-    verbose: bool,
-    color: str,
-    **given: Any,
-) -> int:
-    from compare.models.requests import SUFFIXES
+def measure_and_show(builds: dict[Any, str], dry_run: bool, color: str, **given: Any) -> int:
+    from compare.workflows.run.dry_run import dry_run as describe
     from compare.workflows.run.execute import run
+
+    request = _request(builds, **given)
+    if dry_run:
+        options.say(describe(request))
+        return 0
+    result, folder = run(request, show_progress=True)
+    return options.show(result, folder.path, color)
+
+
+def _measure_several(
+    ref: str, builds: list[str], sweep: tuple[str, ...], dry_run: bool, color: str, **given: Any
+) -> int:
+    from compare.workflows import overview
+    from compare.workflows.run.targets import make_targets
+
+    common = _request({"ref": ref}, **given)
+    targets = make_targets(common, builds, sweep)
+    if dry_run:
+        options.say(overview.check(common, targets))
+        return 0
+    result, folder = overview.run(common, targets)
+    return options.show(result, folder.path, color)
+
+
+def _request(
+    builds: dict[Any, str], more_models: tuple[str, ...], verbose: bool, **given: Any
+) -> "RunRequest":
+    from compare.models.requests import SUFFIXES
     from compare.workflows.run.request import make_request
 
     # A shell expands `--models *.onnx` and `--inputs *.npz` into several words.
@@ -91,11 +134,4 @@ def measure_and_show(
     options.start_logging(verbose)
     given["models"] += more_models
     given["mode"] = options.chosen_mode(given["mode"], given.pop("latency"), given.pop("tput"))
-    request = make_request(builds, **given)
-    if dry_run:
-        from compare.workflows.run.dry_run import dry_run as describe
-
-        options.say(describe(request))
-        return 0
-    result, folder = run(request, show_progress=True)
-    return options.show(result, folder.path, color)
+    return make_request(builds, **given)

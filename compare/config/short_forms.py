@@ -57,7 +57,7 @@ def model_configs(sources: Sequence[str]) -> list[dict[str, Any]]:
     are_namesakes = len({path.name for path in paths}) < len(set(paths))
     stems = list(dict.fromkeys(p.name if Path(p).is_dir() else p.stem for p in paths))
     readers = [readers_of(source) for source in sources]
-    shared = [name for name in readers[0] if name in readers[-1]]
+    shared = [name for name in readers[0] if all(name in own for own in readers)]
     return [
         {
             "name": source if are_namesakes else path.name,

@@ -39,6 +39,7 @@ class Rule:
     gates: tuple[str, ...] = field(default_factory=default_gates)
     named_gates: tuple[str, ...] = ()  # those that were given, and so must yield something
     models: int = 1
+    targets: int = 1  # that one command compares with the ref, this one included
     family: int = 1  # how many tests could fail the run
     looks: int = len(LOOKS)
     strict: bool = False
@@ -69,8 +70,9 @@ class Rule:
         return self.threshold(found) if isinstance(found, str) else found
 
     def for_suite(self, models: int, has_one_look: bool = False) -> "Rule":
-        """The rule with the false alarms shared among this many models' tests."""
-        family = max(1, len(self.gated_metrics)) * (max(1, models) + ("geomean" in self.gates))
+        """The rule with the false alarms shared among this many models' tests, on each target."""
+        rows = self.targets * (max(1, models) + ("geomean" in self.gates))
+        family = max(1, len(self.gated_metrics)) * rows
         return replace(self, models=models, family=family, looks=1 if has_one_look else self.looks)
 
     def for_model(self, own_thresholds: Mapping[str, float], measured: Collection[str]) -> "Rule":

@@ -2,11 +2,24 @@
 
 from collections.abc import Iterator
 
+from compare.records.overview import Overview
 from compare.records.results import Comparison, Measurement
-from compare.report import html, json_report, junit, markdown, measurement, nodes, tables, terminal
+from compare.report import (
+    html,
+    json_report,
+    junit,
+    markdown,
+    measurement,
+    nodes,
+    overview,
+    tables,
+    terminal,
+)
 
 
-def render_terminal(result: Comparison | Measurement, folder: str, colour: bool) -> str:
+def render_terminal(result: Comparison | Measurement | Overview, folder: str, colour: bool) -> str:
+    if isinstance(result, Overview):
+        return overview.render_terminal(result, folder, colour)
     if isinstance(result, Measurement):
         return measurement.render(result, folder, colour)
     return terminal.render(result, folder, colour)

@@ -10,7 +10,8 @@ MOST = 10  # of a level in one step; GitHub drops the rest
 LONGEST = 600
 
 
-def annotations(comparison: Comparison) -> str:
+def annotations(comparison: Comparison, prefix: str = "") -> str:
+    """`prefix` begins each title."""
     levels = defaultdict(list)
     if comparison.exit_code != Exit.OK:
         errors = [sentences.cause(b.error) for b in comparison.run.builds.values() if b.error]
@@ -26,7 +27,7 @@ def annotations(comparison: Comparison) -> str:
                 )
             )
     return "".join(
-        f"::{level} title={_escaped(title).replace(':', '%3A').replace(',', '%2C')}::"
+        f"::{level} title={_escaped(prefix + title).replace(':', '%3A').replace(',', '%2C')}::"
         + "%0A".join(map(_escaped, lines))
         + "\n"
         for level, found in levels.items()

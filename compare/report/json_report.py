@@ -37,15 +37,19 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
         "differences": [asdict(each) for each in comparison.differences],
         "notes": comparison.notes,
         "unattempted": comparison.gaps.unattempted,
-        "geomean": {
-            name: _metric(name, result) | {"models": result.count}
-            for name, result in comparison.geomean.items()
-        },
+        "geomean": geomean_fields(comparison),
         "causes": [
             asdict(each) | {"added_us": number(each.added_us), "slowdown": number(each.slowdown)}
             for each in comparison.causes
         ],
         "models": [_model(model) for model in comparison.models],
+    }
+
+
+def geomean_fields(comparison: Comparison) -> dict[str, Any]:
+    return {
+        name: _metric(name, result) | {"models": result.count}
+        for name, result in comparison.geomean.items()
     }
 
 

@@ -21,7 +21,7 @@ def render(comparison: Comparison) -> str:
     details = [section for model in comparison.shown if (section := _details(comparison, model))]
     parts = [
         f"## {sentences.headline(comparison)}",
-        *_within(HEAD, _head(comparison)),
+        *within(HEAD, _head(comparison)),
         _table(comparison, attention, ATTENTION),
         _folded("Why", _with_remainder(details, DETAILS, "\n\n")),
         _folded(f"{text.counted(len(rest), 'other model')}", _table(comparison, rest, REST)),
@@ -50,7 +50,7 @@ def _head(comparison: Comparison) -> list[str]:
     facts += [*sentences.shared_causes(comparison), *comparison.notes]
     if calls := sentences.calls(comparison):
         facts.append(calls)
-    listed = _within(HEAD // 2, (f"- {_sentence(fact)}" for fact in facts))
+    listed = within(HEAD // 2, (f"- {_sentence(fact)}" for fact in facts))
     return [_sentence(sentences.closing(comparison)), "\n".join(listed)]
 
 
@@ -64,7 +64,7 @@ def _table(comparison: Comparison, models: Sequence[ModelResult], budget: int) -
         header = answers.HEADER
         rows = [[_name(model.name), *answers.row(model)[1:]] for model in models[: budget // 20]]
     lines = text.markdown_table(header, rows, range(1, len(header) - 1)).split("\n")
-    kept = _within(budget, lines)
+    kept = within(budget, lines)
     return "\n".join(kept) + _remainder(len(models) + 2 - len(kept))
 
 
@@ -101,7 +101,8 @@ def _folded(title: str, body: str) -> str:
     return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>" if body else ""
 
 
-def _within(budget: int, pieces: Iterable[str]) -> list[str]:
+def within(budget: int, pieces: Iterable[str]) -> list[str]:
+    """The first pieces, as many as fit in that many bytes."""
     kept = []
     for piece in pieces:
         budget -= len(piece.encode()) + 2
@@ -112,7 +113,7 @@ def _within(budget: int, pieces: Iterable[str]) -> list[str]:
 
 
 def _with_remainder(pieces: list[str], budget: int, between: str) -> str:
-    kept = _within(budget, pieces)
+    kept = within(budget, pieces)
     return between.join(kept) + _remainder(len(pieces) - len(kept))
 
 

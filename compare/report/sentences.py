@@ -10,6 +10,11 @@ from compare.report import answers, figures, functions, text
 
 NOBODYS_FAULT = (FILES_CHANGED, "config", "stored", "harness", "outputs", "judging")  # stages
 OFFSET_WORTH_SAYING = 0.1
+HEADLINES = {
+    Exit.REGRESSED: "Regression found",
+    Exit.NOT_MEASURED: "Not everything could be measured",
+    Exit.SUSPECT: "Undecided",
+}
 
 
 def build_line(comparison: Comparison, role: Role) -> str:
@@ -214,11 +219,7 @@ def shared_causes(comparison: Comparison) -> list[str]:
 
 
 def headline(comparison: Comparison) -> str:
-    return {
-        Exit.OK: _no_regression(comparison),
-        Exit.REGRESSED: "Regression found",
-        Exit.NOT_MEASURED: "Not everything could be measured",
-    }.get(comparison.exit_code, "Undecided")
+    return HEADLINES.get(comparison.exit_code) or _no_regression(comparison)
 
 
 def _no_regression(comparison: Comparison) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from colorama import Fore, Style
 
+from compare.errors import Exit
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult, NodeGroup
@@ -74,10 +75,14 @@ def render(comparison: Comparison, folder: str, colour: bool) -> str:
     sections.append([line for cause in causes for line in wrapped(cause, "cause   ")])
     calls = wrapped(sentences.calls(comparison))
     sections.append([terminal.paint(line, Style.DIM) for line in calls])
-    style = {0: Fore.GREEN, 1: Fore.RED}.get(comparison.exit_code, Fore.YELLOW)
+    style = closing_colour(comparison.exit_code)
     closing = [terminal.paint(line, style) for line in wrapped(sentences.closing(comparison))]
     sections.append([*closing, f"The full report is in {text.printable(folder)}"])
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def closing_colour(exit_code: Exit) -> str:
+    return {Exit.OK: Fore.GREEN, Exit.REGRESSED: Fore.RED}.get(exit_code, Fore.YELLOW)
 
 
 def _builds(comparison: Comparison, terminal: Terminal) -> list[str]:
@@ -152,8 +157,14 @@ def _figures(metrics: dict[str, MetricResult], main: str, others: list[str]) -> 
     ]
 
 
+def mark_of(result: MetricResult) -> str:
+    return (
+        "?" if result.leans_worse else {"regressed": "!", "improved": "*"}.get(result.verdict, "")
+    )
+
+
 def _change(result: MetricResult) -> Cell:
-    mark = "?" if result.leans_worse else {"regressed": "!", "improved": "*"}.get(result.verdict)
+    mark = mark_of(result)
     return Cell(figures.change(result) + (mark or " "), COLOURS[result.verdict] if mark else "")
 
 

@@ -6,6 +6,7 @@ Only scipy.special is used: scipy.stats takes a second to import. The tests comp
 import math
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 
 from scipy.special import stdtr, stdtrit
 
@@ -43,6 +44,13 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
     df = total**2 / math.fsum(variance**2 / df for variance, df in variances)
     allowance = statistics.fmean(each.allowance for each in estimates)  # drift is shared by all
     return Estimate(centre, math.sqrt(total) / len(estimates), df, allowance=allowance)
+
+
+def difference(a: Estimate, b: Estimate) -> Estimate:
+    """`a` less `b`, which are independent."""
+    half = mean_of([a, replace(b, change=-b.change)])
+    error = half.error and 2 * half.error
+    return Estimate(2 * half.change, error, half.df, allowance=2 * half.allowance)
 
 
 def welch(

@@ -5,14 +5,14 @@ import itertools
 import os
 import re
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
 from filelock import FileLock, Timeout
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
 from compare.errors import Error, Stopped, is_disk_full, without_passwords
@@ -22,8 +22,18 @@ from compare.store import migration
 
 SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)KEY($|_)", re.IGNORECASE)
 HIDDEN = "(hidden)"
+FILE_NAME = r"\w[\w.-]*"
 _RUN, _RECORD = TypeAdapter(Run), TypeAdapter(Record)
 Stored = TypeVar("Stored", Run, Record)
+
+
+class _Target(BaseModel):
+    name: str
+    folder: str = Field(pattern=rf"^{FILE_NAME}$")
+
+
+class _Overview(BaseModel):
+    targets: list[_Target]
 
 
 class RunFolder:
@@ -34,9 +44,14 @@ class RunFolder:
     def holds_a_run(self) -> bool:
         return (self.path / "run.json").exists()
 
+    @property
+    def holds_an_overview(self) -> bool:
+        """Whether it has several targets' runs, in a subfolder each."""
+        return (self.path / "overview.json").exists()
+
     @classmethod
     def refuse_if_taken(cls, path: Path | None) -> None:
-        if path and cls(path).holds_a_run:
+        if path and (cls(path).holds_a_run or cls(path).holds_an_overview):
             raise Error(
                 f"{path}: already holds a run; choose another folder with -o, or --resume it"
             )
@@ -64,6 +79,8 @@ class RunFolder:
         with cls.locked(path) as folder:
             if not may_hold_a_run:
                 cls.refuse_if_taken(path)
+            if folder.holds_an_overview:
+                raise Error(f"{path}: holds several targets; give them all, or choose another")
             if not folder.holds_a_run and any(folder.path.glob("samples/*.json")):
                 raise Error(f"{path}: holds samples but no run.json; restore it, or choose another")
             with writing(folder.path):
@@ -125,22 +142,34 @@ class RunFolder:
         for name, content in files.items():
             self.write(name, content)
 
-    def archive_captures(self, path: Path) -> None:
-        (self.path / "captures").mkdir(exist_ok=True)
+    def archive_captures(self, path: Path, subfolders: Sequence[str] = ("",)) -> None:
         compression = {".tar": "w", ".xz": "w:xz", ".bz2": "w:bz2"}.get(path.suffix.lower(), "w:gz")
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             with tarfile.open(path, compression) as archive:  # type: ignore[call-overload]
-                archive.add(self.path / "captures", "captures")
+                for captures in (Path(each, "captures") for each in subfolders):
+                    (self.path / captures).mkdir(parents=True, exist_ok=True)
+                    archive.add(self.path / captures, captures)
 
     def read_run(self) -> Run:
         path = self.path / "run.json"
+        if self.holds_an_overview:
+            raise Error(f"{self.path}: holds several targets; give the subfolder of one")
         if not path.is_file():
             raise Error(f"{self.path}: holds no run.json; give the folder of a run")
         run = _read(_RUN, migration.RUN_MIGRATIONS, path, "restore it, or measure again")
-        if not all(re.fullmatch(r"\w[\w.-]*", each) for each in run.model_ids):
+        if not all(re.fullmatch(FILE_NAME, each) for each in run.model_ids):
             raise Error(f"{path}: is damaged (a model's id is no file name); restore it")
         return run
+
+    def read_targets(self) -> dict[str, str]:
+        """An overview's subfolders, each with its target's name."""
+        path = self.path / "overview.json"
+        try:
+            listed = _Overview.model_validate_json(path.read_bytes())
+        except ValidationError:
+            raise Error(f"{path}: is damaged; run the same command with --resume") from None
+        return {each.folder: each.name for each in listed.targets}
 
     def read_records(self, run: Run, skip_damaged: bool = False) -> Iterator[Record]:
         for model_id in filter(self.has_record, run.model_ids):

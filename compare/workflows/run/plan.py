@@ -1,7 +1,7 @@
 """From what the user asked for to a list of jobs. What is wrong is refused here, early."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from compare.builds.session_entries import unchecked_names
@@ -47,7 +47,8 @@ class Plan:
 
 def make_plan(request: RunRequest) -> Plan:
     settings, configs, stored = request.settings, {}, {}
-    for role, source in _sources(request).items():
+    sources = build_sources(list(request.builds.values()), request.models)
+    for role, source in zip(request.builds, sources, strict=True):
         if isinstance(source, Config):
             configs[role] = source
         elif len(request.builds) == 2 and (side := open_stored(source, role, settings.mode)):
@@ -90,14 +91,16 @@ def make_plan(request: RunRequest) -> Plan:
     )
 
 
-def _sources(request: RunRequest) -> Mapping[Role, BuildSource | Config]:
+def build_sources(
+    given: Sequence[BuildSource | Config], models: Sequence[object]
+) -> Sequence[BuildSource | Config]:
     """The builds. Where each side is a model, that stands for a config which lists it."""
-    texts = [os.fspath(s) for s in request.builds.values() if isinstance(s, str | os.PathLike)]
-    if len(texts) < len(request.builds) or not all(map(readers_of, texts)):
-        return request.builds
-    if request.models:
+    texts = [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
+    if len(texts) < len(given) or not all(map(readers_of, texts)):
+        return given
+    if models:
         raise Error(f"{texts[0]}: is a model, and so --models has no place; remove one of them")
-    return dict(zip(request.builds, model_configs(texts), strict=True))
+    return model_configs(texts)
 
 
 def _without_idle_engines(

@@ -1,0 +1,59 @@
+"""Lays several targets' comparisons side by side, and finds each model's best."""
+
+from collections.abc import Sequence
+
+from compare.analysis.exit_code import PRECEDENCE
+from compare.analysis.suite import WORST_FIRST
+from compare.records.metrics import METRICS
+from compare.records.overview import Column, Overview, Row
+from compare.records.results import Estimate, ModelResult
+from compare.records.rule import FALSE_ALARM_RATE, Rule
+from compare.stats.intervals import difference, p_value
+
+
+def overview_of(columns: list[Column]) -> Overview:
+    """At least one column has to have been attempted."""
+    comparisons = [column.comparison for column in columns]
+    rule = next(each.rule for each in comparisons if each)
+    by_id = [{model.id: model for model in each.models} if each else {} for each in comparisons]
+    names = {model.id: model.name for each in comparisons if each for model in each.shown}
+    rows = []
+    for key, name in names.items():
+        results = [models.get(key) for models in by_id]
+        rows.append(Row(key, name, results, best_of(results, rule)))
+    exit_code = min((column.exit_code for column in columns), key=PRECEDENCE.index)
+    return Overview(columns, sorted(rows, key=_rank), exit_code)
+
+
+def best_of(results: Sequence[ModelResult | None], rule: Rule) -> int | None:
+    """The one that beats each other by more than the threshold, and provably.
+
+    A target that fails the model or changes its answers is out of the running. One whose speed is
+    not known might have won.
+    """
+    running = {at: each for at, each in enumerate(results) if not (each and _is_broken(each))}
+    main = next((each.main for each in running.values() if each), None)
+    estimates = {at: found for at, each in running.items() if (found := _estimate(each, main))}
+    if main is None or len(estimates) < max(2, len(running)) or rule.is_about_answers:
+        return None
+    metric = METRICS[main]
+    best = min(estimates, key=lambda at: metric.sign * estimates[at].change)
+    gaps = (difference(each, estimates[best]) for at, each in estimates.items() if at != best)
+    is_apart = all(
+        metric.worsening(gap.change) > rule.threshold(main)
+        and p_value(gap) < FALSE_ALARM_RATE / len(estimates)  # any of them could have come first
+        for gap in gaps
+    )
+    return best if is_apart else None
+
+
+def _is_broken(model: ModelResult) -> bool:
+    return model.verdict in ("failed", "removed") or model.outputs.verdict == "differ"
+
+
+def _estimate(model: ModelResult | None, main: str | None) -> Estimate | None:
+    return model.metrics[main].estimate if model and main in model.metrics else None
+
+
+def _rank(row: Row) -> tuple[int, str]:
+    return min(WORST_FIRST.index(each.verdict) for each in row.results if each), row.name

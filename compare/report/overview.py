@@ -1,0 +1,197 @@
+"""One table of several targets: for the terminal, a pull request, a page, and programs."""
+
+import json
+import statistics
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from colorama import Style
+
+from compare.errors import Exit
+from compare.records.metrics import METRICS
+from compare.records.overview import Column, Overview, Row
+from compare.records.results import MetricResult, ModelResult
+from compare.report import figures, json_report, markdown, sentences, terminal, text
+from compare.report.templating import fill
+from compare.report.terminal import COLOURS, Cell, Terminal, mark_of, wrapped
+
+FORMAT = 1
+LONGEST_NAME, LONGEST_LINE = 32, 500
+HEAD_BYTES, TABLE_BYTES = 20_000, 40_000  # of a GitHub comment's 65,536
+
+
+class Entry(NamedTuple):
+    """What a cell of the table says."""
+
+    words: str
+    verdict: str = ""
+    detail: str = ""
+
+
+def render_all(overview: Overview) -> Iterator[tuple[str, str]]:
+    yield "overview.json", _json(overview)
+    yield "overview.md", render_markdown(overview)
+    yield "overview.html", _html(overview)
+
+
+def render_terminal(overview: Overview, folder: str, colour: bool) -> str:
+    screen = Terminal(colour)
+    rows = [[Cell(_short(label), Style.BRIGHT) for label in _header(overview)]]
+    rows += [
+        [Cell(_short(e.words), COLOURS.get(e.verdict, "")) for e in r] for r in _body(overview)
+    ]
+    closings = [
+        screen.paint(line, terminal.closing_colour(column.exit_code))
+        for column in overview.columns
+        for line in wrapped(_closing(column), f"{_short(column.name)}: ")
+    ]
+    sections = [
+        [line for role, words in _builds(overview) for line in wrapped(words, f"{role:<8}")],
+        screen.table(rows, left=range(len(rows[0]))),
+        [screen.paint(line, Style.DIM) for line in wrapped(_legend(overview))],
+        [*closings, f"The overview, and a full report a target, are in {text.printable(folder)}"],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
+
+
+def render_markdown(overview: Overview) -> str:
+    def escaped(words: str) -> str:
+        return text.markdown(text.shortened(text.one_line(words), LONGEST_LINE))
+
+    facts = [f"{column.name}: {_closing(column)}" for column in overview.columns]
+    facts += [f"{role}: {words}" for role, words in _builds(overview)]
+    header = [escaped(_short(label)) for label in _header(overview)]
+    rows = [[escaped(_short(each.words)) for each in row] for row in _body(overview)]
+    lines = text.markdown_table(header, rows, range(1, len(header) - 1)).split("\n")
+    kept = markdown.within(TABLE_BYTES, lines)
+    parts = [
+        f"## {_headline(overview)}",
+        "\n".join(markdown.within(HEAD_BYTES, (f"- {escaped(fact)}" for fact in facts))),
+        "\n".join(kept),
+        f"{len(lines) - len(kept):,} more are in overview.html." if kept != lines else "",
+        escaped(_legend(overview)),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _html(overview: Overview) -> str:
+    return fill(
+        "overview.html",
+        headline=_headline(overview),
+        columns=[(column, _closing(column)) for column in overview.columns],
+        builds=_builds(overview),
+        header=_header(overview),
+        rows=_body(overview),
+        legend=_legend(overview),
+    )
+
+
+def _json(overview: Overview) -> str:
+    targets = [
+        {
+            "name": column.name,
+            "folder": column.folder,
+            "exit_code": int(column.exit_code),
+            "geomean": json_report.geomean_fields(column.comparison) if column.comparison else {},
+        }
+        for column in overview.columns
+    ]
+    models = [
+        {
+            "id": row.id,
+            "name": row.name,
+            "verdicts": [each and each.verdict for each in row.results],
+            "best": _best(overview, row),
+        }
+        for row in overview.rows
+    ]
+    whole = {"format": FORMAT, "exit_code": int(overview.exit_code)}
+    return json.dumps(whole | {"targets": targets, "models": models}, indent=1) + "\n"
+
+
+def _headline(overview: Overview) -> str:
+    worst = [each for each in overview.comparisons if each.exit_code == overview.exit_code]
+    return sentences.headline(worst[0]) if worst else sentences.HEADLINES[Exit.NOT_MEASURED]
+
+
+def _builds(overview: Overview) -> list[tuple[str, str]]:
+    first = overview.comparisons[0]
+    ref = f"{first.run.builds['ref'].config.name}: {sentences.build_line(first, 'ref')}"
+    targets = [
+        ("target", f"{column.name}: {sentences.build_line(column.comparison, 'target')}")
+        for column in overview.columns
+        if column.comparison
+    ]
+    return [("ref", ref), *targets]
+
+
+def _closing(column: Column) -> str:
+    return sentences.closing(column.comparison) if column.comparison else "Not attempted."
+
+
+def _legend(overview: Overview) -> str:
+    if overview.comparisons[0].rule.is_about_answers:
+        return "Each target's outputs, against the ref's."
+    marks = ", ".join(f"{mark} {meaning}" for mark, meaning in terminal.MARKS.items())
+    return (
+        f"Each target's change in {overview.comparisons[0].main} from the ref ({marks}). The best "
+        "is named only where it is proven to beat every other target by more than the threshold."
+    )
+
+
+def _header(overview: Overview) -> list[str]:
+    return ["model", "ref", *(column.name for column in overview.columns), "best"]
+
+
+def _body(overview: Overview) -> list[list[Entry]]:
+    rows = [
+        [Entry(row.name), _ref(row), *map(_result, row.results), Entry(_best(overview, row) or "")]
+        for row in overview.rows
+    ]
+    main = overview.comparisons[0].main
+    means = [c.comparison.geomean.get(main) if c.comparison else None for c in overview.columns]
+    if len(rows) < 2 or overview.comparisons[0].rule.is_about_answers:
+        return rows
+    return [*rows, [Entry("geomean"), Entry(""), *map(_change, means), Entry("")]]
+
+
+def _best(overview: Overview, row: Row) -> str | None:
+    return None if row.best is None else overview.columns[row.best].name
+
+
+def _ref(row: Row) -> Entry:
+    """The median of its readings, since the ref ran beside each target."""
+    measured = [each for each in row.results if each and each.main]
+    if not (measured and (main := measured[0].main)):
+        return Entry("")
+    value = statistics.median(each.metrics[main].ref for each in measured if main in each.metrics)
+    return Entry(text.amount(value, METRICS[main].unit))
+
+
+def _result(model: ModelResult | None) -> Entry:
+    """The main metric's change, with any other gate that the verdict rests on."""
+    if model is None:
+        return Entry("-")
+    if model.error or not model.main:
+        return Entry(model.verdict, model.verdict, sentences.outcome(model, ""))
+    detail = sentences.outcome(model, model.main)
+    if model.because == ["outputs"]:
+        return Entry(f"outputs {model.outputs.verdict}", model.verdict, detail)
+    words = [_change(model.metrics[model.main]).words]
+    if model.main not in model.because:
+        words += [n + mark_of(model.metrics[n]) for n in model.because if n in model.metrics]
+    if "outputs" in model.because:
+        words.append(f"outputs {model.outputs.verdict}")
+    if model.accepted:
+        words.append("accepted")
+    return Entry(" ".join(words), model.verdict, detail)
+
+
+def _change(result: MetricResult | None) -> Entry:
+    if result is None:
+        return Entry("-")
+    return Entry(figures.change(result) + mark_of(result), result.verdict, figures.interval(result))
+
+
+def _short(words: str) -> str:
+    return text.shortened(text.printable(words), LONGEST_NAME)

@@ -1,0 +1,75 @@
+"""Several targets against one ref: an ordinary run for each, and one table of them all."""
+
+import contextlib
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from compare.analysis.overview import overview_of
+from compare.errors import Error, Exit, Stopped
+from compare.records.overview import Column, Overview
+from compare.records.results import Comparison
+from compare.report import overview as render
+from compare.store.folder import RunFolder
+from compare.workflows import report
+from compare.workflows.run import execute
+from compare.workflows.run.dry_run import dry_run
+from compare.workflows.run.request import RunRequest
+from compare.workflows.run.targets import Target
+
+log = logging.getLogger(__name__)
+
+
+def check(common: RunRequest, targets: Sequence[Target]) -> str:
+    """Refuse what is wrong with any target before the first is measured. Returns their plans."""
+    if not common.resume:
+        RunFolder.refuse_if_taken(common.output)
+    if common.output and RunFolder(common.output).holds_a_run:
+        raise Error(f"{common.output}: holds a run of one target; choose another folder with -o")
+    return "\n".join(dry_run(target.request) for target in targets)
+
+
+def run(common: RunRequest, targets: Sequence[Target]) -> tuple[Overview, RunFolder]:
+    """Measure the targets in turn. Whatever ends that early, the overview so far is written."""
+    check(common, targets)
+    names = {target.folder: target.name for target in targets}
+    with RunFolder.locked(common.output) as folder:
+        try:
+            for number, (name, subfolder, request) in enumerate(targets, 1):
+                log.info("Target %d of %d: %s", number, len(targets), name)
+                result, _ = execute.run(replace(request, output=folder.path / subfolder), True)
+                if common.fail_fast and result.exit_code in (Exit.REGRESSED, Exit.NOT_MEASURED):
+                    break
+        except (KeyboardInterrupt, Error) as stop:
+            with contextlib.suppress(Error):
+                so_far = _publish(folder, names)
+                if isinstance(stop, Stopped) and so_far.exit_code == Exit.REGRESSED:
+                    stop.exit_code = Exit.REGRESSED
+            raise
+        if common.tarball:
+            folder.archive_captures(common.tarball, list(names))
+        return _publish(folder, names), folder
+
+
+def judge_again(folder: RunFolder, **changes: Any) -> Overview:
+    """Rewrite every report of a stored overview. `changes` are as `report.read` takes them."""
+    overview = _publish(folder, folder.read_targets(), **changes)
+    for column in overview.columns:
+        if column.comparison:
+            report.publish(column.comparison, RunFolder(folder.path / column.folder))
+    return overview
+
+
+def _publish(folder: RunFolder, names: Mapping[str, str], **changes: Any) -> Overview:
+    columns = []
+    for subfolder, name in names.items():
+        own = RunFolder(folder.path / subfolder)
+        result = report.read(own, **changes) if own.holds_a_run else None
+        columns.append(Column(name, subfolder, result if isinstance(result, Comparison) else None))
+    if not any(column.comparison for column in columns):
+        raise Error(f"{folder.path}: holds none of its targets' runs; measure them again")
+    overview = overview_of(columns)
+    for file, content in render.render_all(overview):
+        folder.write(file, content)
+    return overview
