@@ -110,6 +110,7 @@ def run(
     skip: str | None = None,
     accept: PathLike | None = None,
     fail_fast: bool = False,
+    jobs: int = 1,
     scheduler: str | None = None,
     overrides: str | Sequence[str] = (),
     mode: str = "latency",

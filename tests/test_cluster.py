@@ -25,6 +25,8 @@ from helpers import (
 import compare
 from compare.cluster import transfer
 from compare.cluster.transfer import FileSet
+from compare.hosts.cores import cores_of
+from compare.hosts.info import usable_cpus
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +42,7 @@ def cluster(tmp_path):
     address, dask = f"tcp://127.0.0.1:{port}", [Path(sys.executable).with_name("dask")]
     common = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     commands = [[*dask, "scheduler", "--port", str(port), *common]]
-    commands += [[*dask, "worker", address, "--no-nanny", "--nthreads", "2", *common]] * 2
+    commands += [[*dask, "worker", address, "--no-nanny", "--nthreads", "1", *common]] * 2
     with contextlib.ExitStack() as stack:
         started = []
         for command in commands:
@@ -119,6 +121,20 @@ def test_a_lost_workers_model_runs_again_and_a_host_runs_one_at_a_time(cluster, 
     wait_for(lambda: not any(is_alive(each.pid) for each in its_own), seconds=2)
 
 
+@pytest.mark.skipif(len(cores_of(usable_cpus())) < 2, reason="needs two physical cores")
+def test_a_worker_runs_several_jobs_at_a_time(cluster, tmp_path):
+    address, workers = cluster
+    journal = write(tmp_path / "journal", "")
+    script = {m: {"load_s": 0.2, "label": m} for m in "abc"}
+    build = fake(script, {"JOURNAL": str(journal)}, extra_cmd='test -z "$OMP_NUM_THREADS"')
+    options = {"gate": "latency", "scheduler": address, "jobs": 2}
+    result = compare.run(build, build, blank_models(*"abc"), **options)
+    assert [model["verdict"] for model in result.models] == ["unchanged"] * 3
+    labels = (line.split()[0] for line in journal.read_text().splitlines())
+    assert len(list(itertools.groupby(labels))) > 3
+    wait_for(lambda: not any(worker.children() for worker in workers), seconds=10)
+
+
 def test_a_model_that_a_host_cannot_see_is_sent_with_its_weights_or_refused(monkeypatch):
     file_set = FileSet.of(str(Path(to_ir(dense_model("m.onnx"), "m.xml")).absolute()))
     content = file_set.content()
@@ -139,7 +155,7 @@ def test_a_file_that_differs_on_the_host_is_sent_over_the_cluster(cluster, monke
     """There is one machine, so the client is made to see other bytes than the worker does."""
     real = FileSet.of(str(Path(dense_model("m.onnx")).absolute()))
     Path("hidden").mkdir()
-    monkeypatch.setattr(FileSet, "of", lambda path: real)
+    monkeypatch.setattr(FileSet, "of", lambda *_: real)
     monkeypatch.setattr(
         FileSet, "content", lambda _: {"m.onnx": Path("hidden/m.onnx").read_bytes()}
     )

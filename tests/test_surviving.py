@@ -190,12 +190,13 @@ def test_the_hosts_lock_is_waited_for_once(monkeypatch):
     waits = []
     real = lock._acquired
 
-    def noting(file_lock, deadline):
+    def noting(name, deadline):
         waits.append(deadline > time.monotonic() + 100)
-        return real(file_lock, 0)
+        return real(name, 0)
 
     monkeypatch.setattr(lock, "_acquired", noting)
-    with FileLock(os.path.join(tempfile.gettempdir(), "compare-perf.queue")):
+    monkeypatch.setattr(lock, "_used_by", lambda _: ["core0"])
+    with FileLock(os.path.join(tempfile.gettempdir(), "compare-perf.core0.queue")):
         result = compare.run(fake(), fake(), blank_models("a", "b"), gate="latency")
     assert waits == [True, False]
     assert all("another run" in " ".join(model["notes"]) for model in result.models)

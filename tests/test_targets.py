@@ -44,7 +44,7 @@ def test_each_target_is_an_ordinary_run_and_a_column(cli):
         ("n", None),
     ]
     (row,) = (line.split() for line in out.splitlines() if line.startswith("m "))
-    assert row == ["m", "25.0", "ms", "+100%!", "-20.0%*", "fast"]
+    assert row == ["m", "25.0", "ms", "+100%!", "-20.0%*", "best"]
     assert f'href="{fast["folder"]}/report.html"' in Path("out/overview.html").read_text()
     # The false alarms are shared among two models on two targets.
     assert compare.load(Path("out", fast["folder"])).to_dict()["rule"]["family"] == 4

@@ -80,6 +80,8 @@ def _method(run: Run) -> dict[str, Any]:
     """The options that chose how to measure. The rule is among them: it said when to stop."""
     rule = run.rule
     method = {option: getattr(run.settings, field) for field, option in METHOD.items()}
+    if not all(each.config.threads for each in run.builds.values()):  # it sets their number
+        method["--jobs"] = run.settings.jobs
     for name, metric in METRICS.items():
         if name in rule.thresholds or not isinstance(metric.threshold, str):
             method[f"--threshold {name}"] = threshold_text(name, rule.threshold(name))

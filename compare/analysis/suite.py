@@ -33,6 +33,7 @@ def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
     notes = [
         *_stored_notes(run, rule),
         *_notes(run),
+        *_jobs_notes(run),
         *_gap_notes(run, missing),
         *_unpaired_notes(models),
         *accepting.remarks(rule, models, is_whole),
@@ -50,6 +51,12 @@ def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
         exit_code=exit_code(run, rule, models),
         main=main,
     )
+
+
+def _jobs_notes(run: Run) -> list[str]:
+    if run.settings.jobs == 1:
+        return []
+    return [f"{run.settings.jobs} models ran at a time, and shared caches and memory bandwidth"]
 
 
 def _gap_notes(run: Run, missing: Gaps) -> list[str]:

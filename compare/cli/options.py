@@ -256,6 +256,13 @@ rule = together(
     option(FAILS, "--strict", is_flag=True, help="Any undecided model fails the run, with exit 4."),
 )
 long_runs = together(
+    option(
+        RUN,
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="Measure N models at a time on each host, each on physical cores of its own.",
+    ),
     option(RUN, "--scheduler", metavar="ADDRESS", help="Spread the models over a Dask cluster."),
     option(RUN, "--resume", is_flag=True, help="Go on with the run in -o, or start it."),
     option(

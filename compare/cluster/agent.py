@@ -1,12 +1,15 @@
 """What runs on a cluster's worker. It keeps one run's builds started between its models."""
 
+import contextlib
 import os
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from compare.cluster.transfer import FileSet, moved_build, moved_model, moved_record
 from compare.errors import Error, Stopped
 from compare.hosts.cleanup import scratch_folder
+from compare.measure.lanes import Lanes, open_session
 from compare.measure.session import Session, contents
 from compare.records.jobs import Build, Job, Role, Settings
 from compare.records.samples import Record, StartedBuild
@@ -29,7 +32,8 @@ class TaskInput:
     run: str
     builds: dict[Role, Build]
     settings: Settings
-    options: list[str]  # as a Session takes them
+    options: list[str]  # as `open_session` takes them
+    threads: int  # likewise
     file_sets: list[FileSet]
     job: Job | None = None
     stored: Record | None = None
@@ -47,30 +51,21 @@ class TaskResult:
 
 class _Agent:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._changed = threading.Condition()
+        self._users = 0  # of the session
         self._run, self._dismissed = "", set[str]()
-        self._session: Session | None = None
+        self._session: Session | Lanes | None = None
         self._idle: threading.Timer | None = None
 
     def work(self, given: TaskInput) -> TaskResult:
         if given.version != __version__:
             raise Error(f"it has compare-perf {__version__}; install {given.version} there")
-        places = {p.path: p.found_here(given.sent.get(p.path)) or "" for p in given.file_sets}
+        with self._changed:
+            places = {p.path: p.found_here(given.sent.get(p.path)) or "" for p in given.file_sets}
         if missing := [file_set for file_set in given.file_sets if not places[file_set.path]]:
             return TaskResult(missing=missing)
-        with self._lock:
-            if self._idle:
-                self._idle.cancel()
-            hidden = {name: os.environ.pop(name) for name in DASKS_VARIABLES if name in os.environ}
-            try:
-                return self._result(given, self._session_for(given, places), places)
-            finally:
-                os.environ.update(hidden)
-                self._idle = threading.Timer(
-                    0 if given.run in self._dismissed else IDLE_S, self._close_if_idle
-                )
-                self._idle.daemon = True
-                self._idle.start()
+        with self._using(given, places) as session:
+            return self._result(given, session, places)
 
     def dismiss(self, run: str) -> None:
         """A model that is being measured stops at its next pair."""
@@ -78,7 +73,26 @@ class _Agent:
         if run == self._run:
             self._close_if_idle(wait_s=0)
 
-    def _result(self, given: TaskInput, session: Session, places: dict[str, str]) -> TaskResult:
+    @contextlib.contextmanager
+    def _using(self, given: TaskInput, places: dict[str, str]) -> Iterator[Session | Lanes]:
+        def has_room() -> bool:
+            return self._users < (given.settings.jobs if self._run == given.run else 1)
+
+        with self._changed:
+            self._changed.wait_for(has_room)
+            session = self._session_for(given, places)
+            self._users += 1
+        try:
+            yield session
+        finally:
+            with self._changed:
+                self._users -= 1
+                self._changed.notify_all()
+                self._close_after(0 if given.run in self._dismissed else IDLE_S)
+
+    def _result(
+        self, given: TaskInput, session: Session | Lanes, places: dict[str, str]
+    ) -> TaskResult:
         def go_on(_: str) -> None:
             if given.run in self._dismissed:
                 raise Stopped("the run has ended")
@@ -86,7 +100,7 @@ class _Agent:
         if given.job is None or any(build.error for build in session.started.values()):
             return TaskResult(session.started, files=session.files)
         models = {role: moved_model(model, places) for role, model in given.job.models.items()}
-        builds = given.job.builds | {role: each.build for role, each in session.launchers.items()}
+        builds = given.job.builds | {role: each.config for role, each in session.started.items()}
         with scratch_folder() as folder:
             (folder / "logs").mkdir()
             job = replace(given.job, models=models, builds=builds)
@@ -96,19 +110,32 @@ class _Agent:
                 session.started, [], replace(record, models=given.job.models), contents(folder)
             )
 
-    def _session_for(self, given: TaskInput, places: dict[str, str]) -> Session:
+    def _session_for(self, given: TaskInput, places: dict[str, str]) -> Session | Lanes:
         if self._session is None or self._run != given.run:
             self._close()
             builds = {role: moved_build(build, places) for role, build in given.builds.items()}
-            self._run, self._session = given.run, Session(builds, given.settings, given.options)
+            hidden = {name: os.environ.pop(name) for name in DASKS_VARIABLES if name in os.environ}
+            try:
+                self._session = open_session(builds, given.settings, given.options, given.threads)
+            finally:
+                os.environ.update(hidden)
+            self._run = given.run
         return self._session
 
+    def _close_after(self, seconds: float) -> None:
+        if self._idle:
+            self._idle.cancel()
+        self._idle = threading.Timer(seconds, self._close_if_idle)
+        self._idle.daemon = True
+        self._idle.start()
+
     def _close_if_idle(self, wait_s: float = 1) -> None:
-        if self._lock.acquire(timeout=wait_s):
+        if self._changed.acquire(timeout=wait_s):
             try:
-                self._close()
+                if not self._users:
+                    self._close()
             finally:
-                self._lock.release()
+                self._changed.release()
 
     def _close(self) -> None:
         session, self._session = self._session, None
@@ -120,6 +147,10 @@ _AGENT = _Agent()
 
 
 def work(given: TaskInput) -> TaskResult:
+    if given.settings.jobs > 1:
+        from distributed import secede
+
+        secede()  # it only waits for a lane, so the worker's one thread may take the next
     return _AGENT.work(given)
 
 

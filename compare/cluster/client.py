@@ -1,4 +1,4 @@
-"""Spreads jobs over a Dask cluster: one task a model, and one at a time on each host."""
+"""Spreads jobs over a Dask cluster: one task a model, and `--jobs` at a time on each host."""
 
 import contextlib
 import functools
@@ -38,7 +38,12 @@ class Cluster:
     """Starts the builds on one host when made, as a Session does."""
 
     def __init__(
-        self, address: str, builds: Mapping[Role, Build], settings: Settings, options: list[str]
+        self,
+        address: str,
+        builds: Mapping[Role, Build],
+        settings: Settings,
+        options: list[str],
+        threads: int,
     ) -> None:
         try:
             import distributed
@@ -55,7 +60,12 @@ class Cluster:
         self._dask, self._dropped = distributed, set[str]()
         self._news = threading.Event()
         self._start = TaskInput(
-            uuid.uuid4().hex, dict(builds), settings, options, file_sets_of(builds.values(), ())
+            uuid.uuid4().hex,
+            dict(builds),
+            settings,
+            options,
+            threads,
+            file_sets_of(builds.values(), ()),
         )
         self.started: dict[Role, StartedBuild] = {}
         try:
@@ -87,15 +97,16 @@ class Cluster:
             yield job, result.record, result.files
 
     def _results(self, waiting: deque[_Task]) -> Iterator[tuple[Job | None, TaskResult]]:
-        running: dict[str, tuple[Any, str, _Task]] = {}  # by host: the future and its worker
+        # By host and lane: the future and its worker.
+        running: dict[tuple[str, int], tuple[Any, str, _Task]] = {}
         last_busy = time.monotonic()
         while waiting or running:
             self._news.clear()
             workers = self._workers()
-            for host, (future, worker, task) in list(running.items()):
+            for (host, lane), (future, worker, task) in list(running.items()):
                 # A task is tied to its worker, so one whose worker has gone would wait for ever.
                 if future.done() or worker not in workers:
-                    del running[host]
+                    del running[host, lane]
                     if result := self._settle(task, host, future):
                         yield task.given.job, result
                     else:
@@ -105,10 +116,11 @@ class Cluster:
             for task in [each for each in waiting if each.fallback and each.avoid >= hosts.keys()]:
                 waiting.remove(task)
                 yield task.given.job, task.fallback or TaskResult()
-            for host in hosts.keys() - running.keys():
+            places = ((host, lane) for lane in range(self._start.settings.jobs) for host in hosts)
+            for host, lane in (place for place in places if place not in running):
                 if free := next((each for each in waiting if host not in each.avoid), None):
                     waiting.remove(free)
-                    running[host] = self._submit(free, hosts[host]), hosts[host], free
+                    running[host, lane] = self._submit(free, hosts[host]), hosts[host], free
             if running:
                 last_busy = time.monotonic()
                 self._news.wait(POLL_S)

@@ -45,16 +45,17 @@ class FileSet:
     def found_here(self, sent: dict[str, bytes] | None) -> str | None:
         key = hashlib.sha256(repr(sorted(self.digests.items())).encode()).hexdigest()[:24]
         copy = cache_folder("received") / key
-        for name, data in (sent or {}).items():
-            with writing_to((copy / name).parent):
-                (copy / name).write_bytes(data)  # half a file fails its digest, and is sent again
-        for folder in (self.folder, copy):
-            if all(
-                (folder / n).is_file() and file_digest(folder / n) == d
-                for n, d in self.digests.items()
-            ):
-                return str(folder if self.is_folder else folder / Path(self.path).name)
+        if sent and not self._is_in(copy):  # another lane may be reading it
+            for name, data in sent.items():
+                with writing_to((copy / name).parent):
+                    (copy / name).write_bytes(data)  # half a file fails its digest, and is resent
+        for folder in filter(self._is_in, (self.folder, copy)):
+            return str(folder if self.is_folder else folder / Path(self.path).name)
         return None
+
+    def _is_in(self, folder: Path) -> bool:
+        files = {folder / name: digest for name, digest in self.digests.items()}
+        return all(file.is_file() and file_digest(file) == digest for file, digest in files.items())
 
 
 def file_sets_of(

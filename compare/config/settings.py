@@ -21,6 +21,7 @@ class _Options(Keys):
     timeout: Seconds = DEFAULT_TIMEOUT_S
     nodes: Literal["auto", "all", "none"] = "auto"
     debug: tuple[Debug, ...] = ()
+    jobs: PositiveInt = 1
 
 
 def make_settings(**given: Any) -> Settings:
@@ -35,4 +36,5 @@ def make_settings(**given: Any) -> Settings:
         timeout_s=options.timeout,
         nodes=options.nodes,
         debug=tuple(dict.fromkeys(options.debug)),
+        jobs=options.jobs,
     )

@@ -6,10 +6,14 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
+
+from compare.hosts.cores import cores_of
+from compare.hosts.info import usable_cpus
+from compare.records.jobs import Build
 
 log = logging.getLogger(__name__)
 
@@ -22,32 +26,38 @@ class _HostLock:
         self._has_given_up = False  # until it next gets a turn, it waits no more
 
     @contextlib.contextmanager
-    def own_turn(self) -> Iterator[bool]:
-        """Keep other runs on this host from measuring. Yields whether that worked."""
-        queue, turn = (
-            FileLock(Path(tempfile.gettempdir(), f"compare-perf.{name}"), mode=0o666)
-            for name in ("queue", "turn")
-        )
+    def own_turn(self, builds: Collection[Build]) -> Iterator[bool]:
+        """Keep other runs on this host off what these builds use. Yields whether that worked."""
         deadline = time.monotonic() + (0 if self._has_given_up else LONGEST_WAIT_S)
-        try:
-            # Whoever waits holds the queue, so that a run cannot take two turns in a row past it.
-            with _acquired(queue, deadline):
-                _acquired(turn, deadline)
-        except OSError as error:  # Timeout is one
-            if not self._has_given_up:
-                log.warning("Going on beside another run, which may disturb this one: %s", error)
-        self._has_given_up = not turn.is_locked
-        try:
-            yield turn.is_locked
-        finally:
-            turn.release()
+        with contextlib.ExitStack() as held:
+            try:
+                for name in _used_by(builds):
+                    # Whoever waits holds the queue, so no run takes two turns in a row past it.
+                    with _acquired(f"{name}.queue", deadline):
+                        held.enter_context(_acquired(f"{name}.turn", deadline))
+                self._has_given_up = False
+            except OSError as error:  # Timeout is one
+                if not self._has_given_up:
+                    log.warning(
+                        "Going on beside another run, which may disturb this one: %s", error
+                    )
+                self._has_given_up = True
+            yield not self._has_given_up
 
 
 own_turn = _HostLock().own_turn
 
 
-def _acquired(lock: BaseFileLock, deadline: float) -> contextlib.AbstractContextManager[object]:
+def _used_by(builds: Collection[Build]) -> list[str]:
+    """Their cores and any other device, in the one order that keeps two runs from a deadlock."""
+    cpus = {cpu for build in builds for cpu in build.cpus or usable_cpus()}
+    names = [f"core{core.number}" for core in cores_of(cpus)]
+    return names if all(build.is_on_the_cpu for build in builds) else [*names, "device"]
+
+
+def _acquired(name: str, deadline: float) -> contextlib.AbstractContextManager[object]:
     """Wait for a lock until the deadline, and say so if that takes a while."""
+    lock = FileLock(Path(tempfile.gettempdir(), f"compare-perf.{name}"), mode=0o666)
     if deadline - time.monotonic() > QUIET_WAIT_S:
         with contextlib.suppress(Timeout):
             return lock.acquire(QUIET_WAIT_S)

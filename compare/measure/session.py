@@ -36,7 +36,7 @@ class Session:
     def __init__(
         self, builds: Mapping[Role, Build], settings: Settings, options: Collection[str] = ()
     ) -> None:
-        _check_cpus(builds)
+        check_cpus(builds)
         self._recent = RecentSpreads()
         self._ahead: dict[str, Record] = {}  # by id: rows that were measured with an earlier one
         with contextlib.ExitStack() as stack:
@@ -102,7 +102,7 @@ class Session:
             )
         folder = folder or self.folder
         (folder / "logs").mkdir(exist_ok=True)
-        with own_turn() as is_alone, cleanup.ended_afterwards():
+        with own_turn(job.own_builds) as is_alone, cleanup.ended_afterwards():
             record = self._ahead.pop(job.id, None)
             record = record or self._unpaused(job, rows, folder, on_progress, stored)
         if not is_alone:
@@ -167,7 +167,7 @@ def _broken_record(job: Job, error: Exception, folder: Path) -> Record:
     return failed_record(job, message, "harness")
 
 
-def _check_cpus(builds: Mapping[Role, Build]) -> None:
+def check_cpus(builds: Mapping[Role, Build]) -> None:
     for role, build in builds.items():
         if build.cpus and sys.platform == "darwin":
             raise Error(f"{role}: macOS has no affinity; remove `cpus`")

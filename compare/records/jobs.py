@@ -14,6 +14,7 @@ DEBUG_KINDS: tuple[Debug, ...] = get_args(Debug)
 
 DEFAULT_MAX_PAIRS = LOOKS[-1]
 DEFAULT_TIMEOUT_S = 600.0
+CPU_DEVICES = ("cpu", "cpuexecutionprovider", "local-task", "local-sync")
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ class Build:
     trace: Trace | None = None
     health_cmd: str | None = None
     health_cmd_dir: str | None = None
+
+    @property
+    def is_on_the_cpu(self) -> bool:
+        """As far as the device's name tells, before any model is loaded."""
+        return self.device.lower() in CPU_DEVICES
 
     def for_model(self, model: "Model") -> "Build":
         return replace(
@@ -180,6 +186,7 @@ class Settings:
     timeout_s: float = DEFAULT_TIMEOUT_S
     nodes: Literal["auto", "all", "none"] = "auto"
     debug: tuple[str, ...] = ()
+    jobs: int = 1  # models at a time, on each host
 
 
 @dataclass(frozen=True)
@@ -197,6 +204,11 @@ class Job:
     @property
     def generates(self) -> bool:
         return any(model.generate for model in self.models.values())
+
+    @property
+    def own_builds(self) -> list[Build]:
+        """Each side's build, with the model's own settings."""
+        return [self.builds[role].for_model(model) for role, model in self.models.items()]
 
     def model_rule(self, measured: Collection[str] = MODES) -> Rule:
         return self.rule.for_model(own_thresholds(self.models), measured)

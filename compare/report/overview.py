@@ -1,6 +1,7 @@
 """One table of several targets: for the terminal, a pull request, a page, and programs."""
 
 import json
+import os
 import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from compare.report.templating import fill
 from compare.report.terminal import COLOURS, Cell, Terminal, mark_of, wrapped
 
 FORMAT = 1
-LONGEST_NAME, LONGEST_LINE = 32, 500
+LONGEST_NAME, LONGEST_KEY, LONGEST_LINE = 32, 12, 500
 HEAD_BYTES, TABLE_BYTES = 20_000, 40_000  # of a GitHub comment's 65,536
 
 
@@ -42,8 +43,8 @@ def render_terminal(overview: Overview, folder: str, colour: bool) -> str:
     ]
     closings = [
         screen.paint(line, terminal.closing_colour(column.exit_code))
-        for column in overview.columns
-        for line in wrapped(_closing(column), f"{_short(column.name)}: ")
+        for column, label in zip(overview.columns, _header(overview)[2:], strict=True)
+        for line in wrapped(_closing(column), f"{_short(label)}: ")
     ]
     sections = [
         [line for role, words in _builds(overview) for line in wrapped(words, f"{role:<8}")],
@@ -62,7 +63,7 @@ def render_markdown(overview: Overview) -> str:
     facts += [f"{role}: {words}" for role, words in _builds(overview)]
     header = [escaped(_short(label)) for label in _header(overview)]
     rows = [[escaped(_short(each.words)) for each in row] for row in _body(overview)]
-    lines = text.markdown_table(header, rows, range(1, len(header) - 1)).split("\n")
+    lines = text.markdown_table(header, rows, range(1, len(header))).split("\n")
     kept = markdown.within(TABLE_BYTES, lines)
     parts = [
         f"## {_headline(overview)}",
@@ -101,7 +102,7 @@ def _json(overview: Overview) -> str:
             "id": row.id,
             "name": row.name,
             "verdicts": [each and each.verdict for each in row.results],
-            "best": _best(overview, row),
+            "best": None if row.best is None else overview.columns[row.best].name,
         }
         for row in overview.rows
     ]
@@ -135,28 +136,29 @@ def _legend(overview: Overview) -> str:
     marks = ", ".join(f"{mark} {meaning}" for mark, meaning in terminal.MARKS.items())
     return (
         f"Each target's change in {overview.comparisons[0].main} from the ref ({marks}). The best "
-        "is named only where it is proven to beat every other target by more than the threshold."
+        "is marked only where it is proven to beat every other target by more than the threshold."
     )
 
 
 def _header(overview: Overview) -> list[str]:
-    return ["model", "ref", *(column.name for column in overview.columns), "best"]
+    """A long key that every target's name begins with is left out."""
+    names = [column.name for column in overview.columns]
+    key = "".join(os.path.commonprefix(names).rpartition("=")[:2])
+    return ["model", "ref", *(n.removeprefix(key) if len(key) > LONGEST_KEY else n for n in names)]
 
 
 def _body(overview: Overview) -> list[list[Entry]]:
-    rows = [
-        [Entry(row.name), _ref(row), *map(_result, row.results), Entry(_best(overview, row) or "")]
-        for row in overview.rows
-    ]
+    rows = [[Entry(row.name), _ref(row), *_results(row)] for row in overview.rows]
     main = overview.comparisons[0].main
     means = [c.comparison.geomean.get(main) if c.comparison else None for c in overview.columns]
     if len(rows) < 2 or overview.comparisons[0].rule.is_about_answers:
         return rows
-    return [*rows, [Entry("geomean"), Entry(""), *map(_change, means), Entry("")]]
+    return [*rows, [Entry("geomean"), Entry(""), *map(_change, means)]]
 
 
-def _best(overview: Overview, row: Row) -> str | None:
-    return None if row.best is None else overview.columns[row.best].name
+def _results(row: Row) -> Iterator[Entry]:
+    for at, entry in enumerate(map(_result, row.results)):
+        yield entry._replace(words=f"{entry.words} best") if at == row.best else entry
 
 
 def _ref(row: Row) -> Entry:

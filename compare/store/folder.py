@@ -111,10 +111,13 @@ class RunFolder:
 
     def begin_attempt(self, model_id: str) -> int:
         """Returns how many attempts at the model were begun before, and never ended."""
-        mark = self.path / f".running-{model_id}"
-        deaths = mark.stat().st_size if mark.exists() else 0
-        self.write(mark.name, "x" * (deaths + 1), durable=True)
+        deaths = self.deaths(model_id)
+        self.write(f".running-{model_id}", "x" * (deaths + 1), durable=True)
         return deaths
+
+    def deaths(self, model_id: str) -> int:
+        mark = self.path / f".running-{model_id}"
+        return mark.stat().st_size if mark.exists() else 0
 
     def end_attempt(self, model_id: str) -> None:
         (self.path / f".running-{model_id}").unlink(missing_ok=True)

@@ -13,7 +13,7 @@ tqdm.monitor_interval = 0  # its thread would wake during measurements
 
 class Progress:
     def __init__(self, total: int | None, shown: bool) -> None:
-        self._total, self._done, self._name = total, 0, ""
+        self._total, self._done = total, 0
         self._logs = shown and not sys.stderr.isatty()
         self._bar = tqdm(
             total=total,
@@ -22,19 +22,20 @@ class Progress:
             bar_format=BAR if total else "{n_fmt} [{elapsed}] {desc}",
         )
 
-    def begin(self, name: str) -> None:
-        self._name = text.shortened(text.printable(name), 40)
+    def update(self, name: str, what: str) -> None:
+        self._bar.set_description_str(f"{_brief(name)}: {what}")
 
-    def update(self, what: str) -> None:
-        self._bar.set_description_str(f"{self._name}: {what}")
-
-    def end(self, outcome: str) -> None:
+    def end(self, name: str, outcome: str) -> None:
         self._done += 1
         self._bar.update()
         if self._logs:
             count = f"{self._done}/{self._total}" if self._total else self._done
             with contextlib.suppress(OSError):  # nobody reads it any more; the run goes on
-                print(f"[{count}] {self._name}: {outcome}", file=sys.stderr)
+                print(f"[{count}] {_brief(name)}: {outcome}", file=sys.stderr)
 
     def close(self) -> None:
         self._bar.close()
+
+
+def _brief(name: str) -> str:
+    return text.shortened(text.printable(name), 40)

@@ -1,6 +1,7 @@
 """Shows what this machine can detect, on slowdowns whose size is known."""
 
 import contextlib
+import functools
 import itertools
 import math
 import os
@@ -111,12 +112,13 @@ def _fits_in_memory(started: StartedBuild) -> bool:
 
 
 def _run_trial(session: Session, job: Job, progress: Progress) -> ModelResult:
-    progress.begin(job.name)
-    result = judge_model(session.measure(job, on_progress=progress.update), job.rule)
+    result = judge_model(
+        session.measure(job, on_progress=functools.partial(progress.update, job.name)), job.rule
+    )
     if result.error:
         name = job.builds["ref"].name
         raise Error(f"{name} cannot run a chain of MatMuls: {sentences.failure(result)}")
-    progress.end(result.verdict)
+    progress.end(job.name, result.verdict)
     return result
 
 

@@ -21,8 +21,7 @@ def choose_method(
     if not can_pair or settings.method == "sequential":
         return "sequential", None
     room_mib = MEMORY_HEADROOM * info.free_memory_mib()
-    surely_fits = 2 * (PEAK_PER_FILE_BYTE * file_mib + PEAK_BASE_MIB) < room_mib
-    if settings.method == "paired" or surely_fits:
+    if settings.method == "paired" or 2 * guessed_peak_mib(file_mib) < room_mib:
         return "paired", None
     needed_mib = sum(map(_peak_mib, runners))
     if needed_mib < room_mib:
@@ -31,6 +30,10 @@ def choose_method(
         f"measured one side at a time, which is noisier: both need {needed_mib:,.0f} MiB, "
         f"and {room_mib:,.0f} can be spared"
     )
+
+
+def guessed_peak_mib(file_mib: float) -> float:
+    return PEAK_PER_FILE_BYTE * file_mib + PEAK_BASE_MIB
 
 
 def _peak_mib(runner: Runner) -> float:

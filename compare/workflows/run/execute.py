@@ -1,31 +1,23 @@
 """The main job: measure every model on both builds, store the samples, and report."""
 
 import contextlib
-import functools
 import logging
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from compare.analysis.model import judge_model
-from compare.cluster.client import Cluster
 from compare.errors import Exit, Stopped
 from compare.hosts.info import this_host
-from compare.measure.model import MOST_DEATHS, failed_record
-from compare.measure.session import Session
 from compare.records.jobs import Job, Role
-from compare.records.samples import FORMAT, Record, Run, StartedBuild
+from compare.records.samples import FORMAT, Run, StartedBuild
 from compare.store.folder import RunFolder, stopping_if_full
 from compare.version import __version__
 from compare.workflows import report
-from compare.workflows.progress import Progress
 from compare.workflows.run import resume
-from compare.workflows.run.baseline import stored_record
 from compare.workflows.run.changed import same_on_both_sides
+from compare.workflows.run.dispatch import measure_jobs, open_site
 from compare.workflows.run.fetching import with_files
 from compare.workflows.run.plan import Plan, make_plan
 from compare.workflows.run.request import RunRequest
-from compare.workflows.run.rows import rows_by_first
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +32,7 @@ def run(request: RunRequest, show_progress: bool) -> tuple[report.Result, RunFol
     jobs = [job for job in jobs if job.id not in done]
     # The folder is made only once the config has passed, so that a typo leaves nothing behind.
     with (
-        _site(request, plan) as site,
+        open_site(request, plan) as site,
         RunFolder.claimed(request.output, request.resume) as folder,
     ):
         builds = {
@@ -57,7 +49,7 @@ def run(request: RunRequest, show_progress: bool) -> tuple[report.Result, RunFol
                 if not any(build.error for build in builds.values()):
                     if request.only_changed:
                         jobs = _changed(jobs, builds, folder)
-                    stopped = _measure(request, plan, jobs, site, folder, show_progress)
+                    stopped = measure_jobs(request, plan, jobs, site, folder, show_progress)
                     folder.write_run(replace(described, stopped=stopped))
         except (KeyboardInterrupt, Stopped) as stop:
             if folder.holds_a_run:
@@ -99,84 +91,3 @@ def _describe(request: RunRequest, plan: Plan, builds: dict[Role, StartedBuild])
         shards=choice.shards,
         shards_held=(choice.shard,),
     )
-
-
-def _site(request: RunRequest, plan: Plan) -> Session | Cluster:
-    options = plan.onnxruntime_options if request.checks_options else []
-    if request.scheduler:
-        return Cluster(request.scheduler, plan.builds, request.settings, options)
-    return Session(plan.builds, request.settings, options)
-
-
-def _measure(
-    request: RunRequest,
-    plan: Plan,
-    jobs: list[Job],
-    site: Session | Cluster,
-    folder: RunFolder,
-    shown: bool,
-) -> str | None:
-    """Measure and store the jobs. Returns why it stopped early, if it did."""
-    stored = functools.partial(stored_record, plan.stored)
-    with contextlib.closing(Progress(len(jobs), shown)) as progress:
-        if isinstance(site, Cluster):
-            finished = _brought_home(site.measure_all(jobs, stored), folder)
-        else:
-            rows = {} if plan.stored else rows_by_first(jobs)
-            finished = (
-                (job, _attempt(job, stored(job), rows.get(job.id, []), site, folder, progress))
-                for job in jobs
-            )
-        for job, record in finished:
-            verdict, fails = ("failed", True) if record.failures else ("measured", False)
-            if len(job.builds) == 2:
-                result = judge_model(record, job.rule)
-                verdict = f"{result.verdict}, {record.count} pairs"
-                fails = result.exit_code in (Exit.REGRESSED, Exit.NOT_MEASURED)
-            progress.begin(job.name)
-            progress.end(f"{verdict}, {record.seconds:.1f} s")
-            if record.lost_its_device and not request.scheduler:
-                return f"the device died during {job.name}; revive it, and add --resume"
-            if request.fail_fast and fails:
-                return f"--fail-fast, after {job.name}"
-    return None
-
-
-def _brought_home(
-    answers: Iterable[tuple[Job, Record, dict[str, bytes]]], folder: RunFolder
-) -> Iterator[tuple[Job, Record]]:
-    for job, record, files in answers:
-        folder.require_run()
-        folder.write_all(files)
-        folder.write_record(record)
-        yield job, record
-
-
-def _attempt(
-    job: Job,
-    stored: Record | None,
-    rows: list[Job],
-    session: Session,
-    folder: RunFolder,
-    progress: Progress,
-) -> Record:
-    """Measure and store one model, unless it has taken the run down with it twice."""
-    progress.begin(job.name)
-    folder.require_run()
-    try:
-        deaths = folder.begin_attempt(job.id)
-        if deaths < MOST_DEATHS:
-            rows = [] if deaths else rows  # another of them may have been the cause
-            record = session.measure(job, folder.path, progress.update, stored, rows)
-        else:
-            record = failed_record(
-                job, f"the run or its device died {deaths} times in a row during it"
-            )
-        folder.require_run()
-        folder.write_record(record)
-        if not record.lost_its_device:
-            folder.end_attempt(job.id)
-    except BaseException:  # an interrupt or a full disk is no death
-        folder.end_attempt(job.id)
-        raise
-    return record

@@ -9,6 +9,7 @@ from compare.config.builds import BuildSource, Config, read_config
 from compare.config.short_forms import model_configs, readers_of
 from compare.errors import Error
 from compare.hosts import info
+from compare.measure.lanes import cores_by_lane
 from compare.records.jobs import ROLES, Build, Job, Role
 from compare.records.rule import Rule
 from compare.report import text
@@ -33,6 +34,12 @@ class Plan:
     @property
     def builds(self) -> dict[Role, Build]:
         return {role: config.build for role, config in self.configs.items()}
+
+    @property
+    def most_threads(self) -> int:
+        """That any model is set to run on."""
+        builds = [build for job in self.jobs for build in job.own_builds]
+        return max([1, *(max(each.threads or 1, each.streams or 1) for each in builds)])
 
     @property
     def onnxruntime_options(self) -> list[str]:
@@ -80,7 +87,7 @@ def make_plan(request: RunRequest) -> Plan:
         for key, model in chosen.items()
         if request.choice.is_own(key)
     ]
-    return Plan(
+    plan = Plan(
         configs,
         stored,
         rule,
@@ -89,6 +96,9 @@ def make_plan(request: RunRequest) -> Plan:
         not request.scheduler,
         list(request.model_keys.get("shapes", ())),
     )
+    if settings.jobs > 1:
+        _refuse_jobs_that_do_not_fit(plan, settings.jobs)
+    return plan
 
 
 def build_sources(
@@ -138,6 +148,16 @@ def _refuse_if_nothing_would_run(chosen: Collection[Listed], request: RunRequest
             f"every model would be skipped, since this host lacks {names}; check the spelling in "
             "`requires`, or add --ignore-requires"
         )
+
+
+def _refuse_jobs_that_do_not_fit(plan: Plan, count: int) -> None:
+    for build in (each for job in plan.jobs for each in job.own_builds):
+        if not build.is_on_the_cpu:
+            raise Error(
+                f"--jobs {count}: they would share the device {build.device}; remove --jobs"
+            )
+    if plan.is_local:
+        cores_by_lane(plan.builds, count, plan.most_threads)
 
 
 def _texts(model: Listed, builds: dict[Role, Build]) -> list[str]:
