@@ -1,7 +1,6 @@
 """One table of several targets: for the terminal, a pull request, a page, and programs."""
 
 import json
-import os
 import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -143,8 +142,10 @@ def _legend(overview: Overview) -> str:
 def _header(overview: Overview) -> list[str]:
     """A long key that every target's name begins with is left out."""
     names = [column.name for column in overview.columns]
-    key = "".join(os.path.commonprefix(names).rpartition("=")[:2])
-    return ["model", "ref", *(n.removeprefix(key) if len(key) > LONGEST_KEY else n for n in names)]
+    key = names[0].partition("=")[0] + "="
+    if len(key) > LONGEST_KEY and all(name.startswith(key) for name in names):
+        names = [name.removeprefix(key) for name in names]
+    return ["model", "ref", *names]
 
 
 def _body(overview: Overview) -> list[list[Entry]]:
