@@ -27,6 +27,7 @@ from compare.cluster import transfer
 from compare.cluster.transfer import FileSet
 from compare.hosts.cores import cores_of
 from compare.hosts.info import usable_cpus
+from compare.models.digests import content_digest
 
 pytestmark = pytest.mark.slow
 
@@ -154,7 +155,9 @@ def test_a_model_that_a_host_cannot_see_is_sent_with_its_weights_or_refused(monk
 def test_a_file_that_differs_on_the_host_is_sent_over_the_cluster(cluster, monkeypatch):
     """There is one machine, so the client is made to see other bytes than the worker does."""
     real = FileSet.of(str(Path(dense_model("m.onnx")).absolute()))
+    digests = {"path": content_digest(real.path)}
     Path("hidden").mkdir()
+    monkeypatch.setattr("compare.workflows.run.fetching.model_digests", lambda _: digests)
     monkeypatch.setattr(FileSet, "of", lambda *_: real)
     monkeypatch.setattr(
         FileSet, "content", lambda _: {"m.onnx": Path("hidden/m.onnx").read_bytes()}

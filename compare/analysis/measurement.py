@@ -12,8 +12,9 @@ from compare.records.samples import Record, Run
 
 def summarise(run: Run, records: Iterable[Record]) -> Measurement:
     models = [Measured(record, _figures(record)) for record in records]
-    is_whole = len(models) == len(run.model_ids) and not any(m.record.failures for m in models)
-    is_empty = all(model.record.skipped for model in models) and run.shards == 1
+    tried = [model.record for model in models if not model.record.reason_skipped]
+    is_whole = len(models) == len(run.model_ids) and not any(each.failures for each in tried)
+    is_empty = not tried and run.shards == 1
     lacks_a_shard = run.is_merged and len(run.shards_held) < run.shards
     passes = is_whole and not (is_empty or lacks_a_shard or run.builds["ref"].error)
     effective = merged(model.record.effective.get("ref", {}) for model in models)

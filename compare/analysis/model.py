@@ -97,8 +97,8 @@ def _diff_of(
 
 
 def _judge(record: Record, suite_rule: Rule) -> ModelResult:
-    if record.skipped:
-        return ModelResult(record, "skipped", notes=[record.skipped])
+    if reason := record.reason_skipped:
+        return ModelResult(record, "skipped", notes=[reason])
     if len(record.models) == 1:
         return ModelResult(record, "removed" if "ref" in record.models else "added")
     if record.failures:

@@ -16,7 +16,7 @@ def overview_of(columns: list[Column]) -> Overview:
     comparisons = [column.comparison for column in columns]
     rule = next(each.rule for each in comparisons if each)
     by_id = [{model.id: model for model in each.models} if each else {} for each in comparisons]
-    names = {model.id: model.name for each in comparisons if each for model in each.shown}
+    names = {model.id: model.name for each in comparisons if each for model in each.counted}
     rows = []
     for key, name in names.items():
         results = [models.get(key) for models in by_id]

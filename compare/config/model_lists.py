@@ -18,7 +18,7 @@ MODEL_SUFFIXES = {runtime: kind.suffixes.split() for runtime, kind in KINDS.item
 _ANY_SUFFIX = "|".join(re.escape(s) for each in MODEL_SUFFIXES.values() for s in each)
 # Paths can hold spaces, so the first column ends at a closing quote or after a model's suffix.
 _FIRST_COLUMN = re.compile(
-    rf"""["'](.+?)["'](?=[\s,;]|$)|(\w+://\S+|builtin:[\w*]+(?:\.\w+)?|.+?(?:{_ANY_SUFFIX})(?=[\s,;]|$))""",
+    rf"""["'](.+?)["'](?=[\s,;]|$)|(\w+://\S+|builtin:[\w*/]+(?:\.\w+)?|.+?(?:{_ANY_SUFFIX})(?=[\s,;]|$))""",
     re.IGNORECASE,
 )
 

@@ -41,7 +41,7 @@ class SideFailed(Exception):
         message = message.encode(errors="backslashreplace").decode()  # it may quote any bytes
         super().__init__(message)
         self.side, self.kind = side, kind
-        self.failure = Failure(side, stage, message, kind == "limit", request)
+        self.failure = Failure(side, stage, message, kind == "limit", request, kind == "crash")
 
 
 class Process:

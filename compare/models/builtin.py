@@ -23,10 +23,12 @@ NETWORKS = (
     "zfnet512",
 )
 DECODER_FORMS = (".onnx", ".xml", ".gguf")
-NAMES = (*NETWORKS, "decoder", *(f"decoder{suffix}" for suffix in DECODER_FORMS))
+NAMES = (*NETWORKS, "ops", "decoder", *(f"decoder{suffix}" for suffix in DECODER_FORMS))
 
 
 def named(name: str) -> Path:
+    if name.startswith("ops/"):
+        return ops_index().parent / f"{name.removeprefix('ops/')}.onnx"
     return network(name) if name in NETWORKS else decoder(Path(name).suffix or ".onnx")
 
 
@@ -45,6 +47,11 @@ def decoder(suffix: str = ".onnx") -> Path:
     """A small language model, in a folder as an exporter would write it."""
     name = f"decoder-{suffix[1:]}/{'openvino_model' if suffix == '.xml' else 'model'}{suffix}"
     return _made(name, f"decoders.made_{suffix[1:]}", "write")
+
+
+def ops_index() -> Path:
+    """The list of the operators' cases, whose models lie beside it."""
+    return _made("ops/index.json", "ops.making", "write")
 
 
 def chain(length: int) -> Path:

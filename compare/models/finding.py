@@ -9,16 +9,18 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote, unquote, urlsplit
 
 from compare.config.files import local_path
 from compare.config.model_lists import Entry, is_address
+from compare.config.schema import InputKeys
 from compare.errors import Error
 from compare.models.decoders import folders
 from compare.models.fetch import check_address
+from compare.models.ops.cases import Case, cases_at
 
 MAX_ID_STEM = 60
 MAX_PROMPT_MARK = 20
@@ -29,6 +31,7 @@ class Found:
     entry: Entry
     source: str  # as written, with what a folder or glob matched filled in
     location: str  # an absolute path or an address; it may not exist
+    operator: str | None = None  # that it is a case of
 
     @cached_property
     def parts(self) -> tuple[str, ...]:
@@ -121,6 +124,8 @@ def _longer_and_longer(found: Found) -> Iterator[str]:
 
 def _expand(entry: Entry, models_dir: str | None, suffixes: Sequence[str]) -> list[Found]:
     path = entry.keys.path.strip()
+    if cases := cases_at(path, entry.origin):
+        return [_as_found(case, entry, is_only=len(cases) == 1) for case in cases]
     if is_address(path):
         check_address(path, entry.origin)
         is_builtin = path.lower().startswith("builtin:")
@@ -151,6 +156,13 @@ def _expand(entry: Entry, models_dir: str | None, suffixes: Sequence[str]) -> li
     if place.is_dir() or glob.has_magic(path):
         raise Error(f"{entry.origin}: no {' or '.join(suffixes)} model at {place}; check the path")
     return [Found(entry, source, str(place))]
+
+
+def _as_found(case: Case, entry: Entry, is_only: bool) -> Found:
+    rules = {name: InputKeys(range=(low, high)) for name, (low, high) in case.ranges.items()}
+    own = {"name": (is_only and entry.keys.name) or case.name, "inputs": entry.keys.inputs or rules}
+    keys = entry.keys.model_copy(update=own)
+    return Found(replace(entry, keys=keys), case.address, case.address, case.operator)
 
 
 def _matches(entry: Entry, source: str, base: Path, suffixes: Sequence[str]) -> list[Found]:

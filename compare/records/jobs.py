@@ -135,6 +135,7 @@ class Model:
     check_outputs: bool = True
     generate: Generation | None = None
     most_kl: float | None = None
+    operator: str | None = None  # where it is a case of `builtin:ops`
     ranges: list[SizeRange] = field(default_factory=list)  # `shapes` has the middle of each
     # Where `inputs` or `expected` is a folder, the names of its files there: one a request.
     members: dict[str, list[str]] = field(default_factory=dict)

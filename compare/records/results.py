@@ -2,17 +2,27 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from compare.errors import Exit
 from compare.records.jobs import Role
 from compare.records.rule import Acceptance, Rule
-from compare.records.samples import Failure, Function, Node, Record, Run
+from compare.records.samples import (
+    SAME_ON_BOTH_SIDES,
+    UNIMPLEMENTED,
+    Failure,
+    Function,
+    Node,
+    Record,
+    Run,
+)
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive"]
 ModelVerdict = Verdict | Literal["failed", "skipped", "fixed", "added", "removed"]
 PASSING = ("unchanged", "improved")
 OutputsVerdict = Literal["match", "differ", "inconclusive", "not checked"]
+FEW_CASES = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -262,9 +272,24 @@ class Comparison:
     main: str  # the rule's, unless most models lack it
 
     @property
+    def counted(self) -> list[ModelResult]:
+        """The models, less those that are skipped as a matter of course."""
+        quiet = (SAME_ON_BOTH_SIDES, UNIMPLEMENTED)
+        return [model for model in self.models if model.record.reason_skipped not in quiet]
+
+    @property
     def shown(self) -> list[ModelResult]:
-        """The models that get a row in a short report. The closing line counts the others."""
-        return [model for model in self.models if not model.record.is_same_on_both_sides]
+        """The models that get a row in a short report. Many cases share their operator's."""
+        return [each for each in self.counted if not (self.operators and each.record.operator)]
+
+    @cached_property
+    def operators(self) -> dict[str, list[ModelResult]]:
+        """The cases of `builtin:ops`, worst first. Empty if they are few enough for a row each."""
+        cases: dict[str, list[ModelResult]] = {}
+        for model in self.counted:
+            if operator := model.record.operator:
+                cases.setdefault(operator, []).append(model)
+        return cases if sum(map(len, cases.values())) > FEW_CASES else {}
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,7 @@ class Spread:
 DEVICE_DIED, FILES_CHANGED = "device", "files"
 # Why `--only-changed` skips a model.
 SAME_ON_BOTH_SIDES = "its files, settings and builds are the same on both sides"
+UNIMPLEMENTED = "no build implements it"  # why a case of `builtin:ops` is skipped
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Failure:
     message: str
     hit_limit: bool = False  # of time, memory or output, so that it may run if given more
     request: str = ""  # the label of the stream's request that it came on
+    is_crash: bool = False  # its process ended, where the runtime should have said why
 
 
 @dataclass(frozen=True)
@@ -277,6 +279,22 @@ class Record:
     @property
     def is_same_on_both_sides(self) -> bool:
         return self.skipped == SAME_ON_BOTH_SIDES
+
+    @property
+    def operator(self) -> str | None:
+        return next((model.operator for model in self.models.values()), None)
+
+    @property
+    def reason_skipped(self) -> str | None:
+        """That includes an operator's case which every build refuses outright."""
+        refusing = {
+            failure.side
+            for failure in self.failures
+            if failure.stage in ("load", "first inference")
+            and not (failure.is_crash or failure.hit_limit)
+        }
+        is_unimplemented = self.operator and not self.count and refusing == set(self.models)
+        return UNIMPLEMENTED if is_unimplemented else self.skipped
 
     @property
     def lost_its_device(self) -> bool:

@@ -13,7 +13,7 @@ from compare.records.results import (
     ModelResult,
     NodeDiff,
 )
-from compare.report import answers, figures, functions, sentences, text
+from compare.report import answers, figures, functions, operators, sentences, text
 from compare.report.templating import fill
 
 BARS = 8
@@ -71,6 +71,9 @@ def render(comparison: Comparison) -> str:
         answers=[answers.HEADER, *map(answers.row, models)]
         if comparison.rule.is_about_answers
         else [],
+        operators_header=operators.HEADER,
+        operators=operators.rows(comparison),
+        operators_summary=operators.summary(comparison),
         axis=axis,
         symbols=SYMBOLS,
         verdicts=list(dict.fromkeys(model.verdict for model in models)),

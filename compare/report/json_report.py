@@ -74,6 +74,7 @@ def _model(model: ModelResult) -> dict[str, Any]:
         "id": model.id,
         "name": model.name,
         "source": record.source,
+        "operator": record.operator,
         "verdict": model.verdict,
         "accepted": model.accepted,
         "tags": list(dict.fromkeys(tag for each in record.models.values() for tag in each.tags)),

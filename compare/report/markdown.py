@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult
-from compare.report import answers, figures, sentences, text
+from compare.report import answers, figures, operators, sentences, text
 from compare.report.text import markdown
 
 # A GitHub comment holds 65,536 characters. These are bytes for each part, and add up to less.
-HEAD, ATTENTION, DETAILS, REST = 10_000, 15_000, 20_000, 15_000
+HEAD, ATTENTION, OPERATORS, DETAILS, REST = 10_000, 15_000, 7_000, 18_000, 12_000
 LONGEST_NAME, LONGEST_SENTENCE = 80, 500
 TOP_NODES = 5
 NEEDS_ATTENTION = ("regressed", "failed", "inconclusive")
@@ -23,6 +23,7 @@ def render(comparison: Comparison) -> str:
         f"## {sentences.headline(comparison)}",
         *within(HEAD, _head(comparison)),
         _table(comparison, attention, ATTENTION),
+        _operators(comparison),
         _folded("Why", _with_remainder(details, DETAILS, "\n\n")),
         _folded(f"{text.counted(len(rest), 'other model')}", _table(comparison, rest, REST)),
     ]
@@ -47,7 +48,11 @@ def _head(comparison: Comparison) -> list[str]:
     facts += [f"differ: {words}" for words in [sentences.differences(comparison)] if words]
     if means := sentences.geomeans(comparison):
         facts.append(means)
-    facts += [*sentences.shared_causes(comparison), *comparison.notes]
+    facts += [
+        *operators.summary(comparison),
+        *sentences.shared_causes(comparison),
+        *comparison.notes,
+    ]
     if calls := sentences.calls(comparison):
         facts.append(calls)
     listed = within(HEAD // 2, (f"- {_sentence(fact)}" for fact in facts))
@@ -66,6 +71,15 @@ def _table(comparison: Comparison, models: Sequence[ModelResult], budget: int) -
     lines = text.markdown_table(header, rows, range(1, len(header) - 1)).split("\n")
     kept = within(budget, lines)
     return "\n".join(kept) + _remainder(len(models) + 2 - len(kept))
+
+
+def _operators(comparison: Comparison) -> str:
+    rows = [
+        [*map(_name, row.cells), _sentence("; ".join(row.facts))]
+        for row in operators.rows(comparison)
+    ]
+    lines = text.markdown_table([*operators.HEADER, "why"], rows, range(3, 5)).split("\n")
+    return _with_remainder(lines, OPERATORS, "\n") if rows else ""
 
 
 def _row(model: ModelResult, main: str, others: list[str]) -> list[str]:

@@ -51,7 +51,7 @@ def _model(model: Measured) -> dict[str, Any]:
         "name": record.name,
         "source": record.source,
         "error": next(({"stage": f.stage, "message": f.message} for f in record.failures), None),
-        "skipped": record.skipped,
+        "skipped": record.reason_skipped,
         "processes": record.count,
         "inputs": [asdict(each) for each in record.inputs],
         "generate": generate_fields(record),
@@ -107,14 +107,14 @@ def _table(models: list[Measured], terminal: Terminal) -> list[str]:
         ]
         lines += [
             each
-            for note in [model.record.skipped or "", *model.record.notes]
+            for note in [model.record.reason_skipped or "", *model.record.notes]
             for each in wrapped(note, INDENT)
         ]
     return lines
 
 
 def _failure(model: Measured) -> str:
-    failures = model.record.failures
+    failures = [] if model.record.reason_skipped else model.record.failures
     return (
         f"failed at {failures[0].stage}: {text.one_line(failures[0].message)}" if failures else ""
     )

@@ -1,11 +1,13 @@
 """What every format says in the same words. Users' text is not escaped yet."""
 
+from collections import Counter
+
 from compare.errors import Exit
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, Role
 from compare.records.metrics import MODES, PHASES, headline_metrics
 from compare.records.results import PASSING, Comparison, Gaps, ModelResult, NodeDiff, NodeGroup
-from compare.records.samples import FILES_CHANGED, StartedBuild
+from compare.records.samples import FILES_CHANGED, SAME_ON_BOTH_SIDES, UNIMPLEMENTED, StartedBuild
 from compare.report import answers, figures, functions, text
 
 NOBODYS_FAULT = (FILES_CHANGED, "config", "stored", "harness", "outputs", "judging")  # stages
@@ -201,7 +203,7 @@ def geomeans(comparison: Comparison) -> str:
 def shared_causes(comparison: Comparison) -> list[str]:
     """What costs most across the suite, where there is more than one model to look across."""
     regressed = sum(model.verdict == "regressed" for model in comparison.models)
-    if regressed < 2 or not comparison.causes:
+    if regressed < 2 or not (comparison.causes and comparison.shown):  # cases are their own cause
         return []
     notable = [
         each for each in comparison.causes if each.weight >= comparison.causes[0].weight / 10
@@ -233,15 +235,15 @@ def _brief(model: ModelResult) -> str:
 
 def closing(comparison: Comparison) -> str:
     def having(*verdicts: str) -> list[str]:
-        return [_brief(model) for model in comparison.shown if model.verdict in verdicts]
+        return [_brief(model) for model in comparison.counted if model.verdict in verdicts]
 
-    builds, total = comparison.run.builds, text.counted(len(comparison.shown), "model")
+    builds, total = comparison.run.builds, text.counted(len(comparison.counted), "model")
     stopped = [f"The {role} does not start." for role in ROLES if builds[role].error]
     if stopped:
         return "Neither build starts." if len(stopped) == 2 else stopped[0]
     regressed = [_brief(m) for m in comparison.models if m.verdict == "regressed" and m.exit_code]
     accepted = [_brief(model) for model in comparison.models if model.accepted]
-    parts = [answers.closing(comparison.shown)] if comparison.rule.is_about_answers else []
+    parts = [answers.closing(comparison.counted)] if comparison.rule.is_about_answers else []
     if regressed:
         parts.append(f"{len(regressed):,} of {total} regressed: {text.names(regressed)}.")
     elif comparison.exit_code == Exit.REGRESSED and not any(
@@ -258,17 +260,20 @@ def closing(comparison: Comparison) -> str:
     for label in ("improved", "fixed", "added", "removed", "skipped"):
         if found := having(label):
             parts.append(f"{len(found):,} {label}.")
-    parts += _same_on_both_sides(comparison) + _open_outputs(comparison) + _gaps(comparison.gaps)
+    parts += _quietly_skipped(comparison) + _open_outputs(comparison) + _gaps(comparison.gaps)
     return " ".join(filter(None, parts)) or "This shard has no models."
 
 
-def _same_on_both_sides(comparison: Comparison) -> list[str]:
-    same = len(comparison.models) - len(comparison.shown)
-    if not same:
-        return []
-    skipped = f"{same:,} skipped, as the same on both sides."
-    is_all = not (comparison.shown or comparison.gaps.unattempted)
-    return ["No model changed.", skipped] if is_all else [skipped]
+def _quietly_skipped(comparison: Comparison) -> list[str]:
+    reasons = Counter(model.record.reason_skipped for model in comparison.models)
+    parts = []
+    if same := reasons[SAME_ON_BOTH_SIDES]:
+        is_all = same == len(comparison.models) and not comparison.gaps.unattempted
+        parts += ["No model changed."] if is_all else []
+        parts.append(f"{same:,} skipped, as the same on both sides.")
+    if reasons[UNIMPLEMENTED]:
+        parts.append(f"{reasons[UNIMPLEMENTED]:,} skipped, which neither build implements.")
+    return parts
 
 
 def _open_outputs(comparison: Comparison) -> list[str]:

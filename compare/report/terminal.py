@@ -10,7 +10,7 @@ from compare.errors import Exit
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult, NodeGroup
-from compare.report import answers, figures, sentences, text
+from compare.report import answers, figures, operators, sentences, text
 
 WIDTH = 100
 TOP_NODES, TOP_GAINS = 3, 2
@@ -71,6 +71,8 @@ def render(comparison: Comparison, folder: str, colour: bool) -> str:
     if comparison.shown:
         table = _answers if comparison.rule.is_about_answers else _models
         sections.append(table(comparison, terminal))
+    sections += [_operators(comparison, terminal)]
+    sections += [[line for words in operators.summary(comparison) for line in wrapped(words)]]
     causes = sentences.shared_causes(comparison)
     sections.append([line for cause in causes for line in wrapped(cause, "cause   ")])
     calls = wrapped(sentences.calls(comparison))
@@ -123,6 +125,21 @@ def _answers(comparison: Comparison, terminal: Terminal) -> list[str]:
         *cells, verdict = answers.row(model)
         rows.append([*map(Cell, cells), Cell(verdict, _colour(model))])
     return _with_details(comparison, rows, terminal)
+
+
+def _operators(comparison: Comparison, terminal: Terminal) -> list[str]:
+    if not (rows := operators.rows(comparison)):
+        return []
+    cells = [[Cell(label, Style.BRIGHT) for label in operators.HEADER]]
+    for (*words, verdict), worst, _ in rows:
+        cells.append(
+            [*(Cell(text.printable(each)) for each in words), Cell(verdict, _colour(worst))]
+        )
+    header, *table = terminal.table(cells, left=(0, 2, len(operators.HEADER) - 1))
+    lines = [header]
+    for line, row in zip(table, rows, strict=True):
+        lines += [line, *(each for fact in row.facts for each in wrapped(fact, INDENT, most=2))]
+    return lines
 
 
 def _colour(model: ModelResult) -> str:

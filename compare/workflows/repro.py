@@ -35,7 +35,7 @@ def repro(run: Path, model_name: str, node: str | None, output: Path, max_time_s
         raise Error(f"{output}: is not an empty folder; choose another with -o")
     comparison = judge(RunFolder(run))
     model = _find_model(comparison, model_name)
-    if len(model.record.models) < len(ROLES) or model.record.skipped:
+    if len(model.record.models) < len(ROLES) or model.record.reason_skipped:
         raise Error(f"{model.name}: was {model.verdict}, and so not compared; choose another model")
     if _has_two_files(model) and not node:
         found = _what_changed(comparison, model)

@@ -41,6 +41,8 @@ def measure_jobs(
     ):
         for job, record in finished:
             verdict, fails = ("failed", True) if record.failures else ("measured", False)
+            if record.reason_skipped:
+                verdict, fails = "skipped", False
             if len(job.builds) == 2:
                 result = judge_model(record, job.rule)
                 verdict = f"{result.verdict}, {record.count} pairs"

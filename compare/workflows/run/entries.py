@@ -43,6 +43,7 @@ def model_of(found: Found, build: Build, ignores_requires: bool) -> Model:
         check_outputs=keys.check_outputs is not False,
         generate=_generation(keys, build, origin),
         most_kl=tolerance.kl,
+        operator=found.operator,
     )
 
 

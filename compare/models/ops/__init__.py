@@ -1,0 +1,1 @@
+"""`builtin:ops`: a small model for each operator, data type and typical shape."""
