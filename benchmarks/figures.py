@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks import generation, operations_figures, traffic
+from benchmarks import generation, operations_figures, suites, traffic
 from benchmarks.faults import FAULTS
 from benchmarks.peers import METHODS, PLANTED
 from benchmarks.tables import out_of, rms, table
@@ -216,6 +216,7 @@ TABLES = {
     **operations_figures.TABLES,
     **traffic.TABLES,
     **generation.TABLES,
+    **suites.TABLES,
     "peer": peers,
     "identical": identical,
     "growth": growth,

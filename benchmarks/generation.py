@@ -41,10 +41,11 @@ def schedule(repeat: int) -> Iterator[tuple[str, dict[str, Any]]]:
     for number in range(4):
         for phase in PHASES:
             yield "planted_phase", {"phase": phase, "number": number}
-        for runtime in EXPORTERS if number < 3 else ():
+        for runtime in EXPORTERS:
             yield "identical_decoder", {"runtime": runtime, "is_real": False, "number": number}
     for runtime in EXPORTS if SMOLLM and repeat < 3 else ():
-        yield "identical_decoder", {"runtime": runtime, "is_real": True, "number": 0}
+        if repeat == 0:
+            yield "identical_decoder", {"runtime": runtime, "is_real": True, "number": 0}
         yield "token_offset", {"runtime": runtime}
     if SMOLLM and repeat < 3:
         yield "llama_bench_once", {}

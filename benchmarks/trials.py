@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks import faults, finding, generation, long_runs, peers, traffic, twins
+from benchmarks import faults, finding, generation, long_runs, peers, suites, traffic, twins
 from benchmarks.common import (
     BIN,
     ROOT,
@@ -65,7 +65,9 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
         for runtime in () if quick else RUNTIMES:
             for number, is_range in enumerate((True, False, True)):
                 yield _trial("shape_range", 3 * repeat + number, runtime=runtime, is_range=is_range)
-        for kind, settings in () if quick else generation.schedule(repeat):
+        for kind, settings in (
+            () if quick else [*generation.schedule(repeat), *suites.schedule(repeat)]
+        ):
             yield _trial(kind, repeat, **settings)
         if repeat == 0 and not quick:
             yield _trial("range_memory", 0)
@@ -198,6 +200,7 @@ def footprint() -> list[Row]:
 TRIALS = {
     **traffic.TRIALS,
     **generation.TRIALS,
+    **suites.TRIALS,
     "identical": twins.identical,
     "growth": twins.growth,
     "fault": faults.fault,

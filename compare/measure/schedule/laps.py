@@ -35,9 +35,7 @@ class Laps(Turns):
         laps = 2 if is_first or self._growth.has_risen else 1
         self._warm_up(workers)
         self._two_prompt_rounds(workers)
-        while self._budget.allows(_lap_s(workers)) and (
-            _owes_prompts(workers) or self._is_noisy(workers, "first_token", precision)
-        ):
+        while self._has_time(workers) and _owes_prompts(workers):
             self._two_prompt_rounds(workers)
         self._later_steps(workers)
         while self._has_time(workers) and (
@@ -47,6 +45,9 @@ class Laps(Turns):
             or self._is_noisy(workers, "next_token", precision)
         ):
             self._two_rounds(workers)
+        # These come last: every lap adds to the prompt's passes, but they add nothing to the steps.
+        while self._has_time(workers) and self._is_noisy(workers, "first_token", precision):
+            self._two_prompt_rounds(workers)
         if len(workers[0].memory["memory_at"]) > 1:
             self._run_on(workers)
         else:
