@@ -35,11 +35,9 @@ def publish(done: list[dict[str, Any]], suite: str) -> None:
         kind: pd.DataFrame([row for row in rows if row["kind"] == kind])
         for kind in {row["kind"] for row in rows}
     }
-    host, minutes = this_host(), sum(each["seconds"] for each in done) / 60
+    host = this_host()
     parts = {kind: TABLES[kind](frame) for kind, frame in kinds.items()}
-    parts[f"{suite}_host"] = (
-        f"{host.cpu}, {host.cpus} CPUs, {host.system}; {minutes:.0f} minutes of trials."
-    )
+    parts[f"{suite}_host"] = f"{host.cpu}, {host.cpus} CPUs, {host.system}."
     print("\n\n".join(parts.values()))
     if suite != "quick":
         page = (DOCS / "benchmarks.md").read_text()

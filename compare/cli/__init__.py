@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 
 from compare.cli import bisect, history, importing, measure, report, repro, run, selftest
-from compare.cli.options import say
+from compare.cli.printing import say
 from compare.errors import Error, Exit, without_passwords
 
 COMMANDS = {

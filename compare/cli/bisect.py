@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from compare.cli import options
+from compare.cli import options, printing
 from compare.cli.options import PATH, RUN, WHAT, option
 from compare.errors import Exit
 
@@ -66,7 +66,7 @@ def command(
 
     if bool(repo) != bool(build_cmd) or (config and not repo):
         raise click.UsageError("--repo and --build-cmd go together, and --config needs both.")
-    options.start_logging(verbose)
+    printing.start_logging(verbose)
     given["mode"] = options.chosen_mode(given["mode"], given.pop("latency"), given.pop("tput"))
     request = make_request({}, () if repo else models, **given)
     mode = request.settings.mode
@@ -85,6 +85,6 @@ def command(
     }
     found, shown = bisect(line, request, output_dir, arguments, resume)
     folder = next((s.run for s in found.steps if s.first_bad == found.first_bad), "")
-    options.say(terminal.render(shown, str(output_dir / folder), options.wants_colour(color)))
-    options.say("\n" + bisection.render(found))
+    printing.say(terminal.render(shown, str(output_dir / folder), printing.wants_colour(color)))
+    printing.say("\n" + bisection.render(found))
     return Exit.OK if found.first_bad else Exit.NOT_MEASURED

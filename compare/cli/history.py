@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from compare.cli import options
+from compare.cli import options, printing
 from compare.cli.options import FAILS, option
 
 
@@ -36,6 +36,6 @@ def command(
     from compare.report.history import render
     from compare.workflows.history import history
 
-    options.start_logging(verbose)
+    printing.start_logging(verbose)
     result, folder = history(runs, thresholds(threshold, "--threshold"), output_dir)
-    options.say(render(result, str(folder), options.wants_colour(color)))
+    printing.say(render(result, str(folder), printing.wants_colour(color)))

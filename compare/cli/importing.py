@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from compare.cli import options
+from compare.cli import options, printing
 from compare.cli.options import PATH, WHAT, option
 
 
@@ -57,8 +57,8 @@ def command(
 
     if (ref or target) if folder else not (ref and target):
         raise click.UsageError("Give either FOLDER, or both --ref and --target.")
-    options.start_logging(verbose)
+    printing.start_logging(verbose)
     settings = make_settings(mode=options.chosen_mode(mode, latency, tput))
     rule = make_rule(settings, **changes)
     run = import_logs(folder, {"ref": ref, "target": target}, settings, rule, output_dir)
-    return options.show(conclude(run), run.path, color)
+    return printing.show(conclude(run), run.path, color)

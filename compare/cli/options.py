@@ -1,22 +1,13 @@
-"""What the commands share: grouped help, common options, and printing a comparison."""
+"""What the commands share: grouped help, and common options."""
 
-import logging
-import os
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any
 
 import click
 
-from compare.cli import github
-from compare.errors import without_passwords
 from compare.records.jobs import DEBUG_KINDS, DEFAULT_MAX_PAIRS, DEFAULT_TIMEOUT_S
 from compare.records.metrics import MODES, default_gates, default_thresholds, threshold_text
 from compare.records.rule import DEFAULT_DRIFT
-
-if TYPE_CHECKING:
-    from compare.records.overview import Overview
-    from compare.records.results import Comparison, Measurement
 
 WHAT, HOW_LONG, FAILS, EVIDENCE, RUN = (
     "What to run",
@@ -301,51 +292,3 @@ def chosen_mode(mode: str | None, latency: bool, tput: bool) -> str:
     if len(chosen) > 1:
         raise click.UsageError("Give one of --mode, --latency and --tput.")
     return chosen.pop() if chosen else "latency"
-
-
-class _Printable(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        from compare.report.text import printable
-
-        return "\n".join(map(printable, without_passwords(record.getMessage()).splitlines()))
-
-
-def start_logging(verbose: bool) -> None:
-    if github.is_active():
-        say(github.stop_commands())
-        context = click.get_current_context()
-        context.call_on_close(
-            lambda: say(github.resume_commands() + context.meta.get("annotations", ""))
-        )
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Printable())
-    logger = logging.getLogger("compare")
-    logger.addHandler(handler)
-    click.get_current_context().call_on_close(lambda: logger.removeHandler(handler))
-    logger.setLevel(logging.DEBUG if verbose else logging.INFO)
-
-
-def wants_colour(color: str) -> bool:
-    is_wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    return color == "always" or (color == "auto" and is_wanted)
-
-
-def say(report: str, stream: TextIO | None = None) -> None:
-    """A reader that has left, like `head`, does not change the exit code."""
-    import colorama
-
-    colorama.just_fix_windows_console()
-    try:
-        print(report, end="", file=stream, flush=True)
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), (stream or sys.stdout).fileno())
-
-
-def show(result: "Comparison | Measurement | Overview", folder: Path, color: str) -> int:
-    from compare.records.results import Measurement
-    from compare.report.files import render_terminal
-
-    say(render_terminal(result, str(folder), wants_colour(color)))
-    if github.is_active() and not isinstance(result, Measurement):
-        click.get_current_context().meta["annotations"] = github.summarise(result)
-    return result.exit_code

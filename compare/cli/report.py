@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from compare.cli import options
+from compare.cli import options, printing
 
 
 @click.command(cls=options.Command)
@@ -33,13 +33,13 @@ def command(
     from compare.workflows import overview, report
     from compare.workflows.merging import merge
 
-    options.start_logging(verbose)
+    printing.start_logging(verbose)
     changes["strict"] = strict or None
     folder = RunFolder(runs[0])
     if len(runs) > 1 or (output_dir and output_dir.resolve() != runs[0].resolve()):
         folder, changes = merge(runs, output_dir, **changes), {}
     elif folder.holds_an_overview:
-        return options.show(overview.judge_again(folder, **changes), folder.path, color)
+        return printing.show(overview.judge_again(folder, **changes), folder.path, color)
     result = report.read(folder, **changes)
     report.publish(result, folder)
-    return options.show(result, folder.path, color)
+    return printing.show(result, folder.path, color)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from compare.cli import options
+from compare.cli import options, printing
 from compare.errors import Exit
 
 DEFAULT_MAX_TIME_S = 600
@@ -45,7 +45,7 @@ def command(
     from compare.report.repro import summary
     from compare.workflows.repro import repro
 
-    options.start_logging(verbose)
+    printing.start_logging(verbose)
     found = repro(run, model, node, output_dir, max_time)
-    options.say(summary(found, output_dir))
+    printing.say(summary(found, output_dir))
     return Exit.OK if found.is_found else Exit.NOT_MEASURED

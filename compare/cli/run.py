@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from compare.cli import options
+from compare.cli import options, printing
 from compare.cli.options import HOW_LONG, WHAT, choice, option
 from compare.version import __version__
 
@@ -96,10 +96,10 @@ def measure_and_show(builds: dict[Any, str], dry_run: bool, color: str, **given:
 
     request = _request(builds, **given)
     if dry_run:
-        options.say(describe(request))
+        printing.say(describe(request))
         return 0
     result, folder = run(request, show_progress=True)
-    return options.show(result, folder.path, color)
+    return printing.show(result, folder.path, color)
 
 
 def _measure_several(
@@ -111,10 +111,10 @@ def _measure_several(
     common = _request({"ref": ref}, **given)
     targets = make_targets(common, builds, sweep)
     if dry_run:
-        options.say(overview.check(common, targets))
+        printing.say(overview.check(common, targets))
         return 0
     result, folder = overview.run(common, targets)
-    return options.show(result, folder.path, color)
+    return printing.show(result, folder.path, color)
 
 
 def _request(
@@ -131,7 +131,7 @@ def _request(
         raise click.UsageError(
             f"Got unexpected argument {more_models[0]!r}; models go after --models."
         )
-    options.start_logging(verbose)
+    printing.start_logging(verbose)
     given["models"] += more_models
     given["mode"] = options.chosen_mode(given["mode"], given.pop("latency"), given.pop("tput"))
     return make_request(builds, **given)

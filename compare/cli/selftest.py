@@ -2,7 +2,7 @@
 
 import click
 
-from compare.cli import options
+from compare.cli import options, printing
 from compare.cli.options import FAILS, HOW_LONG, option
 
 
@@ -45,8 +45,8 @@ def command(
     from compare.report.selftest import render
     from compare.workflows.selftest import selftest
 
-    options.start_logging(verbose)
+    printing.start_logging(verbose)
     settings = make_settings(mode=options.chosen_mode(mode, latency, tput), max_pairs=max_pairs)
     rule = make_rule(settings, threshold=threshold)
     result = selftest(build, overrides, settings, rule, time)
-    options.say(render(result, options.wants_colour(color)))
+    printing.say(render(result, printing.wants_colour(color)))
