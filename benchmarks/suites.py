@@ -61,17 +61,22 @@ def only_changed() -> list[Row]:
 
 
 def _jobs_table(frame: pd.DataFrame) -> str:
-    alone_s = frame[frame["count"] == 1].wall_s.mean()
+    alone_s = frame[frame["count"] == 1].wall_s.median()
     rows = [
         [
             *(count, f"+{size}%" if size else "nothing"),
             *(out_of(own.verdict == each) for each in ("regressed", "unchanged")),
-            *(rms(own.read - size), f"{own.pairs.mean():.1f}", f"{own.wall_s.mean():.0f} s"),
-            "" if size else f"{alone_s / own.wall_s.mean():.2f}",
+            *(
+                rms(own.read - size),
+                f"{own.pairs.mean():.1f}",
+            ),
+            f"{own.wall_s.median():.0f} s ({own.wall_s.min():.0f} to {own.wall_s.max():.0f})",
+            "" if size else f"{alone_s / own.wall_s.median():.2f}",
         ]
         for (size, count), own in frame.groupby(["size", "count"])
     ]
-    return table("jobs|planted|regressed|unchanged|error, points|pairs|a suite|speed-up", rows, 2)
+    header = "jobs|planted|regressed|unchanged|error, points|pairs|a suite: median (range)|speed-up"
+    return table(header, rows, words=2)
 
 
 def _only_changed_text(frame: pd.DataFrame) -> str:
