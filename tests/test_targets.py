@@ -15,6 +15,8 @@ from compare.records.overview import Column
 from compare.records.samples import Failure, OutputError, Outputs, Pair, Reading
 from compare.records.work import Work
 from compare.report import overview as render
+from compare.workflows.run.request import make_request
+from compare.workflows.run.targets import make_targets
 
 QUICK = ("--gate", "latency", "--nodes", "none", "-o", "out")
 
@@ -113,6 +115,13 @@ def test_targets_of_one_name_are_told_apart_by_their_paths(cli):
     assert cli(*sides(), *targets, "--models", *blank_models("m"), *QUICK)[0] == 1
     assert [each["name"] for each in stored()["targets"]] == ["x/b.yaml", "y/b.yaml"]
     assert len({each["folder"] for each in stored()["targets"]}) == 2
+
+
+def test_a_swept_target_keeps_its_folder_when_another_build_is_added():
+    ref, a, b = (str(write(f"{name}.yaml", fake())) for name in ("ref", "a", "b"))
+    common = make_request({"ref": ref}, blank_models("m"))
+    alone, both = (make_targets(common, given, ["threads=1,2"]) for given in ([a], [a, b]))
+    assert [each.folder for each in alone] == [each.folder for each in both[:2]]
 
 
 def test_sweeps_combine_and_a_list_keeps_its_commas():

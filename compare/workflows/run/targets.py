@@ -32,7 +32,8 @@ def make_targets(common: RunRequest, given: Sequence[str], sweeps: Sequence[str]
             request = replace(common, builds=builds, overrides=overrides, rule=rule, tarball=None)
             build = _build_name(request, written, settings)
             name = without_passwords(" ".join([build, *settings] if len(given) > 1 else settings))
-            folder = model_id(name, {"target": without_passwords(written), "settings": settings})
+            identity = {"target": without_passwords(written), "settings": settings}
+            folder = model_id(without_passwords(" ".join(settings) or build), identity)
             request = replace(request, output=common.output and common.output / folder)
             targets.append((Target(name, folder, request), " ".join([written, *settings])))
     counts = Counter(target.name for target, _ in targets)
