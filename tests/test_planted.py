@@ -105,7 +105,8 @@ def test_a_sliced_load_counts_the_time_that_it_waits():
     """A frozen process goes on waiting, which would hide half of the wait."""
     builds = planted({"load_spins_s": 1}), planted({"load_naps": 40})  # of 8 ms each
     result = compare.run(*builds, builtin.chain(1), max_pairs=1, nodes="none")
-    assert result.models[0]["metrics"]["load"]["target"] >= 40 * 8
+    # A nap that begins just as its slice ends is still missed.
+    assert result.models[0]["metrics"]["load"]["target"] >= 0.8 * 40 * 8
 
 
 @pytest.mark.parametrize("plant", [{"wrong_from": 2}, {"wrong_from": 10, "wrong_every": 2}])
