@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks import generation, operations_figures, suites, traffic
+from benchmarks import generation, operations_figures, operators, suites, traffic
 from benchmarks.faults import FAULTS
 from benchmarks.peers import METHODS, PLANTED
 from benchmarks.tables import out_of, rms, table
@@ -137,6 +137,24 @@ def planted(frame: pd.DataFrame) -> str:
     )
 
 
+def one_percent(frame: pd.DataFrame) -> str:
+    parts = [
+        *frame.groupby(["size", "runtime"]),
+        *(((s, "both"), own) for s, own in frame.groupby("size")),
+    ]
+    rows = [
+        [
+            *(f"+{size}%" if size else "nothing", runtime),
+            *(out_of(own.verdict == each) for each in ("regressed", "unchanged")),
+            *(f"{own.read.mean():+z.1f}%", f"{own.pairs.median():.0f}", f"{own.s.median():.1f} s"),
+        ]
+        for (size, runtime), own in sorted(parts, key=lambda part: part[0][0])
+    ]
+    return table(
+        "planted|runtime|regressed|unchanged|mean reading|median pairs|median time", rows, 2
+    )
+
+
 def speed(frame: pd.DataFrame) -> str:
     rows = [
         [
@@ -153,7 +171,9 @@ def speed(frame: pd.DataFrame) -> str:
     ratios = np.sum(list(frame.ours_each), axis=0) / np.sum(list(frame.peer_each), axis=0)
     each = ", ".join(f"{name} {ratio:.2f}" for name, ratio in zip(SPEED_SUITE, ratios, strict=True))
     header = "run|compare-perf|benchmark_app|ratio|unchanged|our error, points|its error, points"
-    return f"{table(header, rows)}\n\nThe ratio by model, without start-up: {each}."
+    median = (frame.ours_s / frame.peer_s).median()
+    summary = f"The median ratio is {median:.2f}. By model, without start-up: {each}."
+    return f"{table(header, rows)}\n\n{summary}"
 
 
 def offset(frame: pd.DataFrame) -> str:
@@ -215,12 +235,14 @@ TABLES = {
     **traffic.TABLES,
     **generation.TABLES,
     **suites.TABLES,
+    **operators.TABLES,
     "peer": peers,
     "identical": identical,
     "growth": growth,
     "fault": faults,
     "release": release,
     "planted": planted,
+    "one_percent": one_percent,
     "speed": speed,
     "offset": offset,
     "turn_length": turn_length,

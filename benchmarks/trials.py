@@ -13,7 +13,17 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks import faults, finding, generation, long_runs, peers, suites, traffic, twins
+from benchmarks import (
+    faults,
+    finding,
+    generation,
+    long_runs,
+    operators,
+    peers,
+    suites,
+    traffic,
+    twins,
+)
 from benchmarks.common import (
     BIN,
     ROOT,
@@ -52,8 +62,10 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
         for runtime, mode in itertools.product(RUNTIMES, ("latency", "throughput")):
             if repeat < 2 and not (quick and mode == "throughput"):
                 yield _trial("planted", repeat, runtime=runtime, mode=mode, size=5, threshold=3)
-        if repeat < 3:
-            yield _trial("speed", repeat)
+        for runtime, size in itertools.product(RUNTIMES, (1.5, 0)):
+            if repeat < 2 and not quick:
+                yield _trial("one_percent", repeat, runtime=runtime, size=size)
+        yield _trial("speed", repeat)
         if not quick:
             yield _trial("release", repeat, order=repeat % 2)
         for name in faults.FAULTS if repeat < 2 and not quick else ():
@@ -74,9 +86,10 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
             yield _trial("answers", 0, requests=1000, has_peer=True)
             yield _trial("answers", 0, requests=10_000, has_peer=False)
             for runtime in RUNTIMES:
-                yield _trial("planted", 0, runtime=runtime, mode="latency", size=2, threshold=1)
                 yield _trial("offset", 0, runtime=runtime)
                 yield _trial("growth", 0, runtime=runtime)
+            for kind, settings in operators.schedule():
+                yield _trial(kind, 0, **settings)
             yield _trial("turn_length", 0)
             yield _trial("footprint", 0)
 
@@ -98,6 +111,13 @@ def planted(runtime: str, mode: str, size: int, threshold: int) -> list[Row]:
     pairs = [(chain(0), chain(size))] * PLANTED_SUITE
     options = ["--mode", mode, "--threshold", f"{threshold}%", "--nodes", "none"]
     return [outcome(each, mode) for each in compare_perf({"runtime": runtime}, pairs, *options)[0]]
+
+
+def one_percent(runtime: str, size: float) -> list[Row]:
+    """Two more links add 1.5% to 133."""
+    pairs = [(chain(33), chain(35 if size else 33))] * PLANTED_SUITE
+    models, _ = compare_perf({"runtime": runtime}, pairs, "--threshold", "1%", "--nodes", "none")
+    return [outcome(each) for each in models]
 
 
 def peer(method: str) -> list[Row]:
@@ -201,11 +221,13 @@ TRIALS = {
     **traffic.TRIALS,
     **generation.TRIALS,
     **suites.TRIALS,
+    **operators.TRIALS,
     "identical": twins.identical,
     "growth": twins.growth,
     "fault": faults.fault,
     "release": release,
     "planted": planted,
+    "one_percent": one_percent,
     "peer": peer,
     "speed": speed,
     "offset": offset,

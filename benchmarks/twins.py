@@ -23,7 +23,7 @@ def identical(runtime: str, threads: int | None, twin: str | None) -> list[Row]:
     """`twin` is where the target's copy lies: on `disk`, in `memory`, or None for no copy."""
     files = [network(name, runtime) for name in SUITE]
     with contextlib.ExitStack() as stack:
-        target, copies = stack.enter_context(_twin(runtime, files, twin)) if twin else ({}, files)
+        target, copies = stack.enter_context(twin_of(runtime, files, twin)) if twin else ({}, files)
         build, pairs = {"runtime": runtime, "threads": threads}, zip(files, copies, strict=True)
         models, _ = compare_perf(build, list(pairs), target=target)
     return [
@@ -47,7 +47,9 @@ def _added(model: dict[str, Any], metric: str) -> float:
 
 
 @contextlib.contextmanager
-def _twin(runtime: str, files: list[str], place: str) -> Iterator[tuple[dict[str, Any], list[str]]]:
+def twin_of(
+    runtime: str, files: list[str], place: str
+) -> Iterator[tuple[dict[str, Any], list[str]]]:
     """The target's config keys, and its copies of the models. The originals are made old."""
     with Session({"ref": Build(runtime, "ref")}, Settings()) as session:
         started = session.started["ref"]

@@ -65,10 +65,13 @@ def test_only_plain_fresh_loads_convict(kind):
     assert result([2.0] * 8, "load", ref=100, **kind).verdict == "inconclusive"
 
 
-def test_rss_is_read_from_fresh_processes():
-    pairs = pairs_of([1.0], "rss", ref=100) + pairs_of([1.2] * 5, "rss", ref=90, fresh=False)
-    rss = judge_pairs(pairs, Rule())["rss"]
-    assert (rss.ref, rss.ratio, rss.verdict) == (100, 1, "unchanged")
+def test_forks_can_suspect_rss_and_only_fresh_processes_settle_it():
+    forks = pairs_of([1.2] * 5, "rss", ref=100, fresh=False)
+    suspected = judge_pairs(forks, Rule())["rss"]
+    assert (suspected.verdict, suspected.leans_worse) == ("inconclusive", True)
+    for ratio, verdict in ((1.0, "unchanged"), (1.2, "regressed")):
+        fresh = pairs_of([ratio] * 4, "rss", ref=100)
+        assert judge_pairs(forks + fresh, Rule())["rss"].verdict == verdict
 
 
 def test_a_count_of_zero_has_no_ratio():

@@ -34,19 +34,21 @@ class Lanes:
         threads: int,
     ) -> None:
         """`threads` is the most that any model asks for."""
-        first, *others = cores_by_lane(builds, settings.jobs, threads)
+        shares = cores_by_lane(builds, settings.jobs, threads)
+        # An `extra_cmd` may build something, so its first run has no other beside it.
+        at_once = 1 if any(build.extra_cmd for build in builds.values()) else len(shares)
         self._changed, self._door = threading.Condition(), threading.Lock()
         self._idle: list[Lane] = []
         self._reserved_mib: dict[Lane, float] = {}  # by each lane that is busy
         self.count = settings.jobs
         self._ending: BaseException | None = None
         try:
-            self._idle.append(Lane(first, builds, settings, options))
-            started = self._idle[0].wait_until_started()  # alone: it may have to install the builds
+            self._idle.extend(Lane(cores, builds, settings, options) for cores in shares[:at_once])
+            started = self._idle[0].wait_until_started()
             self.started = {r: replace(s, config=builds[r]) for r, s in started.builds.items()}
             self.files = started.files
             if not any(build.error for build in self.started.values()):
-                self._idle.extend(Lane(cores, builds, settings, options) for cores in others)
+                self._idle.extend(Lane(c, builds, settings, options) for c in shares[at_once:])
                 _require_builds([lane.wait_until_started() for lane in self._idle[1:]])
         except BaseException:
             self.close()

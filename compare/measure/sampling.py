@@ -1,5 +1,7 @@
 """Takes pairs until the rule has decided, or cannot, each with the least work that will do."""
 
+import itertools
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,12 +13,14 @@ from compare.records.samples import Pair, Spread
 from compare.records.work import Work
 from compare.stats import stopping
 from compare.stats.intervals import interval
+from compare.stats.pairs import changes, pairs_with
 from compare.stats.verdicts import has_room, judge_pairs
 
 Results = dict[str, MetricResult]
 
 SCREENINGS = 6  # after this many, a metric that still looks worse gets the costly pairs
 GLARING = 0.5  # a screening that reads this much worse gets them at once
+LONG_LOAD_MS = 200  # slicing leaves a core idle for as long as a load takes
 
 
 class NextPair(NamedTuple):
@@ -38,7 +42,9 @@ def pairs_to_take(
 ) -> Iterator[NextPair]:
     """Say what to measure next, until nothing is. The caller adds each new pair to `pairs`."""
     settings = job.settings
-    yield NextPair(first_work(job.rule), _precision(job, 0, []))
+    # One model's fresh pair reads the builds' start-up. A few pairs leave no room for a screening.
+    is_fresh = not learnt or settings.max_pairs < LOOKS[2]
+    yield NextPair(first_work(job.rule) | Work(fresh=is_fresh), _precision(job, pairs, []))
     if job.rule.is_about_answers:
         return
     rule = job.model_rule(measured=pairs[0].ref.metrics.keys() & pairs[0].target.metrics.keys())
@@ -65,8 +71,8 @@ def pairs_to_take(
         is_early = len(pairs) < schedule[0]
         if not wanted and (not is_early or _is_cleared_early(results, len(pairs), settings, rule)):
             return
-        work = _next_work(results, wanted) | Work(timed=is_early)
-        yield NextPair(work, _precision(job, len(pairs), wanted))
+        work = _next_work(results, wanted, rule) | Work(timed=is_early)
+        yield NextPair(work, _precision(job, pairs, wanted))
 
 
 def _can_be_read_again(name: str, pairs: Sequence[Pair]) -> bool:
@@ -83,16 +89,24 @@ def _is_cleared_early(results: Results, pairs: int, settings: Settings, rule: Ru
     return all(each.verdict == "unchanged" and has_room(name, each, rule) for name, each in mains)
 
 
-def _next_work(results: Results, wanted: list[str]) -> Work:
+def _next_work(results: Results, wanted: list[str], rule: Rule) -> Work:
     work = Work()
     for name, result in results.items():
         metric = METRICS[name]
         if name in wanted:
             work |= metric.needs if _is_worth_confirming(name, result) else metric.least_work
-        elif result.verdict == "inconclusive" and result.count < LOOKS[0]:
-            # It would pass as it is, but a pair of forks can add to it at little cost.
-            work |= Work() if metric.least_work.fresh else metric.least_work
+        elif _is_worth_a_spare_reading(name, result, rule):
+            work |= metric.least_work
     return work
+
+
+def _is_worth_a_spare_reading(name: str, result: MetricResult, rule: Rule) -> bool:
+    """Whether a metric that would pass as it is can be decided at little cost."""
+    work = METRICS[name].least_work
+    if result.verdict != "inconclusive" or result.count >= LOOKS[0] or work.fresh:
+        return False
+    is_costly = work.loading == "sliced" and result.ref > LONG_LOAD_MS
+    return not (is_costly and result.low and has_room(name, result, rule))
 
 
 def _is_worth_confirming(name: str, result: MetricResult) -> bool:
@@ -100,13 +114,26 @@ def _is_worth_confirming(name: str, result: MetricResult) -> bool:
     found, worsening = result.estimate, METRICS[name].worsening
     if found is None or found.confirmed or result.count >= SCREENINGS:
         return True
+    if METRICS[name].luck_only_adds:  # another fork would have the same luck
+        return True
     bounds = interval(found)
     return worsening(found.change) > GLARING or bool(bounds and min(map(worsening, bounds)) > 0)
 
 
-def _precision(job: Job, pairs: int, wanted: list[str]) -> float:
+def _precision(job: Job, pairs: Sequence[Pair], wanted: list[str]) -> float:
     """How closely the next pair is worth measuring. Two rough ones clear most models."""
     counts_every_call = any(METRICS[name].reduce and not METRICS[name].by_round for name in wanted)
-    if counts_every_call and pairs >= LOOKS[0]:
+    if counts_every_call and len(pairs) >= LOOKS[0]:
         return 0.0  # the longer a process runs, the surer a rare stall is to recur in it
-    return job.model_rule().threshold(job.settings.mode) / (2 if pairs < 2 else 4)
+    mode = job.settings.mode
+    threshold = job.model_rule().threshold(mode)
+    if len(pairs) < 2:
+        return threshold / 2
+    # Where processes differ among themselves, reading one of them closely is wasted.
+    return max(threshold / 3, _usual_gap(changes(mode, pairs_with(mode, pairs))) / 2)
+
+
+def _usual_gap(logs: Sequence[float]) -> float:
+    """The median gap between one pair's reading and the next's, which is about their spread."""
+    gaps = [abs(a - b) for a, b in itertools.pairwise(logs)]
+    return statistics.median(gaps) if len(logs) >= LOOKS[0] else 0.0

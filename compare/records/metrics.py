@@ -165,6 +165,7 @@ METRICS = {
         gated_in=MODES,
         # A fork shares its parent's luck with the heap, and memory may grow during the turns.
         needs=Work(fresh=True, timed=True),
+        screened_by=TIMED,
         floor=5.0,
         # A peak can take one of two values some 8 MiB apart, by where the heap happens to lie.
         # Four pairs then agree to the last digit once in 250 times, and would look like proof.

@@ -51,6 +51,11 @@ class Rule:
         return FALSE_ALARM_RATE / (self.looks * self.family)
 
     @property
+    def alpha_of_gains(self) -> float:
+        """A gain fails no run, so it is tested as if its model were alone."""
+        return min(self.alpha * max(1, self.models), FALSE_ALARM_RATE / self.looks)
+
+    @property
     def gated_metrics(self) -> list[str]:
         return [gate for gate in self.gates if gate in METRICS]
 

@@ -77,7 +77,8 @@ def distance(base: NDArray[Any], other: NDArray[Any]) -> Distance:
         )
     wide = np.result_type(base, other, np.float64)
     error = norm = other_norm = step = 0.0
-    for start in range(0, base.size, CHUNK):
+    is_same = np.array_equal(base, other)  # the usual case, in which no length matters
+    for start in range(0, 0 if is_same else base.size, CHUNK):
         a, b = (each[start : start + CHUNK].astype(wide) for each in (base, other))
         finite = np.isfinite(a)
         if not finite.all():

@@ -140,7 +140,7 @@ def judge(
     target = ref * math.exp(found.change) if metric.scale == "ratio" else ref + found.change
     bounds, worsening = intervals.interval(found), metric.worsening(found.change)
     ends = [metric.worsening(end) for end in _reach(found)]
-    is_proven = intervals.p_value(found) < rule.alpha
+    is_proven = intervals.p_value(found) < (rule.alpha if worsening > 0 else rule.alpha_of_gains)
     verdict: Verdict = "inconclusive"
     floor = metric.floor_at(ref, through_binding)
     # A call's floor that is finer than its threshold clears nothing: a rough reading may hit it.

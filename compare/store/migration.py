@@ -63,6 +63,9 @@ def _reading_from_1(reading: Json) -> Json:
 
 def _pair_from_1(pair: Json) -> Json:
     ref, target = _reading_from_1(pair["ref"]), _reading_from_1(pair["target"])
+    if not pair.get("fresh", True):  # a fork's peak lacked some of the libraries, and never counted
+        for side in (ref, target):
+            side["metrics"] = {name: v for name, v in side["metrics"].items() if name != "rss"}
     work = {
         "fresh": pair.get("fresh", True),
         "loading": pair.get("loading", "alone"),

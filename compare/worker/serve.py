@@ -82,7 +82,8 @@ class Server:
         for standard, descriptor in enumerate(descriptors):
             os.dup2(descriptor, standard)
             os.close(descriptor)
-        self.peak = None  # a fork's is not asked for
+        if self.peak:  # the parent's own peak stands, but the kernel's count starts over
+            self.peak.resident_mib = 0.0
         serve(self)
 
     def reap(self, command: messages.Reap) -> messages.Reaped:

@@ -66,8 +66,10 @@ def _speed_changed(context: Context) -> bool:
     if context.judged is None or context.job.rule.is_about_answers:
         return False
     rule, metrics = context.judged
+    # The name of an operator's case says where its gain is.
+    telling = ("regressed",) if context.record.operator else ("regressed", "improved")
     return any(
-        result.verdict in ("regressed", "improved") or result.suspect
+        result.verdict in telling or result.suspect
         for name, result in metrics.items()
         if name in SPEED and (name in rule.gates or name == rule.main)
     )

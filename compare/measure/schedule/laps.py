@@ -9,12 +9,13 @@ from compare.measure.runners.generating import GeneratingWorker, generating_amon
 from compare.measure.runners.runner import Instance, Runner
 from compare.measure.runners.worker import Worker
 from compare.measure.schedule.growth import watch_memory
-from compare.measure.schedule.pace import MAY_RUN_ALONE_S, TURN_S, is_worth_slicing, slice_of
-from compare.measure.schedule.turns import LEAST_ROUNDS, MOST_PROFILED, Turns, sliced_round
+from compare.measure.schedule.pace import is_worth_slicing, slice_of
+from compare.measure.schedule.turns import EXTRA_S, LEAST_ROUNDS, MOST_PROFILED, Turns, sliced_round
 from compare.records.jobs import Job
 
 LEAST_PROMPTS, PROMPTS_WITHIN_S = 6, 0.5  # a side; the first gives way to the second, down to two
 WARM_STEPS = 3
+TOKEN_ALONE_S, TURN_S = 0.005, 0.01  # quicker tokens than the first share a turn of the second
 LEAST_TURNS_A_LAP = 4
 PROFILED_LAPS = 2
 
@@ -22,6 +23,8 @@ Workers = Sequence[GeneratingWorker]
 
 
 class Laps(Turns):
+    extra_s = 2 * EXTRA_S  # for two phases
+
     def __init__(self, job: Job, runners: Sequence[Runner], budget: Budget) -> None:
         super().__init__(job, runners, budget)
         self._can_slice: dict[Runner, bool] = {}
@@ -96,7 +99,7 @@ class Laps(Turns):
     def _later_steps(self, workers: Workers) -> None:
         """Token by token, unless a token is so quick that the switch would be most of it."""
         fastest_s = min(each.runner.inference_s or 0 for each in workers)
-        count = 1 if fastest_s >= MAY_RUN_ALONE_S else math.ceil(TURN_S["latency"] / fastest_s)
+        count = 1 if fastest_s >= TOKEN_ALONE_S else math.ceil(TURN_S / fastest_s)
         count = min(count, math.ceil(workers[0].steps_left / LEAST_TURNS_A_LAP))
         while workers[0].steps_left:
             for order in self._orders(workers):

@@ -15,14 +15,16 @@ from compare.records.jobs import Settings
 from compare.records.rule import looks
 from compare.records.series import Series
 
-TURN_S = {"latency": 0.01, "throughput": 0.05}
+TURN_S = {"latency": 0.005, "throughput": 0.05}
 LONGEST_TURN_S = 0.2  # for the slower side
 THROUGHPUT_CALLS = 20  # so that filling and draining the queue is a small part of a turn
 STREAM_CALLS = 32  # at most; each has a file, which may take longer to make than to run
 LAUNCH_S = 0.4  # of calls in a tool's launch; the closer two launches are, the better
 # One call is a whole turn: above the first figure if it starts warm, above the second always.
-MAY_RUN_ALONE_S, RUNS_ALONE_S = 0.005, 0.02
+MAY_RUN_ALONE_S, RUNS_ALONE_S = 0.002, 0.02
 COLD = 1.04
+COLD_TRIES, WARM_TRIES = 4, 2  # a side starts warm if the second many of its tries do
+CALIBRATION_S = 0.005
 # A long call is cut into about ten slices within these limits, which adds up to 4% to both
 # sides' times. Several threads do not stop at once, so they gain from it only on longer ones.
 SLICE_S = (0.01, 0.04)
@@ -98,12 +100,15 @@ class Pace:
         return [runner.inference_s for runner in self._habits if runner.inference_s]
 
     def _find_cold_starts(self, workers: Sequence[Worker]) -> None:
-        ratios: dict[Worker, list[float]] = {worker: [] for worker in workers}
-        for worker in list(workers) * 4:
-            first, second = worker.warm_up(2)["call_ms"]
-            ratios[worker].append(first / second)
-        for worker, each in ratios.items():
-            self._habits[worker.runner].starts_cold = sorted(each)[1] > COLD
+        warm = dict.fromkeys(workers, 0)
+        for _ in range(COLD_TRIES):
+            for worker in workers:
+                first, second = worker.warm_up(2)["call_ms"]
+                warm[worker] += first <= COLD * second
+            if min(warm.values()) >= WARM_TRIES:
+                return
+        for worker, count in warm.items():
+            self._habits[worker.runner].starts_cold = count < WARM_TRIES
 
 
 def is_worth_slicing(turn: Series, runner: Runner) -> bool:
@@ -124,8 +129,8 @@ def _calibrate(worker: Worker) -> _Habits:
     series = worker.warm_up(count)
     seconds, (faults,) = series["wall_ms"][0] / 1000 / count, series["page_faults"]
     can_slice = is_worth_slicing(series, runner)
-    if seconds < MAY_RUN_ALONE_S:  # a fast model's first few calls are far from its pace
-        count *= math.ceil(MAY_RUN_ALONE_S / seconds / count)
+    if seconds < CALIBRATION_S:  # a fast model's first few calls are far from its pace
+        count *= math.ceil(CALIBRATION_S / seconds / count)
         seconds = worker.warm_up(count)["wall_ms"][0] / 1000 / count
     runner.inference_s = seconds
     is_settled = seconds >= RUNS_ALONE_S and faults <= SETTLED_FAULTS and runner.parallel == 1

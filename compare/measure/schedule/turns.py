@@ -24,7 +24,9 @@ LEAST_STREAM_CALLS = 6  # and for a stream, down to this: one from each quarter 
 # A fast model can afford enough calls to meet one stall in fifty. The limit has room for a host
 # that is slow for a while.
 FAST_MS, FAST_CALLS = 5.0, 60
-EXTRA_S = 0.4  # per side, plus the load's time: what a noisy pair may spend on more rounds
+# What a noisy pair may spend on more rounds, a side and beside its load's time. A proof needs many
+# pairs anyway, so only one that looks for a rare stall takes the second figure.
+EXTRA_S, LONGEST_EXTRA_S = 0.2, 0.4
 
 MOST_PROFILED = {"latency": 8, "throughput": 40}  # a turn; ONNX Runtime logs 1 kB a node and call
 
@@ -32,6 +34,8 @@ AnyWorker = TypeVar("AnyWorker", bound=Worker)
 
 
 class Turns:
+    extra_s = EXTRA_S
+
     def __init__(self, job: Job, runners: Sequence[Runner], budget: Budget) -> None:
         self._settings, self._budget = job.settings, budget
         self._is_stream = any(runner.stream for runner in runners)
@@ -127,13 +131,14 @@ class Turns:
 
     def _is_noisy(self, workers: Sequence[Worker], metric: str, precision: float) -> bool:
         """Whether more rounds would help. They cost less than more processes."""
-        is_spent = any(each.timed_s + each.feeding_s > EXTRA_S + each.load_s for each in workers)
+        extra_s = self.extra_s if precision else LONGEST_EXTRA_S
+        is_spent = any(each.timed_s + each.feeding_s > extra_s + each.load_s for each in workers)
         if len(workers) < 2 or is_spent or self._is_one_reading:
             return False
         reduce = METRICS[metric].reduce
         assert reduce
         found = change_by_round(reduce, workers[0].turns, workers[1].turns)
-        return (found.error or 0) > max(precision, abs(found.change) / 25)
+        return (found.error or 0) > max(precision, abs(found.change) / 20)
 
     def _run_on(self, workers: Sequence[Worker]) -> None:
         self._growth.run_on(
