@@ -27,7 +27,7 @@ from compare.records.jobs import InputRule, Model
 OPTIONS = ["--models", "builtin:ops", "--threshold", "10%", "--set", "threads=1", "--jobs", "2"]
 KNOWN = ("onnxruntime==1.20.0", "onnxruntime==1.21.0")  # users reported LRN and ThresholdedRelu
 NEWEST = [
-    ("onnxruntime==1.31.0", "onnxruntime==1.32.0"),
+    ("onnxruntime==1.31.1", "onnxruntime==1.32.0"),
     ("openvino==2026.4.1", "openvino==2026.5.1"),
 ]
 CONFIRMED, PLAIN_RUNS = 10, 9
