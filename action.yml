@@ -43,8 +43,14 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        # That Python finds its own library only where GitHub's own runners put it.
+        if ! "$PYTHON" -c 'import ssl' 2>/dev/null; then
+          export LD_LIBRARY_PATH="$(dirname "$PYTHON")/../lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+        fi
         "$PYTHON" -m venv "$RUNNER_TEMP/compare-perf"
-        "$RUNNER_TEMP/compare-perf/bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH"
+        bin="$RUNNER_TEMP/compare-perf/bin"
+        if [ ! -d "$bin" ]; then bin="$RUNNER_TEMP/compare-perf/Scripts"; fi
+        "$bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH"
 
     - id: compare
       name: Compare
@@ -63,8 +69,14 @@ runs:
         done <<< "$MODELS"
         if [ -n "$ACCEPT" ]; then words+=(--accept "$ACCEPT"); fi
         read -r -d '' -a more <<< "$ARGS" || true
+        bin="$RUNNER_TEMP/compare-perf/bin"
+        if [ ! -d "$bin" ]; then bin="$RUNNER_TEMP/compare-perf/Scripts"; fi
+        if ! "$bin/python" -c 'import ssl' 2>/dev/null; then
+          lib="$(dirname "$(readlink -f "$bin/python")")/../lib"
+          export LD_LIBRARY_PATH="$lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+        fi
         status=0
-        "$RUNNER_TEMP/compare-perf/bin/compare-perf" "${words[@]}" "${more[@]}" || status=$?
+        "$bin/compare-perf" "${words[@]}" "${more[@]}" || status=$?
         echo "exit-code=$status" >> "$GITHUB_OUTPUT"
         exit "$status"
 

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 import compare
 from compare.analysis.suite import compare as judge_suite
 from compare.records.jobs import Model
+from compare.records.outputs import OutputError, Outputs
 from compare.records.rule import Rule
-from compare.records.samples import Failure, OutputError, Outputs
+from compare.records.samples import Failure
 
 QUICK = {"gate": "latency", "nodes": "none"}
 

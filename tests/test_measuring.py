@@ -177,3 +177,17 @@ def test_secrets_stay_out_of_the_runs_folder():
     build = fake(env={"HF_TOKEN": "hunter2"})
     folder = compare.run(build, build, blank_models("m"), max_pairs=1).folder
     assert not [p for p in Path(folder).rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()]
+
+
+def test_a_later_models_memory_is_screened_in_forks_and_proven_in_fresh_processes():
+    script = {"c": {"mib": 100}}
+    result = compare.run(fake(), fake(script), blank_models("a", "b", "c"), nodes="none")
+    samples = sorted(result.folder.glob("samples/*"))
+    _, same, larger = (
+        [p["work"]["fresh"] for p in json.loads(f.read_text())["pairs"]] for f in samples
+    )
+    assert (same[0], larger[0], larger.count(True) >= 4) == (False, False, True)
+    assert (result.models[0]["name"], result.models[0]["metrics"]["rss"]["verdict"]) == (
+        "c",
+        "regressed",
+    )

@@ -7,7 +7,7 @@ from helpers import RUNTIMES, blank_models, dense_model, fake, save_model, tenso
 from onnx import TensorProto, helper
 
 import compare
-from compare.records.samples import OutputError, Outputs
+from compare.records.outputs import OutputError, Outputs
 from compare.stats.distances import distance
 from compare.stats.outputs import judge_outputs
 

@@ -176,7 +176,12 @@ def test_selftest_tries_each_size(cli):
         ["+10%", "3%", "1"],
     ]
     assert "no .pyc files" in " ".join(out.split())
-    assert (code, "smallest threshold" in out) == (0, True)
+    assert "smallest threshold" in out
+    assert [line.split()[1] for line in out.splitlines() if line.startswith("ok ")][:2] == [
+        "nodes",
+        "a",
+    ]
+    assert code == (3 if "FAILED" in out else 0)
 
 
 def test_the_manuals_new_runtime_is_one_file_and_one_line(tmp_path):

@@ -11,8 +11,9 @@ from helpers import blank_models, dense_model, fake, judged, record_of, write
 import compare
 from compare.analysis.overview import overview_of
 from compare.config.sweeps import swept_settings
+from compare.records.outputs import OutputError, Outputs
 from compare.records.overview import Column
-from compare.records.samples import Failure, OutputError, Outputs, Pair, Reading
+from compare.records.samples import Failure, Pair, Reading
 from compare.records.work import Work
 from compare.report import overview as render
 from compare.workflows.run.request import make_request

@@ -117,14 +117,14 @@ def test_onnxruntime_perf_test_gets_its_flags():
     )
 
 
-def test_trtexec_builds_one_engine_a_side_and_profiles_apart():
+def test_trtexec_builds_its_engines_and_profiles_apart():
     build = stand_in("trtexec", f"print({SAMPLE_LOGS['trtexec']!r})") | {"precision": "f16"}
     model = dense_model("m.onnx", shape=("rows", 64))
     (result,) = compare.run(build, build, model, nodes="all", gate="latency").models
     assert (result["verdict"], result["metrics"]["artifact_size"]["ref"]) == ("unchanged", 1)
     assert result["nodes"][0]["ref"] == ["conv + relu"]
     builds = [each for each in launches() if "--fp16" in each]
-    assert [("--shapes=x:1x64" in each) for each in builds] == [True, True]
+    assert [("--shapes='x':1x64" in each) for each in builds] == [True] * 2 * result["pairs"]
     assert all(("--separateProfileRun" in e) == ("exportProfile" in str(e)) for e in launches())
 
 

@@ -183,3 +183,9 @@ def test_a_peak_that_the_target_has_matched_once_is_no_regression():
 def test_a_rough_reading_is_not_cleared_for_landing_under_a_calls_floor():
     pairs = pairs_of([0.8, 1.0, 1.25], ref=0.6, through_binding=True)
     assert judge_pairs(pairs, Rule())["latency"].verdict == "inconclusive"
+
+
+def test_a_gain_needs_less_proof_than_a_regression_in_a_large_suite():
+    rule, ratios = Rule().for_suite(1000), [1.2, 1.21, 1.22, 1.23]
+    assert result(ratios, "latency", rule).verdict == "inconclusive"
+    assert result([1 / each for each in ratios], "latency", rule).verdict == "improved"

@@ -28,6 +28,8 @@ def model_notes(
     notes = [
         outputs.detail,
         "" if rule.is_about_answers else _undecided(record, metrics, rule),
+        _placement(record),
+        _launches(record),
         _growth(record, metrics, rule),
         _outliers(record, rule),
         _slow_calls(metrics, rule),
@@ -52,6 +54,27 @@ def failure_notes(record: Record) -> list[str]:
         "with --inputs FILE.npz, or `inputs` and `shapes` in its entry"
     )
     return [hint, *record.notes]
+
+
+def _placement(record: Record) -> str:
+    shares = [
+        f"{'all' if share == 1 else f'{min(max(share, 0.01), 0.99):.0%}'} of the {role}'s nodes "
+        f"ran on {record.effective.get(role, {}).get('device', 'its device')}"
+        for role in ROLES
+        if (share := record.on_device.get(role))
+    ]
+    return ", and ".join(shares)
+
+
+def _launches(record: Record) -> str:
+    if not (sides := record.timed_by_launches):
+        return ""
+    cure = "a build with --enable_cuda_profiling times the kernels"
+    if len(sides) == len(ROLES):
+        return (
+            f"node times are the host's, to launch each node's work, and not the device's; {cure}"
+        )
+    return f"there is no node diff: the {sides[0]}'s node times are only launches; {cure}"
 
 
 def _growth(record: Record, metrics: dict[str, MetricResult], rule: Rule) -> str:

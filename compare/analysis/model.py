@@ -66,6 +66,8 @@ def regressed_gates(judged: Judged, outputs: OutputsResult) -> list[str]:
 def diff_nodes(record: Record, judged: Judged) -> NodeDiff | None:
     if not (record.nodes.get("ref") and record.nodes.get("target")):
         return None
+    if len(record.timed_by_launches) == 1:
+        return None
     rule, metrics = judged
     if not record.nodes["ref"][0].phase:
         return _diff_of(record, rule, metrics.get("latency") or metrics.get("latency_avg"))

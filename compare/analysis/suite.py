@@ -105,6 +105,8 @@ def _differences(run: Run, effective: dict[Role, dict[str, str]]) -> list[Differ
         started, build = run.builds[role], run.builds[role].config
         settings = {"python": started.python, "cpus": build.cpus, "extra_cmd": build.extra_cmd}
         settings |= {"compile_options": build.compile_options, "extra_options": build.extra_options}
+        settings |= {"provider_library": build.provider_library}
+        settings |= {"custom_ops": ", ".join(build.custom_ops) or None}
         settings |= {key: value for key, value in effective[role].items() if key in shared}
         settings |= {f"options.{k}": v for k, v in build.options.items() if k.lower() not in shared}
         settings |= {f"env.{key}": value for key, value in build.env.items()}

@@ -61,6 +61,7 @@ def prepare(build: Build, timeout_s: float) -> Launch:
         _prepend(env, "PYTHONPATH", folder / "python", folder)
         _prepend(env, LIBRARY_PATH, folder, folder / "lib")
         _prepend(env, "PATH", folder)
+        _prepend(env, "OPENVINO_LIB_PATHS", folder)  # on Windows, its bindings look nowhere else
     return Launch(python or sys.executable, env | telemetry.CHILD_SWITCHES)
 
 

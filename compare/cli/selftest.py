@@ -33,20 +33,22 @@ def command(
     threshold: tuple[str, ...],
     verbose: bool,
     color: str,
-) -> None:
+) -> int:
     """\b
       compare-perf selftest cfg_a.yaml
 
     Show what this machine can detect: run BUILD against itself, against a copy that is installed
-    in another way, and against slowdowns of known size. BUILD is anything that --ref takes.
+    in another way, and against slowdowns of known size. Also check that its device runs the nodes,
+    and that calls and nodes are timed rightly. BUILD is anything that --ref takes.
     """
     from compare.config.rule import make_rule
     from compare.config.settings import make_settings
     from compare.report.selftest import render
-    from compare.workflows.selftest import selftest
+    from compare.workflows.selftest.trials import selftest
 
     printing.start_logging(verbose)
     settings = make_settings(mode=options.chosen_mode(mode, latency, tput), max_pairs=max_pairs)
     rule = make_rule(settings, threshold=threshold)
     result = selftest(build, overrides, settings, rule, time)
     printing.say(render(result, printing.wants_colour(color)))
+    return result.exit_code

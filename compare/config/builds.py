@@ -131,6 +131,10 @@ def _with_paths(keys: Layer, base: Path, origin: str) -> Layer:
         keys["python"] = str(files.local_path(python, base))
     if keys.get("packages"):
         keys["packages"] = [_package(item.strip(), base, origin) for item in keys["packages"]]
+    if keys.get("provider_library"):
+        keys["provider_library"] = _library(keys["provider_library"], base, origin)
+    if keys.get("custom_ops"):
+        keys["custom_ops"] = [_library(item, base, origin) for item in keys["custom_ops"]]
     keys |= {f"{key}_dir": str(base) for key in (*SHELL_KEYS, "command") if keys.get(key)}
     if (keys.get("trace") or {}).get("bin_folder"):
         keys["trace"]["bin_folder"] = str(files.local_path(keys["trace"]["bin_folder"], base))
@@ -147,6 +151,16 @@ def _package(item: str, base: Path, origin: str) -> str:
     if not path.is_file():
         raise Error(f"{origin}: packages: {path} does not exist; check the path")
     return f"-r {path}" if listed else str(path)
+
+
+def _library(item: str, base: Path, origin: str) -> str:
+    """A file's path, or a package's name as it is imported."""
+    if re.fullmatch(r"[\w-]+", item) and not (base / item).is_file():
+        return item.lower().replace("-", "_")
+    path = files.local_path(item, base)
+    if not path.is_file():
+        raise Error(f"{origin}: the library {path} does not exist; check the path")
+    return str(path)
 
 
 def _merge(lower: Layer, upper: Layer) -> Layer:

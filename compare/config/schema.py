@@ -205,6 +205,8 @@ class BuildKeys(Keys):
     cpus: Annotated[list[int], BeforeValidator(_cpus)] | None = None
     precision: Annotated[str, AfterValidator(_precision)] | None = None
     options: dict[str, OptionText | None] | None = None
+    provider_library: str | None = None
+    custom_ops: Words | None = None
     env: dict[str, str | None] | None = None
     extra_cmd: str | None = None
     health_cmd: str | None = None

@@ -30,8 +30,8 @@ LAST_WORDS = 1500  # characters
 
 
 # error: the runtime said why. option: it refused a setting. crash: its process ended.
-# limit: it ran out of time, memory or room for its output.
-FailureKind = Literal["error", "option", "crash", "limit"]
+# limit: it ran out of time, memory or room for its output. placement: its device took no node.
+FailureKind = Literal["error", "option", "crash", "limit", "placement"]
 
 
 class SideFailed(Exception):

@@ -24,6 +24,8 @@ def failures_after(
     """The failure, and the other side's if that fails too when it is given as much to do."""
     if failed.kind == "option":
         return [Failure("both", "config", f"the {failed.side}: {failed}")]
+    if failed.kind == "placement":  # both sides were looked at
+        return [failed.failure]
     own = next(runner for runner in runners if runner.role == failed.side)
     calls, requests = own.most_calls, own.last_requests
     # A stream's failure is usually one request's, which this both names and shows to be no chance.

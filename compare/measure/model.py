@@ -135,6 +135,7 @@ def _sample_each(rows: Sequence[Context], samples: Sequence[Iterator[object]]) -
 def _conclude(record: Record, job: Job, runners: Sequence[Runner], seconds: float) -> None:
     if runners:
         _note_inputs(runners[0].side.inputs, record)
+    record.notes += dict.fromkeys(note for runner in runners for note in runner.notes)
     record.size_name = next((r.stream.size_name for r in runners if r.stream), "")
     record.effective |= {each.role: each.effective for each in runners if each.effective}
     if changed := changed_files(job.models[runner.role] for runner in runners):

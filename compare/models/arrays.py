@@ -76,3 +76,15 @@ def add_array(archive: zipfile.ZipFile, name: str, value: Any) -> None:
     array = np.asarray(value)
     with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
         np.save(file, array.astype(str) if array.dtype == object else array)
+
+
+def write_test_data(folder: Path, arrays: Arrays) -> None:
+    """Write inputs as ONNX's test suites have them: a TensorProto each."""
+    from onnx import numpy_helper
+
+    folder.mkdir()
+    for index, (name, array) in enumerate(arrays.items()):
+        tensor = numpy_helper.from_array(
+            array.astype(object) if array.dtype.kind == "U" else array, name
+        )
+        (folder / f"input_{index}.pb").write_bytes(tensor.SerializeToString())

@@ -59,6 +59,11 @@ def chain(length: int) -> Path:
     return _made(f"chain{length}.onnx", "onnx_makers", "chain", length)
 
 
+def dense(rows: int) -> Path:
+    """A model whose work goes with `rows`, while its nodes, inputs and outputs stay the same."""
+    return _made(f"dense{rows}.onnx", "onnx_makers", "dense", rows)
+
+
 def empty() -> Path:
     """A model that does next to nothing, to time the call itself."""
     return _made("empty.onnx", "onnx_makers", "empty")

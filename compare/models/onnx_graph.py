@@ -9,7 +9,7 @@ from onnx import TensorProto
 
 from compare.errors import Error
 from compare.records.graphs import Dim, Graph, GraphNode, InputSpec
-from compare.records.samples import Precision
+from compare.records.outputs import Precision
 
 HALF_TYPES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 QUANTISED_WORDS = ("Quantize", "QLinear", "Integer", "NBits", "QGemm", "QAttention", "Bnb4")

@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 # The onnx package stamps its newest version, which older runtimes refuse.
 IR_VERSION = 7
 # With fewer rows, two threads mostly wait for each other, and a link's cost is no longer fixed.
-CHAIN_ROWS, CHAIN_WIDTH = 128, 128
+CHAIN_ROWS, CHAIN_WIDTH, DENSE_WIDTH = 128, 128, 512
 LOGIT_SPREAD = 2.0
 
 
@@ -83,6 +83,21 @@ def chain(path: str, length: int) -> None:
     ]
     weights = numpy_helper.from_array(np.eye(CHAIN_WIDTH, dtype=np.float32), "w")
     _save(path, nodes, [CHAIN_ROWS, CHAIN_WIDTH], [weights])
+
+
+def dense(path: str, rows: int) -> None:
+    weights = np.random.default_rng(0).standard_normal((DENSE_WIDTH,) * 2, np.float32) / 20
+    nodes = [
+        helper.make_node("Tile", ["x", "repeats"], ["rows"], "tile"),
+        helper.make_node("MatMul", ["rows", "w"], ["hidden"], "first"),
+        helper.make_node("Tanh", ["hidden"], ["bent"], "tanh"),
+        helper.make_node("MatMul", ["bent", "w"], ["scores"], "second"),
+        helper.make_node("ReduceMean", ["scores"], ["y"], "mean", axes=[0]),
+    ]
+    constants = {"w": weights, "repeats": np.array([rows, 1], np.int64)}
+    _save(
+        path, nodes, [1, DENSE_WIDTH], [numpy_helper.from_array(v, k) for k, v in constants.items()]
+    )
 
 
 def empty(path: str) -> None:

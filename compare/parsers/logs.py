@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from compare.parsers import (
     benchmark_app,
+    benchmark_model,
     gnu_time,
     google_benchmark,
     llama_bench,
@@ -72,6 +73,7 @@ FORMATS: dict[str, tuple[Callable[[str], bool], Parser]] = {
     "benchmark_app": (benchmark_app.recognises, benchmark_app.parse),
     "trtexec": (trtexec.recognises, trtexec.parse),
     "onnxruntime_perf_test": (onnxruntime_perf_test.recognises, onnxruntime_perf_test.parse),
+    benchmark_model.FORMAT: (benchmark_model.recognises, benchmark_model.parse),
     "llama_bench": (llama_bench.recognises, llama_bench.parse),
     "llm_bench": (llm_bench.recognises, llm_bench.parse),
     "google_benchmark": (google_benchmark.recognises, google_benchmark.parse),
@@ -90,6 +92,7 @@ STARTS = {
     "google_benchmark": rf"^{google_benchmark.HEADER}|{google_benchmark.JSON_START}",
     "llama_bench": rf"{llama_bench.HEADER}|{JSON_LIST}",
     "llm_bench": llm_bench.START,
+    benchmark_model.FORMAT: benchmark_model.START,
     "trtexec_json": JSON_LIST,
     "onnxruntime_profile": JSON_LIST,
     "gnu_time": r"^(?:Command (?:terminated|exited).*\n)?[ \t]*Command being timed",
@@ -107,6 +110,8 @@ ESCAPES = re.compile(r"\x1b\[[\d;]*[mK]|\x1b_bk;t=\d+\x07")  # colours, and Buil
 ALIASES = {
     "benchmark_app_python": "benchmark_app",
     "benchmark_app_cpp": "benchmark_app",
+    "benchmark_model": benchmark_model.FORMAT,
+    "litert_benchmark_model": benchmark_model.FORMAT,
     "llama-bench": "llama_bench",
     "iree_console": "google_benchmark",
     "iree-benchmark-module": "google_benchmark",

@@ -6,6 +6,7 @@ an event a line, so it is read by line.
 
 import re
 import statistics
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,8 +19,21 @@ EVENT = re.compile(
     r'"cat" ?: ?"(Node|Session)",.*?"tid" ?: ?(\d+), ?"dur" ?: ?(\d+), ?"ts" ?: ?(\d+),'
     r'.*?"name" ?: ?"(.*)_(?:kernel_time|run)", ?"args" ?: ?(.*)'
 )
+# Only a build with --enable_cuda_profiling has these. Each follows the node that launched it.
+KERNEL = re.compile(r'"cat" ?: ?"Kernel",.*?"dur" ?: ?(\d+),.*"op_name" ?: ?"[^"]')
+# On these a node's own event ends once its work is queued.
+QUEUEING = ("CUDA", "ROCM", "Dml", "WebGpu", "CANN", "MIGraphX")
 CONTAINERS = ("If", "Loop", "Scan", "SequenceMap", "BeamSearch", "GreedySearch", "Sampling")
 PRECISIONS = {"float": "f32", "float16": "f16", "bfloat16": "bf16", "double": "f64"}
+
+
+@dataclass(slots=True)
+class _Event:
+    position: int | None  # of its node; None for a run
+    thread: str
+    start: int
+    duration: int
+    kernels_us: int | None = None
 
 
 @dataclass
@@ -57,41 +71,60 @@ def _typical(runs: list[_Run], count: int) -> list[float]:
 
 
 def _read(lines: Iterable[str]) -> tuple[list[Node], list[_Run]]:
-    nodes: list[Node] = []
-    positions: dict[tuple[str, str], int] = {}
+    nodes, events = _events(lines)
+    has_kernels = any(event.kernels_us is not None for event in events)
+    for node in nodes:
+        node.is_launch = node.provider in QUEUEING and not has_kernels
+    if has_kernels:  # merging those in may have put the events in the order of their starts
+        events.sort(key=lambda event: event.start + event.duration + 2 * (event.position is None))
     runs: list[_Run] = []
     # An event is written when it ends, so a run follows its nodes and a Loop follows its body.
-    ended: dict[str, list[tuple[int, int, int]]] = defaultdict(list)
-    for line in lines:
-        if not (match := EVENT.search(line)):
-            continue
-        category, thread, duration, start, name, arguments = match.groups()
-        if category == "Session":
-            if name == "model":
-                runs.append(_close_run(ended, thread, int(start), nodes))
-            continue
-        key = name, _argument(arguments, "node_index")
-        if key not in positions:
-            positions[key] = len(nodes)
-            nodes.append(_node(name, arguments))
-        ended[thread].append((positions[key], int(start), int(duration)))
+    ended: dict[str, list[_Event]] = defaultdict(list)
+    for event in events:
+        if event.position is None:
+            runs.append(_close_run(ended, event, nodes, has_kernels))
+        else:
+            ended[event.thread].append(event)
     return nodes, runs
 
 
+def _events(lines: Iterable[str]) -> tuple[list[Node], list[_Event]]:
+    nodes: list[Node] = []
+    positions: dict[tuple[str, str], int] = {}
+    events: list[_Event] = []
+    for line in lines:
+        if not (match := EVENT.search(line)):
+            if events and (kernel := KERNEL.search(line)):
+                events[-1].kernels_us = (events[-1].kernels_us or 0) + int(kernel[1])
+            continue
+        category, thread, duration, start, name, arguments = match.groups()
+        key = name, _argument(arguments, "node_index")
+        if category == "Node" and key not in positions:
+            positions[key] = len(nodes)
+            nodes.append(_node(name, arguments))
+        if category == "Node" or name == "model":
+            position = positions[key] if category == "Node" else None
+            events.append(_Event(position, sys.intern(thread), int(start), int(duration)))
+    return nodes, events
+
+
 def _close_run(
-    ended: dict[str, list[tuple[int, int, int]]], thread: str, start: int, nodes: list[Node]
+    ended: dict[str, list[_Event]], end: _Event, nodes: list[Node], has_kernels: bool
 ) -> _Run:
-    run = _Run(thread, start)
+    run = _Run(end.thread, end.start)
     # The parallel executor runs nodes on threads that never end a run themselves.
-    owners = [thread] if ended.get(thread) else list(ended)
+    owners = [end.thread] if ended.get(end.thread) else list(ended)
     for owner in owners:
-        finished: list[tuple[int, int]] = []
-        for position, begin, duration in ended.pop(owner):
-            own = duration
-            while nodes[position].op in CONTAINERS and finished and finished[-1][0] >= begin:
-                own -= finished.pop()[1]
-            finished.append((begin, duration))
-            run.us[position] += max(own, 0)
+        finished: list[_Event] = []
+        for event in ended.pop(owner):
+            assert event.position is not None
+            node, own = nodes[event.position], event.duration
+            while node.op in CONTAINERS and finished and finished[-1].start >= event.start:
+                own -= finished.pop().duration
+            finished.append(event)
+            if has_kernels and node.provider in QUEUEING:
+                own = event.kernels_us or 0
+            run.us[event.position] += max(own, 0)
     return run
 
 

@@ -6,14 +6,14 @@ from typing import Any
 from compare.records.profiles import Profile
 from compare.records.samples import Node
 
-NOT_WORK = ("Const", "Input", "Output", "Parameter", "Result")
+NOT_WORK = ("Const", "Constant", "Input", "Output", "Parameter", "Result")
 
 
 def parse(data: dict[str, Any], turns: int) -> Profile:
     """The last `turns` turns of a process."""
     snapshots = data["snapshots"]
     ran = {name for each in snapshots for stream in each["average_us"] for name in stream}
-    ops = _computed_each_time(data["nodes"], ran)
+    ops = _computed_each_time(data["nodes"], ran) or _counted(data.get("counters", {}))
     positions = {op["name"]: position for position, op in enumerate(ops)}
     nodes = [
         Node(
@@ -48,6 +48,16 @@ def _computed_each_time(ops: list[dict[str, Any]], ran: set[str]) -> list[dict[s
     if all(op.get("execOrder", "").isdecimal() for op in kept):
         kept.sort(key=lambda op: int(op["execOrder"]))
     return kept
+
+
+def _counted(counters: dict[str, list[str]]) -> list[dict[str, Any]]:
+    """For an NPU, whose runtime model is only parameters, and results that constants feed."""
+    return [
+        {"name": name, "layerType": op, "primitiveType": kernel}
+        | {"shape": "", "input_shapes": [], "after": []}
+        for name, (op, kernel) in counters.items()
+        if op not in NOT_WORK
+    ]
 
 
 def _turn(

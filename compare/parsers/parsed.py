@@ -23,6 +23,7 @@ class Parsed:
     resolution: dict[str, float] = field(default_factory=dict)  # each metric's last printed digit
     facts: dict[str, float | str] = field(default_factory=dict)  # `build`, `iterations`...
     effective: dict[str, str] = field(default_factory=dict)
+    timing: dict[str, str] = field(default_factory=dict)  # settings that change what is timed
     streams: list[list[Node]] = field(default_factory=list)
     error: str | None = None
     is_timed: bool = True

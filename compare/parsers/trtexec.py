@@ -2,6 +2,7 @@
 
 import re
 import statistics
+from typing import NamedTuple
 
 from compare.parsers.parsed import CUT_OFF, NUMBER, TIME, Parsed, failed
 from compare.records.samples import Node
@@ -10,6 +11,32 @@ FORMAT = "trtexec"
 STATISTICS = {"latency": "median", "latency_avg": "mean", "latency_min": "min"}
 # Names are not escaped, so the files are read by line and not as JSON.
 LAYER = re.compile(rf'"name" *: *"(.*)", *"timeMs".*?"averageMs" *: *{NUMBER}')
+
+
+class Timing(NamedTuple):
+    """A part of what is timed. Release 11 does by default what `flag` asked of earlier ones."""
+
+    label: str  # in its list of options
+    flag: str
+    undone_by: str  # from 11 on
+    flag_enables: bool
+
+
+TIMING = (
+    Timing("Data transfers", "--noDataTransfers", "--includeDataTransfers", flag_enables=False),
+    Timing("CUDA Graph", "--useCudaGraph", "--noCudaGraph", flag_enables=True),
+    Timing("Spin-wait", "--useSpinWait", "--noSpinWait", flag_enables=True),
+)
+
+
+def release_of(text: str) -> tuple[int, int] | None:
+    """From a log, or from its help. v8601 is 8.6.1, and v101300 is 10.13.0."""
+    if match := re.search(r"TensorRT v(?:(\d)(\d)|(\d\d)(\d\d))\d\d\b", text):
+        major, minor = map(int, filter(None, match.groups()))
+        return major, minor
+    if TIMING[0].undone_by in text:  # its help has no version
+        return 11, 0
+    return (8, 4) if "--streams" in text and "--infStreams" not in text else None
 
 
 def recognises(text: str) -> bool:
@@ -42,7 +69,25 @@ def parse(text: str) -> list[Parsed]:
     log.note("build", r"\[TensorRT (v\d+)\]", text)
     if device := re.search(r"\[I\] Selected Device: (.+)", text):
         log.effective["device"] = device[1].strip()
+    log.timing = _timing(text)
     return [log]
+
+
+def _timing(text: str) -> dict[str, str]:
+    """From its list of options, or where that was cut away, from its command line."""
+    command = re.search(r"^&&&& \w+ TensorRT\.trtexec(.*?)#(.*)", text, re.MULTILINE)
+    found = {}
+    for each in TIMING:
+        if said := re.search(rf"\[I\] {each.label}: (Enabled|Disabled)", text):
+            is_on = said[1] == "Enabled"
+        elif command:
+            words, is_11 = command[2].split(), (release_of(command[1]) or (0, 0)) >= (11, 0)
+            has_flag = each.undone_by not in words if is_11 else each.flag in words
+            is_on = has_flag == each.flag_enables
+        else:
+            continue
+        found[each.label.lower().replace(" ", "_").replace("-", "_")] = "on" if is_on else "off"
+    return found
 
 
 def _block(label: str, heading_in_2021: str, text: str) -> str:

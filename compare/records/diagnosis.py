@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from compare.records.jobs import Role
+from compare.records.outputs import Culprit, OutputError
 from compare.records.results import Comparison, FunctionChange, MetricResult, ModelResult
-from compare.records.samples import Culprit, Failure, Input, OutputError
+from compare.records.samples import Failure, Input
 
 Evidence = Failure | OutputError | MetricResult  # a symptom, as one model showed it
 ConfigKeys = dict[str, Any]  # for the target's config. None unsets a key

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from compare.records.samples import Precision
+from compare.records.outputs import Precision
 
 # A size, or an open dimension: its name, its [least, most], or None.
 Dim = int | str | list[int] | None

@@ -62,6 +62,9 @@ class Build:
     trace: Trace | None = None
     health_cmd: str | None = None
     health_cmd_dir: str | None = None
+    # Each is a library's path, or the name of a package that knows it.
+    provider_library: str | None = None
+    custom_ops: list[str] = field(default_factory=list)
 
     @property
     def is_on_the_cpu(self) -> bool:

@@ -315,28 +315,3 @@ class Measurement:
     models: list[Measured]
     effective: dict[str, str]
     exit_code: Exit
-
-
-@dataclass(frozen=True)
-class Planted:
-    """The selftest's trials of one known slowdown; a size of 0 is identical builds."""
-
-    size: float
-    is_twin: bool  # the target was an unlike twin of the ref
-    threshold: float
-    trials: int
-    flagged: int
-    undecided: int
-    error: float  # root mean square, as a fraction
-    seconds: float  # per trial
-
-
-@dataclass(frozen=True)
-class Selftest:
-    build: str
-    mode: str
-    planted: list[Planted]
-    spread: float  # between pairs
-    least_threshold: float
-    noise: list[str]
-    twin: list[str]  # how the twin differed

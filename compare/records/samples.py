@@ -5,14 +5,13 @@ from typing import Literal
 
 from compare.records.jobs import Build, Model, Role, Settings
 from compare.records.metrics import METRICS_VERSION
+from compare.records.outputs import Outputs, Precision, SavedAnswers
 from compare.records.rule import Rule
-from compare.records.words import Words
 from compare.records.work import Work
 
 FORMAT = 2
 
 Method = Literal["paired", "sequential", "stored"]
-Precision = Literal["f32", "f16", "quantised", "unknown"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +59,7 @@ class Spread:
 
 # The stages of a failure that is no fault of the model's, so that `--resume` tries it again.
 DEVICE_DIED, FILES_CHANGED = "device", "files"
+OFF_DEVICE = "placement"  # the stage at which a side is found to run no node on its device
 # Why `--only-changed` skips a model.
 SAME_ON_BOTH_SIDES = "its files, settings and builds are the same on both sides"
 UNIMPLEMENTED = "no build implements it"  # why a case of `builtin:ops` is skipped
@@ -87,93 +87,6 @@ class Input:
 
 
 PLAIN_GUESS = "standard normal"
-
-
-@dataclass(frozen=True)
-class OutputError:
-    """How far one side's output is from another tensor.
-
-    `error` is the relative L2 error. It is None where `mismatch` says why there is no such
-    number, or where the output is constant and so proves nothing.
-    """
-
-    name: str
-    side: Role
-    against: Literal["ref", "expected"]
-    error: float | None = None
-    mismatch: str | None = None
-    call: int = 1  # which of its process's calls gave it
-    variation: str = ""  # which other inputs gave it, if the usual ones proved nothing
-    request: str = ""  # which of a stream's requests gave it
-    cosine: float | None = None
-    rows: int = 0  # of scores or labels, each of which names a top class
-    rows_changed: int = 0
-    changed: float | None = None  # the share of its values that differ, if they are integers
-    step: float | None = None  # the largest such difference, if they have 16 bits or fewer
-    # These explain an error, and so are measured only where there is one.
-    scatter: float | None = None  # between the ref's own runs; infinite if their shapes differ
-    own_error: float | None = None  # between the ref and its own unoptimised run
-    error_unoptimised: float | None = None  # between the ref and the target's unoptimised run
-
-
-@dataclass(frozen=True)
-class Tally:
-    """The answers to all of the requests that were checked."""
-
-    requests: int = 0
-    matching: int = 0
-    cosine: float | None = None  # the least
-    rows: int = 0
-    rows_changed: int = 0
-
-
-@dataclass(frozen=True)
-class Culprit:
-    """The first node whose result on the target is enough to make an output wrong."""
-
-    name: str
-    op: str
-    error: float | None = None  # of its own result; None for a mismatch
-    fused_with: list[str] = field(default_factory=list)  # the nodes without which it is right
-
-
-@dataclass(frozen=True)
-class Outputs:
-    errors: list[OutputError]  # of a stream, only its first request's and its worst ones'
-    precision: Precision = "f32"
-    tolerance: float | None = None
-    least_cosine: float | None = None
-    least_top1: float | None = None
-    tally: Tally | None = None
-    saved: dict[Role, str] = field(default_factory=dict)  # the worst outputs, in the run's folder
-    problem: str | None = None  # why a check that was asked for could not be made
-    culprit: Culprit | None = None
-    words: Words | None = None  # a generation has these in place of `errors`
-    most_kl: float | None = None
-
-
-@dataclass(frozen=True)
-class Scatter:
-    """The largest error among one build's own answers to the same inputs."""
-
-    between_processes: float
-    between_calls: float
-
-
-Members = dict[str, str]  # an array's name within a .npz file, by its output's name
-
-
-@dataclass(frozen=True)
-class SavedAnswers:
-    """What a build that was measured alone answered. The maps are by variation or by request."""
-
-    file: str  # within the run's folder, until it is opened as a side
-    inputs_digest: str
-    precision: Precision  # the graph's
-    bits: int  # the runtime's
-    calls: dict[str, dict[int, Members]]
-    unoptimised: dict[str, Members]
-    scatter: dict[str, dict[str, Scatter]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -207,6 +120,7 @@ class Node:
     primitive: Primitive | None = None
     summary_us: list[float] = field(default_factory=list)  # a debug build's own, per stream
     phase: str = ""  # of a generation; `after` counts within it
+    is_launch: bool = False  # its time is the host's, which only queues the device's work
 
 
 @dataclass(frozen=True)
@@ -258,6 +172,7 @@ class Record:
     size_name: str = ""  # what its requests' sizes count, if they vary
     files: dict[Role, ModelFile] = field(default_factory=dict)
     effective: dict[Role, dict[str, str]] = field(default_factory=dict)
+    on_device: dict[Role, float] = field(default_factory=dict)  # the share of its nodes
     failures: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     outputs: Outputs | None = None
@@ -290,11 +205,16 @@ class Record:
         refusing = {
             failure.side
             for failure in self.failures
-            if failure.stage in ("load", "first inference")
-            and not (failure.is_crash or failure.hit_limit)
+            if failure.stage == OFF_DEVICE
+            or (failure.stage in ("load", "first inference") and not self.count)
+            if not (failure.is_crash or failure.hit_limit)
         }
-        is_unimplemented = self.operator and not self.count and refusing == set(self.models)
+        is_unimplemented = self.operator and refusing == set(self.models)
         return UNIMPLEMENTED if is_unimplemented else self.skipped
+
+    @property
+    def timed_by_launches(self) -> list[Role]:
+        return [role for role, nodes in self.nodes.items() if any(n.is_launch for n in nodes)]
 
     @property
     def lost_its_device(self) -> bool:

@@ -80,6 +80,7 @@ def _model(model: ModelResult) -> dict[str, Any]:
         "tags": list(dict.fromkeys(tag for each in record.models.values() for tag in each.tags)),
         "host": record.host.name,
         "error": model.error and _failure(model.error),
+        "on_device": record.on_device or None,
         "method": record.method,
         "pairs": record.count,
         "calls": model.calls and asdict(model.calls),

@@ -11,8 +11,9 @@ from compare.parsers.error_text import cause_of
 from compare.records.diagnosis import Cut, Repro
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS, PHASES
+from compare.records.outputs import OutputError
 from compare.records.results import MetricResult
-from compare.records.samples import Failure, OutputError
+from compare.records.samples import Failure
 from compare.report import cures, figures, functions, graph_changes, sentences, text
 from compare.report.templating import fill
 from compare.report.terminal import INDENT, wrapped

@@ -1,18 +1,37 @@
 """The selftest's result, for the terminal."""
 
 import math
+import platform
 
 from colorama import Fore, Style
 
-from compare.records.results import Planted, Selftest
+from compare.records.selftest import Planted, Selftest
 from compare.report.terminal import Cell, Terminal, wrapped
+from compare.version import __version__
+
+OUTCOMES = {True: ("ok", Fore.GREEN), False: ("FAILED", Fore.RED), None: ("unknown", Fore.YELLOW)}
 
 
 def render(result: Selftest, colour: bool) -> str:
+    """It names no host and no path, so that it can be pasted into a bug report."""
+    terminal, host = Terminal(colour), result.host
+    lines = [*_trials(result, terminal), ""] if result.planted else []
+    for check in result.checks:
+        word, style = OUTCOMES[check.holds]
+        said = wrapped(f"{check.claim}: {check.evidence}", f"{word:<9}")
+        lines += [terminal.paint(line, style) for line in said]
+    setting = f"{result.build} on {result.device}; {host.cpu}, {host.cpus} CPUs, {host.system}"
+    lines += wrapped(
+        f"{setting}; compare-perf {__version__}, Python {platform.python_version()}", "tested   "
+    )
+    return "\n".join(lines) + "\n"
+
+
+def _trials(result: Selftest, terminal: Terminal) -> list[str]:
     labels = ["planted", "threshold", "trials", "outcome", "undecided", "error (RMS)", "time each"]
     rows = [[Cell(label, Style.BRIGHT) for label in labels], *map(_row, result.planted)]
     lines = wrapped(f"{result.build} against itself, on the {result.mode} of chains of MatMuls")
-    lines += ["", *Terminal(colour).table(rows, left=(0, 3)), ""]
+    lines += ["", *terminal.table(rows, left=(0, 3)), ""]
     lines += wrapped(f"The twin is the same build, with {', '.join(result.twin)}.")
     if math.isfinite(result.least_threshold):
         lines += wrapped(
@@ -21,8 +40,7 @@ def render(result: Selftest, colour: bool) -> str:
         )
     else:
         lines.append("No trial got two pairs, so no threshold can be named.")
-    lines += [line for source in result.noise for line in wrapped(source, "noise: ")]
-    return "\n".join(lines) + "\n"
+    return lines + [line for source in result.noise for line in wrapped(source, "noise: ")]
 
 
 def _row(planted: Planted) -> list[Cell]:

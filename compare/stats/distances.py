@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from compare.records.jobs import Role
-from compare.records.samples import OutputError
+from compare.records.outputs import OutputError
 
 STRICTEST = 1e-4  # the relative L2 error that float32's rounding stays within
 CHUNK = 2**20  # elements; an output can be as large as its model

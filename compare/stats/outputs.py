@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from compare.records.outputs import Culprit, OutputError, Outputs, Precision, Tally
 from compare.records.results import OutputsResult, OutputsVerdict
-from compare.records.samples import Culprit, OutputError, Outputs, Precision, Tally
 from compare.stats.distances import STRICTEST
 from compare.stats.words import judge_words
 

@@ -1,7 +1,7 @@
 """Whether two generations' words differ: at a given precision, or in the user's own terms."""
 
+from compare.records.outputs import Outputs, Precision
 from compare.records.results import OutputsResult, OutputsVerdict
-from compare.records.samples import Outputs, Precision
 from compare.records.words import Words
 
 # The mean KL divergence that still matches, and the one past which the sides surely differ.

@@ -1,19 +1,35 @@
-"""OpenVINO's benchmark_app."""
+"""OpenVINO's benchmark_app. Two programs have that name, in Python and in C++."""
 
+import re
+import shutil
 from pathlib import Path
 
+from compare.models.graphs import read_graph
 from compare.parsers import benchmark_app, node_times, openvino_counters
 from compare.parsers.parsed import Parsed
+from compare.records.jobs import Model
 from compare.records.profiles import Profile
-from compare.tools.tool import Invocation, RunHelper, Tool, dimensions
+from compare.tools.tool import Invocation, Prepared, RunHelper, Tool, dimensions
 
-TYPES = {"float": "f", "uint": "u", "int": "i", "bool": "boolean"}
+TYPES = {"float": "f", "uint": "u", "int": "i"}
+PLAIN_NAME = re.compile(r"[\w.]+")  # the Python one takes no other after -i
 COUNTERS = "benchmark_average_counters_report.csv"
 
 
 class Program(Tool):
     program = format = "benchmark_app"
     may_be_python = True
+    goes_by_position = False
+
+    def prepare(self, model: Model, folder: Path, run: RunHelper) -> Prepared:
+        graph = read_graph(model.path)
+        names = [spec.name for spec in graph.inputs] if graph else []
+        if len(names) < 2 or all(map(PLAIN_NAME.fullmatch, names)):
+            return Prepared(model.path)
+        self.goes_by_position = "--paths_to_input" in self.help("-h", run)  # only the Python one
+        unfed = [] if self.goes_by_position else [name for name in names if not _fits_cpp(name)]
+        note = f"this benchmark_app takes no file for {', '.join(unfed)}, and used random values"
+        return Prepared(model.path, notes=(note,) if unfed else ())
 
     def arguments(self, invocation: Invocation) -> list[str]:
         words = ["-m", invocation.prepared.path, "-d", self.build.device.upper()]
@@ -24,7 +40,8 @@ class Program(Tool):
         if invocation.profile:
             words += ["-exec_graph_path", str(invocation.folder / "graph.xml")]
             words += ["-report_type", "average_counters", "-report_folder", str(invocation.folder)]
-        return words + _inputs(invocation) + self.extra_options
+        words += [*self._files(invocation), *_types(invocation), *_open_shapes(invocation)]
+        return words + self.extra_options
 
     def read_profile(
         self, invocation: Invocation, log: Parsed, run: RunHelper
@@ -33,7 +50,8 @@ class Program(Tool):
         graph, counters = invocation.folder / "graph.xml", invocation.folder / COUNTERS
         if graph.exists():
             data = benchmark_app.executed_graph(graph.read_bytes(), self.build.device.upper())
-            return openvino_counters.parse(data, turns=1), graph
+            if (profile := openvino_counters.parse(data, turns=1)).nodes:  # an NPU's has none
+                return profile, graph
         if not counters.exists():
             return None
         (table,) = benchmark_app.parse_counters(counters.read_text(errors="replace"))
@@ -48,29 +66,43 @@ class Program(Tool):
         words += ["-nthreads", str(threads)] if threads else []
         return words + (["-nstreams", str(streams)] if streams else [])
 
-
-def _inputs(invocation: Invocation) -> list[str]:
-    if not invocation.inputs:
-        return []
-    if len(invocation.inputs) == 1:  # no name is needed, and a name with a colon would be split
-        ((only, file),) = invocation.inputs
-        # Without -ip, anything that looks like an image is made u8.
-        words = ["-i", file, "-ip", _type(only.dtype)]
-        shapes = f"[{dimensions(only.shape, ',')}]"
-    else:
-        words = ["-i", ",".join(f"{each.name}:{file}" for each, file in invocation.inputs)]
-        words += [
-            "-iop",
-            ",".join(f"{each.name}:{_type(each.dtype)}" for each, _ in invocation.inputs),
+    def _files(self, invocation: Invocation) -> list[str]:
+        """They are named without their folder, in which a colon or a comma would split them."""
+        files = {each.name: f"{index}.npy" for index, (each, _) in enumerate(invocation.inputs)}
+        for each, path in invocation.inputs:
+            shutil.copyfile(path, invocation.folder / files[each.name])
+        if len(files) == 1 or (files and self.goes_by_position):
+            return ["-i", ",".join(files.values())]
+        # The C++ one takes one name an argument.
+        return [
+            w for name, file in files.items() if _fits_cpp(name) for w in ("-i", f"{name}:{file}")
         ]
-        shapes = ",".join(
-            f"{each.name}[{dimensions(each.shape, ',')}]" for each, _ in invocation.inputs
-        )
-    return [*words, "-data_shape", shapes] if _is_open(invocation) else words
 
 
-def _is_open(invocation: Invocation) -> bool:
-    return not all(spec.is_fixed for spec in invocation.prepared.specs or [])
+def _fits_cpp(name: str) -> bool:
+    """It ends a name at the first colon, and takes one that begins with a dash for a flag."""
+    return not re.search(r'[:"]|^-', name)
+
+
+def _types(invocation: Invocation) -> list[str]:
+    """Without these, whatever looks like an image is made u8. Each spells a boolean its own way."""
+    types = {each.dtype for each, _ in invocation.inputs}
+    if len(types) == 1 and types != {"bool"}:
+        return ["-ip", _type(types.pop())]
+    images = [each for each, _ in invocation.inputs if len(each.shape) > 2 and each.dtype != "bool"]
+    return (
+        ["-iop", ",".join(f"{each.name}:{_type(each.dtype)}" for each in images)] if images else []
+    )
+
+
+def _open_shapes(invocation: Invocation) -> list[str]:
+    """The C++ one refuses -data_shape for an input whose shape is fixed."""
+    shapes = [
+        f"{each.name if len(invocation.inputs) > 1 else ''}[{dimensions(each.shape, ',')}]"
+        for spec, (each, _) in zip(invocation.prepared.specs or [], invocation.inputs, strict=True)
+        if not spec.is_fixed
+    ]
+    return ["-data_shape", ",".join(shapes)] if shapes else []
 
 
 def _type(dtype: str) -> str:

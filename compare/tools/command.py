@@ -2,16 +2,19 @@
 
 import re
 import shlex
-from pathlib import Path
+from collections.abc import Collection
+from pathlib import Path, PurePath
 
 from compare.errors import Error, suggest
-from compare.parsers import logs, node_times
+from compare.parsers import benchmark_model, logs, node_times
 from compare.parsers.parsed import MS, NUMBER, Parsed, failed
 from compare.records.jobs import Build
 from compare.records.metrics import METRICS, Mode
 from compare.records.profiles import Profile
 from compare.tools.tool import Invocation, RunHelper, Tool
 
+# Programs that have another machine, or a daemon, do the work.
+CLIENTS = {"adb", "sdb", "hdc", "ssh", "plink", "docker", "podman", "kubectl", "srun"}
 UNITS = {
     "ms": MS,
     "MiB": {"mib": 1.0, "b": 2**-20, "kib": 2**-10, "gib": 2**10},
@@ -30,7 +33,8 @@ class Program(Tool):
         self.format, known = (build.format or "").lower(), [*logs.FORMATS, *logs.ALIASES]
         if self.format and self.format not in known:
             raise Error(f"format '{build.format}' is unknown; {suggest(self.format, known)}")
-        self.has_profile = self.format.startswith(("benchmark_app", "onednn"))
+        self.format = logs.ALIASES.get(self.format, self.format)
+        self.has_profile = self.format.startswith(("benchmark_app", "onednn", "tflite"))
         self.scales = {name: _scale(name, each.unit) for name, each in build.metrics.items()}
 
     def arguments(self, invocation: Invocation) -> list[str]:
@@ -52,6 +56,12 @@ class Program(Tool):
             if name not in log.metrics:
                 return failed("command", f"no number above zero matches the pattern of {name}")
         return log
+
+    def runs_it_elsewhere(self, programs: Collection[str]) -> bool:
+        words = re.split(r"[\s;&|]+", " ".join([self.program, *self.words]))
+        names = {*programs, *(PurePath(word).name.lower().removesuffix(".exe") for word in words)}
+        # benchmark_model mostly runs on a phone, and says what memory it took.
+        return self.format == benchmark_model.FORMAT or bool(names & CLIENTS)
 
     def read_profile(
         self, invocation: Invocation, log: Parsed, run: RunHelper

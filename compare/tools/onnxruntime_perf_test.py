@@ -1,14 +1,21 @@
-"""ONNX Runtime's onnxruntime_perf_test. It makes its own inputs, in the shapes that we chose."""
+"""ONNX Runtime's onnxruntime_perf_test."""
 
 import os
+import re
 from pathlib import Path
 
 from compare.errors import Error
+from compare.models.arrays import Arrays, write_test_data
+from compare.models.graphs import copy_model, read_graph
+from compare.models.inputs import make_inputs
 from compare.parsers import onnxruntime_profile
 from compare.parsers.parsed import Parsed
-from compare.records.jobs import Model
+from compare.records.graphs import InputSpec
+from compare.records.jobs import Build, Model
+from compare.records.metrics import Mode
 from compare.records.profiles import Profile
 from compare.tools.tool import Invocation, Prepared, RunHelper, Tool
+from compare.worker.registry import PROVIDER_THREADS
 
 PROFILED_RUNS = 20  # each writes 1 kB a node
 
@@ -16,20 +23,36 @@ PROFILED_RUNS = 20  # each writes 1 kB a node
 class Program(Tool):
     program = format = "onnxruntime_perf_test"
 
+    def __init__(self, build: Build, mode: Mode) -> None:
+        super().__init__(build, mode)
+        self.device = build.device.lower().removesuffix("executionprovider")
+        self.provider = "" if build.is_on_the_cpu else build.device
+        self.sizes: dict[str, int] | None = {}  # for -f. None where it reads its inputs from files
+
     def prepare(self, model: Model, folder: Path, run: RunHelper) -> Prepared:
-        if model.inputs:
-            raise Error("onnxruntime_perf_test makes its own inputs; remove `inputs`")
-        return Prepared(model.path)
+        graph = read_graph(model.path)
+        if graph is None:
+            if model.inputs:
+                raise Error("onnxruntime_perf_test takes `inputs` only with an .onnx; remove them")
+            return Prepared(model.path)
+        arrays = {name: fed.values for name, fed in make_inputs(model, graph.inputs).items()}
+        self.sizes = None if model.inputs else _named_sizes(graph.inputs, arrays)
+        if self.sizes is not None:
+            return Prepared(model.path)
+        write_test_data(folder / "test_data_set_0", arrays)  # it looks beside the model
+        return Prepared(str(copy_model(model.path, folder)))
 
     def arguments(self, invocation: Invocation) -> list[str]:
-        provider = self.build.device.lower().removesuffix("executionprovider")
-        words, threads = ["-I", "-S", "1", "-e", provider], self.build.threads
+        words = [] if self.sizes is None else ["-I", "-S", "1"]
+        words, threads = [*words, "-e", self.device], self.build.threads
         if self.mode == "throughput":
             cpus = len(self.build.cpus or ()) or os.cpu_count() or 1
             streams = self.build.streams or max(1, cpus // (threads or 1))
             words, threads = [*words, "-c", str(streams)], threads or max(1, cpus // streams)
         threads = threads or len(self.build.cpus or ())
         words += ["-x", str(threads)] if threads else []
+        if threads and self.device in PROVIDER_THREADS and "-i" not in self.extra_options:
+            words += ["-i", f"{PROVIDER_THREADS[self.device]}|{threads}"]
         runs = (
             min(invocation.iterations or PROFILED_RUNS, PROFILED_RUNS)
             if invocation.profile
@@ -37,15 +60,9 @@ class Program(Tool):
         )
         words += ["-m", "times", "-r", str(runs)] if runs else ["-m", "duration", "-t", "1"]
         words += ["-p", str(invocation.folder / "profile")] if invocation.profile else []
-        sizes = {
-            dim: size
-            for spec, (fed, _) in zip(
-                invocation.prepared.specs or [], invocation.inputs, strict=False
-            )
-            for dim, size in zip(spec.shape or [], fed.shape, strict=False)
-            if isinstance(dim, str)
-        }
-        words += [word for dim, size in sizes.items() for word in ("-f", f"{dim}:{size}")]
+        words += [
+            word for dim, size in (self.sizes or {}).items() for word in ("-f", f"{dim}:{size}")
+        ]
         return [*words, *self.extra_options, invocation.prepared.path]
 
     def read_profile(
@@ -55,3 +72,17 @@ class Program(Tool):
             lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
             return onnxruntime_profile.parse(lines, [onnxruntime_profile.count_runs(lines)]), path
         return None
+
+
+def _named_sizes(specs: list[InputSpec], arrays: Arrays) -> dict[str, int] | None:
+    """The open dimensions' sizes, or None if -f cannot give them. Any other is made 1."""
+    sizes: dict[str, int] = {}
+    for spec in specs:
+        for dim, size in zip(spec.shape or [], arrays[spec.name].shape, strict=False):
+            # It splits at spaces and at the first colon, and refuses a size of 0.
+            if isinstance(dim, str) and size and not re.search(r"[\s:]|^-", dim):
+                if sizes.setdefault(dim, size) != size:
+                    return None
+            elif not isinstance(dim, int) and size != 1:
+                return None
+    return sizes

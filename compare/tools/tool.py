@@ -3,10 +3,12 @@
 import importlib
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from compare.errors import Error
+from compare.hosts.process import SideFailed
 from compare.parsers import logs
 from compare.parsers.parsed import Parsed
 from compare.records.graphs import InputSpec
@@ -20,14 +22,20 @@ from compare.worker.registry import KINDS
 RunHelper = Callable[[str, list[str]], tuple[str, float]]
 
 
+class BadSetting(Error):
+    """The config asks for what this release of the tool cannot do."""
+
+
 @dataclass(frozen=True)
 class Prepared:
-    """A model that is ready for every launch, and what making it so cost."""
+    """A model that is ready to launch, and what making it so cost."""
 
     path: str
     function: str | None = None
     specs: list[InputSpec] | None = None  # None where only the runtime can tell
     metrics: dict[str, float] = field(default_factory=dict)
+    is_tuned: bool = False  # its kernels were picked by timing, so each launch gets its own
+    notes: tuple[str, ...] = ()  # on what the tool cannot be given
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,7 @@ class Invocation:
     model: Model
     prepared: Prepared
     inputs: list[tuple[Input, str]]  # each with its .npy file
-    folder: Path  # empty, and its own
+    folder: Path  # empty, and its own; a vendor's tool starts in it
     iterations: int | None
     profile: bool = False
 
@@ -48,6 +56,7 @@ class Tool(ABC):
     has_profile = True
     may_be_python = False
     is_users_own = False  # so it may lie anywhere, and brings its own inputs
+    provider = ""  # where its nodes should run, if they can fall back to the CPU without a word
 
     def __init__(self, build: Build, mode: Mode) -> None:
         """Raises Error for a setting that the tool cannot follow."""
@@ -75,6 +84,17 @@ class Tool(ABC):
 
     def stage_of(self, message: str) -> str:
         return "benchmark"
+
+    def runs_it_elsewhere(self, programs: Collection[str]) -> bool:
+        """Whether the usage of its processes, which have these names, is not the model's."""
+        return False
+
+    def help(self, flag: str, run: RunHelper) -> str:
+        """What it says of its flags, which differ by release. Empty if it does not say."""
+        try:
+            return run("start", [self.program, flag])[0]
+        except SideFailed:  # if it cannot run at all, the next launch says why
+            return ""
 
 
 def create(name: str, build: Build, mode: Mode) -> Tool:

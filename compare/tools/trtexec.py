@@ -1,4 +1,4 @@
-"""TensorRT's trtexec. An ONNX model is built into an engine once, and every launch loads that."""
+"""TensorRT's trtexec. Its flags follow samples/common/sampleOptions.cpp, from 8.2 to 11.1."""
 
 import re
 from pathlib import Path
@@ -13,9 +13,10 @@ from compare.parsers.parsed import Parsed
 from compare.records.jobs import Build, Model
 from compare.records.metrics import Mode
 from compare.records.profiles import Profile
-from compare.tools.tool import Invocation, Prepared, RunHelper, Tool, dimensions
+from compare.tools.tool import BadSetting, Invocation, Prepared, RunHelper, Tool, dimensions
 
 PRECISIONS = {"f32": "--noTF32", "f16": "--fp16", "bf16": "--bf16"}
+USUAL_RELEASE = (10, 0)  # for a program that does not say
 
 
 class Program(Tool):
@@ -26,30 +27,32 @@ class Program(Tool):
         number = re.fullmatch(r"(?:(?:gpu|cuda)[.:]?)?(\d*)", build.device.lower())
         if not number:
             raise Error(f"device '{build.device}' is no GPU; give its number, as in 0")
-        self.common = [f"--device={number[1] or 0}"]
+        self.gpu = number[1] or "0"
+        self.release: tuple[int, int] | None = None
 
     def prepare(self, model: Model, folder: Path, run: RunHelper) -> Prepared:
-        graph = read_graph(model.path) if model.path.lower().endswith(".onnx") else None
+        self.release = self.release or trtexec.release_of(self.help("--help", run))
+        is_onnx = model.path.lower().endswith(".onnx")
+        graph = read_graph(model.path) if is_onnx else None
         if graph:
+            fed = make_inputs(model, graph.inputs)
             shapes = {
-                n: list(fed.values.shape) for n, fed in make_inputs(model, graph.inputs).items()
+                s.name: list(fed[s.name].values.shape) for s in graph.inputs if not s.is_fixed
             }
-            shapes = {spec.name: shapes[spec.name] for spec in graph.inputs if not spec.is_fixed}
         else:
             shapes = {name: size for name, size in model.shapes.items() if isinstance(size, list)}
-        listed = ",".join(f"{_quoted(name)}:{dimensions(shape)}" for name, shape in shapes.items())
-        if listed:
-            self.common.append(f"--shapes={listed}")
-        if not model.path.lower().endswith(".onnx"):
+        listed = ",".join(self._named(name, dimensions(shape)) for name, shape in shapes.items())
+        self.common = [f"--device={self.gpu}", *([f"--shapes={listed}"] if listed else [])]
+        if not is_onnx:
             return Prepared(model.path)
         engine = folder / "model.engine"
         words = [self.program, f"--onnx={model.path}", f"--saveEngine={engine}", *self.common]
-        words += [PRECISIONS[self.build.precision]] if self.build.precision else []
-        words += ["--warmUp=0", "--duration=0", "--iterations=1", *self.extra_options]
-        output, ms = run("compile", words)
+        words += [*self._precision(), "--warmUp=0", "--duration=0", "--iterations=1"]
+        output, ms = run("compile", words + self._last_words())
         metrics = {"compile": self.read(output).metrics.get("compile", ms)}
         metrics["artifact_size"] = engine.stat().st_size / 2**20
-        return Prepared(str(engine), specs=graph.inputs if graph else None, metrics=metrics)
+        specs = graph.inputs if graph else None
+        return Prepared(str(engine), specs=specs, metrics=metrics, is_tuned=True)
 
     def arguments(self, invocation: Invocation) -> list[str]:
         words = [f"--loadEngine={invocation.prepared.path}", *self.common, "--percentile=95"]
@@ -59,21 +62,21 @@ class Program(Tool):
             else ["--duration=1"]
         )
         if self.mode == "throughput":
-            words.append(f"--infStreams={self.build.streams or 2}")
-        raw = {
-            each.name: invocation.folder / f"{index}.bin"
-            for index, (each, _) in enumerate(invocation.inputs)
-        }
-        for each, file in invocation.inputs:
-            np.load(file).tofile(raw[each.name])
-        if raw:
-            words.append("--loadInputs=" + ",".join(f"{_quoted(n)}:{p}" for n, p in raw.items()))
+            flag = "--streams" if self._is_before(8, 6) else "--infStreams"
+            words.append(f"{flag}={self.build.streams or 2}")
+        loaded = []
+        for index, (each, file) in enumerate(invocation.inputs):
+            np.load(file).tofile(invocation.folder / f"{index}.bin")
+            # Without its folder, which may hold a colon, a comma or a quote.
+            loaded.append(self._named(each.name, f"{index}.bin"))
+        if loaded:
+            words.append("--loadInputs=" + ",".join(loaded))
         if invocation.profile:  # without a run of its own, the profile replaces the summary
             words += [
                 f"--exportProfile={invocation.folder / 'profile.json'}",
                 "--separateProfileRun",
             ]
-        return words + self.extra_options
+        return words + self._last_words()
 
     def read_profile(
         self, invocation: Invocation, log: Parsed, run: RunHelper
@@ -84,6 +87,30 @@ class Program(Tool):
         (export,) = trtexec.parse_export(path.read_text(encoding="utf-8", errors="replace"))
         return node_times.from_streams(export.streams), path
 
+    def _is_before(self, major: int, minor: int = 0) -> bool:
+        return (self.release or USUAL_RELEASE) < (major, minor)
 
-def _quoted(name: str) -> str:
-    return f"'{name}'" if ":" in name else name
+    def _named(self, name: str, value: str) -> str:
+        """`name:value`, which it splits at the last colon, or from 8.5 after a quoted name."""
+        if re.search("[,']", name):
+            raise Error(f"trtexec cannot be given an input named {name!r}; rename it")
+        return f"{name}:{value}" if self._is_before(8, 5) else f"'{name}':{value}"
+
+    def _precision(self) -> list[str]:
+        precision = self.build.precision
+        if precision in ("f16", "bf16") and not self._is_before(11):
+            raise BadSetting(
+                f"precision: TensorRT 11 runs a model in the types that it was saved with; "
+                f"convert the model to {precision}, and remove the key"
+            )
+        if precision == "bf16" and self._is_before(9):
+            raise BadSetting("precision: TensorRT has bf16 from release 9 on; use f16")
+        return [PRECISIONS[precision]] if precision else []
+
+    def _last_words(self) -> list[str]:
+        """`extra_options`, with what has every release time the same: as 10 does, unless asked."""
+        undoing = [each.undone_by for each in trtexec.TIMING]
+        words = [word for word in self.extra_options if word not in undoing]
+        if self._is_before(11):
+            return words
+        return [e.undone_by for e in trtexec.TIMING if e.flag not in self.extra_options] + words

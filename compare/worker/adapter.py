@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -36,6 +37,8 @@ class Adapter(ABC):
     version: str
     imported_from: str
     compiles_when_first_run = False
+    added_libraries: Sequence[str] = ()  # that the config has it load; they are part of the build
+    fills_batches = False  # a request waits for others, so every slot must run as many
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup

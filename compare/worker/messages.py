@@ -31,6 +31,8 @@ class Setup:
     cpus: list[int] | None
     precision: str | None
     options: dict[str, str]
+    provider_library: str | None = None
+    custom_ops: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Traits:
     threads: int | None = None
     bits: int = 32  # of the narrowest float that the runtime may compute in
     is_seeded: bool = False  # its random numbers follow `Load.seed`
+    provider: str = ""  # where its nodes should run, if they can fall back without a word
 
 
 @dataclass
@@ -269,6 +272,7 @@ class ProgramEnded:
     wall_ms: float
     rss_mib: float
     used: dict[str, float]
+    programs: list[str]  # the names of those of its processes that were seen
 
 
 @dataclass

@@ -31,7 +31,7 @@ _OPENVINO_FILES = ".onnx .xml .tflite .pdmodel"
 
 # fmt: off
 KINDS = {
-    "onnxruntime": Kind("runtime_onnxruntime", ".onnx .ort", f"{_LIBRARY} generate", "onnxruntime ort-nightly"),
+    "onnxruntime": Kind("runtime_onnxruntime", ".onnx .ort", f"{_LIBRARY} generate provider_library custom_ops", "onnxruntime ort-nightly"),
     "openvino": Kind("runtime_openvino", _OPENVINO_FILES, f"{_LIBRARY} generate", "openvino"),
     "onnxruntime-genai": Kind("runtime_onnxruntime_genai", ".onnx", "device threads options generate", "onnxruntime-genai", only_generates=True, engine_of="onnxruntime"),
     "openvino-genai": Kind("runtime_openvino_genai", ".xml", "device threads precision options generate", "openvino-genai", only_generates=True, engine_of="openvino", gives_logits=False, has_profile=False),
@@ -54,3 +54,5 @@ WORKLOADS = {
 }
 
 DISABLED = "disabled_optimizers"  # ONNX Runtime's option whose value is names, between commas
+# Its providers that have a pool of their own, and the option that sizes it.
+PROVIDER_THREADS = {"openvino": "num_of_threads", "xnnpack": "intra_op_num_threads"}

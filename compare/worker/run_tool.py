@@ -26,6 +26,7 @@ class _TreePeak(threading.Thread):
         super().__init__(daemon=True)
         self.root = pid
         self.peaks: dict[int, memory.Peak] = {}
+        self.names: set[str] = set()
 
     def run(self) -> None:
         wait_s = FIRST_SAMPLE_S
@@ -35,6 +36,8 @@ class _TreePeak(threading.Thread):
             with contextlib.suppress(OSError):  # one of them has just ended
                 for pid in _with_descendants(self.root):
                     self.peaks.setdefault(pid, memory.Peak(pid)).sample()
+                    with open(f"/proc/{pid}/comm", errors="replace") as file:
+                        self.names.add(file.read().strip())
 
     def corrected(self, resident_mib: float) -> float:
         """The system's peak for the tree, with the correction of the process that set it."""
@@ -71,5 +74,6 @@ def main(parent_pid: int) -> None:
         peak.start()
     status, used = system.wait_for(child)
     wall_ms = (time.perf_counter() - start) * 1000
-    ended = messages.ProgramEnded(status, wall_ms, peak.corrected(used.pop("rss")), used)
+    rss_mib = peak.corrected(used.pop("rss"))
+    ended = messages.ProgramEnded(status, wall_ms, rss_mib, used, sorted(peak.names.copy()))
     sys.stdout.buffer.write(messages.encode(ended))

@@ -12,21 +12,13 @@ from typing import Any
 import onnxruntime as ort
 
 from . import onnxruntime_cures, onnxruntime_decoders, system
+from . import onnxruntime_providers as providers
 from .adapter import Adapter, BadOption, Request, bfloat16_bits
 from .decoder import Decoder
 from .messages import Code, Load, ProfileFiles, Setup, Traits
+from .onnxruntime_providers import CPU, CUDA, TENSORRT, VITIS
 from .registry import DISABLED
 
-SUFFIX = "ExecutionProvider"
-CPU, CUDA, TENSORRT, OPENVINO, VITIS = (
-    name + SUFFIX for name in ("CPU", "CUDA", "Tensorrt", "OpenVINO", "VitisAI")
-)
-# The provider options that `precision` stands for. Any other provider has only the model's types.
-PRECISIONS: dict[str, dict[str, dict[str, str]]] = {
-    CUDA: {"f32": {"use_tf32": "0"}},
-    TENSORRT: {"f32": {}, "f16": {"trt_fp16_enable": "True"}, "bf16": {"trt_bf16_enable": "True"}},
-    OPENVINO: {"f32": {"precision": "FP32"}, "f16": {"precision": "FP16"}},
-}
 # y = Relu(x), as ONNX.
 EMPTY_MODEL = bytes.fromhex(
     "08073a330a0c0a0178120179220452656c751201675a0f0a0178120a0a08080112"
@@ -45,10 +37,14 @@ class Runtime(Adapter):
         self.version = ort.__version__
         self.imported_from = ort.__file__
 
+    def open(self) -> None:
+        self.added_libraries = providers.open_libraries(self.setup)
+
     def check(self) -> None:
+        self.open()
         provider = self._provider()
         self._options(provider)
-        if provider not in ort.get_available_providers():
+        if provider not in ort.get_available_providers() and not self.setup.provider_library:
             available = ", ".join(ort.get_available_providers())
             raise RuntimeError(f"this build has no {provider}, only {available}")
         if provider != CPU:  # being listed does not mean that its libraries or its device are there
@@ -85,7 +81,7 @@ class Runtime(Adapter):
         options = self.session.get_session_options()
         provider = self.session.get_providers()[0]
         return {
-            "device": provider.removesuffix(SUFFIX),
+            "device": providers.short(provider),
             "precision": self._precision(provider),
             "threads": str(self._pool_size() or "default"),
             "streams": str(self._streams()),
@@ -97,7 +93,11 @@ class Runtime(Adapter):
         if self._provider() == CPU:
             return Traits(cpu_only=True, threads=self._pool_size(), is_seeded=CAN_SEED)
         # An accelerator's default is taken at its lowest.
-        return Traits(bits=32 if self.setup.precision == "f32" else 16, is_seeded=CAN_SEED)
+        bits, provider = (
+            32 if self.setup.precision == "f32" else 16,
+            self.session.get_providers()[0],
+        )
+        return Traits(bits=bits, is_seeded=CAN_SEED, provider=providers.short(provider))
 
     def parallel(self) -> int:
         return self._streams()
@@ -132,6 +132,7 @@ class Runtime(Adapter):
         provider = self._provider()
         options, provider_options = self._options(provider)
         lines = ["import onnxruntime as ort", "", "options = ort.SessionOptions()"]
+        lines += providers.libraries_as_code(self.setup)
         threads = ["intra_op_num_threads"] if options.intra_op_num_threads else []
         for key in dict.fromkeys([*threads, *self.setup.options]):
             if "." in key:
@@ -142,9 +143,12 @@ class Runtime(Adapter):
                 is_enum = hasattr(value, "name")
                 code = f"ort.{type(value).__name__}.{value.name}" if is_enum else ascii(value)
                 lines.append(f"options.{key} = {code}")
-        providers = [(name, own) if own else name for name, own in self._providers().items()]
+        listed: Any = [(name, own) if own else name for name, own in self._providers().items()]
+        if (index := providers.plugin_device(provider, self.setup)) is not None:
+            device, listed = f"[ort.get_ep_devices()[{index}]]", None
+            lines.append(f"options.add_provider_for_devices({device}, {self._plugin_options()!a})")
         more = "".join(f", {key}={value!a}" for key, value in self._keywords().items())
-        lines.append(f"session = ort.InferenceSession(path, options, {providers!a}{more})")
+        lines.append(f"session = ort.InferenceSession(path, options, {listed!a}{more})")
         return Code(lines, ["return ort.__version__, lambda feed: session.run(None, feed)"])
 
     def candidates(self, path: str | None) -> list[dict[str, Any]]:
@@ -161,13 +165,16 @@ class Runtime(Adapter):
         return {DISABLED: names} if any(names) else {}
 
     def _start(self, model: str | bytes, options: Any, scratch: str) -> None:
-        providers = self._providers(scratch)
+        listed = self._providers(scratch)
+        if (index := providers.plugin_device(self._provider(), self.setup)) is not None:
+            options.add_provider_for_devices([ort.get_ep_devices()[index]], self._plugin_options())
+            listed = {}
         # Left to itself, it warns about a provider that fails and goes on with the CPU.
         self.session = ort.InferenceSession(
             model,
             options,
-            list(providers),
-            list(providers.values()),
+            list(listed) or None,
+            list(listed.values()) or None,
             enable_fallback=False,
             **self._keywords(),
         )
@@ -177,15 +184,21 @@ class Runtime(Adapter):
 
     def _providers(self, scratch: str | None = None) -> dict[str, dict[str, str]]:
         provider = self._provider()
-        providers = {provider: self._options(provider)[1]}
+        listed = {provider: self._options(provider)[1]}
         if provider == TENSORRT:  # what it cannot run would otherwise go to the CPU
-            providers[CUDA] = {}
+            listed[CUDA] = {}
         if provider == VITIS and scratch:  # it caches by default
-            providers[VITIS].setdefault("cache_dir", tempfile.mkdtemp(dir=scratch))
-        return providers
+            listed[VITIS].setdefault("cache_dir", tempfile.mkdtemp(dir=scratch))
+        return listed
+
+    def _plugin_options(self) -> dict[str, str]:
+        options = self._options(self._provider())[1]
+        return {key: value for key, value in options.items() if key != "device_type"}
 
     def _pool_size(self) -> int | None:
         """The session's threads. The default is stored as 0, and shows in those that it started."""
+        if key := providers.threads_key(self._provider()):  # its own pool does the work
+            return int(self._options(self._provider())[1].get(key, 0)) or None
         chosen = self.session.get_session_options().intra_op_num_threads
         return chosen or (self.threads_started + 1 if system.LINUX else None)
 
@@ -214,25 +227,15 @@ class Runtime(Adapter):
         return self.setup.threads or len(self.setup.cpus or ())
 
     def _provider(self) -> str:
-        known = {*ort.get_all_providers(), *ort.get_available_providers()}
-        wanted = self.setup.device.lower().removesuffix(SUFFIX.lower())
-        for provider in known:
-            if provider.removesuffix(SUFFIX).lower() == wanted:
-                return str(provider)
-        available = ", ".join(name.removesuffix(SUFFIX) for name in ort.get_available_providers())
-        raise BadOption(f"device '{self.setup.device}' is no provider; this build has {available}")
+        return providers.find(self.setup)
 
     def _options(self, provider: str) -> tuple[Any, dict[str, str]]:
-        precisions = PRECISIONS.get(provider, {"f32": {}})
-        if self.setup.precision and self.setup.precision not in precisions:
-            raise BadOption(
-                f"precision: {self.setup.precision} would do nothing, since {provider} runs a "
-                "model in the types that it was saved with; remove the key, or convert the model"
-            )
+        provider_options = providers.own_options(provider, self.setup, self._threads())
         options = ort.SessionOptions()
+        for library in self.setup.custom_ops or []:
+            options.register_custom_ops_library(providers.library_path(library))
         options.intra_op_num_threads = self._threads()
         known = [n for n, v in vars(type(options)).items() if isinstance(v, property)]
-        provider_options = dict(precisions.get(self.setup.precision or "", {}))
         for key, text in self.setup.options.items():
             if key == DISABLED:  # an argument of the session's
                 continue

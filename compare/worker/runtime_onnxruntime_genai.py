@@ -56,7 +56,9 @@ class Runtime(Engine):
         return {"device": self.setup.device.upper(), "threads": str(self.threads or "default")}
 
     def traits(self) -> Traits:
-        return Traits(cpu_only=True, threads=self.threads) if self.on_cpu else Traits(bits=16)
+        if self.on_cpu:
+            return Traits(cpu_only=True, threads=self.threads)
+        return Traits(bits=16, provider=self.setup.device)
 
     def decoder(self, length: int) -> Decoder:
         self.sequence = _Sequence(self.model, length)

@@ -55,6 +55,7 @@ CURING_PROPERTIES = [
     ("LP_TRANSFORMS_MODE", "NO"),
     ("CPU_DENORMALS_OPTIMIZATION", "YES"),
 ]
+BATCH_TIMEOUT = "AUTO_BATCH_TIMEOUT"
 INSTRUCTION_SETS = ("AVX512_CORE_BF16", "AVX512_CORE", "AVX2", "SSE41")
 
 
@@ -70,6 +71,12 @@ class Runtime(Adapter):
         values = np.arange(1.0, 9.0)
         if not np.array_equal(ov.Tensor(values).data, values):  # releases before 2024.1
             raise RuntimeError("it garbles the arrays of this numpy; install 'numpy<2' there")
+        is_lone = self.setup.mode == "latency" and BATCH_TIMEOUT not in self.properties()
+        if is_lone and self.device.startswith("BATCH"):
+            raise BadOption(
+                f"on {self.device} a lone request waits a second for others; add --tput, or set "
+                f"options.{BATCH_TIMEOUT}"
+            )
         self.open()
         model = self.core.read_model(EMPTY_MODEL, b"")
         try:
@@ -91,6 +98,7 @@ class Runtime(Adapter):
         properties = self.properties()
         self.profiling, self.decoding = load.profile, load.decoding
         self.infer_requests: list[Any] = []
+        self.counters: dict[str, list[str]] = {}
         self.snapshots: list[dict[str, Any]] = []
         if load.profile:
             properties["PERF_COUNT"] = "YES"
@@ -128,6 +136,8 @@ class Runtime(Adapter):
     def parallel(self) -> int:
         is_full = self.setup.mode == "throughput"
         count = self.compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS") if is_full else 1
+        # The throughput hint also puts a GPU behind the BATCH device.
+        self.fills_batches = BATCH_TIMEOUT in self.compiled.get_property("SUPPORTED_PROPERTIES")
         while len(self.infer_requests) < count:
             self.infer_requests.append(self.compiled.create_infer_request())
         return int(count)
@@ -154,14 +164,12 @@ class Runtime(Adapter):
         return _Decoder(self.decoding, self.infer_requests[0])
 
     def after_turn(self, inferences: int) -> None:
-        streams = [
-            {
-                node.node_name: node.real_time.total_seconds() * 1e6
-                for node in request.profiling_info
-                if node.status.name == "EXECUTED"
-            }
+        ran = [
+            [node for node in request.profiling_info if node.status.name == "EXECUTED"]
             for request in self.infer_requests
         ]
+        self.counters |= {n.node_name: [n.node_type, n.exec_type] for each in ran for n in each}
+        streams = [{n.node_name: n.real_time.total_seconds() * 1e6 for n in each} for each in ran]
         self.snapshots.append({"inferences": inferences, "average_us": streams})
 
     def end_profile(self) -> ProfileFiles:
@@ -175,8 +183,8 @@ class Runtime(Adapter):
         assert self.profiling
         path = os.path.join(self.profiling.folder, "counters.json")
         with open(path, "w", encoding="utf-8") as file:
-            device = self.effective()["device"]
-            json.dump({"device": device, "nodes": nodes, "snapshots": self.snapshots}, file)
+            data = {"device": self.effective()["device"], "nodes": nodes, "counters": self.counters}
+            json.dump(data | {"snapshots": self.snapshots}, file)
         return ProfileFiles("openvino", path)
 
     def memory(self) -> dict[str, float]:

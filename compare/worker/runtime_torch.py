@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import json
 import os
 import tempfile
 import warnings
 from collections import Counter
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 import torch
@@ -60,6 +61,10 @@ class Runtime(Adapter):
             self.device = torch.device(self.setup.device.lower())
         except RuntimeError as error:
             raise BadOption(f"device '{self.setup.device}' is unknown: {error}") from error
+        # By default cuDNN rounds a convolution's f32 inputs to the 10 bits of TF32.
+        self.has_tf32 = self.device.type == "cuda" and not self.setup.precision
+        if self.device.type == "cuda" and self.setup.precision == "f32":
+            torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
         threads = self.setup.threads or len(self.setup.cpus or ())
         if self.setup.mode == "throughput":
             threads = self.setup.threads or max(1, system.cpu_count() // self._streams())
@@ -73,18 +78,17 @@ class Runtime(Adapter):
         torch.manual_seed(load.seed)
         if load.path.lower().endswith(".pt2"):
             program = torch.export.load(load.path)
-            self.module, self.example = program.module(), program.example_inputs
+            self.example = program.example_inputs
+            self.module = self._on_the_device(program).module()
             self.names = [str(name) for name in program.graph_signature.user_inputs]
         else:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # it is deprecated, and people still have the files
-                self.module = torch.jit.load(load.path, map_location="cpu").eval()
+                self.module = torch.jit.load(load.path, map_location=self.device).eval()
             arguments = self.module.forward.schema.arguments[1:]
             self.names = [each.name for each in arguments if not each.has_default_value()]
-        if self.device.type != "cpu":
-            self.module = self.module.to(self.device)
         if self.compiles_when_first_run and not load.unoptimised:
-            self._compile()
+            self._compile(load.seed)
 
     def inputs(self) -> list[dict[str, Any]]:
         if self.example is None:
@@ -103,14 +107,14 @@ class Runtime(Adapter):
     def effective(self) -> dict[str, str]:
         return {
             "device": str(self.device).upper(),
-            "precision": self.setup.precision or "f32",
+            "precision": self.setup.precision or ("tf32" if self.has_tf32 else "f32"),
             "threads": str(torch.get_num_threads()),
             "streams": str(self._streams()),
             "compile": str(self.compiles_when_first_run).lower(),
         }
 
     def traits(self) -> Traits:
-        bits = 16 if self.setup.precision in DTYPES else 32
+        bits = 16 if self.setup.precision in DTYPES else 19 if self.has_tf32 else 32
         return Traits(self.device.type == "cpu", torch.get_num_threads(), bits, is_seeded=True)
 
     def parallel(self) -> int:
@@ -119,13 +123,13 @@ class Runtime(Adapter):
     def request(self, feed: dict[str, Any], slot: int) -> Request:
         arguments, keywords = self._arguments(feed)
         dtype = DTYPES.get(self.setup.precision or "")
-        device_module = getattr(torch, self.device.type)
+        wait = _waiter(self.device)
 
         def infer() -> Any:
             with torch.inference_mode(), torch.autocast(self.device.type, dtype, bool(dtype)):
                 result = self.module(*arguments, **keywords)
-            if self.device.type != "cpu":  # the clock must not stop with work in the queue
-                device_module.synchronize()
+            if wait:  # the clock must not stop with work in the queue
+                wait()
             return result
 
         def profiled() -> Any:
@@ -172,10 +176,22 @@ class Runtime(Adapter):
             return 1
         return self.setup.streams or max(1, system.cpu_count() // (self.setup.threads or 1))
 
-    def _compile(self) -> None:
+    def _on_the_device(self, program: Any) -> Any:
+        """`to` would move its weights, and not the devices that export wrote into its graph."""
+        tensors = pytree.tree_leaves([dict(program.state_dict), program.example_inputs])
+        places = {each.device.type for each in tensors if isinstance(each, torch.Tensor)}
+        if places | {self.device.type} == {"cpu"}:
+            return program
+        passes = importlib.import_module("torch.export.passes")
+        return passes.move_to_device_pass(program, self.device)
+
+    def _compile(self, pair: int) -> None:
         # The side's own empty folder: its first process truly compiles, and the rest reuse that.
+        # But kernels that are picked by timing are picked anew, so that their scatter counts.
+        is_tuned = self.device.type != "cpu" or "autotune" in self.options.get("mode", "")
+        cache = f"inductor-{pair if is_tuned else 0}"
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(self.scratch, cache)
         # Precompiled headers go by the temporary folder, and would favour the second side.
-        os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(self.scratch, "inductor")
         os.environ["TMPDIR"] = tempfile.tempdir = self.scratch
         if self.profiling:
             importlib.import_module("torch._inductor.config").cpp.enable_kernel_profile = True
@@ -191,6 +207,14 @@ class Runtime(Adapter):
             for name, leaf in zip(self.names, leaves)
         ]
         return pytree.tree_unflatten(filled, structure)
+
+
+def _waiter(device: Any) -> Callable[[], object] | None:
+    """What waits for this device. With no argument, torch waits for the current one."""
+    if device.type == "cpu":
+        return None
+    synchronize = getattr(torch, device.type).synchronize
+    return synchronize if device.type == "mps" else functools.partial(synchronize, device)
 
 
 def _array(tensor: Any) -> Any:

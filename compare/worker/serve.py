@@ -57,6 +57,7 @@ class Server:
         for module in ("outputs", *WORKLOADS.values()):  # so that no measured process compiles them
             importlib.import_module(f".{module}", __package__)
         libraries = system.mapped_libraries(KINDS[self.runtime_name].engine_of or self.runtime_name)
+        libraries = sorted({*libraries, *self.runtime.added_libraries})
         return messages.Checked(libraries, any(map(_lacks_bytecode, list(sys.modules.values()))))
 
     def fork(self, command: messages.Fork) -> messages.Forked:

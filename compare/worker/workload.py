@@ -6,7 +6,7 @@ import gc
 import importlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable
 
@@ -55,11 +55,29 @@ class Workload(ABC):
         running = [thread.submit(work, slot) for slot, thread in enumerate(self._threads)]
         return [each.result() for each in running]
 
-    def answer_to(self, request: Request) -> tuple[float, dict[str, Any]]:
+    def shares(self, count: int) -> list[Iterator[int]]:
+        """For each slot, its places among `count` steps. A free slot takes the next one.
+
+        Where a part-filled batch would wait, every slot runs as many, and some steps run twice.
+        """
+        if not self.runtime.fills_batches:
+            return [iter(range(count))] * self.parallel
+        whole = [place % count for place in range(count + -count % self.parallel)]
+        return [iter(whole[slot :: self.parallel]) for slot in range(self.parallel)]
+
+    def slots_to_answer(self) -> range:
+        """The first, and if its request would wait for theirs, the rest."""
+        return range(self.parallel if self.runtime.fills_batches else 1)
+
+    def answer_to(self, request: Request, *others: Request) -> tuple[float, dict[str, Any]]:
+        """`others` are those of the later slots, and only fill its batch."""
         if request.reset:
             request.reset()
         start = time.perf_counter()
+        filling = [thread.submit(each.infer) for thread, each in zip(self._threads[1:], others)]
         result = request.infer()
+        for each in filling:
+            each.result()
         return (time.perf_counter() - start) * 1000, self.runtime.outputs(result)
 
 

@@ -25,12 +25,12 @@ class Steps(Workload):
         self.requests = [runtime.request(feed, slot) for slot in range(self.parallel)]
 
     def run(self, steps: Sequence[int]) -> Series:
-        waiting = iter(steps)
-        times = self.in_each_slot(lambda slot: _time_each(self.requests[slot], waiting))
+        shares = self.shares(len(steps))
+        times = self.in_each_slot(lambda slot: _time_each(self.requests[slot], shares[slot]))
         return {"call_ms": list(itertools.chain.from_iterable(times))}
 
     def answer(self, step: int) -> tuple[float, dict[str, Any]]:
-        return self.answer_to(self.requests[0])
+        return self.answer_to(*(self.requests[slot] for slot in self.slots_to_answer()))
 
 
 def _time_each(request: Request, steps: Iterator[int]) -> list[float]:

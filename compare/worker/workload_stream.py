@@ -28,10 +28,10 @@ class Steps(Workload):
         return TurnTaken(parts[0].start, parts[-1].end, series)
 
     def run(self, steps: Sequence[int]) -> Series:
-        waiting, call_ms = iter(range(len(steps))), [0.0] * len(steps)
+        shares, call_ms = self.shares(len(steps)), [0.0] * len(steps)
 
         def serve(slot: int) -> None:
-            for index in waiting:
+            for index in shares[slot]:
                 infer = (self._ready or self._request(index, slot)).infer
                 start = time.perf_counter_ns()
                 infer()
@@ -41,7 +41,10 @@ class Steps(Workload):
         return {"call_ms": call_ms}
 
     def answer(self, step: int) -> tuple[float, dict[str, Any]]:
-        return self.answer_to(self.runtime.request(self._read(step), 0))
+        feed = self._read(step)
+        return self.answer_to(
+            *(self.runtime.request(feed, slot) for slot in self.slots_to_answer())
+        )
 
     def _request(self, index: int, slot: int) -> Request:
         request = self.runtime.request(self._feeds[index], slot)
@@ -58,7 +61,7 @@ class Steps(Workload):
             batch.append((step, self._read(step)))
             size += sum(array.nbytes for array in batch[-1][1].values())
             is_full = len(batch) >= 2 * self.parallel and size >= READ_AHEAD_BYTES
-            if is_full or self.parallel == 1:
+            if self.parallel == 1 or (is_full and len(batch) % self.parallel == 0):
                 yield batch
                 batch, size = [], 0
         if batch:

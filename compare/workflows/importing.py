@@ -193,8 +193,9 @@ def _record(name: str, sides: Sides) -> Record:
         return record
     for role, side in sides.items():
         record.readings[role] = [_reading(each.log) for each in side if each.log.metrics]
-        record.effective[role] = merged(each.log.effective for each in side)
+        record.effective[role] = merged(each.log.effective | each.log.timing for each in side)
         record.nodes[role] = _nodes([each.log for each in side if each.log.streams])
+    record.notes += _unlike_timing(sides)
     is_timed = (
         any(m in r.metrics for r in each for m in SPEED) for each in record.readings.values()
     )
@@ -204,6 +205,17 @@ def _record(name: str, sides: Sides) -> Record:
             sums = (sum(times) / 1000 for times in zip(*(node.us for node in nodes), strict=True))
             record.readings[role] = [Reading({"latency_avg": ms}) for ms in sums if ms]
     return record
+
+
+def _unlike_timing(sides: Sides) -> list[str]:
+    ref, target = (merged(each.log.timing for each in sides.get(role, [])) for role in ROLES)
+    changes = [
+        f"{key.replace('_', ' ')} {ref[key]} -> {target[key]}"
+        for key in ref
+        if key in target and (ref[key] != target[key] or " or " in ref[key])
+    ]
+    advice = "so a change need not be the builds'; run both with the same flags"
+    return [f"the logs time different things ({', '.join(changes)}), {advice}"] if changes else []
 
 
 def _reading(log: Parsed) -> Reading:

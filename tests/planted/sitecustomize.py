@@ -63,7 +63,11 @@ def init(session, path, *arguments, **keywords):
 def run(session, *arguments, **keywords):
     session.calls += 1
     call, start = session.calls, time.perf_counter()
+    if PLANT.get("answers_at_once") and call > 1:  # as if the work were only queued
+        return session.first_outputs
     outputs = real_run(session, *arguments, **keywords)
+    if PLANT.get("answers_at_once"):
+        session.first_outputs = outputs
     seconds = time.perf_counter() - start
     if library:
         library.work()

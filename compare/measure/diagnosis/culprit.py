@@ -15,7 +15,7 @@ from compare.measure.diagnosis.trials import CannotCut, Piece, Trials
 from compare.models.arrays import Arrays
 from compare.models.cuts import outline
 from compare.models.cuts.outline import Op, Outline
-from compare.records.samples import Culprit, OutputError
+from compare.records.outputs import Culprit, OutputError
 from compare.stats.distances import errors_between
 from compare.stats.outputs import ROUNDING
 from compare.stats.search import Level, find_steps

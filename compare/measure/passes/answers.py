@@ -25,7 +25,7 @@ from compare.models.arrays import Arrays, add_array
 from compare.models.graphs import read_graph
 from compare.models.stream import Request
 from compare.models.values import VARIATIONS
-from compare.records.samples import Members, Precision, SavedAnswers, Scatter
+from compare.records.outputs import Members, Precision, SavedAnswers, Scatter
 from compare.stats.distances import distance, is_constant
 from compare.worker.messages import Files
 

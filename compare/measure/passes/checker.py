@@ -12,7 +12,7 @@ from compare.measure.passes.context import Context
 from compare.models.arrays import Arrays, read_arrays, with_names
 from compare.models.stream import Request
 from compare.records.jobs import ROLES, Job, Role
-from compare.records.samples import OutputError, Outputs, Precision, Tally
+from compare.records.outputs import OutputError, Outputs, Precision, Tally
 from compare.stats.distances import STRICTEST, errors_between, matched
 from compare.stats.outputs import badness, counted, with_request
 

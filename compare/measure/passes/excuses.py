@@ -5,7 +5,7 @@ from dataclasses import replace
 from compare.measure.passes.answers import USUAL, Answers
 from compare.measure.passes.context import Context
 from compare.records.jobs import ROLES
-from compare.records.samples import OutputError, Outputs
+from compare.records.outputs import OutputError, Outputs
 from compare.stats.distances import distance, errors_between, matched
 from compare.stats.outputs import OWN_ERROR_FACTOR, badness, has_own_terms, limits_of, verdict_of
 

@@ -25,7 +25,7 @@ from compare.measure.runners.worker import WorkerRunner
 from compare.models.arrays import Arrays, read_arrays, write_arrays
 from compare.models.stream import Request, Stream
 from compare.records.jobs import ROLES, Role
-from compare.records.samples import OutputError, Outputs
+from compare.records.outputs import OutputError, Outputs
 from compare.stats.outputs import judge_outputs
 from compare.store.folder import answers_file
 

@@ -12,6 +12,7 @@ from compare.measure.passes import (
     files,
     native,
     outputs,
+    placement,
     profile,
     trace,
     words,
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 # These feed a gate. They run after the first pair, and a side that fails in one fails the model.
 GATED_PASSES: dict[str, Pass] = {
+    "placement": placement.PASS,
     "outputs": outputs.CHECK,
     "storing outputs": outputs.STORE,
     "words": words.CHECK,

@@ -19,7 +19,7 @@ from compare.models.arrays import Arrays
 from compare.models.decoders.prompts import spelt, tokens_of
 from compare.models.graphs import read_graph
 from compare.records.jobs import ROLES, Role
-from compare.records.samples import Outputs, Precision, SavedAnswers
+from compare.records.outputs import Outputs, Precision, SavedAnswers
 from compare.records.words import Words
 from compare.stats.distances import distance, divergence
 from compare.stats.words import judge_words

@@ -57,6 +57,8 @@ class ForkServer:
             cpus=build.cpus,
             precision=build.precision,
             options=build.options,
+            provider_library=build.provider_library,
+            custom_ops=build.custom_ops,
         )
 
     def spawn(self, log: Path, *fds: int) -> Pending[messages.Imported]:

@@ -1,6 +1,7 @@
 """What the schedule and the passes need of a side, whether our worker or a tool runs it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -60,6 +61,7 @@ class Runner(ABC):
         self.side, self.role = side, side.role
         self.effective: dict[str, str] = {}  # for reports only; `traits` are for decisions
         self.traits = Traits()
+        self.notes: Sequence[str] = ()
         self.parallel = 1  # calls in flight at once
         self.inference_s: float | None = None  # a rough figure, to size turns and launches by
         self.most_calls = 0  # that one of its processes has been asked for

@@ -17,8 +17,8 @@ from compare.parsers.parsed import CUT_OFF, Parsed
 from compare.records.jobs import Build, Role, Settings
 from compare.records.samples import StartedBuild
 from compare.tools import tool
-from compare.tools.tool import Invocation, Prepared
-from compare.worker.messages import ProgramEnded
+from compare.tools.tool import BadSetting, Invocation, Prepared
+from compare.worker.messages import ProgramEnded, Traits
 
 
 class ToolLauncher:
@@ -57,21 +57,33 @@ class ToolRunner(Runner):
         self.tool = tool.create(tool_name, side.build, side.settings.mode)
         self.can_profile = self.tool.has_profile
         self.programs = Programs(side.role, side.build, side.launch)
+        self.traits = Traits(provider=self.tool.provider)
+        self.runs_it_elsewhere = False
         self._prepared: Prepared | None = None
+        self._is_launched = False
 
     def prepare(self) -> Prepared:
         if self._prepared is None:
-            model, folder = self.side.model, Path(tempfile.mkdtemp(dir=self.side.scratch))
+            model, self._folder = self.side.model, Path(tempfile.mkdtemp(dir=self.side.scratch))
             try:
-                ready = self.tool.prepare(model, folder, self.run_helper)
+                ready = self.tool.prepare(model, self._folder, self.run_helper)
+            except BadSetting as error:
+                raise SideFailed(self.role, "compile", str(error), "option") from None
             except (Error, OSError) as error:
                 raise SideFailed(self.role, "compile", str(error)) from None
             needs_graph = ready.specs is None and not self.tool.is_users_own
             graph = read_graph(model.path) if needs_graph else None
             self._prepared = replace(ready, specs=graph.inputs) if graph else ready
+            self.notes = ready.notes
         return self._prepared
 
     def start(self, options: StartOptions) -> Instance:
+        # One engine for every launch would leave the scatter among engines out of the interval.
+        if self._is_launched and self.prepare().is_tuned and not options.profile:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            self._prepared = None
+            self.prepare()
+        self._is_launched = True
         return ToolLaunch(self, options)
 
     def run_helper(self, stage: str, command: list[str]) -> tuple[str, float]:
@@ -111,7 +123,11 @@ class ToolLaunch(Instance):
             side.model, prepared, inputs, self._folder, count, bool(self._options.profile)
         )
         output, texts, ends = self._folder / "output.log", list[str](), list[ProgramEnded]()
-        for arguments in program.launches(self._invocation):
+        try:
+            launches = program.launches(self._invocation)
+        except Error as error:
+            raise SideFailed(side.role, "inputs", str(error)) from None
+        for arguments in launches:
             command = [program.program, *arguments]
             if wrapper := self._options.wrapper:
                 command[:1] = [*wrapper, runner.programs.find(command[0]) or command[0]]
@@ -127,12 +143,13 @@ class ToolLaunch(Instance):
     def observed(self) -> Observed:
         log, ended = self._log, self._ended
         self._learn(log)
-        used, calls = dict(ended.used), log.calls
-        # These cover the whole process, start-up included.
-        values = {"rss": ended.rss_mib, "cpu": 100 * used.pop("cpu_ms") / ended.wall_ms}
-        if calls:
-            values |= {name: count / calls for name, count in used.items()}
-        return Observed(log.metrics | values, calls, resolution=log.resolution)
+        runner, prepared = self.runner, self._invocation.prepared
+        runner.runs_it_elsewhere |= runner.tool.runs_it_elsewhere(ended.programs)
+        values = log.metrics | (prepared.metrics if prepared.is_tuned else {})
+        if not runner.runs_it_elsewhere:
+            by_pattern = runner.side.build.metrics
+            values |= {k: v for k, v in _usage(ended, log.calls).items() if k not in by_pattern}
+        return Observed(values, log.calls, resolution=log.resolution)
 
     def profile(self, keep_as: Path | None) -> dict[str, Profiled]:
         program = self.runner.tool
@@ -155,7 +172,7 @@ class ToolLaunch(Instance):
             1000 / rate if rate else log.metrics.get("latency_avg", log.metrics.get("latency"))
         )
         runner.inference_s = mean_ms / 1000 if mean_ms else None
-        runner.effective = dict(log.effective)
+        runner.effective = log.effective | log.timing
         if "build" in log.facts:
             runner.effective["version"] = str(log.facts["build"])
 
@@ -166,10 +183,17 @@ class ToolLaunch(Instance):
         return message if status else f"{log.error}; it {message}"
 
 
+def _usage(ended: ProgramEnded, calls: int) -> dict[str, float]:
+    """These cover the whole process, start-up included."""
+    used = dict(ended.used)
+    values = {"rss": ended.rss_mib, "cpu": 100 * used.pop("cpu_ms") / ended.wall_ms}
+    return values | ({name: count / calls for name, count in used.items()} if calls else {})
+
+
 def _together(ends: list[ProgramEnded]) -> ProgramEnded:
     used = {name: sum(each.used[name] for each in ends) for name in ends[0].used}
     wall_ms, rss_mib = sum(each.wall_ms for each in ends), max(each.rss_mib for each in ends)
-    return ProgramEnded(ends[-1].status, wall_ms, rss_mib, used)
+    return ProgramEnded(ends[-1].status, wall_ms, rss_mib, used, ends[-1].programs)
 
 
 def _kind(ended: ProgramEnded) -> FailureKind:

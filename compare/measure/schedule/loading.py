@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from compare.measure.runners.generating import GeneratingRunner
 from compare.measure.runners.runner import Instance, Runner, StartOptions
@@ -15,11 +15,17 @@ SLICE_S = 0.005
 BRIEF_CALLS = 3
 
 
+def may_load_together(runners: Iterable[Runner]) -> bool:
+    """Not on a device: it works on for a frozen process, and a load may pick kernels by timing."""
+    return all(runner.side.build.is_on_the_cpu for runner in runners)
+
+
 @contextlib.contextmanager
 def started(options: Mapping[Runner, StartOptions], loading: Loading) -> Iterator[list[Instance]]:
     """Start a process for each runner, in order. Workers come frozen, after their first call."""
     for runner in options:  # before any process is there to disturb the compiler
         runner.prepare()
+    loading = loading if may_load_together(options) else "alone"
     instances: list[Instance] = []
     began = time.monotonic()
     try:

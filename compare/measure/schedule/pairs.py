@@ -10,7 +10,7 @@ from compare.measure.runners.generating import GeneratingWorker, generating_amon
 from compare.measure.runners.runner import Instance, Runner, StartOptions
 from compare.measure.runners.worker import Worker, workers_among
 from compare.measure.schedule.laps import Laps
-from compare.measure.schedule.loading import SharedLoads, started
+from compare.measure.schedule.loading import SharedLoads, may_load_together, started
 from compare.measure.schedule.pace import SLOW_S
 from compare.measure.schedule.turns import Turns
 from compare.records.jobs import Job, Role
@@ -60,7 +60,8 @@ class Schedule:
         """The least work that covers `work`, and that these sides can do."""
         if not (self.is_paired and all(runner.can_fork for runner in self.runners)):
             work |= Work(fresh=True)
-        if not self.is_paired or (work.loading == "sliced" and not CAN_SEE_WAITS):
+        cannot_slice = work.loading == "sliced" and not CAN_SEE_WAITS
+        if cannot_slice or not (self.is_paired and may_load_together(self.runners)):
             work |= Work(loading="alone")
         if not all(runner.can_freeze for runner in self.runners):  # a tool always times itself
             work |= Work(timed=True)

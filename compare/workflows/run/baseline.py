@@ -10,6 +10,7 @@ from compare.config.choice import shard_of
 from compare.config.model_lists import is_address
 from compare.errors import Error
 from compare.measure.model import failed_record
+from compare.parsers.trtexec import release_of
 from compare.records.jobs import Job, Model, Role
 from compare.records.metrics import METRICS, METRICS_VERSION, Mode
 from compare.records.samples import Reading, Record, Run, StartedBuild
@@ -69,6 +70,9 @@ def stored_record(sides: Mapping[Role, Stored], job: Job) -> Record | None:
         if role in job.models and job.id not in side.records:
             message = f"the stored {role} has no samples of it; finish that measurement"
             return failed_record(job, message, "stored")
+        if role in job.models and _timed_other_things(side.records[job.id], role):
+            message = f"an older release had the stored {role} time less work; measure it again"
+            return failed_record(job, message, "stored")
     own = [side.records[job.id].models[role] for role, side in sides.items() if role in job.models]
     live = [model for role, model in job.models.items() if role not in sides and model.digests]
     if len({_requests(model) for model in own + live}) > 1:
@@ -81,11 +85,18 @@ def stored_record(sides: Mapping[Role, Stored], job: Job) -> Record | None:
     return replace(
         target,
         effective=ref.effective | target.effective,
+        on_device=ref.on_device | target.on_device,
         failures=ref.failures + target.failures,
         readings=ref.readings | target.readings,
         nodes=ref.nodes | target.nodes,
         answers=ref.answers | target.answers,
     )
+
+
+def _timed_other_things(record: Record, role: Role) -> bool:
+    """Whether it is of trtexec 11 at its own defaults, which our first release left alone."""
+    release = release_of(f"TensorRT {record.effective.get(role, {}).get('version')}")
+    return record.metrics_version == 1 and (release or (0, 0)) >= (11, 0)
 
 
 def _requests(model: Model) -> object:
@@ -106,6 +117,7 @@ def _as_side(record: Record, role: Role, folder: RunFolder) -> Record:
         failures=[f if f.side == "both" else replace(f, side=role) for f in record.failures],
         answers=_moved({r: replace(each, file=file) for r, each in record.answers.items()}, role),
         effective=_moved(record.effective, role),
+        on_device=_moved(record.on_device, role),
         readings={role: readings},
         nodes=_moved(record.nodes, role),
     )

@@ -18,18 +18,21 @@ from compare.builds.twin import bytes_to_copy, unlike_twin
 from compare.config.builds import BuildSource, read_config
 from compare.errors import Error
 from compare.hosts import cleanup
+from compare.hosts.info import this_host
 from compare.hosts.noise import noise_sources
 from compare.measure.session import Session
-from compare.models import builtin
 from compare.records.jobs import ROLES, Build, Job, Model, Role, Settings
 from compare.records.metrics import METRICS, MODES
-from compare.records.results import ModelResult, Planted, Selftest
+from compare.records.results import ModelResult
 from compare.records.rule import Rule
 from compare.records.samples import StartedBuild
+from compare.records.selftest import Planted, Selftest
 from compare.report import sentences
 from compare.stats.pairs import changes, pairs_for
 from compare.stats.spread import least_threshold
 from compare.workflows.progress import Progress
+from compare.workflows.selftest import assumptions
+from compare.workflows.selftest.models import Recipe, make_models
 
 
 class Trial(NamedTuple):
@@ -58,11 +61,19 @@ def selftest(
     build = read_config(source, "ref", overrides, settings.mode).build
     settings = replace(settings, nodes="none", max_time_s=TRIAL_S)
     results: dict[Trial, list[ModelResult]] = {trial: [] for trial in sorted(set(TRIALS))}
-    chains = {trial: builtin.chain(LINKS + trial.added) for trial in results}
+    recipes: dict[Trial, Recipe] = {trial: ("chain", LINKS + trial.added) for trial in results}
+    dense: list[Recipe] = [("dense", rows) for rows in assumptions.ROWS]
     noise = noise_sources()
     with contextlib.ExitStack() as stack:
         alike = stack.enter_context(_started(build, build, settings))
         started = alike.started["ref"]
+        made = make_models([*recipes.values(), *dense], alike)
+        chains = {trial: made[recipe] for trial, recipe in recipes.items()}
+        checks = assumptions.check_device(alike, made, settings)
+        name = f"{build.name} ({build.runtime} {started.version or ''}".strip() + ")"
+        found = Selftest(name, build.device, this_host(), settings.mode, checks, noise)
+        if len(checks) == 1:
+            return found
         folder = stack.enter_context(cleanup.scratch_folder(_fits_in_memory(started)))
         twin, differences = unlike_twin(started, folder)
         chains[TWIN] = Path(shutil.copy(chains[SAME], folder))
@@ -83,13 +94,12 @@ def selftest(
             results[trial].append(_run_trial(session, job, progress))
     spread = _spread(results, rule)
     bias = statistics.fmean(_error(each, SAME, rule) for each in results[SAME] + results[TWIN])
-    return Selftest(
-        build=f"{build.name} ({build.runtime} {started.version})",
-        mode=settings.mode,
+    return replace(
+        found,
+        checks=[*checks, assumptions.agreement(results[SAME] + results[TWIN])],
         planted=[_summary(trial, each, rule) for trial, each in results.items()],
         spread=spread,
         least_threshold=least_threshold(spread, bias, settings.max_pairs),
-        noise=noise,
         twin=differences,
     )
 

@@ -1,0 +1,50 @@
+"""What `selftest` found."""
+
+import math
+from dataclasses import dataclass, field
+
+from compare.errors import Exit
+from compare.records.samples import Host
+
+
+@dataclass(frozen=True)
+class Check:
+    """One assumption that verdicts rest on."""
+
+    claim: str
+    holds: bool | None  # None where the build cannot show it
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Planted:
+    """The trials of one known slowdown; a size of 0 is identical builds."""
+
+    size: float
+    is_twin: bool  # the target was an unlike twin of the ref
+    threshold: float
+    trials: int
+    flagged: int
+    undecided: int
+    error: float  # root mean square, as a fraction
+    seconds: float  # per trial
+
+
+@dataclass(frozen=True)
+class Selftest:
+    """It has no trials where the build could not run the first model."""
+
+    build: str
+    device: str
+    host: Host
+    mode: str
+    checks: list[Check]
+    noise: list[str]
+    planted: list[Planted] = field(default_factory=list)
+    spread: float = math.inf  # between pairs
+    least_threshold: float = math.inf
+    twin: list[str] = field(default_factory=list)  # how the twin differed
+
+    @property
+    def exit_code(self) -> Exit:
+        return Exit.NOT_MEASURED if any(each.holds is False for each in self.checks) else Exit.OK

@@ -1,0 +1,142 @@
+"""ONNX Runtime's execution providers: finding one, its libraries, and the options that it needs."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+from typing import Any
+
+import onnxruntime as ort
+
+from .adapter import BadOption
+from .messages import Setup
+from .registry import PROVIDER_THREADS
+
+SUFFIX = "ExecutionProvider"
+CPU, CUDA, TENSORRT, OPENVINO, VITIS = (
+    name + SUFFIX for name in ("CPU", "CUDA", "Tensorrt", "OpenVINO", "VitisAI")
+)
+# The provider options that `precision` stands for. Any other provider has only the model's types.
+PRECISIONS: dict[str, dict[str, dict[str, str]]] = {
+    CUDA: {"f32": {"use_tf32": "0"}},
+    TENSORRT: {"f32": {}, "f16": {"trt_fp16_enable": "True"}, "bf16": {"trt_bf16_enable": "True"}},
+    OPENVINO: {"f32": {"precision": "FP32"}, "f16": {"precision": "FP16"}},
+}
+# TensorRT's provider has no option for TF32. All of NVIDIA's libraries follow this variable.
+NO_TF32 = {"NVIDIA_TF32_OVERRIDE": "0"}
+
+
+def short(provider: str) -> str:
+    return provider.removesuffix(SUFFIX)
+
+
+def find(setup: Setup) -> str:
+    """The provider that `device` names. A plugin's is there once `open_libraries` has run."""
+    wanted = setup.device.lower().removesuffix(SUFFIX.lower())
+    available = list(dict.fromkeys([*_plugins(setup), *ort.get_available_providers()]))
+    for provider in [*available, *ort.get_all_providers()]:
+        if short(provider).lower() == wanted:
+            return str(provider)
+    names = ", ".join(map(short, available))
+    raise BadOption(f"device '{setup.device}' is no provider; this build has {names}")
+
+
+def open_libraries(setup: Setup) -> list[str]:
+    """Load what the provider needs. Returns the libraries that the config names."""
+    if _is_nvidias(setup) and hasattr(ort, "preload_dlls"):
+        _preload_cuda()
+    os.environ.update(variables(setup))
+    plugin = [library_path(setup.provider_library)] if setup.provider_library else []
+    for path in plugin:
+        _register(path)
+    return [*plugin, *map(library_path, setup.custom_ops or [])]
+
+
+def libraries_as_code(setup: Setup) -> list[str]:
+    """`open_libraries`, and what gives `options` the custom operators."""
+    lines = [f"__import__('os').environ.update({variables(setup)!a})"] if variables(setup) else []
+    if _is_nvidias(setup) and hasattr(ort, "preload_dlls"):
+        lines.append("ort.preload_dlls()")
+    if setup.provider_library:
+        path = library_path(setup.provider_library)
+        lines.append(f"ort.register_execution_provider_library({_name_for(path)!a}, {path!a})")
+    paths = map(library_path, setup.custom_ops or [])
+    return lines + [f"options.register_custom_ops_library({path!a})" for path in paths]
+
+
+def variables(setup: Setup) -> dict[str, str]:
+    return NO_TF32 if _is_nvidias(setup) and setup.precision == "f32" else {}
+
+
+def library_path(library: str) -> str:
+    if os.path.isabs(library):
+        return library
+    try:
+        return str(importlib.import_module(library).get_library_path())
+    except (ImportError, AttributeError) as error:
+        raise BadOption(
+            f"'{library}' is no file, and no package with a library ({error}); add it to "
+            "`packages`, or give the library's path"
+        ) from error
+
+
+def own_options(provider: str, setup: Setup, threads: int) -> dict[str, str]:
+    """The options that `precision` and `threads` stand for."""
+    precisions = PRECISIONS.get(provider, {"f32": {}})
+    if setup.precision and setup.precision not in precisions:
+        raise BadOption(
+            f"precision: {setup.precision} would do nothing, since {provider} runs a "
+            "model in the types that it was saved with; remove the key, or convert the model"
+        )
+    options = dict(precisions.get(setup.precision or "", {}))
+    if threads and (key := threads_key(provider)):
+        options[key] = str(threads)
+    return options
+
+
+def threads_key(provider: str) -> str | None:
+    return PROVIDER_THREADS.get(short(provider).lower())
+
+
+def plugin_device(provider: str, setup: Setup) -> int | None:
+    """The place of a plugin's device in `get_ep_devices`. None for a provider that is built in."""
+    if provider not in _plugins(setup):
+        return None
+    wanted = setup.options.get("device_type", "").upper()
+    kinds = {
+        index: each.device.type.name
+        for index, each in enumerate(ort.get_ep_devices())
+        if each.ep_name == provider
+    }
+    for index, kind in kinds.items():
+        if wanted in ("", kind):
+            return index
+    found = ", ".join(kinds.values())
+    raise BadOption(f"options.device_type: {provider} finds no {wanted} here, only {found}")
+
+
+def _plugins(setup: Setup) -> list[str]:
+    devices: Any = ort.get_ep_devices() if setup.provider_library else []
+    return [each.ep_name for each in devices if each.ep_name != CPU]
+
+
+def _is_nvidias(setup: Setup) -> bool:
+    return setup.device.lower().startswith(("cuda", "tensorrt", "nvtensorrt"))
+
+
+@functools.cache
+def _preload_cuda() -> None:
+    """pip puts CUDA and cuDNN in packages of their own, which are on no library path."""
+    ort.preload_dlls()
+
+
+@functools.cache
+def _register(path: str) -> None:
+    if not hasattr(ort, "register_execution_provider_library"):
+        raise BadOption("provider_library needs onnxruntime 1.23 or later")
+    ort.register_execution_provider_library(_name_for(path), path)
+
+
+def _name_for(path: str) -> str:
+    return os.path.basename(path).partition(".")[0]
