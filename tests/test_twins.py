@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -78,3 +79,16 @@ def test_a_tools_rss_leaves_out_its_libraries_too():
     builds = (tool | {"env": {"TOUCH": touch}} for touch in "01")
     rss = compare.run(*builds, builtin.empty(), max_pairs=3).models[0]["metrics"]["rss"]
     assert rss["target"] == pytest.approx(rss["ref"], abs=4)
+
+
+def test_each_pair_starts_from_another_layout_of_the_heap():
+    script = """if True:
+        import ctypes, sys
+        from compare.worker import memory
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_size_t
+        memory.shuffle_heap(int(sys.argv[1]))
+        print([libc.malloc(size) % 4096 for size in (100, 500, 900)])
+    """
+    layouts = {subprocess.check_output([sys.executable, "-c", script, seed]) for seed in "1234"}
+    assert len(layouts) == 4

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import random
 import re
 from typing import Any
 
@@ -16,6 +17,7 @@ from . import system
 
 # Neither a model's nor a runtime's data: libraries, the locale's tables, and devices' apertures.
 _NOT_DATA = re.compile(rb"\.so(\.[\w.]+)?( \(deleted\))?$|/locale/|/gconv/|^/dev/(?!zero|shm/)")
+SHUFFLED_BLOCKS = 256
 
 
 class Peak:
@@ -51,6 +53,19 @@ def in_use() -> dict[str, float]:
         heap = mallinfo()
         found["heap_mib"] = (heap.uordblks + heap.hblkhd) / 2**20
     return found
+
+
+def shuffle_heap(seed: int) -> None:
+    """Leave small blocks and holes in the heap, in a layout that follows the seed.
+
+    How far aligned buffers fragment the heap depends on its layout, by as much as 20 MiB. Left
+    alone, one install has the same luck in every process, which would read as proof.
+    """
+    libc, draw = ctypes.CDLL(None), random.Random(seed)
+    libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    blocks = [libc.malloc(draw.randrange(16, 1024)) for _ in range(SHUFFLED_BLOCKS)]
+    for block in draw.sample(blocks, SHUFFLED_BLOCKS // 2):
+        libc.free(block)
 
 
 def release_free_heap() -> None:

@@ -98,6 +98,8 @@ class Server:
 
     def load(self, command: messages.Load) -> messages.Span:
         self.is_profiled = bool(command.profile)
+        if self.peak:
+            memory.shuffle_heap(command.seed)
         # The harness shares this clock, and takes out the time that the process was frozen.
         start = system.shared_clock()
         self.runtime.load(command)
