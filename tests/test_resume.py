@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -49,6 +50,23 @@ def test_a_real_run_that_is_killed_loses_nothing(how, cli):
     assert Path("out/report.html").exists() == (how != signal.SIGKILL)
     assert cli(*SIDES, *options)[0] == 0
     assert (len(samples()), samples().items() >= finished.items()) == (4, True)
+
+
+def test_an_interrupt_that_lands_in_a_finaliser_still_stops_the_command():
+    script = """if True:
+        import signal, time, compare.cli
+        class Finalised:
+            def __del__(self):
+                signal.raise_signal(signal.SIGTERM)
+        def work(_):
+            Finalised()
+            for _ in range(300):
+                time.sleep(0.1)
+        compare.cli.run.command.invoke = work
+        compare.cli.main()
+    """
+    done = subprocess.run([sys.executable, "-c", script, *SIDES], capture_output=True, text=True)
+    assert (done.returncode, "interrupted" in done.stderr) == (130, True)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """The command line: arguments only. Heavy imports wait until a command runs."""
 
 import os
-import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import NoReturn
 import click
 
 from compare.cli import bisect, history, importing, measure, report, repro, run, selftest
+from compare.cli.interrupts import interruptible
 from compare.cli.printing import say
 from compare.errors import Error, Exit, without_passwords
 
@@ -26,13 +26,10 @@ COMMANDS = {
 
 def main() -> NoReturn:
     _open_closed_streams()
-    for number in (signal.SIGINT, signal.SIGTERM):  # a shell's background job ignores the first
-        signal.signal(number, signal.default_int_handler)
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
-        signal.signal(signal.SIGHUP, _hang_up)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    exit_code = invoke(sys.argv[1:])
+    with interruptible():
+        exit_code = invoke(sys.argv[1:])
     for stream in (sys.stdout, sys.stderr):
         say("", stream)  # or a failure to flush it would replace the exit code
     sys.exit(exit_code)
@@ -44,11 +41,6 @@ def _open_closed_streams() -> None:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
     sys.stdout, sys.stderr = sys.stdout or os.fdopen(1, "w"), sys.stderr or os.fdopen(2, "w")
-
-
-def _hang_up(number: int, _: object) -> None:
-    signal.signal(number, signal.SIG_IGN)  # a closing terminal sends two, and reports take a while
-    raise KeyboardInterrupt
 
 
 def invoke(arguments: Sequence[str]) -> int:
