@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,9 @@ from compare.parsers import logs, openvino_counters
 from compare.records.graphs import Graph, GraphNode
 from compare.records.jobs import Build
 from compare.records.samples import Node
-from compare.worker import adapter, messages
+from compare.worker import adapter, messages, workload
+from compare.worker.adapter import Request
+from compare.worker.messages import Load, Setup
 
 ONCE = {"max_pairs": 1, "nodes": "none"}
 ORT = {"runtime": "onnxruntime"}
@@ -148,17 +151,45 @@ def test_a_wrong_setting_for_a_device_is_refused(keys, words):
 
 
 @pytest.mark.parametrize("is_a_stream", [False, True])
-def test_no_turn_on_the_batch_device_waits_for_a_part_filled_batch(is_a_stream):
-    """Such a wait would outlast the timeout."""
+def test_the_batch_device_runs_and_answers(is_a_stream):
     ref, target = (
         {"runtime": "openvino", "device": f"BATCH:CPU({size})"}
-        | {"options": {"AUTO_BATCH_TIMEOUT": 60_000}}
+        | {"options": {"AUTO_BATCH_TIMEOUT": 20}}
         for size in (3, 4)
     )
     model = {"path": dense_model("m.onnx", shape=(1, 64))}
     inputs = [{"x": np.full((1, 64), value, "f")} for value in range(5)] if is_a_stream else None
-    result = compare.run(ref, target, model, inputs=inputs, mode="throughput", timeout=15, **ONCE)
+    result = compare.run(ref, target, model, inputs=inputs, mode="throughput", **ONCE)
     assert (result.models[0]["error"], result.models[0]["outputs"]["verdict"]) == (None, "match")
+
+
+@pytest.mark.parametrize("name", ["repeat", "stream"])
+def test_no_turn_or_answer_leaves_a_batch_part_filled(name):
+    """Counted and not timed, since the real device now and then misses a full batch too."""
+    runtime = openvino_adapter("BATCH:CPU(3)", dense_model("m.onnx", shape=(1, 64)))
+    calls, make = Counter(), runtime.request
+
+    def counted(feed, slot):
+        infer = make(feed, slot).infer
+        return Request(lambda: (calls.update([slot]), infer()))
+
+    runtime.request = counted
+    np.save("x.npy", np.ones((1, 64), "f"))
+    steps = workload.create(name, runtime, {"x": "x.npy"})
+    steps.take_turn(range(steps.parallel + 1))
+    steps.answer(0)
+    assert steps.parallel >= 3
+    assert calls == dict.fromkeys(range(steps.parallel), 3)
+
+
+def openvino_adapter(device, model):
+    options = {"AUTO_BATCH_TIMEOUT": "20"}
+    runtime = adapter.create(
+        "openvino", Setup("throughput", device, None, None, None, None, options)
+    )
+    runtime.open()
+    runtime.load(Load(str(model), "."))
+    return runtime
 
 
 def test_an_npus_counters_are_kept_though_its_runtime_model_has_no_work():

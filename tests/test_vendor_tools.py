@@ -70,7 +70,7 @@ def test_import_says_when_trtexec_logs_time_different_things(cli, keeps_its_opti
 
 def test_a_side_that_trtexec_11_timed_by_its_own_defaults_is_not_judged():
     model, build = dense_model("m.onnx"), trtexec("11.0")
-    compare.benchmark(build, model, max_pairs=1, nodes="none", output_dir="stored")
+    compare.benchmark(build, model, nodes="none", output_dir="stored")
     assert compare.run("stored", build, **QUICK).exit_code == 0
     (path,) = Path("stored/samples").iterdir()
     write(path, json.loads(path.read_text()) | {"metrics_version": 1})
@@ -148,7 +148,7 @@ def test_the_real_python_benchmark_app_is_fed_every_input(shapes):
 )
 def test_perf_test_runs_the_shapes_that_were_asked_for(dim, size, is_from_files):
     model = {"path": joining({"a": [dim, 4], "b": [2, 4]}), "shapes": {dim: size}}
-    result = compare.benchmark(vendor("onnxruntime_perf_test"), model, max_pairs=1, nodes="none")
+    result = compare.benchmark(vendor("onnxruntime_perf_test"), model, nodes="none")
     flags, shapes = journal()[-1]
     assert (result.exit_code, shapes["a"], "-I" not in flags) == (0, [size, 4], is_from_files)
 
@@ -156,7 +156,7 @@ def test_perf_test_runs_the_shapes_that_were_asked_for(dim, size, is_from_files)
 def test_perf_test_takes_the_users_inputs():
     np.savez("x.npz", x=np.ones((7, 64), "f"))
     model = {"path": dense_model("m.onnx", shape=("rows", 64)), "inputs": "x.npz"}
-    compare.benchmark(vendor("onnxruntime_perf_test"), model, max_pairs=1, nodes="none")
+    compare.benchmark(vendor("onnxruntime_perf_test"), model, nodes="none")
     assert journal()[-1][1] == {"x": [7, 64]}
 
 
@@ -243,5 +243,5 @@ def test_a_clients_memory_is_not_taken_for_the_models(command):
         program(f"bin/{name}", f"import time\ntime.sleep(0.3)\nprint({log!r})")
     write("wrapper.sh", "bin/ssh board bench")
     build = {"runtime": "command", "command": command, "format": "benchmark_app"}
-    result = compare.benchmark(build, blank_models("m"), max_pairs=1, nodes="none")
+    result = compare.benchmark(build, blank_models("m"), nodes="none")
     assert ("rss" in result.models[0]["metrics"]) == (command == "bin/bench")
