@@ -17,8 +17,7 @@ from benchmarks.common import BIN, ENV, chain, compare_perf, network, timed, wit
 from benchmarks.long_runs import COMMAND, EXAMPLE, tiny_suite
 from benchmarks.peers import Row
 from compare.records.history import PastRun, Point
-from compare.stats.trends import trend
-from compare.workflows.history import WIDTHS
+from compare.stats.trends import standard_error, trend
 
 COMMITS, RUNS, SERIES = 30, 60, 1000
 CLUSTER_MODELS = 30
@@ -67,7 +66,7 @@ def trends(options: str) -> list[Row]:
     models, _ = compare_perf({"runtime": "onnxruntime"}, pairs, *options.split())
     seen = [model["metrics"]["latency"] for model in models]
     noise = np.array(
-        [(math.log(e["ratio"]), math.log(e["high"] / e["low"]) / WIDTHS) for e in seen]
+        [(math.log(e["ratio"]), standard_error(e["low"], e["high"], e["df"])) for e in seen]
     )
     rng, rows = np.random.default_rng(0), []
 

@@ -17,6 +17,7 @@ from compare.config.cache import cache_folder
 
 EXAMPLE = Path("reports/example")
 
+os.environ["COLUMNS"] = "100"
 os.chdir(Path(__file__).parents[1])
 if "--measure" in sys.argv:
     shutil.rmtree(EXAMPLE, ignore_errors=True)

@@ -8,6 +8,7 @@ from compare import telemetry
 
 os.environ.update(telemetry.CHILD_SWITCHES)  # tests import the runtimes themselves
 os.environ.pop("GITHUB_ACTIONS", None)
+os.environ["COLUMNS"] = "100"
 # Without .pyc files, each run would first compile the scripted build and all that it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)

@@ -19,7 +19,8 @@ def sides():
 def test_a_run_then_its_report_again(cli, sides):
     code, out, err = cli(*sides, "--output_dir", "run", "--MAX_PAIRS".lower(), 4)
     assert (code, "[3/3]" in err, "\x1b" in out) == (1, True, False)
-    assert out.endswith("1 of 3 models regressed: slower. 1 improved.\nThe full report is in run\n")
+    closing = "1 of 3 models regressed: slower. 1 improved. All outputs match."
+    assert out.endswith(f"{closing}\nThe full report is in run\n")
     first = Path("run/report.json").read_bytes()
     assert cli("report", "run")[:2] == (1, out)
     assert Path("run/report.json").read_bytes() == first

@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import blank_models, fake, record_of, run_of, write
+from outcomes import outputs
 
 import compare
 from compare.records.history import PastRun, Point
+from compare.records.samples import Failure
+from compare.report import text
 from compare.stats.trends import trend
 from compare.store.folder import RunFolder
 from compare.workflows.report import conclude
-
-pytest.importorskip("ruptures", reason="it has no release for this Python")
 
 NOISE, RUNS = 0.005, 60  # the error that benchmarks/ finds between identical builds
 
@@ -72,8 +73,8 @@ def test_one_odd_night_is_no_change_point():
     assert series(0, {30: 0.3, 31: 1 / 1.3 - 1}, moving=False).findings == []
 
 
-def store(night, ref, ratios, **fields):
-    records = [record_of(name, ratio, **fields) for name, ratio in ratios.items()]
+def store(night, ref, ratios, more=(), **fields):
+    records = [*(record_of(name, ratio, **fields) for name, ratio in ratios.items()), *more]
     run = run_of(records)
     builds = {
         role: replace(run.builds[role], config=replace(run.builds[role].config, revision=revision))
@@ -86,6 +87,54 @@ def store(night, ref, ratios, **fields):
         for record in records:
             folder.write_record(record)
     return folder
+
+
+def eventful_nights():
+    for night in range(12):
+        ratios = {"flat": 1, "stepped": 1.2 if night >= 5 else 1, "always": 1.3}
+        ratios |= {"last_night": 1.5 if night == 11 else 1, "gained": 0.8 if night >= 3 else 1}
+        ratios |= {} if night in (2, 3) else {"patchy": 1}
+        failures = [Failure("target", "load", "no kernel")] if night >= 6 else []
+        broken = record_of("broken", count=0 if failures else 6, failures=failures)
+        wrong = record_of("wrong", outputs=outputs(0.5 if night == 8 else 0))
+        conclude(store(night, "base", ratios, [broken, wrong]))
+
+
+def test_history_leads_with_every_kind_of_finding_and_says_each_once(cli):
+    eventful_nights()
+    out = " ".join(cli("history", "runs", "-o", "out")[1].split())
+    findings = json.loads(Path("out/history.json").read_text())["findings"]
+    assert [(e["name"], e["kind"], e["direction"], e["first"], e["last"]) for e in findings] == [
+        ("broken", "failed", "worse", 6, 11),
+        ("last_night", "last run", "worse", 11, 11),
+        ("always", "standing", "worse", 0, 11),
+        ("stepped", "step", "worse", 5, 5),
+        ("wrong", "outputs", "worse", 8, 8),
+        ("patchy", "gap", "unknown", 2, 3),
+        ("gained", "step", "better", 3, 3),
+    ]
+    assert "worse broken: failed in the last 6 runs, from r6 (2026-01-07) to r11" in out
+    assert ("runs/94/report.html" in out, "not yet confirmed" in out) == (True, True)
+    assert "1 of 8 models failed: broken. 1 of 8 models got worse in the last run" in out
+
+
+@pytest.mark.parametrize("moving", [False, True])
+def test_a_flat_series_seldom_ends_on_an_alarm(moving):
+    assert sum(bool(series(seed, {}, moving).open_findings) for seed in range(1000)) <= 5
+
+
+@pytest.mark.parametrize("pairs", [4, 40])
+def test_one_runs_interval_is_its_own_whatever_its_pairs(cli, pairs):
+    conclude(folder := store(0, "base", {"m": 1.01}, spread=0.02, count=pairs))
+    own = compare.load(folder.path).models[0]["metrics"]["latency"]
+    assert text.interval(own["low"], own["high"]) in cli("history", "runs", "-o", "out")[1]
+
+
+def test_a_chains_heading_explains_what_its_step_does_not(cli):
+    for night in range(12):
+        store(night, f"r{night - 1}", {"m": 1.069 if night == 6 else 1.002})
+    cli("history", "runs", "-o", "out")
+    assert "The findings make +6.9%, and the rest is" in Path("out/history.html").read_text()
 
 
 def test_history_of_stored_runs_with_and_without_their_reports(cli):

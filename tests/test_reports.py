@@ -70,6 +70,7 @@ def test_the_terminal_report_fits_100_columns_and_shows_the_shared_cause():
     failed = record_of("f", count=0, failures=[Failure("target", "load", "x" * 5000)])
     for comparison in (judged(long, failed, names=("n" * 200, "m")), hostile_comparison()):
         lines = terminal.render(comparison, "run", colour=False).splitlines()
+        lines = [line for line in lines if "next: compare-perf" not in line]  # whole, to be copied
         assert max(map(text.width, lines)) <= 100
     report = terminal.render(large_comparison(200), "run", colour=False)
     assert "cause   Op0 (kernel changed) adds a median 20% to 200 of the 200 regressed" in report

@@ -87,7 +87,6 @@ def test_a_side_stored_in_format_1_is_not_judged_on_what_has_changed_its_meaning
 
 
 def test_format_1_feeds_history_with_and_without_its_reports(cli):
-    pytest.importorskip("ruptures")
     for name in "ab":
         shutil.copytree(OLD / "comparison", f"runs/{name}")
     Path("runs/b/report.json").unlink()

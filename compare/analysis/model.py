@@ -149,6 +149,7 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
         exit_code=exit_code,
         main=rule.main,
         calls=_calls(record),
+        gates=rule.gates,
         sizes=sizes,
         ungated=worse_ungated(metrics, rule),
         functions=function_changes(record.functions),

@@ -53,6 +53,9 @@ class MetricResult:
     count: int = 0  # of pairs; for a geomean, of models
     estimate: Estimate | None = None
     through_binding: bool = False
+    threshold: float = 0.0  # that it was judged by
+    floor: float = 0.0  # likewise, in the metric's unit
+    is_past_threshold: bool = False  # its estimate is, in either direction
 
 
 @dataclass(frozen=True)
@@ -225,6 +228,7 @@ class ModelResult:
     ungated: list[str] = field(default_factory=list)  # the metrics that are worse, and fail nothing
     functions: list[FunctionChange] = field(default_factory=list)  # by time added, most first
     is_slower: bool = False  # its calls take longer, or are suspected to
+    gates: tuple[str, ...] = ()  # its own, which may be more than the run's
 
     @property
     def guilty(self) -> list[NodeGroup]:

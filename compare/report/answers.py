@@ -33,7 +33,7 @@ def lines(model: ModelResult, is_in_the_table: bool) -> list[str]:
     if record.outputs and record.outputs.words:
         return [_words(model, record.outputs.words)]
     if found.requests and is_notable and not is_in_the_table:
-        said.append(f"outputs {_verdict(model)}{_measures(model)}")
+        said.append(f"outputs {verdict(model)}{_measures(model)}")
     if record.outputs and record.outputs.saved and is_notable:
         worst = f"the worst request is {found.worst_request}; " if found.worst_request else ""
         said.append(
@@ -48,16 +48,16 @@ def closing(models: Sequence[ModelResult]) -> str:
     return f"{matching:,} of {requests:,} answers match." if requests > 1 else ""
 
 
-def _verdict(model: ModelResult) -> str:
+def verdict(model: ModelResult) -> str:
     found = model.outputs
-    verdict = found.verdict if found.verdict in ("match", "differ") else f"are {found.verdict}"
-    if found.requests == 1:
-        return verdict
-    return f"{verdict}: {found.matching:,} of {found.requests:,} requests match"
+    words = found.verdict if found.verdict in ("match", "differ") else f"are {found.verdict}"
+    if found.requests <= 1:
+        return words
+    return f"{words}: {found.matching:,} of {found.requests:,} requests match"
 
 
 def _words(model: ModelResult, words: Words) -> str:
-    parts = [f"outputs {_verdict(model)}"]
+    parts = [f"outputs {verdict(model)}"]
     parts += [] if words.mean_kl is None else [f"mean KL {words.mean_kl:.2g}"]
     parts.append(f"top-1 agreement {_share(words.top1)} over {words.steps:,} tokens")
     if words.changed:

@@ -4,7 +4,7 @@ import re
 
 from compare.records.bisection import Bisection, Step
 from compare.report import text
-from compare.report.terminal import wrapped
+from compare.report.screen import wrapped
 
 SYMPTOMS = {"start": "does not start", "failure": "fails", "outputs": "changes the outputs of"}
 

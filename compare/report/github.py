@@ -4,7 +4,8 @@ from collections import defaultdict
 
 from compare.errors import Exit
 from compare.records.results import Comparison
-from compare.report import sentences, text
+from compare.report import text
+from compare.report.description import describe
 
 MOST = 10  # of a level in one step; GitHub drops the rest
 LONGEST = 600
@@ -12,20 +13,13 @@ LONGEST = 600
 
 def annotations(comparison: Comparison, prefix: str = "") -> str:
     """`prefix` begins each title."""
-    levels = defaultdict(list)
+    levels, said = defaultdict(list), describe(comparison)
     if comparison.exit_code != Exit.OK:
-        errors = [sentences.cause(b.error) for b in comparison.run.builds.values() if b.error]
-        levels["error"].append(("compare-perf", [sentences.closing(comparison), *errors]))
-    for model in comparison.models:
-        guilty = sentences.blamed_nodes(model, 3)
-        level = "error" if model.exit_code else "notice" if model.accepted else "warning"
-        if model.exit_code or model.accepted or model.verdict == "inconclusive":
-            levels[level].append(
-                (
-                    model.name,
-                    [f"{model.name}: {sentences.outcome(model, comparison.main)}", *guilty],
-                )
-            )
+        levels["error"].append(("compare-perf", [said.closing, *said.run_facts]))
+    for row in (each for each in said.rows if each.needs_attention):
+        assert row.model
+        level = "error" if row.model.exit_code else "notice" if row.model.accepted else "warning"
+        levels[level].append((row.name, [f"{row.name}: {said.outcome(row)}", *row.said]))
     return "".join(
         f"::{level} title={_escaped(prefix + title).replace(':', '%3A').replace(',', '%2C')}::"
         + "%0A".join(map(_escaped, lines))

@@ -1,63 +1,73 @@
-"""A history, for the terminal, as JSON and as one page."""
+"""A history in words, for the terminal and as JSON. Users' text is not escaped in the words."""
 
 import itertools
 import json
 import math
 import statistics
 from dataclasses import asdict
-from typing import Any
+from pathlib import Path
 
-from colorama import Fore, Style
+from colorama import Fore
 
-from compare.records.history import Finding, History, MetricHistory, Trend
-from compare.records.metrics import METRICS
+from compare.records.history import Event, History, MetricHistory, PastRun, Trend
 from compare.report import text
 from compare.report.bisection import short
 from compare.report.json_report import FORMAT
-from compare.report.templating import fill
-from compare.report.terminal import INDENT, Cell, Terminal, wrapped
+from compare.report.screen import INDENT, Cell, Screen, wrapped
 
 BLOCKS, SPARK = "▁▂▃▄▅▆▇█", 30
-MOST_ROWS = 40
-WIDTH, HEIGHT = 1000, 100  # of a plot, in its own units
+MOST_EVENTS, MOST_ROWS = 40, 40
+LONGEST_DETAIL = 200
+COLOURS = {"worse": Fore.RED, "better": Fore.GREEN, "unknown": Fore.YELLOW}
+TROUBLES = {"failed": "failed", "outputs": "gave other outputs", "gap": "was not compared"}
+# How the closing line counts the models that have each kind of event, where that is no gain.
+COUNTED = {
+    "failed": "failed",
+    "outputs": "gave other outputs",
+    "step": "had a step or a creep for the worse",
+    "creep": "had a step or a creep for the worse",
+    "last run": "got worse in the last run",
+    "standing": "stayed worse than the ref",
+    "gap": "missed some runs",
+}
 
 
 def render(history: History, folder: str, colour: bool) -> str:
-    terminal = Terminal(colour)
-    lines = wrapped(_span(history), "runs    ")
-    lines += [line for note in history.notes for line in wrapped(note, "note    ")]
-    changed = sum(bool(trend.findings) for _, trend in history.trends)
-    shown = history.trends[: max(changed, MOST_ROWS)]
-    rows = [
-        [
-            Cell(label, Style.BRIGHT)
-            for label in ("model", "metric", "trend", "last", "95% interval")
-        ]
-    ]
+    screen = Screen(colour)
+    setting = wrapped(span(history), "runs    ")
+    setting += [line for note in history.notes for line in wrapped(note, "note    ")]
+    events = []
+    for event in history.events[:MOST_EVENTS]:
+        words, run = f"{event.name}: {sentence(history, event)}", run_to_see(history, event)
+        events += screen.paragraph(words, f"{event.direction:<8}", COLOURS[event.direction])
+        events += [INDENT * 2 + text.printable(str(page_of(run)))] if run.has_page else []
+    if rest := history.events[MOST_EVENTS:]:
+        events.append(f"and {len(rest):,} more")
+    end = [*wrapped(closing(history)), f"The page is {text.printable(folder)}/history.html"]
+    sections = [setting, events, _trends(history, screen), end]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def _trends(history: History, screen: Screen) -> list[str]:
+    """Those with something to say; or, where none has, the first few."""
+    telling = {(event.id, event.metric) for event in history.events}
+    shown = [(s, trend) for s, trend in history.trends if (s.id, s.metric) in telling]
+    shown = (shown or history.trends)[:MOST_ROWS]
+    rows = []
     for series, trend in shown:
-        name = text.shortened(text.printable(series.name), 26)
-        ratio, low, high = _last(trend)
+        ratio, low, high = now(trend)
         cells = (
-            name,
+            series.name,
             series.metric,
             _spark(series, trend),
             text.change(ratio),
             text.interval(low, high),
         )
-        rows.append([*map(Cell, cells)])
-    header, *table = terminal.table(rows, left=(0, 1, 2))
-    lines += ["", header]
-    for line, (series, trend) in zip(table, shown, strict=True):
-        lines.append(line)
-        for finding in trend.findings:
-            style = Fore.RED if _is_worse(series, finding) else Fore.GREEN
-            lines += [
-                terminal.paint(each, style) for each in wrapped(_sentence(history, finding), INDENT)
-            ]
-    if rest := len(history.trends) - len(shown):
-        lines.append(f"and {rest:,} more with no step or creep")
-    lines += ["", _closing(history), f"The page is {text.printable(folder)}/history.html"]
-    return "\n".join(lines) + "\n"
+        rows.append(list(map(Cell, cells)))
+    header = ("model", "metric", "trend", "since the first ref", "95% interval")
+    lines = screen.table(header, rows, left=(0, 1, 2), spare=(2, 4)) if rows else []
+    rest = len(history.trends) - len(shown)
+    return [*lines, f"and {text.counted(rest, 'more trend')}"] if rest else lines
 
 
 def to_json(history: History) -> str:
@@ -78,67 +88,19 @@ def to_json(history: History) -> str:
         }
         for series, trend in history.trends
     ]
-    return (
-        json.dumps({"format": FORMAT, "runs": runs, "notes": history.notes, "series": series})
-        + "\n"
-    )
+    keys = ("id", "name", "kind", "direction", "metric", "first", "last")
+    findings = [
+        {key: getattr(event, key) for key in keys}
+        | {"ratio": event.finding and event.finding.ratio, "words": sentence(history, event)}
+        for event in history.events
+    ]
+    whole = {"format": FORMAT, "runs": runs, "notes": history.notes, "summary": closing(history)}
+    return json.dumps(whole | {"findings": findings, "series": series}) + "\n"
 
 
-def to_html(history: History) -> str:
-    plots = [_plot(history, series, trend) for series, trend in history.trends]
-    ends = [short(history.runs[index].label) for index in (0, -1)]
-    return fill(
-        "history.html",
-        closing=_closing(history),
-        span=_span(history),
-        notes=history.notes,
-        plots=plots,
-        ends=ends,
-        width=WIDTH,
-        height=HEIGHT,
-    )
-
-
-def _plot(history: History, series: MetricHistory, trend: Trend) -> dict[str, Any]:
-    lows, highs = (
-        [level + z * error for level, error in zip(trend.levels, trend.errors, strict=True)]
-        for z in (-1.96, 1.96)
-    )
-    least = math.log1p(series.threshold)
-    bottom, top = min(-least, *lows), max(least, *highs)
-
-    def x(run: int) -> int:
-        return round(WIDTH * (run + 0.5) / len(history.runs))
-
-    def y(level: float) -> int:
-        return round(HEIGHT * (top - level) / (top - bottom))
-
-    def places(levels: list[float]) -> list[str]:
-        return [f"{x(run)},{y(level)}" for run, level in zip(trend.runs, levels, strict=True)]
-
-    ratio, low, high = _last(trend)
-    return {
-        "name": series.name,
-        "metric": f"{series.metric}, chained" if trend.is_chained else series.metric,
-        "last": f"{text.change(ratio)} ({text.interval(low, high)})",
-        "scale": [text.change(math.exp(end)) for end in (top, bottom)],
-        "zero": y(0),
-        "line": " ".join(places(trend.levels) * (2 if len(trend.levels) == 1 else 1)),
-        "band": " ".join(places(lows) + places(highs)[::-1]),
-        "findings": [
-            {
-                "kind": "regressed" if _is_worse(series, each) else "improved",
-                "x": x(each.first) - 2,
-                "width": x(each.last) - x(each.first) + 4,
-                "words": _sentence(history, each),
-            }
-            for each in trend.findings
-        ],
-    }
-
-
-def _last(trend: Trend) -> list[float]:
-    return [math.exp(trend.levels[-1] + z * trend.errors[-1]) for z in (0, -1.96, 1.96)]
+def now(trend: Trend) -> list[float]:
+    """The last level, and its interval."""
+    return [math.exp(trend.levels[-1] + z * trend.reach * trend.errors[-1]) for z in (0, -1, 1)]
 
 
 def _spark(series: MetricHistory, trend: Trend) -> str:
@@ -150,30 +112,54 @@ def _spark(series: MetricHistory, trend: Trend) -> str:
     return "".join(BLOCKS[round(7 * (mean - bottom) / (top - bottom))] for mean in means)
 
 
-def _is_worse(series: MetricHistory, finding: Finding) -> bool:
-    return METRICS[series.metric].worsening(math.log(finding.ratio)) > 0
+def run_to_see(history: History, event: Event) -> PastRun:
+    """The one whose report shows it best."""
+    return history.runs[event.first if event.kind == "step" else event.last]
 
 
-def _sentence(history: History, finding: Finding) -> str:
-    first, last = (history.runs[index] for index in (finding.first, finding.last))
-    bounds = text.interval(finding.low, finding.high)
-    size = f"{finding.kind} of {text.change(finding.ratio)} ({bounds})"
-    if finding.kind == "step":
-        return f"{size} at {short(first.label)}, on {first.started[:10]}"
-    count = finding.last - finding.first + 1
-    return f"{size} over {count} runs, from {short(first.label)} to {short(last.label)}"
+def page_of(run: PastRun) -> Path:
+    return Path(run.folder, "report.html")
 
 
-def _span(history: History) -> str:
-    first, last = (
-        f"{short(n.label)} ({n.started[:10]})" for n in (history.runs[0], history.runs[-1])
-    )
-    return f"{len(history.runs):,}, from {first} to {last}"
+def sentence(history: History, event: Event) -> str:
+    first, last = (history.runs[index] for index in (event.first, event.last))
+    count, is_current = event.last - event.first + 1, last is history.runs[-1]
+    at = f"at {short(first.label)}, on {first.started[:10]}"
+    stretch = f"{count:,} runs, from {_dated(first)} to {_dated(last)}"
+    if found := event.finding:
+        size = f"{text.change(found.ratio)} ({text.interval(found.low, found.high)})"
+        return (
+            f"{event.metric} "
+            + {
+                "step": f"had a step of {size} {at}",
+                "creep": f"had a creep of {size} over {stretch}",
+                "last run": f"moved by {size} in the last run, {at}; it is not yet confirmed",
+                "standing": f"is {size} against the ref, and no run among these brought that in",
+            }[found.kind]
+        )
+    if is_current:
+        when = f"in the last run, {at}" if count == 1 else f"in the last {stretch}"
+    else:
+        when = at if count == 1 else f"in {stretch}"
+    detail = text.shortened(text.one_line(event.detail), LONGEST_DETAIL)
+    return ": ".join(filter(None, [f"{TROUBLES[event.kind]} {when}", detail]))
 
 
-def _closing(history: History) -> str:
-    worse = {
-        s.id for s, trend in history.trends if any(_is_worse(s, each) for each in trend.findings)
-    }
-    total = text.counted(len({series.id for series, _ in history.trends}), "model")
-    return f"{len(worse):,} of {total} had a step or a creep for the worse."
+def _dated(run: PastRun) -> str:
+    return f"{short(run.label)} ({run.started[:10]})"
+
+
+def span(history: History) -> str:
+    return f"{len(history.runs):,}, from {_dated(history.runs[0])} to {_dated(history.runs[-1])}"
+
+
+def closing(history: History) -> str:
+    total, names = text.counted(history.models, "model"), dict[str, dict[str, str]]()
+    for event in history.events:
+        label = "got better" if event.direction == "better" else COUNTED[event.kind]
+        names.setdefault(label, {})[event.id] = text.shortened(event.name, 80)
+    parts = [
+        f"{len(each):,} of {total} {label}: {text.names(list(each.values()))}."
+        for label, each in names.items()
+    ]
+    return " ".join(parts) or f"Nothing changed in {total}."

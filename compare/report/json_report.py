@@ -11,6 +11,7 @@ from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff, NodeGroup
 from compare.records.samples import Failure, Record, StartedBuild
 from compare.report import functions
+from compare.report.description import Row, describe
 from compare.report.nodes import nodes_file
 from compare.report.tables import metric_figures
 
@@ -22,10 +23,12 @@ def render(comparison: Comparison) -> str:
 
 
 def to_dict(comparison: Comparison) -> dict[str, Any]:
-    rule = comparison.rule
+    rule, said = comparison.rule, describe(comparison)
     return {
         "format": FORMAT,
         "exit_code": int(comparison.exit_code),
+        "summary": said.closing,
+        "facts": said.run_facts,
         "started": comparison.run.started,
         "host": asdict(comparison.run.host),
         "mode": comparison.run.settings.mode,
@@ -42,7 +45,7 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
             asdict(each) | {"added_us": number(each.added_us), "slowdown": number(each.slowdown)}
             for each in comparison.causes
         ],
-        "models": [_model(model) for model in comparison.models],
+        "models": [_model(row.model, row) for row in said.rows if row.model],
     }
 
 
@@ -68,7 +71,7 @@ def build_fields(started: StartedBuild, effective: dict[str, str]) -> dict[str, 
     }
 
 
-def _model(model: ModelResult) -> dict[str, Any]:
+def _model(model: ModelResult, row: Row) -> dict[str, Any]:
     record = model.record
     return {
         "id": model.id,
@@ -76,6 +79,9 @@ def _model(model: ModelResult) -> dict[str, Any]:
         "source": record.source,
         "operator": record.operator,
         "verdict": model.verdict,
+        "because": model.because,
+        "why": [fact.words for fact in row.facts],
+        "next": row.step and str(row.step),
         "accepted": model.accepted,
         "tags": list(dict.fromkeys(tag for each in record.models.values() for tag in each.tags)),
         "host": record.host.name,
@@ -118,7 +124,14 @@ def _failure(failure: Failure) -> dict[str, str]:
 def _metric(name: str, result: MetricResult) -> dict[str, Any]:
     metric = METRICS[name]
     figures = {key: number(value) for key, value in metric_figures(name, result).items()}
-    return {"unit": metric.unit, "better": metric.better, **figures, "verdict": result.verdict}
+    df = result.estimate.df if result.estimate and result.estimate.error else None
+    rule = {"threshold": result.threshold, "floor": number(result.floor), "df": number(df)}
+    return {
+        "unit": metric.unit,
+        "better": metric.better,
+        **figures,
+        "verdict": result.verdict,
+    } | rule
 
 
 def _totals(diff: NodeDiff) -> dict[str, Any]:

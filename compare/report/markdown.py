@@ -2,113 +2,107 @@
 
 from collections.abc import Iterable, Sequence
 
-from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
-from compare.records.results import Comparison, MetricResult, ModelResult
-from compare.report import answers, figures, operators, sentences, text
+from compare.records.results import Comparison
+from compare.report import answers, figures, operators, text
+from compare.report.description import Change, Description, Row, describe
 from compare.report.text import markdown
 
 # A GitHub comment holds 65,536 characters. These are bytes for each part, and add up to less.
-HEAD, ATTENTION, OPERATORS, DETAILS, REST = 10_000, 15_000, 7_000, 18_000, 12_000
-LONGEST_NAME, LONGEST_SENTENCE = 80, 500
-TOP_NODES = 5
-NEEDS_ATTENTION = ("regressed", "failed", "inconclusive")
+HEAD, ATTENTION, OPERATORS, DETAILS, REST, REST_DETAILS = (
+    10_000,
+    13_000,
+    7_000,
+    16_000,
+    9_000,
+    6_000,
+)
+LONGEST_NAME, LONGEST_SENTENCE, LONGEST_CLOSING = 200, 500, 1500
+MOST_FACTS = 20
 
 
 def render(comparison: Comparison) -> str:
-    attention = [model for model in comparison.shown if model.verdict in NEEDS_ATTENTION]
-    rest = [model for model in comparison.shown if model.verdict not in NEEDS_ATTENTION]
-    details = [section for model in comparison.shown if (section := _details(comparison, model))]
+    said = describe(comparison)
+    attention = [row for row in said.shown if row.needs_attention]
+    rest = [row for row in said.shown if not row.needs_attention]
+    facts = within(HEAD // 2, (f"- {_sentence(fact)}" for fact in said.run_facts))
     parts = [
-        f"## {sentences.headline(comparison)}",
-        *within(HEAD, _head(comparison)),
-        _table(comparison, attention, ATTENTION),
-        _operators(comparison),
-        _folded("Why", _with_remainder(details, DETAILS, "\n\n")),
-        _folded(f"{text.counted(len(rest), 'other model')}", _table(comparison, rest, REST)),
+        f"## {said.headline}",
+        *within(HEAD // 2, [_sentence(said.closing, LONGEST_CLOSING)]),
+        "\n".join(facts),
+        _table(said, attention, ATTENTION),
+        _operators(said),
+        markdown(said.legend) if said.shown else "",
+        _folded("Why", _details(attention, DETAILS)),
+        _folded(
+            text.counted(len(rest), "other model" if attention else "model"),
+            "\n\n".join(filter(None, [_table(said, rest, REST), _details(rest, REST_DETAILS)])),
+        ),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _sentence(words: str) -> str:
-    return markdown(text.shortened(text.one_line(words), LONGEST_SENTENCE))
+def _sentence(words: str, longest: int = LONGEST_SENTENCE) -> str:
+    return markdown(text.shortened(text.one_line(words), longest))
 
 
 def _name(name: str) -> str:
     return markdown(text.shortened(name, LONGEST_NAME))
 
 
-def _head(comparison: Comparison) -> list[str]:
-    facts = []
-    for role in ROLES:
-        build = comparison.run.builds[role]
-        facts.append(f"{role}: {build.config.name} ({sentences.build_line(comparison, role)})")
-        if build.error:
-            facts.append(f"the {role} does not start: {sentences.cause(build.error)}")
-    facts += [f"differ: {words}" for words in [sentences.differences(comparison)] if words]
-    if means := sentences.geomeans(comparison):
-        facts.append(means)
-    facts += [
-        *operators.summary(comparison),
-        *sentences.shared_causes(comparison),
-        *comparison.notes,
-    ]
-    if calls := sentences.calls(comparison):
-        facts.append(calls)
-    listed = within(HEAD // 2, (f"- {_sentence(fact)}" for fact in facts))
-    return [_sentence(sentences.closing(comparison)), "\n".join(listed)]
-
-
-def _table(comparison: Comparison, models: Sequence[ModelResult], budget: int) -> str:
-    if not models:
+def _table(said: Description, rows: Sequence[Row], budget: int) -> str:
+    if not rows:
         return ""
-    main, others = comparison.main, sentences.other_metrics(comparison)
+    main, *others = said.columns
     header = ["model", "ref", "target", main, "95% interval", *others, "verdict"]
-    rows = [_row(model, main, others) for model in models[: budget // 40]]
-    if comparison.rule.is_about_answers:
-        header = answers.HEADER
-        rows = [[_name(model.name), *answers.row(model)[1:]] for model in models[: budget // 20]]
-    lines = text.markdown_table(header, rows, range(1, len(header) - 1)).split("\n")
+    cells = [_row(row, main) for row in rows[: budget // 40]]
+    if said.comparison.rule.is_about_answers:
+        header, models = answers.HEADER, (row.model for row in rows[: budget // 20] if row.model)
+        cells = [[_name(model.name), *answers.row(model)[1:]] for model in models]
+    lines = text.markdown_table(header, cells, range(1, len(header) - 1)).split("\n")
     kept = within(budget, lines)
-    return "\n".join(kept) + _remainder(len(models) + 2 - len(kept))
+    return "\n".join(kept) + _remainder(len(rows) + 2 - len(kept))
 
 
-def _operators(comparison: Comparison) -> str:
-    rows = [
-        [*map(_name, row.cells), _sentence("; ".join(row.facts))]
-        for row in operators.rows(comparison)
-    ]
-    lines = text.markdown_table([*operators.HEADER, "why"], rows, range(3, 5)).split("\n")
-    return _with_remainder(lines, OPERATORS, "\n") if rows else ""
-
-
-def _row(model: ModelResult, main: str, others: list[str]) -> list[str]:
-    cells = [""] * 4
-    if result := model.metrics.get(main):
-        cells = [
-            *(text.amount(v, METRICS[main].unit, result.ref) for v in (result.ref, result.target)),
-            _change(result),
-            figures.interval(result),
-        ]
-    cells += [_change(model.metrics.get(name)) if model.metrics else "" for name in others]
-    verdict = sentences.verdict(model, main)
-    return [_name(model.name), *cells, f"**{verdict}**" if model.exit_code else verdict]
-
-
-def _change(result: MetricResult | None) -> str:
-    change = figures.change(result)
-    return f"**{change}**" if result and result.verdict == "regressed" else change
-
-
-def _details(comparison: Comparison, model: ModelResult) -> str:
-    facts = [sentences.failure(model)] if model.error else []
-    facts += sentences.beyond_the_table(comparison, model)
-    if model.verdict not in (*NEEDS_ATTENTION, "fixed") and not (facts or model.ungated):
+def _operators(said: Description) -> str:
+    if not (rows := operators.rows(said.comparison)):
         return ""
-    facts += sentences.blamed_nodes(model, TOP_NODES)
-    facts += model.notes
-    listed = "\n".join(f"- {_sentence(fact)}" for fact in facts[: 3 * TOP_NODES])
-    return f"#### {_name(model.name)}\n\n{listed}" if facts else ""
+    cells = [[*map(_name, row.cells), _sentence("; ".join(row.facts))] for row in rows]
+    lines = text.markdown_table([*operators.HEADER, "why"], cells, range(3, 5)).split("\n")
+    worst = next(row for row in said.rows if row.model is rows[0].worst)
+    return "\n\n".join([_with_remainder(lines, OPERATORS, "\n"), *_step(worst)])
+
+
+def _row(row: Row, main: str) -> list[str]:
+    (change, *others), times, interval = map(_change, row.changes), ["", ""], ""
+    if result := row.changes[0].result:
+        times = [
+            text.amount(v, METRICS[main].unit, result.ref) for v in (result.ref, result.target)
+        ]
+        interval = figures.interval(result)
+    verdict = f"**{row.verdict}**" if row.model and row.model.exit_code else row.verdict
+    return [_name(row.name), *times, change, interval, *others, verdict]
+
+
+def _change(change: Change) -> str:
+    is_red = change.result and change.result.verdict == "regressed"
+    return f"**{markdown(change.words)}**" if is_red else markdown(change.words)
+
+
+def _details(rows: Sequence[Row], budget: int) -> str:
+    return _with_remainder([_section(row) for row in rows if row.facts], budget, "\n\n")
+
+
+def _section(row: Row) -> str:
+    lines = [*(_sentence(fact.words) for fact in row.facts[:MOST_FACTS]), *_step(row)]
+    return f"#### {_name(row.name)}\n\n" + "\n".join(f"- {line}" for line in lines)
+
+
+def _step(row: Row) -> list[str]:
+    """A command in a file holds only a plain name or an id, so it is safe as code."""
+    if row.step is None:
+        return []
+    return [markdown(row.step.words) + (f" `{row.step.command}`" if row.step.command else "")]
 
 
 def _folded(title: str, body: str) -> str:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from colorama import Fore, Style
+from colorama import Fore
 
 from compare.records.metrics import METRICS
 from compare.records.results import Measured, Measurement
 from compare.report import sentences, tables, text
 from compare.report.json_report import FORMAT, build_fields, generate_fields, number
-from compare.report.terminal import INDENT, Cell, Terminal, wrapped
+from compare.report.screen import INDENT, Cell, Screen, wrapped
 
 COLUMNS = (
     "latency",
@@ -72,7 +72,7 @@ def rows(measurement: Measurement) -> list[tables.Row]:
 
 
 def render(measurement: Measurement, folder: str, colour: bool) -> str:
-    terminal, run = Terminal(colour), measurement.run
+    screen, run = Screen(colour), measurement.run
     started, host = run.builds["ref"], run.host
     build = sentences.described(started, measurement.effective, run.settings.mode)
     lines = wrapped(f"{started.config.name}  {build}", "build   ")
@@ -80,14 +80,14 @@ def render(measurement: Measurement, folder: str, colour: bool) -> str:
     if started.error:
         lines += wrapped(f"does not start: {text.one_line(started.error)}", " " * 8, 12)
     if measurement.models:
-        lines += ["", *_table(measurement.models, terminal)]
+        lines += ["", *_table(measurement.models, screen)]
     lines += ["", f"Stored in {text.printable(folder)}, which --ref and --target accept"]
     return "\n".join(lines) + "\n"
 
 
-def _table(models: list[Measured], terminal: Terminal) -> list[str]:
+def _table(models: list[Measured], screen: Screen) -> list[str]:
     columns = [name for name in COLUMNS if any(name in model.figures for model in models)]
-    cells = [[Cell(label, Style.BRIGHT) for label in ("model", *columns)]]
+    cells = []
     for model in models:
         figures = [
             text.amount(model.figures[name].value, METRICS[name].unit)
@@ -95,16 +95,11 @@ def _table(models: list[Measured], terminal: Terminal) -> list[str]:
             else "-"
             for name in columns
         ]
-        cells.append(
-            [Cell(text.shortened(text.printable(model.record.name), 22)), *map(Cell, figures)]
-        )
-    header, *body = terminal.table(cells, left=(0,))
+        cells.append([Cell(model.record.name), *map(Cell, figures)])
+    header, *body = screen.table(["model", *columns], cells, left=(0,))
     lines = [header]
     for line, model in zip(body, models, strict=True):
-        lines += [
-            line,
-            *(terminal.paint(each, Fore.RED) for each in wrapped(_failure(model), INDENT)),
-        ]
+        lines += [line, *screen.paragraph(_failure(model), INDENT, Fore.RED)]
         lines += [
             each
             for note in [model.record.reason_skipped or "", *model.record.notes]

@@ -11,12 +11,12 @@ from compare.errors import Exit
 from compare.records.metrics import METRICS
 from compare.records.overview import Column, Overview, Row
 from compare.records.results import MetricResult, ModelResult
-from compare.report import figures, json_report, markdown, sentences, terminal, text
+from compare.report import closing, figures, json_report, markdown, sentences, text
+from compare.report.screen import COLOURS, INDENT, Cell, Screen, closing_colour, wrapped
 from compare.report.templating import fill
-from compare.report.terminal import COLOURS, Cell, Terminal, mark_of, wrapped
 
 FORMAT = 1
-LONGEST_NAME, LONGEST_KEY, LONGEST_LINE = 32, 12, 500
+LONGEST_NAME, LONGEST_KEY, LONGEST_LINE = 120, 12, 500
 HEAD_BYTES, TABLE_BYTES = 20_000, 40_000  # of a GitHub comment's 65,536
 
 
@@ -35,20 +35,19 @@ def render_all(overview: Overview) -> Iterator[tuple[str, str]]:
 
 
 def render_terminal(overview: Overview, folder: str, colour: bool) -> str:
-    screen = Terminal(colour)
-    rows = [[Cell(_short(label), Style.BRIGHT) for label in _header(overview)]]
-    rows += [
-        [Cell(_short(e.words), COLOURS.get(e.verdict, "")) for e in r] for r in _body(overview)
-    ]
+    screen, header = Screen(colour), list(map(_short, _header(overview)))
+    rows = [[Cell(e.words, COLOURS.get(e.verdict, "")) for e in r] for r in _body(overview)]
     closings = [
-        screen.paint(line, terminal.closing_colour(column.exit_code))
-        for column, label in zip(overview.columns, _header(overview)[2:], strict=True)
-        for line in wrapped(_closing(column), f"{_short(label)}: ")
+        line
+        for column, label in zip(overview.columns, header[2:], strict=True)
+        for line in screen.paragraph(
+            f"{label}: {_closing(column)}", style=closing_colour(column.exit_code), rest=INDENT
+        )
     ]
     sections = [
         [line for role, words in _builds(overview) for line in wrapped(words, f"{role:<8}")],
-        screen.table(rows, left=range(len(rows[0]))),
-        [screen.paint(line, Style.DIM) for line in wrapped(_legend(overview))],
+        screen.table(header, rows, range(len(header)), spare=range(len(header) - 1, 1, -1)),
+        screen.paragraph(_legend(overview), style=Style.DIM),
         [*closings, f"The overview, and a full report a target, are in {text.printable(folder)}"],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
@@ -111,7 +110,7 @@ def _json(overview: Overview) -> str:
 
 def _headline(overview: Overview) -> str:
     worst = [each for each in overview.comparisons if each.exit_code == overview.exit_code]
-    return sentences.headline(worst[0]) if worst else sentences.HEADLINES[Exit.NOT_MEASURED]
+    return closing.headline(worst[0]) if worst else closing.HEADLINES[Exit.NOT_MEASURED]
 
 
 def _builds(overview: Overview) -> list[tuple[str, str]]:
@@ -126,13 +125,13 @@ def _builds(overview: Overview) -> list[tuple[str, str]]:
 
 
 def _closing(column: Column) -> str:
-    return sentences.closing(column.comparison) if column.comparison else "Not attempted."
+    return closing.summary(column.comparison) if column.comparison else "Not attempted."
 
 
 def _legend(overview: Overview) -> str:
     if overview.comparisons[0].rule.is_about_answers:
         return "Each target's outputs, against the ref's."
-    marks = ", ".join(f"{mark} {meaning}" for mark, meaning in terminal.MARKS.items())
+    marks = figures.legend(figures.MARKS)
     return (
         f"Each target's change in {overview.comparisons[0].main} from the ref ({marks}). The best "
         "is marked only where it is proven to beat every other target by more than the threshold."
@@ -182,7 +181,7 @@ def _result(model: ModelResult | None) -> Entry:
         return Entry(f"outputs {model.outputs.verdict}", model.verdict, detail)
     words = [_change(model.metrics[model.main]).words]
     if model.main not in model.because:
-        words += [n + mark_of(model.metrics[n]) for n in model.because if n in model.metrics]
+        words += [n + figures.mark(model.metrics[n]) for n in model.because if n in model.metrics]
     if "outputs" in model.because:
         words.append(f"outputs {model.outputs.verdict}")
     if model.accepted:
@@ -193,7 +192,9 @@ def _result(model: ModelResult | None) -> Entry:
 def _change(result: MetricResult | None) -> Entry:
     if result is None:
         return Entry("-")
-    return Entry(figures.change(result) + mark_of(result), result.verdict, figures.interval(result))
+    return Entry(
+        figures.change(result) + figures.mark(result), result.verdict, figures.interval(result)
+    )
 
 
 def _short(words: str) -> str:

@@ -15,8 +15,8 @@ from compare.records.outputs import OutputError
 from compare.records.results import MetricResult
 from compare.records.samples import Failure
 from compare.report import cures, figures, functions, graph_changes, sentences, text
+from compare.report.screen import INDENT, wrapped
 from compare.report.templating import fill
-from compare.report.terminal import INDENT, wrapped
 from compare.report.text import markdown
 from compare.stats.outputs import describe_culprit
 

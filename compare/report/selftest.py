@@ -3,10 +3,10 @@
 import math
 import platform
 
-from colorama import Fore, Style
+from colorama import Fore
 
 from compare.records.selftest import Planted, Selftest
-from compare.report.terminal import Cell, Terminal, wrapped
+from compare.report.screen import Cell, Screen, wrapped
 from compare.version import __version__
 
 OUTCOMES = {True: ("ok", Fore.GREEN), False: ("FAILED", Fore.RED), None: ("unknown", Fore.YELLOW)}
@@ -14,12 +14,11 @@ OUTCOMES = {True: ("ok", Fore.GREEN), False: ("FAILED", Fore.RED), None: ("unkno
 
 def render(result: Selftest, colour: bool) -> str:
     """It names no host and no path, so that it can be pasted into a bug report."""
-    terminal, host = Terminal(colour), result.host
-    lines = [*_trials(result, terminal), ""] if result.planted else []
+    screen, host = Screen(colour), result.host
+    lines = [*_trials(result, screen), ""] if result.planted else []
     for check in result.checks:
         word, style = OUTCOMES[check.holds]
-        said = wrapped(f"{check.claim}: {check.evidence}", f"{word:<9}")
-        lines += [terminal.paint(line, style) for line in said]
+        lines += screen.paragraph(f"{check.claim}: {check.evidence}", f"{word:<9}", style)
     setting = f"{result.build} on {result.device}; {host.cpu}, {host.cpus} CPUs, {host.system}"
     lines += wrapped(
         f"{setting}; compare-perf {__version__}, Python {platform.python_version()}", "tested   "
@@ -27,11 +26,10 @@ def render(result: Selftest, colour: bool) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _trials(result: Selftest, terminal: Terminal) -> list[str]:
+def _trials(result: Selftest, screen: Screen) -> list[str]:
     labels = ["planted", "threshold", "trials", "outcome", "undecided", "error (RMS)", "time each"]
-    rows = [[Cell(label, Style.BRIGHT) for label in labels], *map(_row, result.planted)]
     lines = wrapped(f"{result.build} against itself, on the {result.mode} of chains of MatMuls")
-    lines += ["", *terminal.table(rows, left=(0, 3)), ""]
+    lines += ["", *screen.table(labels, list(map(_row, result.planted)), left=(0, 3)), ""]
     lines += wrapped(f"The twin is the same build, with {', '.join(result.twin)}.")
     if math.isfinite(result.least_threshold):
         lines += wrapped(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult
 from compare.report import text
+from compare.report.description import describe
 
 if TYPE_CHECKING:
     import pandas
@@ -15,7 +16,11 @@ Row = dict[str, object]
 
 
 def model_rows(comparison: Comparison) -> list[Row]:
-    return [_row(model) for model in comparison.models]
+    return [
+        _row(row.model) | {"because": ",".join(row.model.because), "why": " | ".join(row.said)}
+        for row in describe(comparison).rows
+        if row.model
+    ]
 
 
 def metric_figures(name: str, result: MetricResult) -> dict[str, float | None]:

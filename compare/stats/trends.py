@@ -7,8 +7,7 @@ increments: a step is one ratio that stands out, and their sum is a random walk.
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +20,19 @@ OWN_NOISE_FROM = 8  # runs; with fewer, their intervals say more of the noise th
 LEAST_STRETCH = 2  # runs at one level, so that one odd run is no step
 LEAST_CREEP = 3
 
+RECENT_RUNS = 7  # that the last one is set beside
+
 Values = NDArray[np.float64]
+
+
+class _Found(NamedTuple):
+    """A Finding as a log, with its ends counted among the series' own points."""
+
+    kind: Literal["step", "creep", "last run", "standing"]
+    first: int
+    last: int
+    size: float
+    error: float
 
 
 def trend(points: Sequence[Point], all_runs: Sequence[PastRun], threshold: float) -> Trend:
@@ -29,7 +40,11 @@ def trend(points: Sequence[Point], all_runs: Sequence[PastRun], threshold: float
     runs = [all_runs[point.run] for point in points]
     moved = [i > 0 and run.ref != runs[i - 1].ref for i, run in enumerate(runs)]
     noise, df = _noise(points, ratios)
-    levels, variances = _chain(runs, ratios, noise)
+    # Until a series shows its own noise, each run's interval is the best guide to that run.
+    is_young = len(points) < OWN_NOISE_FROM and all(point.error for point in points)
+    errors = [point.error if is_young and point.error else noise for point in points]
+    levels, variances = _chain(runs, ratios, errors)
+    reach = critical_t(sum(point.df for point in points) if is_young else df, 0.025)
     edges = [0, *itertools.compress(itertools.count(), moved), len(points)]
     least = math.log1p(threshold)
     found = [
@@ -46,15 +61,53 @@ def trend(points: Sequence[Point], all_runs: Sequence[PastRun], threshold: float
             for i in links
             if abs(rises[i]) > least and _stands_out(points[i], rises[i], noise, bar)
         ]
-        found += [_finding("step", i, i, rises[i], noise) for i in jumps]
+        found += [_Found("step", i, i, rises[i], noise) for i in jumps]
         found += _creeps(rises, [i for i in links if i not in jumps], noise, df, least)
     found.sort(key=lambda each: each.first)
-    placed = [
-        replace(each, first=points[each.first].run, last=points[each.last].run) for each in found
-    ]
+    still_open = _open_findings(points, levels, found, noise, df, least)
+
+    def placed(findings: list[_Found]) -> list[Finding]:
+        return [
+            Finding(kind, points[first].run, points[last].run, *_with_ends(size, reach * error))
+            for kind, first, last, size, error in findings
+        ]
+
+    positions, deviations = [point.run for point in points], list(map(math.sqrt, variances))
     return Trend(
-        [p.run for p in points], levels, list(map(math.sqrt, variances)), any(moved), placed
+        positions, levels, deviations, any(moved), placed(found), reach, placed(still_open)
     )
+
+
+def standard_error(low: float, high: float, df: float) -> float:
+    """Of a log-ratio, from its ratio's 95% interval."""
+    return math.log(high / low) / (2 * critical_t(df, 0.025))
+
+
+def _with_ends(size: float, half_width: float) -> list[float]:
+    return [math.exp(each) for each in (size, size - half_width, size + half_width)]
+
+
+def _open_findings(
+    points: Sequence[Point],
+    levels: list[float],
+    found: list[_Found],
+    noise: float,
+    df: float,
+    least: float,
+) -> list[_Found]:
+    """A last run that parts from those before it, or a proven change that no run brought in."""
+    last, error = len(points) - 1, max(noise, points[-1].error or 0)
+    since = max((each.last for each in found), default=0)
+    if since == last and found:
+        return []
+    if before := levels[max(since, last - RECENT_RUNS) : last]:
+        rise = levels[last] - float(np.median(before))
+        spread = math.hypot(error, noise / math.sqrt(len(before)))
+        is_news = points[-1].is_proven and abs(rise) > critical_t(df, 0.025) * spread
+        if abs(rise) > least and (is_news or abs(rise) > critical_t(df, FALSE_STEPS / 2) * spread):
+            return [_Found("last run", last, last, rise, spread)]
+    is_standing = points[-1].is_proven and abs(levels[last]) > least and not found
+    return [_Found("standing", 0, last, levels[last], error)] if is_standing else []
 
 
 def _stands_out(point: Point, rise: float, noise: float, bar: float) -> bool:
@@ -75,7 +128,7 @@ def _noise(points: Sequence[Point], ratios: Values) -> tuple[float, float]:
 
 
 def _chain(
-    runs: Sequence[PastRun], ratios: Values, noise: float
+    runs: Sequence[PastRun], ratios: Values, errors: Sequence[float]
 ) -> tuple[list[float], list[float]]:
     """A ref that was never a target is taken to be level with the target before it."""
     known: dict[str, tuple[float, float]] = {}
@@ -84,28 +137,45 @@ def _chain(
     for index, (run, ratio) in enumerate(zip(runs, ratios, strict=True)):
         if index and run.ref != runs[index - 1].ref:
             base = known.get(run.ref, last)
-        last = known[run.target] = base[0] + float(ratio), base[1] + noise**2
+        last = known[run.target] = base[0] + float(ratio), base[1] + errors[index] ** 2
         chain.append(last)
     return [level for level, _ in chain], [variance for _, variance in chain]
 
 
 def _change_points(
     levels: Values, offset: int, noise: float, df: float, least: float
-) -> list[Finding]:
+) -> list[_Found]:
     if len(levels) < 2 * LEAST_STRETCH or np.ptp(levels) < least:
         return []
-    from ruptures import KernelCPD
-
     # A run that is far from both of its neighbours is pulled in to them.
     padded = np.pad(levels, 1, mode="reflect")
     smooth = np.median([padded[:-2], padded[1:-1], padded[2:]], axis=0)
     calmed = np.where(np.abs(levels - smooth) > 2 * noise, smooth, levels)
     bar = critical_t(df, FALSE_STEPS / 2 / len(levels))
-    ends = KernelCPD("linear", min_size=LEAST_STRETCH).fit(calmed / noise).predict(pen=bar**2)
+    if np.ptp(calmed) < least:
+        return []
+    ends = _ends_of_stretches(calmed / noise, penalty=bar**2)
     return _between(np.split(calmed, ends[:-1]), [offset + end for end in ends], noise, least)
 
 
-def _between(stretches: list[Values], ends: list[int], noise: float, least: float) -> list[Finding]:
+def _ends_of_stretches(values: Values, penalty: float) -> list[int]:
+    """Optimal partitioning: the cuts that leave the least squared error, at a penalty for each."""
+    count, sums = len(values), np.concatenate([[0.0], np.cumsum(values)])
+    costs, starts = np.full(count + 1, np.inf), [0] * (count + 1)
+    costs[0] = 0.0
+    for end in range(LEAST_STRETCH, count + 1):
+        tried = np.arange(end - LEAST_STRETCH + 1)
+        # The sum of squares is the same for every partition, so it is left out.
+        totals = costs[tried] - (sums[end] - sums[tried]) ** 2 / (end - tried)
+        starts[end] = int(totals.argmin())
+        costs[end] = totals[starts[end]] + penalty
+    ends = [count]
+    while starts[ends[0]]:
+        ends.insert(0, starts[ends[0]])
+    return ends
+
+
+def _between(stretches: list[Values], ends: list[int], noise: float, least: float) -> list[_Found]:
     """Each large change of level is a step. Small ones that go the same way add up to a creep."""
     sizes = np.diff([stretch.mean() for stretch in stretches])
     found = []
@@ -118,13 +188,11 @@ def _between(stretches: list[Values], ends: list[int], noise: float, least: floa
             error = noise * math.sqrt(1 / len(stretches[first]) + 1 / len(stretches[last + 1]))
             if abs(size) > least:
                 kind: Literal["step", "creep"] = "step" if is_large else "creep"
-                found.append(_finding(kind, ends[first], ends[last], size, error))
+                found.append(_Found(kind, ends[first], ends[last], size, error))
     return found
 
 
-def _creeps(
-    rises: Values, links: list[int], noise: float, df: float, least: float
-) -> list[Finding]:
+def _creeps(rises: Values, links: list[int], noise: float, df: float, least: float) -> list[_Found]:
     """The stretch that a random walk explains worst, and then the same on both sides of it."""
     if len(links) < LEAST_CREEP:
         return []
@@ -139,12 +207,6 @@ def _creeps(
     start, end = starts[best], ends[best]
     rest = (_creeps(rises, part, noise, df, least) for part in (links[:start], links[end:]))
     return [
-        _finding("creep", links[start], links[end - 1], sizes[best], errors[best]),
+        _Found("creep", links[start], links[end - 1], sizes[best], errors[best]),
         *itertools.chain(*rest),
     ]
-
-
-def _finding(
-    kind: Literal["step", "creep"], first: int, last: int, size: float, error: float
-) -> Finding:
-    return Finding(kind, first, last, *(math.exp(size + z * error) for z in (0, -1.96, 1.96)))

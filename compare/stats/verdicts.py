@@ -123,13 +123,17 @@ def _judge_without_ratio(
 ) -> MetricResult:
     """Judge a count that was zero somewhere. Its difference can still be proven."""
     ref, target = statistics.fmean(refs), statistics.fmean(targets)
-    if ref == target or abs(target - ref) < METRICS[name].floor_at(ref, through_binding):
-        return MetricResult(ref, target, "unchanged", count=len(refs))
-    is_worse = target > ref * (1 + rule.threshold(name))
+    threshold, floor = rule.threshold(name), METRICS[name].floor_at(ref, through_binding)
+    result = MetricResult(
+        ref, target, "unchanged", count=len(refs), threshold=threshold, floor=floor
+    )
+    if ref == target or abs(target - ref) < floor:
+        return result
+    is_worse = target > ref * (1 + threshold)
     found = intervals.welch(refs, targets, intervals.LEAST_SPREAD, least_error=0.0)
     if is_worse and intervals.p_value(found) < rule.alpha:
-        return MetricResult(ref, target, "regressed", count=len(refs))
-    return MetricResult(ref, target, "inconclusive", leans_worse=is_worse, count=len(refs))
+        return replace(result, verdict="regressed")
+    return replace(result, verdict="inconclusive", leans_worse=is_worse)
 
 
 def judge(
@@ -162,6 +166,9 @@ def judge(
         count=count,
         estimate=found,
         through_binding=through_binding,
+        threshold=threshold,
+        floor=floor,
+        is_past_threshold=abs(worsening) > threshold,
     )
     if metric.scale == "difference":
         low, high = bounds or (None, None)

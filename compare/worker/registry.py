@@ -56,3 +56,4 @@ WORKLOADS = {
 DISABLED = "disabled_optimizers"  # ONNX Runtime's option whose value is names, between commas
 # Its providers that have a pool of their own, and the option that sizes it.
 PROVIDER_THREADS = {"openvino": "num_of_threads", "xnnpack": "intra_op_num_threads"}
+REPRO_RUNTIMES = ("onnxruntime", "openvino")  # those whose adapters can write a script

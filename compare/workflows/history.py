@@ -1,58 +1,63 @@
 """Trends over many runs. Their folders are the only store."""
 
 import contextlib
-import importlib.util
 import itertools
 import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from compare.analysis.events import State, events_of
 from compare.errors import Error
 from compare.records.history import History, MetricHistory, PastRun, Point, Trend
 from compare.records.metrics import METRICS, PHASES, headline_metrics
-from compare.records.rule import Rule
+from compare.records.rule import LOOKS, Rule
+from compare.records.samples import SAME_ON_BOTH_SIDES, UNIMPLEMENTED
 from compare.report import history as render
-from compare.report import json_report
-from compare.stats.trends import trend
+from compare.report import history_page, json_report
+from compare.stats.intervals import TRIM
+from compare.stats.spread import MOST_DF
+from compare.stats.trends import standard_error, trend
 from compare.store.folder import RunFolder
 from compare.worker.registry import KINDS
 from compare.workflows.report import judge
 
 Report = dict[str, Any]
 Points = dict[tuple[str, str, str], Point]  # by a model's id, its name and the metric
-WIDTHS = 2 * 2.5  # a run's interval, in standard errors, at the few pairs that most models get
+
+
+class _Read(NamedTuple):
+    run: PastRun
+    mode: str
+    points: Points
+    states: dict[tuple[str, str], State]  # by a model's id and name
+    absent: State  # that of any other model
 
 
 def history(
     paths: Sequence[Path], thresholds: dict[str, float], output: Path | None
 ) -> tuple[History, Path]:
-    if not importlib.util.find_spec("ruptures"):
-        raise Error(
-            "history needs ruptures, which has no release for this Python; use 3.13 or older"
-        )
-    runs, found, modes, left_out = [], [], set(), []
+    read, left_out = [], []
     for folder in _run_folders(paths):
         try:
-            run, points, mode = _read(folder)
+            read.append(_read(folder))
         except Error as error:
             left_out.append(str(error))
-            continue
-        runs.append(run)
-        found.append(points)
-        modes.add(mode)
-    if not runs:
+    if not read:
         raise Error(left_out[0])
-    if len(modes) > 1:
+    if len({each.mode for each in read}) > 1:
         raise Error("these runs are of both modes, whose figures differ; give those of one")
-    order = sorted(range(len(runs)), key=lambda index: runs[index].started)
-    runs = [runs[index] for index in order]
+    read.sort(key=lambda each: each.run.started)
+    runs = [each.run for each in read]
     rule = Rule().with_thresholds(thresholds)
     series: dict[tuple[str, str], MetricHistory] = {}
-    for position, index in enumerate(order):
-        for (model_id, name, metric), point in found[index].items():
+    states: dict[tuple[str, str], dict[int, State]] = {}
+    for position, one in enumerate(read):
+        for model in {*states, *one.states}:  # from the run that first lists it
+            states.setdefault(model, {})[position] = one.states.get(model, one.absent)
+        for (model_id, name, metric), point in one.points.items():
             threshold = max(rule.threshold(metric), point.floor)
             each = series.setdefault(
                 (model_id, metric), MetricHistory(model_id, name, metric, threshold)
@@ -61,10 +66,11 @@ def history(
     trends = [(each, trend(each.points, runs, each.threshold)) for each in series.values()]
     notes = [f"left out: {why}" for why in left_out]
     notes += [*_gap_notes(runs), *_meaning_notes(runs, series.values())]
-    result = History(runs, sorted(trends, key=_worst_first), notes)
+    trends.sort(key=_worst_first)
+    result = History(runs, trends, events_of(trends, states, len(runs)), len(states), notes)
     with RunFolder.locked(output) as folder:
         folder.write("history.json", render.to_json(result))
-        folder.write("history.html", render.to_html(result))
+        folder.write("history.html", history_page.render(result, folder.path))
     return result, folder.path
 
 
@@ -87,18 +93,36 @@ def _run_folders(paths: Sequence[Path]) -> list[RunFolder]:
     return list(folders.values())
 
 
-def _read(folder: RunFolder) -> tuple[PastRun, Points, str]:
-    """A run, its points and its mode. They come from report.json, if that is whole.
-
-    Judging a year of samples would take minutes.
-    """
+def _read(folder: RunFolder) -> _Read:
+    """From report.json, if that is whole: judging a year of samples would take minutes."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError, ArithmeticError):
         report = json.loads((folder.path / "report.json").read_bytes())
         stored = {path.stem for path in folder.path.glob("samples/*.json")}
         if stored == {model["id"] for model in report["models"]}:
-            return _past_run(folder.path, report), _points(report), report["mode"]
-    report = json_report.to_dict(judge(folder))
-    return _past_run(folder.path, report), _points(report), report["mode"]
+            return _from_report(folder.path, report)
+    return _from_report(folder.path, json_report.to_dict(judge(folder)))
+
+
+def _from_report(path: Path, report: Report) -> _Read:
+    states = {(model["id"], model["name"]): _state(model) for model in report["models"]}
+    absent: State = ("gap", "it was not in the run")
+    if report["builds"]["ref"]["error"]:
+        absent = "gap", "the ref does not start"
+    elif report["builds"]["target"]["error"]:
+        absent = "failed", "the target does not start"
+    return _Read(_past_run(path, report), report["mode"], _points(report), states, absent)
+
+
+def _state(model: Report) -> State:
+    if model["verdict"] == "failed":
+        error = model["error"]
+        who = "both sides" if error["side"] == "both" else f"the {error['side']}"
+        words = f"{who} failed at {error['stage']}: {error.get('cause') or error['message']}"
+        return "gap" if error["side"] == "ref" else "failed", words
+    if model["outputs"]["verdict"] == "differ":
+        return "outputs", model["outputs"]["detail"]
+    is_usual = model["metrics"] or {SAME_ON_BOTH_SIDES, UNIMPLEMENTED} & set(model["notes"])
+    return None if is_usual else ("gap", f"it was {model['verdict']}")
 
 
 def _past_run(path: Path, report: Report) -> PastRun:
@@ -109,9 +133,8 @@ def _past_run(path: Path, report: Report) -> PastRun:
     label = target["revision"] or (
         target["version"] if target["version"] != ref["version"] else None
     )
-    return PastRun(
-        str(path), report["started"], label or path.absolute().name, identity(ref), identity(target)
-    )
+    label, has_page = label or path.absolute().name, (path / "report.html").is_file()
+    return PastRun(str(path), report["started"], label, identity(ref), identity(target), has_page)
 
 
 def _points(report: Report) -> Points:
@@ -122,14 +145,20 @@ def _points(report: Report) -> Points:
         stand_in = [] if metrics.keys() & {"latency", *PHASES} else ["latency_avg"]
         for name in (*headline_metrics(), *stand_in):
             if (result := metrics.get(name)) and result["ratio"]:
-                error = math.log(result["high"] / result["low"]) / WIDTHS if result["low"] else None
+                df = result.get("df") or _likely_df(model["pairs"])
+                error = standard_error(result["low"], result["high"], df) if result["low"] else None
                 is_proven = result["verdict"] in ("regressed", "improved")
                 floor = METRICS[name].floor_at(result["ref"], through_binding) / result["ref"]
                 is_outdated = model.get("metrics_version", 1) < METRICS[name].since
                 points[model["id"], model["name"], name] = Point(
-                    0, math.log(result["ratio"]), error, is_proven, floor, is_outdated
+                    0, math.log(result["ratio"]), error, is_proven, floor, is_outdated, df
                 )
     return points
+
+
+def _likely_df(pairs: int) -> float:
+    """For our first release's reports, which do not say. Under four pairs, it borrowed some."""
+    return pairs - 2 * int(TRIM * pairs) - 1 if pairs >= LOOKS[0] else pairs - 1 + MOST_DF
 
 
 def _worst_first(item: tuple[MetricHistory, Trend]) -> tuple[bool, float, str]:

@@ -20,9 +20,9 @@ from compare.records.metrics import CALL_TIMES, PHASES
 from compare.records.results import Comparison, ModelResult
 from compare.report import repro as render
 from compare.store.folder import RunFolder, usable_again, writing
+from compare.worker.registry import REPRO_RUNTIMES
 from compare.workflows.report import judge
 
-RUNTIMES = ("onnxruntime", "openvino")  # those whose adapters can write a script
 FIRST_SYMPTOMS = ("outputs", "load", "rss", "rss_growth")  # after a failure, and before speed
 MOST_GROUPS = 3
 ENOUGH = 0.8  # of the guilty nodes' added time
@@ -142,10 +142,10 @@ def _job(found: Repro) -> Job:
     """Both builds on the target's file, judged as in the run, and on speed and outputs too."""
     run, rule, sides = found.comparison.run, found.comparison.rule, found.model.record.models
     for role, side in run.builds.items():
-        if side.config.runtime not in RUNTIMES or side.stored_on:
+        if side.config.runtime not in REPRO_RUNTIMES or side.stored_on:
             raise Error(
-                f"a repro needs {' or '.join(RUNTIMES)} live on both sides, and the {role} is "
-                "not; compare the model that way first"
+                f"a repro needs {' or '.join(REPRO_RUNTIMES)} live on both sides, and the "
+                f"{role} is not; compare the model that way first"
             )
     # A model's own settings go into its builds, where a cure can change them.
     builds = {r: usable_again(run.builds[r].config).for_model(sides[r]) for r in ROLES}

@@ -1,148 +1,128 @@
-"use strict";
-// Users' text only ever enters the page through textContent and append.
+const BARS = 8;
 const data = JSON.parse(document.getElementById("data").textContent);
 const body = document.getElementById("models");
 const models = [...body.rows].map((row, rank) => ({ row, rank, ...data.models[rank] }));
 const filter = document.getElementById("filter");
 const verdict = document.getElementById("verdict");
+const headings = [...document.querySelectorAll("#table > thead th[data-key]")];
+const firstRed = ["regressed", "failed"].includes(models[0]?.row.dataset.kind) ? [models[0].id] : [];
+let order = "";
 
-function make(tag, attributes, ...children) {
-  const isSvg = ["svg", "line", "circle", "rect", "text"].includes(tag);
-  const element = isSvg
-    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
-    : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
+// A node is stored as its two times, and the places of its words in `data.words`.
+function nodeOf([ref, target, ...places]) {
+  const [label, cause, outcome, change, refKernel, targetKernel] = places.map((at) => data.words[at]);
+  const text = [label, cause, refKernel, targetKernel].join(" ").toLowerCase();
+  return { ref, target, label, cause, outcome, change, refKernel, targetKernel, text };
 }
 
-const figure = (value) => String(Number(value.toPrecision(3)));
-const duration = (us) => (Math.abs(us) < 1000 ? `${figure(us)} µs` : `${figure(us / 1000)} ms`);
+function largestChanges(nodes) {
+  const added = (node) => node.target - node.ref;
+  const ranked = [...nodes].sort((a, b) => Math.abs(added(b)) - Math.abs(added(a)));
+  const rest = ranked.slice(BARS), sum = (side) => rest.reduce((total, node) => total + node[side], 0);
+  const others = { label: `the other ${rest.length}`, ref: sum("ref"), target: sum("target"), cause: "" };
+  return [...ranked.slice(0, BARS).sort((a, b) => added(b) - added(a)), ...(rest.length ? [others] : [])];
+}
 
-function samplesChart([metric, unit, refs, targets]) {
-  const least = Math.min(...refs, ...targets), most = Math.max(...refs, ...targets);
-  const margin = Math.max(0.1 * (most - least), 0.02 * most);
-  const y = (value) => 165 - (155 * (value - least + margin)) / (most - least + 2 * margin);
-  const chart = make("svg", { class: "samples", role: "img", "aria-label": "samples by pair" });
-  for (const value of [least - margin, (least + most) / 2, most + margin]) {
-    chart.append(
-      make("line", { class: "grid", x1: 52, x2: 320, y1: y(value), y2: y(value) }),
-      make("text", { class: "scale", x: 46, y: y(value) }, figure(value)),
-    );
-  }
-  refs.slice(0, targets.length).forEach((ref, pair) => {
-    const x = 52 + (268 * (pair + 0.5)) / refs.length, top = y(targets[pair]);
-    chart.append(
-      make("line", { class: "link", x1: x, x2: x, y1: y(ref), y2: top }),
-      make("circle", { cx: x, cy: y(ref), r: 4, fill: "var(--panel)", stroke: "currentColor" }),
-      make("rect", { x: x - 3, y: top - 3, width: 6, height: 6, fill: "currentColor" }),
-    );
+function nodesTable(nodes, count, phase, words) {
+  const found = nodes.filter((node) => words.some((word) => node.text.includes(word)));
+  const labels = ["node", "ref", "target", "change (95% interval)", "verdict", "cause", "ref kernel", "target kernel"];
+  const isWords = (column) => (column && column < 4 ? {} : { class: "words" });
+  const head = make("tr", {}, ...labels.map((label, column) => make("th", isWords(column), label)));
+  const rows = (found.length ? found : nodes).map((node) => {
+    const cells = [duration(node.ref), duration(node.target), node.change, node.outcome, node.cause];
+    cells.push(node.refKernel, node.targetKernel);
+    const row = cells.map((cell, at) => make("td", isWords(at + 1), cell));
+    row[3].classList.add(node.outcome);
+    return make("tr", {}, make("th", {}, node.label), ...row);
   });
-  chart.append(make("text", { x: 186, y: 182 }, "○ ref  ■ target, pair by pair"));
-  return make("div", {}, make("h2", {}, `Samples: ${metric} (${unit})`), chart);
+  const table = make("table", {}, make("thead", {}, head), make("tbody", {}, ...rows));
+  let summary = nodes.length < count ? `${nodes.length} of ${count} nodes; its node diff has all` : `All ${count} nodes`;
+  if (found.length) summary = `The ${found.length} of ${count} nodes that fit the filter`;
+  const frame = make("div", { class: "wide", tabindex: 0, role: "region", "aria-label": "nodes" }, table);
+  return make("details", found.length ? { open: "" } : {}, make("summary", {}, summary + phase), frame);
 }
 
-function sizesChart({ name, bands, slower }) {
-  const first = bands[0][0], last = bands.at(-1)[1], ratios = bands.map((band) => band[2]);
-  const low = Math.min(0.95, ...ratios), high = Math.max(1.05, ...ratios);
-  const x = (size) => 58 + (254 * (size - first)) / (last - first);
-  const y = (ratio) => 150 - (140 * Math.log(ratio / low)) / Math.log(high / low);
-  const chart = make("svg", { class: "samples sizes", role: "img", "aria-label": "ratio by size" });
-  if (slower) {
-    const width = Math.max(2, x(slower[1]) - x(slower[0]));
-    chart.append(make("rect", { class: "slower", x: x(slower[0]), y: 4, width, height: 152 }));
-  }
-  for (const ratio of [1, low, high].filter((each, at) => !at || Math.abs(y(each) - y(1)) > 12)) {
-    const label = ratio === 1 ? "0" : `${ratio > 1 ? "+" : ""}${Math.round(100 * (ratio - 1))}%`;
-    chart.append(
-      make("line", { class: ratio === 1 ? "link" : "grid", x1: 52, x2: 320, y1: y(ratio), y2: y(ratio) }),
-      make("text", { class: "scale", x: 46, y: y(ratio) }, label),
-    );
-  }
-  for (const [least, most, ratio] of bands) {
-    chart.append(make("circle", { cx: x((least + most) / 2), cy: y(ratio), r: 3, fill: "currentColor" }));
-  }
-  for (const size of [first, Math.round((first + last) / 2), last]) {
-    chart.append(make("text", { x: Math.min(x(size), 304), y: 166 }, String(size)));
-  }
-  chart.append(make("text", { x: 186, y: 182 }, name));
-  return make("div", {}, make("h2", {}, "Change in a call's time, by size"), chart);
-}
-
-function barsChart(heading, bars) {
-  const most = Math.max(...bars.flatMap(([, ref, target]) => [ref, target]));
-  const bar = (side, us) => make("div", { class: `bar ${side}`, style: `width:${(100 * us) / most}%` });
-  const grid = make("div", { class: "bars" });
-  for (const [label, ref, target, cause] of bars) {
-    const title = `${duration(ref)} to ${duration(target)}`;
-    grid.append(
-      make("span", {}, label),
-      make("div", { title }, bar("ref", ref), bar("target", target)),
-      make("span", {}, (target >= ref ? "+" : "") + duration(target - ref)),
-      make("span", { class: "note" }, cause),
-    );
-  }
-  const key = (side) => [make("span", { class: `bar key ${side}` }), side];
-  const legend = make("span", { class: "note" }, ...key("ref"), ...key("target"));
-  return make("div", { class: "nodes" }, make("h2", {}, heading, legend), grid);
-}
-
-function toggle(model) {
-  const opens = !model.details;
-  model.row.querySelector("button").setAttribute("aria-expanded", opens);
-  model.details?.remove();
-  model.details = null;
-  if (!opens) return;
-  const charts = make("div", { class: "charts" });
+function detailsOf(model, words) {
+  const charts = make("div", { class: "charts" }), tables = [];
   charts.append(...model.samples.filter(([, , refs]) => refs.length).map(samplesChart));
   if (model.sizes) charts.append(sizesChart(model.sizes));
-  for (const [phase, bars] of model.nodes) {
-    charts.append(barsChart(`Where the time went${phase && `, in ${phase}`}`, bars));
+  for (const [name, count, stored] of model.nodes) {
+    const nodes = stored.map(nodeOf), phase = name && `, in ${name}`;
+    charts.append(barsChart(`Where the time went${phase}`, largestChanges(nodes)));
+    tables.push(nodesTable(nodes, count, phase, words));
   }
-  if (model.functions.length) charts.append(barsChart("CPU time by native function", model.functions));
+  const functions = model.functions.map(([label, ref, target, cause]) => ({ label, ref, target, cause }));
+  if (functions.length) charts.append(barsChart("CPU time by native function", functions));
   const facts = make("ul", {}, ...model.facts.map((fact) => make("li", {}, fact)));
-  const cell = make("td", { colspan: model.row.cells.length }, facts, charts);
-  model.details = make("tr", { class: "details" }, cell);
-  model.row.after(model.details);
+  if (model.step) facts.append(make("li", {}, `${model.step[0]} `, make("code", {}, model.step[1])));
+  const links = [["this model", `#${model.row.id}`], ...model.files];
+  const files = links.flatMap(([label, href], at) => [at ? ", " : "links: ", make("a", { href }, label)]);
+  facts.append(make("li", {}, ...files));
+  return make("tr", { class: "details" }, make("td", { colspan: model.row.cells.length }, facts, charts, ...tables));
 }
 
-function applyFilters() {
-  const words = filter.value.toLowerCase().split(/\s+/);
-  let shown = 0;
-  for (const model of models) {
-    const bars = model.nodes.flatMap(([, each]) => each);
-    const blamed = bars.filter((bar) => bar[3]).flatMap((bar) => [bar[0], bar[3]]);
-    const text = [model.row.cells[0].textContent, ...blamed].join(" ").toLowerCase();
-    const fits = !verdict.value || model.row.dataset.kind === verdict.value;
-    model.row.hidden = !(fits && words.every((word) => text.includes(word)));
-    if (model.details) model.details.hidden = model.row.hidden;
-    shown += !model.row.hidden;
-  }
-  document.getElementById("shown").textContent = `${shown} of ${models.length} models`;
+function fits(model, words) {
+  if (!words.length) return true;
+  const nodes = () => model.nodes.flatMap(([, , stored]) => stored.map((each) => nodeOf(each).text));
+  model.text ??= [model.row.cells[0].textContent.toLowerCase(), ...nodes()].join("\n");
+  return words.every((word) => model.text.includes(word));
 }
 
-function sortBy(heading) {
-  const column = heading.cellIndex, isName = column === 0;
-  const was = heading.getAttribute("aria-sort");
-  const sign = (was ? was === "descending" : heading.classList.contains("words")) ? 1 : -1;
-  for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-  const names = new Intl.Collator(undefined, { numeric: true });
+// `by` is a heading's key, with a dash before it for the largest first.
+function sort(by) {
+  const heading = headings.find((each) => each.dataset.key === by.replace(/^-/, ""));
+  const sign = by.startsWith("-") ? -1 : 1, names = new Intl.Collator(undefined, { numeric: true });
+  for (const each of headings) each.removeAttribute("aria-sort");
+  heading?.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+  const isName = heading?.cellIndex === 0;
   const keyed = models.map((model) => {
-    const cell = model.row.cells[column];
-    return [isName ? cell.textContent : parseFloat(cell.dataset.v ?? model.rank), model];
+    const cell = model.row.cells[heading?.cellIndex];
+    return [isName ? cell.textContent : parseFloat(cell?.dataset.v ?? model.rank), model];
   });
   // A model without the figure goes last, whichever the direction.
   keyed.sort(([a], [b]) => (isName ? sign * names.compare(a, b) : isNaN(a) - isNaN(b) || sign * (a - b)));
   body.replaceChildren(...keyed.flatMap(([, model]) => [model.row, model.details ?? []].flat()));
 }
 
-for (const model of models) model.row.cells[0].addEventListener("click", () => toggle(model));
-for (const button of document.querySelectorAll("thead button")) {
-  button.addEventListener("click", () => sortBy(button.parentNode));
+function show(state, hasArrived) {
+  const words = wordsOf(state.get("filter")), open = state.has("model") ? state.getAll("model") : firstRed;
+  filter.value = state.get("filter") ?? "";
+  verdict.value = state.get("verdict") ?? "";
+  if (verdict.selectedIndex < 0) verdict.value = "";
+  if (order !== (state.get("sort") ?? "")) sort((order = state.get("sort") ?? ""));
+  for (const model of models) {
+    model.row.hidden = !(fits(model, words) && [model.row.dataset.kind, ""].includes(verdict.value));
+    const wanted = open.includes(model.id) && !model.row.hidden ? words.join(" ") : undefined;
+    if (wanted === model.drawnFor) continue;
+    model.drawnFor = wanted;
+    model.details?.remove();
+    model.details = wanted === undefined ? null : detailsOf(model, words);
+    if (model.details) model.row.after(model.details);
+    model.row.querySelector("a").setAttribute("aria-expanded", Boolean(model.details));
+  }
+  const shown = models.filter((model) => !model.row.hidden).length;
+  document.getElementById("shown").textContent = `${shown} of ${models.length} models`;
+  if (hasArrived && state.get("model")) document.getElementById(`model=${open.at(-1)}`)?.scrollIntoView();
 }
-filter.addEventListener("input", applyFilters);
-verdict.addEventListener("change", applyFilters);
+
+const change = followAddress(show);
+
+function toggle(event) {
+  const model = models.find((each) => each.row.cells[0].contains(event.target));
+  const isPress = event.type === "click" || event.key === " ";
+  if (!model || !isPress || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  const open = models.filter((each) => Boolean(each.details) !== (each === model)).map((each) => each.id);
+  change("model", open.length ? open : [""]);
+}
+
+body.addEventListener("click", toggle);
+body.addEventListener("keydown", toggle);
+for (const heading of headings) {
+  const key = heading.dataset.key, first = heading.classList.contains("words") ? key : `-${key}`;
+  const other = first === key ? `-${key}` : key;
+  heading.firstChild.addEventListener("click", () => change("sort", [order === first ? other : first]));
+}
+filter.addEventListener("input", () => change("filter", ifAny(filter.value), true));
+verdict.addEventListener("change", () => change("verdict", ifAny(verdict.value)));
 document.getElementById("controls").hidden = false;
-if (["regressed", "failed"].includes(models[0]?.row.dataset.kind)) toggle(models[0]);
-applyFilters();
