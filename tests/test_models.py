@@ -123,6 +123,21 @@ def test_a_url_brings_its_weights_and_is_cached(server):
         fetch.local_file(f"{server}/gone.onnx")
 
 
+def test_a_password_in_a_models_address_is_in_no_message_or_file_of_the_run(server, cli):
+    dense_model("m.onnx")
+    address = server.replace("://", "://me:s3cret@")
+    models = [
+        f"{address}/m.onnx",
+        f"{address.replace('127.0.0.1', 'localhost')}/m.onnx",  # only its host tells it apart
+        {"path": f"{address}/skipped.onnx", "requires": ["riscv64"]},
+    ]
+    build = write("a.yaml", {"runtime": "onnxruntime", "models": models})
+    _, out, error = cli("--ref", build, "--target", build, "--max-pairs", "1", "-o", "run", "-v")
+    files = [path.read_bytes() for path in Path("run").rglob("*") if path.is_file()]
+    assert len(list(Path("run/samples").iterdir())) == 3
+    assert b"s3cret" not in b"".join([out.encode(), error.encode(), *files])
+
+
 def test_models_dir_may_be_a_url(server):
     dense_model("served/my model.onnx")
     build = OPENVINO | {"models_dir": f"{server}/served/"}

@@ -47,7 +47,7 @@ def measure_model(
     With one launcher the build is measured alone, into a copy of `stored` if there is one.
     """
     budget = Budget(job.settings.max_time_s)
-    record = Record(job.id, job.name, job.source, job.models, info.this_host(), learnt=learnt)
+    record = replace(new_record(job), learnt=learnt)
     if len(job.models) < len(job.builds):
         return record
     if stored:
@@ -77,9 +77,7 @@ def measure_rows(
     budget, loads, rows = Budget(), SharedLoads(), []
     with scratch_folder() as scratch, contextlib.suppress(SideFailed):
         for job in jobs:
-            record = Record(
-                job.id, job.name, job.source, job.models, info.this_host(), learnt=learnt
-            )
+            record = replace(new_record(job), learnt=learnt)
             runners = runners_for(job, launchers, folder / "logs", Inputs(scratch))
             schedule = _schedule(job, runners, record, budget)
             if not schedule.is_paired:
@@ -93,10 +91,13 @@ def measure_rows(
     return []
 
 
+def new_record(job: Job) -> Record:
+    return Record(job.id, job.name, job.source, job.models, info.this_host())
+
+
 def failed_record(job: Job, message: str, stage: str = "run") -> Record:
     """The record of a model that could not be put to either build."""
-    failures = [Failure("both", stage, message)]
-    return Record(job.id, job.name, job.source, job.models, info.this_host(), failures=failures)
+    return replace(new_record(job), failures=[Failure("both", stage, message)])
 
 
 def _schedule(job: Job, runners: Sequence[Runner], record: Record, budget: Budget) -> Schedule:

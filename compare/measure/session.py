@@ -17,7 +17,7 @@ from compare.builds.session_entries import refuse_unknown_entries
 from compare.errors import Error, ends_the_run
 from compare.hosts import cleanup, info
 from compare.hosts.lock import Paused, own_turn, pauses
-from compare.measure.model import failed_record, measure_model, measure_rows
+from compare.measure.model import failed_record, measure_model, measure_rows, new_record
 from compare.measure.passes.context import OnProgress
 from compare.measure.runners.launchers import launcher_for
 from compare.records.jobs import Build, Job, Role, Settings
@@ -97,9 +97,7 @@ class Session:
         `rows` are it and its decoder's other rows, which share its loads and are asked for later.
         """
         if reason := info.reason_to_skip(job):
-            return Record(
-                job.id, job.name, job.source, job.models, info.this_host(), skipped=reason
-            )
+            return replace(new_record(job), skipped=reason)
         folder = folder or self.folder
         (folder / "logs").mkdir(exist_ok=True)
         with own_turn(job.own_builds) as is_alone, cleanup.ended_afterwards():

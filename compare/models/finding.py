@@ -17,7 +17,7 @@ from urllib.parse import quote, unquote, urlsplit
 from compare.config.files import local_path
 from compare.config.model_lists import Entry, is_address
 from compare.config.schema import InputKeys
-from compare.errors import Error
+from compare.errors import Error, without_passwords
 from compare.models.decoders import folders
 from compare.models.fetch import check_address
 from compare.models.ops.cases import Case, cases_at
@@ -38,9 +38,8 @@ class Found:
         """The folders and the file name, wherever the model is."""
         if self.source.lower().startswith("builtin:"):
             return tuple(self.source.lower().split(":"))
-        path = (
-            unquote("/".join(urlsplit(self.source)[1:3])) if "://" in self.source else self.source
-        )
+        source = without_passwords(self.source)
+        path = unquote("/".join(urlsplit(source)[1:3])) if "://" in source else source
         return tuple(part for part in PurePosixPath(path).parts if part not in ("/", ".."))
 
     @cached_property

@@ -96,7 +96,8 @@ class RunFolder:
             raise Stopped(f"{self.path}: was deleted during the run, with its samples; run again")
 
     def write_record(self, record: Record, durable: bool = True) -> None:
-        content = _json(_RECORD.dump_python(record, exclude_none=True))
+        models = {r: replace(m, path=without_passwords(m.path)) for r, m in record.models.items()}
+        content = _json(_RECORD.dump_python(replace(record, models=models), exclude_none=True))
         self.write(f"samples/{record.id}.json", content, durable)
 
     def record_path(self, model_id: str) -> Path:

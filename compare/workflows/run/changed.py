@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from compare.analysis.compatibility import build_differences, has_same_sides
-from compare.hosts.info import this_host
+from compare.measure.model import new_record
 from compare.records.jobs import Job, Role
 from compare.records.samples import SAME_ON_BOTH_SIDES, Record, StartedBuild
 
@@ -19,9 +20,7 @@ def same_on_both_sides(
         log.info("The builds differ in %s, so every model counts as changed", ", ".join(keys))
         return {}
     return {
-        job.id: Record(
-            job.id, job.name, job.source, job.models, this_host(), skipped=SAME_ON_BOTH_SIDES
-        )
+        job.id: replace(new_record(job), skipped=SAME_ON_BOTH_SIDES)
         for job in jobs
         if has_same_sides(job.models)
     }

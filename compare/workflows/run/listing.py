@@ -10,7 +10,7 @@ from pathlib import Path
 from compare.config.builds import Config, as_text
 from compare.config.model_lists import MODEL_SUFFIXES, Entry, is_address, read_entries
 from compare.config.model_options import with_options
-from compare.errors import Error
+from compare.errors import Error, without_passwords
 from compare.models import finding
 from compare.models.digests import content_digest
 from compare.models.finding import Found
@@ -76,7 +76,7 @@ def _live_models(request: RunRequest, configs: dict[Role, Config]) -> dict[str, 
     return {
         key: Listed(
             name,
-            first[key].source,
+            without_passwords(first[key].source),
             first[key].entry.origin,
             _fed_alike({role: side[key] for role, side in models.items() if key in side}),
         )

@@ -53,16 +53,8 @@ class Plan:
 
 
 def make_plan(request: RunRequest) -> Plan:
-    settings, configs, stored = request.settings, {}, {}
-    sources = build_sources(list(request.builds.values()), request.models)
-    for role, source in zip(request.builds, sources, strict=True):
-        if isinstance(source, Config):
-            configs[role] = source
-        elif len(request.builds) == 2 and (side := open_stored(source, role, settings.mode)):
-            stored[role] = side
-        else:
-            configs[role] = read_config(source, role, request.overrides, settings.mode)
-    configs = _without_idle_engines(request, configs, stored)
+    settings = request.settings
+    configs, stored = read_sides(request)
     builds = {
         r: configs[r].build if r in configs else stored[r].build.config for r in request.builds
     }
@@ -99,6 +91,20 @@ def make_plan(request: RunRequest) -> Plan:
     if settings.jobs > 1:
         _refuse_jobs_that_do_not_fit(plan, settings.jobs)
     return plan
+
+
+def read_sides(request: RunRequest) -> tuple[dict[Role, Config], dict[Role, Stored]]:
+    """The configs of the builds to start, and the sides that are stored."""
+    mode, configs, stored = request.settings.mode, {}, {}
+    sources = build_sources(list(request.builds.values()), request.models)
+    for role, source in zip(request.builds, sources, strict=True):
+        if isinstance(source, Config):
+            configs[role] = source
+        elif len(request.builds) == 2 and (side := open_stored(source, role, mode)):
+            stored[role] = side
+        else:
+            configs[role] = read_config(source, role, request.overrides, mode)
+    return _without_idle_engines(request, configs, stored), stored
 
 
 def build_sources(

@@ -9,7 +9,7 @@ from compare.config.sweeps import swept_settings
 from compare.errors import Error, without_passwords
 from compare.models.finding import model_id
 from compare.records.jobs import ROLES
-from compare.workflows.run.plan import build_sources, make_plan
+from compare.workflows.run.plan import build_sources, read_sides
 from compare.workflows.run.request import RunRequest
 
 
@@ -44,9 +44,9 @@ def make_targets(common: RunRequest, given: Sequence[str], sweeps: Sequence[str]
 
 
 def _build_name(request: RunRequest, written: str, settings: Sequence[str]) -> str:
-    plan = make_plan(request)
-    if "target" not in plan.stored:
-        return plan.builds["target"].name
+    configs, stored = read_sides(request)
+    if "target" in configs:
+        return configs["target"].build.name
     if settings:
         raise Error(f"{written}: is stored, so --sweep cannot change it; give --target a build")
-    return plan.stored["target"].build.config.name
+    return stored["target"].build.config.name
