@@ -115,7 +115,7 @@ def test_history_leads_with_every_kind_of_finding_and_says_each_once(cli):
     ]
     assert "worse broken: failed in the last 6 runs, from r6 (2026-01-07) to r11" in out
     assert ("runs/94/report.html" in out, "not yet confirmed" in out) == (True, True)
-    assert "1 of 8 models failed: broken. 1 of 8 models got worse in the last run" in out
+    assert "1 of 8 models failed: broken. 1 got worse in the last run" in out
 
 
 @pytest.mark.parametrize("moving", [False, True])

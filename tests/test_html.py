@@ -1,5 +1,6 @@
 """report.html and history.html in a real browser."""
 
+import itertools
 import shutil
 from pathlib import Path
 
@@ -170,6 +171,19 @@ def test_a_phone_shows_the_change_the_verdict_and_the_node_without_scrolling(ope
     first = page.locator(".findings li").first
     expect(first).to_be_in_viewport(ratio=1)
     assert all(words in first.inner_text() for words in ("regressed", "+40.0%", NODE.format(0)))
+
+
+@pytest.mark.parametrize("width", [980, 1180, 1600])
+def test_a_wider_screen_holds_the_whole_table_and_no_label_of_the_axis_overlaps(opened, width):
+    page = opened(every_outcome())
+    page.set_viewport_size({"width": width, "height": 800})
+    assert is_within_the_width(page)
+    boxes = page.eval_on_selector_all(
+        ".axis text", "all => all.map(e => e.getBoundingClientRect())"
+    )
+    spans = sorted((box["x"], box["x"] + box["width"]) for box in boxes)
+    assert len(spans) > 1
+    assert all(left[1] <= right[0] for left, right in itertools.pairwise(spans))
 
 
 @pytest.fixture

@@ -158,8 +158,8 @@ def closing(history: History) -> str:
     for event in history.events:
         label = "got better" if event.direction == "better" else COUNTED[event.kind]
         names.setdefault(label, {})[event.id] = text.shortened(event.name, 80)
-    parts = [
-        f"{len(each):,} of {total} {label}: {text.names(list(each.values()))}."
-        for label, each in names.items()
-    ]
+    parts: list[str] = []
+    for label, each in names.items():
+        count = f"{len(each):,}" if parts else f"{len(each):,} of {total}"
+        parts.append(f"{count} {label}: {text.names(list(each.values()))}.")
     return " ".join(parts) or f"Nothing changed in {total}."

@@ -13,6 +13,7 @@ from compare.report.templating import fill
 MOST_FINDINGS = 3
 FILES = ("report.md", "report.json", "report.csv", "junit.xml")
 TICKS = (1.01, 1.02, 1.05, 1.1, 1.2, 1.3, 1.5, 2, 4, 8)
+TICK_WIDTH = 24  # of a label, in percent of the plot at its narrowest
 SYMBOLS = {"regressed": "▲", "improved": "▼", "unchanged": "●", "inconclusive": "◇", "failed": "✕"}
 
 
@@ -38,7 +39,8 @@ class Axis:
             *(max(2 - tick, 1 / tick) if tick > 1.5 else 2 - tick for tick in TICKS),
         ]:
             place = self.place(ratio)
-            if 5 < place < 95 and all(abs(place - other) > 14 for other, _ in ticks):
+            is_inside = TICK_WIDTH / 2 <= place <= 100 - TICK_WIDTH / 2
+            if is_inside and all(abs(place - other) >= TICK_WIDTH for other, _ in ticks):
                 ticks.append((place, f"{ratio - 1:+.0%}"))
         return ticks
 
