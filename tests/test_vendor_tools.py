@@ -136,7 +136,7 @@ def test_the_cpp_benchmark_app_is_fed_by_its_own_rules(shapes, fed):
 @pytest.mark.parametrize("shapes", [{"a": ["rows", 4], "b": [2, 4]}, ODD_NAMES])
 def test_the_real_python_benchmark_app_is_fed_every_input(shapes):
     result = compare.benchmark(
-        {"runtime": "benchmark_app"}, joining(shapes), max_pairs=1, nodes="none"
+        {"runtime": "benchmark_app"}, joining(shapes), time=0.2, nodes="none"
     )
     (log,) = result.folder.glob("logs/m-*.log")
     assert (result.exit_code, "random" in log.read_text()) == (0, False)
