@@ -36,8 +36,8 @@ def publish(done: list[dict[str, Any]], suite: str) -> None:
         for kind in {row["kind"] for row in rows}
     }
     host = this_host()
-    parts = {kind: TABLES[kind](frame) for kind, frame in kinds.items()}
-    parts[f"{suite}_host"] = f"{host.cpu}, {host.cpus} CPUs, {host.system}."
+    credit = f"\n\n<sub>On {host.cpu}, {host.cpus} CPUs.</sub>"
+    parts = {kind: TABLES[kind](frame) + credit for kind, frame in kinds.items()}
     print("\n\n".join(parts.values()))
     if suite != "quick":
         page = (DOCS / "benchmarks.md").read_text()
