@@ -160,6 +160,14 @@ def test_a_load_regression_is_confirmed_by_plain_fresh_loads():
     assert kinds.count((True, "alone")) >= 4
 
 
+@pytest.mark.parametrize(
+    ("threshold", "is_fresh"), [("1%", True), ("throughput=2%", True), ("rss=1%", False)]
+)
+def test_a_fine_threshold_on_time_is_not_left_to_the_luck_of_one_parent(threshold, is_fresh):
+    result = run({}, {}, threshold=threshold, gate="latency,throughput", max_pairs=8)
+    assert stored_pairs(result)[1]["work"]["fresh"] == is_fresh
+
+
 def test_an_rss_regression_is_the_workers_own():
     rss = run({}, {"m": {"mib": 100}}, gate="rss").models[0]["metrics"]["rss"]
     assert rss["verdict"] == "regressed"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from compare.records.jobs import Job, Settings
-from compare.records.metrics import METRICS
+from compare.records.metrics import CALL_TIMES, METRICS
 from compare.records.results import MetricResult
 from compare.records.rule import LOOKS, Rule, looks
 from compare.records.samples import Pair, Spread
@@ -21,6 +21,9 @@ Results = dict[str, MetricResult]
 SCREENINGS = 6  # after this many, a metric that still looks worse gets the costly pairs
 GLARING = 0.5  # a screening that reads this much worse gets them at once
 LONG_LOAD_MS = 200  # slicing leaves a core idle for as long as a load takes
+# A parent's forks all share its addresses, whose luck can move every call by over 1% for a whole
+# run. Under this threshold that would read as proof.
+FINEST_FORKED = 0.03
 
 
 class NextPair(NamedTuple):
@@ -49,6 +52,7 @@ def pairs_to_take(
         return
     rule = job.model_rule(measured=pairs[0].ref.metrics.keys() & pairs[0].target.metrics.keys())
     schedule, names = looks(settings.max_pairs), dict.fromkeys([rule.main, *rule.gated_metrics])
+    is_fine = any(rule.threshold(name) < FINEST_FORKED for name in names if name in CALL_TIMES)
     proven: set[str] = set()
     while len(pairs) < settings.max_pairs:
         results = judge_pairs(pairs, rule, learnt, names)
@@ -71,7 +75,7 @@ def pairs_to_take(
         is_early = len(pairs) < schedule[0]
         if not wanted and (not is_early or _is_cleared_early(results, len(pairs), settings, rule)):
             return
-        work = _next_work(results, wanted, rule) | Work(timed=is_early)
+        work = _next_work(results, wanted, rule) | Work(fresh=is_fine, timed=is_early)
         yield NextPair(work, _precision(job, pairs, wanted))
 
 
