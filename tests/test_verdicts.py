@@ -65,6 +65,20 @@ def test_only_plain_fresh_loads_convict(kind):
     assert result([2.0] * 8, "load", ref=100, **kind).verdict == "inconclusive"
 
 
+@pytest.mark.parametrize(
+    ("sliced", "plain", "stands"),
+    [
+        ([1.40, 1.42, 1.39], [0.7, 0.8, 0.85, 0.9, 1.0, 1.05, 1.3, 1.4], True),
+        ([1.40, 1.42, 1.39], [0.99, 1.0, 1.01, 1.0], False),
+        ([1.6], [0.7, 0.8, 0.85, 0.9, 1.0, 1.05, 1.3, 1.4], False),
+        ([1.6, 0.95], [0.7, 0.8, 0.85, 0.9, 1.0, 1.05, 1.3, 1.4], False),
+    ],
+)
+def test_sliced_loads_that_agree_are_not_outvoted_by_rough_plain_ones(sliced, plain, stands):
+    pairs = pairs_of(sliced, "load", ref=100, loading="sliced") + pairs_of(plain, "load", ref=100)
+    assert judge_pairs(pairs, Rule())["load"].leans_worse == stands
+
+
 def test_forks_can_suspect_rss_and_only_fresh_processes_settle_it():
     forks = pairs_of([1.2] * 5, "rss", ref=100, fresh=False)
     suspected = judge_pairs(forks, Rule())["rss"]

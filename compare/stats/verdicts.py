@@ -77,13 +77,25 @@ def has_room(name: str, result: MetricResult, rule: Rule) -> bool:
 
 
 def _screening_stands(name: str, result: MetricResult, usable: list[Pair], rule: Rule) -> bool:
-    """Whether all the pairs read worse, and the confirming ones, which are noisier, allow that."""
-    pooled = estimate(name, usable, confirmed=False)
-    if result.verdict == "regressed" or not (pooled and result.estimate):
+    """Whether the screenings read worse, and the confirming pairs, which are noisier, allow that.
+
+    They do if all the pairs together read worse, or if their own interval is past the threshold.
+    """
+    metric = METRICS[name]
+    if result.verdict == "regressed" or not result.estimate:
         return False
-    worst = max(map(METRICS[name].worsening, _reach(result.estimate)))
-    screened = judge(name, pooled, result.ref, len(usable), rule, result.through_binding)
-    return screened.leans_worse and worst > rule.threshold(name)
+    if max(map(metric.worsening, _reach(result.estimate))) <= rule.threshold(name):
+        return False
+
+    def judged(pairs: list[Pair]) -> MetricResult:
+        found = estimate(name, pairs, confirmed=False)
+        if found is None:
+            return result
+        return judge(name, found, result.ref, len(pairs), rule, result.through_binding)
+
+    screenings = [pair for pair in usable if not pair.work.covers(metric.needs)]
+    has_interval = len(screenings) > 1 and not metric.luck_only_adds  # forks repeat one luck
+    return judged(usable).leans_worse or (has_interval and judged(screenings).suspect)
 
 
 def judge_unpaired(
