@@ -68,10 +68,10 @@ def test_only_plain_fresh_loads_convict(kind):
 @pytest.mark.parametrize(
     ("sliced", "plain", "stands"),
     [
-        ([1.40, 1.42, 1.39], [0.7, 0.8, 0.85, 0.9, 1.0, 1.05, 1.3, 1.4], True),
+        ([1.40, 1.42, 1.39], [0.7, 0.8, 0.85, 0.9, 0.95, 1.0, 1.2, 1.4], True),
         ([1.40, 1.42, 1.39], [0.99, 1.0, 1.01, 1.0], False),
-        ([1.6], [0.7, 0.8, 0.85, 0.9, 1.0, 1.05, 1.3, 1.4], False),
-        ([1.6, 0.95], [0.7, 0.8, 0.85, 0.9, 1.0, 1.05, 1.3, 1.4], False),
+        ([1.6], [0.7, 0.8, 0.85, 0.9, 0.95, 1.0, 1.2, 1.4], False),
+        ([1.6, 0.95], [0.7, 0.8, 0.85, 0.9, 0.95, 1.0, 1.2, 1.4], False),
     ],
 )
 def test_sliced_loads_that_agree_are_not_outvoted_by_rough_plain_ones(sliced, plain, stands):
