@@ -173,7 +173,9 @@ def speed(frame: pd.DataFrame) -> str:
     header = "run|compare-perf|benchmark_app|ratio|unchanged|our error, points|its error, points"
     median = (frame.ours_s / frame.peer_s).median()
     summary = f"The median ratio is {median:.2f}. By model, without start-up: {each}."
-    return f"{table(header, rows)}\n\n{summary}"
+    ours, its = (out_of(pd.Series(frame[key].explode() > 3)) for key in ("ours_read", "peer_read"))
+    alarms = f"Read as over 3% slower: {ours} by compare-perf, and {its} by benchmark_app."
+    return f"{table(header, rows)}\n\n{summary}\n{alarms}"
 
 
 def offset(frame: pd.DataFrame) -> str:
