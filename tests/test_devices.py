@@ -15,6 +15,7 @@ from ruamel.yaml import YAML
 
 import compare
 from compare.builds.launch import prepare
+from compare.hosts.info import read_or_empty
 from compare.measure.passes.placement import share_on
 from compare.models import builtin
 from compare.parsers import logs, openvino_counters
@@ -27,6 +28,7 @@ from compare.worker.messages import Load, Setup
 
 ONCE = {"max_pairs": 1, "nodes": "none"}
 ORT = {"runtime": "onnxruntime"}
+IS_INTEL = "GenuineIntel" in read_or_empty(Path("/proc/cpuinfo"))
 
 
 def stored_pairs(result):
@@ -115,13 +117,31 @@ def test_threads_reach_the_openvino_provider(threads):
     assert model["metrics"]["cpu"]["ref"] < 100 * threads + 15
 
 
-@pytest.mark.slow
-def test_a_plugin_provider_is_registered_and_runs_the_nodes():
+def against_the_plugin(device):
     build = ORT | {"packages": ["onnxruntime==1.32.0", "onnxruntime-ep-openvino==1.8.1"]}
-    build |= {"provider_library": "onnxruntime-ep-openvino", "device": "OpenVINO"}
-    result = compare.run(ORT, build, dense_model("m.onnx"), gate="outputs")
-    (model,) = result.models
+    build |= {"provider_library": "onnxruntime-ep-openvino", "device": device}
+    return compare.run(ORT, build, dense_model("m.onnx"), gate="outputs")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not IS_INTEL, reason="the OpenVINO plugin offers only Intel's devices")
+def test_a_plugin_provider_is_registered_and_runs_the_nodes():
+    (model,) = against_the_plugin("OpenVINO").models
     assert (model["on_device"], model["outputs"]["verdict"]) == ({"target": 1}, "match")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(IS_INTEL, reason="the OpenVINO plugin finds Intel's CPUs")
+@pytest.mark.parametrize("device", ["OpenVINO", "KnownToThePluginAlone"])
+def test_a_plugin_that_finds_no_device_says_so(device):
+    result = against_the_plugin(device)
+    assert result.exit_code == 1
+    assert "onnxruntime-ep-openvino finds no device" in result.builds["target"]["error"]
+
+
+@pytest.mark.slow
+def test_a_plugin_that_is_not_asked_for_need_find_nothing():
+    assert against_the_plugin("CPU").exit_code == 0
 
 
 @pytest.mark.slow

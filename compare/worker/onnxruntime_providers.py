@@ -33,13 +33,25 @@ def short(provider: str) -> str:
 
 def find(setup: Setup) -> str:
     """The provider that `device` names. A plugin's is there once `open_libraries` has run."""
-    wanted = setup.device.lower().removesuffix(SUFFIX.lower())
-    available = list(dict.fromkeys([*_plugins(setup), *ort.get_available_providers()]))
-    for provider in [*available, *ort.get_all_providers()]:
-        if short(provider).lower() == wanted:
+    for provider in [*available(setup), *ort.get_all_providers()]:
+        if _is_wanted(provider, setup):
             return str(provider)
-    names = ", ".join(map(short, available))
+    names = ", ".join(map(short, available(setup)))
     raise BadOption(f"device '{setup.device}' is no provider; this build has {names}")
+
+
+def available(setup: Setup) -> list[str]:
+    return list(dict.fromkeys([*_plugins(setup), *ort.get_available_providers()]))
+
+
+def check_plugin(setup: Setup) -> None:
+    """Refuse a plugin that is needed and offers nothing. It registers on any machine."""
+    is_built_in = any(_is_wanted(each, setup) for each in ort.get_available_providers())
+    if setup.provider_library and not is_built_in and not _plugins(setup):
+        raise RuntimeError(
+            f"the plugin {setup.provider_library} finds no device on this machine; "
+            "run on hardware that it supports, with that hardware's driver installed"
+        )
 
 
 def open_libraries(setup: Setup) -> list[str]:
@@ -114,6 +126,10 @@ def plugin_device(provider: str, setup: Setup) -> int | None:
             return index
     found = ", ".join(kinds.values())
     raise BadOption(f"options.device_type: {provider} finds no {wanted} here, only {found}")
+
+
+def _is_wanted(provider: str, setup: Setup) -> bool:
+    return short(provider).lower() == setup.device.lower().removesuffix(SUFFIX.lower())
 
 
 def _plugins(setup: Setup) -> list[str]:

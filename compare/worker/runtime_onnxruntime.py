@@ -42,11 +42,11 @@ class Runtime(Adapter):
 
     def check(self) -> None:
         self.open()
+        providers.check_plugin(self.setup)
         provider = self._provider()
         self._options(provider)
-        if provider not in ort.get_available_providers() and not self.setup.provider_library:
-            available = ", ".join(ort.get_available_providers())
-            raise RuntimeError(f"this build has no {provider}, only {available}")
+        if provider not in (available := providers.available(self.setup)):
+            raise RuntimeError(f"this build has no {provider}, only {', '.join(available)}")
         if provider != CPU:  # being listed does not mean that its libraries or its device are there
             with tempfile.TemporaryDirectory() as scratch:
                 self._start(EMPTY_MODEL, self._options(provider)[0], scratch)
