@@ -136,7 +136,7 @@ def test_a_plugin_provider_is_registered_and_runs_the_nodes():
 def test_a_plugin_that_finds_no_device_says_so(device):
     result = against_the_plugin(device)
     assert result.exit_code == 1
-    assert "onnxruntime-ep-openvino finds no device" in result.builds["target"]["error"]
+    assert "onnxruntime_ep_openvino finds no device" in result.builds["target"]["error"]
 
 
 @pytest.mark.slow
