@@ -1,3 +1,4 @@
+import cProfile
 import functools
 import http.server
 import json
@@ -39,6 +40,17 @@ def test_filters_match_name_path_tags_and_device(planned):
 def test_a_list_of_shapes_is_a_row_each(planned):
     entry = {"path": dense_model("m.onnx", shape=("n", 64)), "shapes": [{"n": 1}, {"n": 8}]}
     assert planned([entry]) == ["m[n=1]", "m[n=8]"]
+
+
+def test_planning_takes_work_in_proportion_to_the_list(planned):
+    def calls_for(count):
+        write("list.txt", "\n".join(blank_models(*(f"m{index}" for index in range(count)))))
+        with cProfile.Profile() as profile:
+            assert len(planned("list.txt")) == count
+        return sum(each.callcount for each in profile.getstats())
+
+    calls_for(1)  # the imports
+    assert calls_for(1000) < 11 * calls_for(100)
 
 
 def test_a_model_keeps_its_shard_as_the_list_changes(planned):

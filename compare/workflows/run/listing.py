@@ -156,9 +156,10 @@ def _find_models(request: RunRequest, configs: dict[Role, Config]) -> dict[Role,
     """A folder gives only what both runtimes read, unless it is one side's own decoder."""
     readable = {role: MODEL_SUFFIXES[config.build.runtime] for role, config in configs.items()}
     entries = entries_of(request, configs)
+    paths = [{entry.keys.path for entry in side} for side in entries.values()]
 
     def suffixes_for(role: Role, entry: Entry) -> list[str]:
-        is_shared = all(entry.keys.path in (e.keys.path for e in side) for side in entries.values())
+        is_shared = all(entry.keys.path in side for side in paths)
         readers = readable.values() if is_shared or not entry.keys.generate else []
         return [suffix for suffix in readable[role] if all(suffix in each for each in readers)]
 
