@@ -121,10 +121,8 @@ def scale() -> list[Row]:
             large.write_record(replace(records[index % len(records)], id=name, name=name), False)
         large.write_run(replace(run, model_ids=ids))
         row["report_s"], row["report_mib"] = with_peak("report", folder)
-        row["page_mb"], row["page_s"] = (
-            Path(folder, "report.html").stat().st_size / 1e6,
-            _draw(Path(folder, "report.html")),
-        )
+        page = Path(folder, "report.html")
+        row["page_mb"], row["draws_s"] = page.stat().st_size / 1e6, [_draw(page) for _ in range(5)]
     return [row]
 
 

@@ -1,5 +1,7 @@
 """From the rows of the operations' trials to sentences and tables."""
 
+from statistics import median
+
 import pandas as pd
 
 from benchmarks.finding import SERIES
@@ -18,7 +20,8 @@ def scale(frame: pd.DataFrame) -> str:
         f"{run.dry_20000_s / run.dry_2000_s:.1f} times that on 20,000. `report` on 2,000 stored "
         f"models, 500 of them with a node diff, takes {run.report_s:.0f} s and "
         f"{run.report_mib:.0f} MiB. Its page is {run.page_mb:.1f} MB, and Chromium draws it in "
-        f"{run.page_s:.1f} s."
+        f"{median(run.draws_s):.1f} s ({min(run.draws_s):.1f} to {max(run.draws_s):.1f}, in "
+        f"{len(run.draws_s)} fresh browsers)."
     )
 
 
