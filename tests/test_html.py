@@ -70,6 +70,15 @@ def test_sorting_and_filtering(opened):
     assert shown(page) == ["m2", "m9"]
 
 
+def test_the_table_reads_without_scripts(browser):
+    write("report.html", dict(render_all(judged(record_of("m", 2))))["report.html"])
+    with browser.new_context(java_script_enabled=False) as context:
+        page = context.new_page()
+        page.goto(Path("report.html").absolute().as_uri())
+        assert page.is_visible("#models .verdict")
+        assert not page.is_visible("#filter")
+
+
 def test_details_show_samples_and_nodes_as_text(opened):
     page = opened(hostile_comparison())
     assert page.locator(".samples circle").count() == page.locator(".samples rect").count() == 6
