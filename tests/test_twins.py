@@ -1,5 +1,7 @@
 """Two installs of one build differ in ways that repeat in every pair. None may reach a verdict."""
 
+import compileall
+import json
 import os
 import shutil
 import subprocess
@@ -7,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import RUNTIMES, to_ir
+from helpers import RUNTIMES, to_ir, write
 
 import compare
 from compare.builds.twin import unlike_twin
@@ -59,6 +61,19 @@ def test_a_build_without_pyc_files_compiles_once_and_outside_its_folder():
         assert "PYTHONDONTWRITEBYTECODE" not in session.launchers["target"].launch.env
         assert not any("bytecode" in name for name in session.files)
     assert not list(Path("twin").rglob("*.pyc"))
+
+
+def test_the_memory_that_compiling_took_is_not_in_a_forks_reading():
+    builds = []
+    for folder in ("compiled", "bare"):
+        write(f"{folder}/sitecustomize.py", f"if False: [{'a + b, ' * 50_000}]")  # 60 MiB to parse
+        env = {"PYTHONPATH": str(Path(folder).absolute()), "PYTHONDONTWRITEBYTECODE": "1"}
+        builds.append({"runtime": "onnxruntime", "threads": 1, "env": env})
+    assert compileall.compile_dir("compiled", quiet=1)
+    result = compare.run(*builds, builtin.empty(), max_pairs=2, nodes="none")
+    pairs = json.loads(next(result.folder.glob("samples/*")).read_text())["pairs"]
+    ref, target = (pairs[1][side]["metrics"]["rss"] for side in ("ref", "target"))
+    assert (pairs[1]["work"]["fresh"], target) == (False, pytest.approx(ref, abs=4))
 
 
 def test_a_tools_rss_leaves_out_its_libraries_too():

@@ -40,10 +40,10 @@ class ForkServer:
         """Check that the build works. Raises Error where the fault is the config's."""
         started, lacks_bytecode = self._check()
         if lacks_bytecode:
-            self._end_parent()
             self.launch = self.launch.with_bytecode_in(self._scratch / f"bytecode.{self.role}")
-            self.begin(self._log)
-            started, _ = self._check()
+            started = self._restart()
+            if not started.error:  # that parent compiled them, and its forks would inherit the heap
+                started = self._restart()
         if not started.error:
             _require_bin_folder_used(self.role, started)
         return started
@@ -92,6 +92,11 @@ class ForkServer:
         self._end_parent()
         self._channel.close()
         self._parents_end.close()
+
+    def _restart(self) -> StartedBuild:
+        self._end_parent()
+        self.begin(self._log)
+        return self._check()[0]
 
     def _check(self) -> tuple[StartedBuild, bool]:
         """What the parent imported, and whether it had to do without .pyc files."""
