@@ -7,7 +7,9 @@ from onnx import TensorProto, helper
 
 import compare
 from compare.analysis.nodes.diff import diff
+from compare.analysis.nodes.samples import add_times
 from compare.parsers import onnxruntime_profile, openvino_counters
+from compare.records.profiles import Profile
 from compare.records.samples import Node
 from compare.report import markdown, terminal
 
@@ -171,6 +173,13 @@ def test_a_loops_body_counts_once_and_warm_up_not_at_all():
     profile = onnxruntime_profile.parse([*run(0, 9), *run(1000, 1)], [1])
     assert [each.name for each in profile.nodes] == ['a "quoted"', "body", "loop"]
     assert profile.turns == [[[10, 60, 5]]]
+
+
+def test_times_by_stream_come_from_the_launch_that_shows_the_most_streams():
+    known = [Node("n", "Conv")]
+    for turns in ([[[5]]], [[[9]], [[4], [6]]], [[[7]]]):
+        add_times(known, Profile([Node("n", "Conv")], turns, []), [5])
+    assert (known[0].us, known[0].stream_us) == ([5, 5, 5], [4, 6])
 
 
 def test_openvinos_running_averages_become_times_per_turn():

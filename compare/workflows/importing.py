@@ -227,11 +227,8 @@ def _nodes(repeats: list[Parsed]) -> list[Node]:
     for each in repeats:
         profile = node_times.from_streams(each.streams)
         nodes = nodes or first_nodes(profile, None)
-        add_times(
-            nodes,
-            profile.nodes,
-            [statistics.fmean(us) for us in zip(*profile.turns[0], strict=True)],
-        )
+        times = [statistics.fmean(us) for us in zip(*profile.turns[0], strict=True)]
+        add_times(nodes, profile, times)
     return nodes
 
 

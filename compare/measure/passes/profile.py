@@ -113,7 +113,7 @@ def _add_phase(
         if not known:
             known = first_nodes(profiled.profile, read_graph(context.job.models[role].path))
             nodes[role] += known
-        add_times(known, profiled.profile.nodes, [us * scale for us in times])
+        add_times(known, profiled.profile, [us * scale for us in times])
 
 
 def _unprofiled_ms(context: Context, role: Role, metric: str) -> float | None:
