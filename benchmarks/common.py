@@ -114,8 +114,15 @@ def slowdown(model: dict[str, Any], mode: str = "latency") -> float:
 
 
 def outcome(model: dict[str, Any], mode: str = "latency") -> dict[str, Any]:
+    checks = model["metrics"] | {"outputs": model["outputs"]}
     return {
         "verdict": model["verdict"],
+        # The run is deleted, and a false alarm may not come again.
+        "red": {
+            name: each
+            for name, each in checks.items()
+            if each and each["verdict"] in ("regressed", "differ")
+        },
         "main": model["metrics"][mode]["verdict"],
         "read": slowdown(model, mode),
         "pairs": model["pairs"],
