@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from compare.analysis.nodes.samples import add_times, first_nodes
+from compare.analysis.nodes.attribution import attribute
+from compare.analysis.nodes.samples import add_times
 from compare.analysis.suite import merged
 from compare.config.files import MAX_LOG_MIB, NotText, read_text
 from compare.errors import Error
@@ -226,7 +227,9 @@ def _nodes(repeats: list[Parsed]) -> list[Node]:
     nodes: list[Node] = []
     for each in repeats:
         profile = node_times.from_streams(each.streams)
-        nodes = nodes or first_nodes(profile, None)
+        if not nodes:
+            attribute(profile, None)
+            nodes = profile.nodes
         times = [statistics.fmean(us) for us in zip(*profile.turns[0], strict=True)]
         add_times(nodes, profile, times)
     return nodes

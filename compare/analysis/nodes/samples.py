@@ -4,16 +4,8 @@ import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 
-from compare.analysis.nodes.attribution import attribute
-from compare.records.graphs import Graph
 from compare.records.profiles import Profile
 from compare.records.samples import Node, rounded
-
-
-def first_nodes(profile: Profile, graph: Graph | None) -> list[Node]:
-    """The nodes that later profiles' times are added to."""
-    attribute(profile, graph)
-    return profile.nodes
 
 
 def add_times(known: list[Node], profile: Profile, times: Sequence[float]) -> None:

@@ -3,7 +3,7 @@
 A provider that starts need not take any of them, and the rest run on the CPU without a word.
 """
 
-from compare.analysis.nodes.samples import first_nodes
+from compare.analysis.nodes.attribution import attribute
 from compare.errors import Error
 from compare.hosts.process import SideFailed
 from compare.measure.passes.context import Context, Pass
@@ -42,7 +42,9 @@ def _find_shares(context: Context) -> None:
         except SideFailed as failed:  # it ran without the profiler, so the model is not at fault
             raise Error(str(failed)) from None
         graph, provider = read_graph(runner.side.model.path), runner.traits.provider
-        nodes = first_nodes(next(iter(phases.values())).profile, graph)
+        profile = next(iter(phases.values())).profile
+        attribute(profile, graph)
+        nodes = profile.nodes
         context.record.on_device[runner.role] = rounded(share_on(provider, nodes, graph))
         if not context.record.on_device[runner.role]:
             where = " and ".join(sorted({node.provider for node in nodes}))

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from compare.analysis.model import diff_nodes
-from compare.analysis.nodes.samples import add_times, first_nodes
+from compare.analysis.nodes.attribution import attribute
+from compare.analysis.nodes.samples import add_times
 from compare.analysis.sizes import band, by_size
 from compare.measure.passes.context import Context, Pass
 from compare.measure.runners.runner import Profiled, Runner, StartOptions
@@ -111,7 +112,8 @@ def _add_phase(
         scale = _drift(found[against], _unprofiled_ms(context, against, phase or "latency"))
         known = [node for node in nodes.setdefault(role, []) if node.phase == phase]
         if not known:
-            known = first_nodes(profiled.profile, read_graph(context.job.models[role].path))
+            attribute(profiled.profile, read_graph(context.job.models[role].path))
+            known = profiled.profile.nodes
             nodes[role] += known
         add_times(known, profiled.profile, [us * scale for us in times])
 
