@@ -108,8 +108,10 @@ class CureSearch:
         with self._applied(narrow):
             result = self._measured(self._job.rule, MOST_PAIRS)
             code = ask_unloaded(self._trials, "target", WriteCode()).load
-        if objection := self._fault_in(result) or self._metric_in(result):
+        if objection := self._fault_in(result):
             raise _NoCure(narrow, objection)
+        if self._symptom.lingers_in(result):
+            raise _NoCure(narrow, f"the whole model's {self._symptom.name} is still worse")
         log.info("%s: cures it", words.in_brief(narrow))
         return Cure(_completed(self._job.builds["target"], narrow), code, result)
 
@@ -154,12 +156,6 @@ class CureSearch:
         must_match = self._symptom.name == "outputs" and result.outputs.verdict != "match"
         if must_match or result.outputs.verdict == "differ":
             return "the whole model's outputs do not match"
-        return ""
-
-    def _metric_in(self, result: ModelResult) -> str:
-        found = result.metrics.get(self._symptom.name)
-        if found and (found.verdict == "regressed" or found.leans_worse):
-            return f"the whole model's {self._symptom.name} is still worse"
         return ""
 
 

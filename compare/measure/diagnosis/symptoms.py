@@ -10,6 +10,7 @@ from compare.hosts.process import SideFailed
 from compare.measure.budget import Budget
 from compare.measure.diagnosis.culprit import fault_between
 from compare.measure.diagnosis.trials import Trials
+from compare.measure.sampling import GLARING
 from compare.measure.session import Session
 from compare.models.arrays import Arrays
 from compare.parsers.error_text import cause_of
@@ -21,7 +22,7 @@ from compare.records.samples import Failure
 
 ALIKE = 0.8  # of two errors' words
 QUICK_PAIRS, MOST_PAIRS = 2, 16
-STRONG = 3  # times its threshold and its floor: a change that a quick look cannot make up
+STRONG = 3  # times its threshold and its floor: a change that is worth reporting by itself
 
 
 class Unclear(Exception):
@@ -44,6 +45,10 @@ class Symptom(ABC):
     def proven_in(self, model: Model) -> Evidence | None:
         """A look that a report can rest on."""
         return self.seen_in(model)
+
+    def lingers_in(self, whole: ModelResult) -> bool:
+        """Whether the metrics of the whole model, measured with a cure, still show it."""
+        return False
 
     def _on_the_ref(self, model: Model) -> list[Arrays]:
         if self._last is None or self._last[0] != model:
@@ -105,19 +110,32 @@ class Worse(Symptom):
 
     def seen_in(self, model: Model) -> Evidence | None:
         found = self._measured(model, QUICK_PAIRS).metrics[self._in_cut]
-        metric, whole = METRICS[self.name], self._whole
-        threshold = self.trials.job.model_rule().threshold(self.name)
-        floor = metric.floor_at(found.ref, found.through_binding)
-        least_change = max(threshold, min(STRONG * threshold, _worsening(self.name, whole) / 2))
-        least_size = max(floor, min(STRONG * floor, abs(whole.target - whole.ref)) / 2)
-        is_large = abs(found.target - found.ref) > least_size
-        return found if is_large and _worsening(self.name, found) > least_change else None
+        # On a busy host, two pairs of identical builds can read 15% apart.
+        beyond_doubt = max(GLARING, _worsening(self.name, self._whole) / 2)
+        if self._is_large(found) and _worsening(self.name, found) < beyond_doubt:
+            found = self._measured(model, MOST_PAIRS).metrics[self._in_cut]
+        return found if self._is_large(found) else None
 
     def proven_in(self, model: Model) -> Evidence | None:
         debug = ("native",) if self.name in CALL_TIMES else ()
         self.last_proof = self._measured(model, MOST_PAIRS, debug)
         found = self.last_proof.metrics[self._in_cut]
         return found if found.verdict == "regressed" else None
+
+    def lingers_in(self, whole: ModelResult) -> bool:
+        if (found := whole.metrics.get(self.name)) is None:
+            return False
+        is_likely = found.suspect or (found.leans_worse and self._is_large(found))
+        return found.verdict == "regressed" or is_likely
+
+    def _is_large(self, found: MetricResult) -> bool:
+        metric, whole = METRICS[self.name], self._whole
+        threshold = self.trials.job.model_rule().threshold(self.name)
+        floor = metric.floor_at(found.ref, found.through_binding)
+        least_change = max(threshold, min(STRONG * threshold, _worsening(self.name, whole) / 2))
+        least_size = max(floor, min(STRONG * floor, abs(whole.target - whole.ref)) / 2)
+        size, change = abs(found.target - found.ref), _worsening(self.name, found)
+        return size > least_size and change > least_change
 
     def _measured(self, model: Model, pairs: int, debug: tuple[str, ...] = ()) -> ModelResult:
         whole = self.trials.job
