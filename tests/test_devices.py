@@ -256,6 +256,7 @@ def selftest_lines(cli, build):
     return code, " ".join(out.split())
 
 
+@pytest.mark.slow
 def test_selftest_says_that_no_node_ran_on_the_device(cli):
     code, out = selftest_lines(cli, ORT | {"device": "Azure"})
     assert (code, out.startswith("FAILED nodes run on the device: Azure took none")) == (3, True)

@@ -39,7 +39,7 @@ def small_network(path):
     )
 
 
-@pytest.fixture(scope="module", params=["onnx", "xml"])
+@pytest.fixture(scope="module", params=["onnx", pytest.param("xml", marks=pytest.mark.slow)])
 def regressed(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sse41")
     path = small_network(folder / "net.onnx")
@@ -93,6 +93,7 @@ def test_repro_writes_a_cut_that_shows_the_regression_by_itself(regressed, cli):
         assert (top["library"], "sse41" in top["name"]) == ("generated code", True)
 
 
+@pytest.mark.slow
 def test_onednn_debugging_says_when_a_runtime_does_not_use_it():
     builds = (chain_build("onnxruntime", links) for links in (5, 20))
     result = compare.run(*builds, gate="latency", debug="onednn", nodes="none")

@@ -87,6 +87,7 @@ def test_fail_fast_stops_at_the_first_failure():
     assert "stopped early" in str(result)
 
 
+@pytest.mark.slow
 def test_a_suspended_run_measures_the_model_again(tmp_path):
     journal = write(tmp_path / "journal", "")
     write("a.yaml", fake({"m": {"load_s": 0.3}}, {"JOURNAL": str(journal)}))

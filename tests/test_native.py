@@ -44,6 +44,7 @@ def with_libraries(*libraries, **options):
 
 
 @needs_perf
+@pytest.mark.slow
 def test_the_slowed_function_is_on_top_and_libms_own_is_named():
     result = with_libraries(
         built("a", 50_000, 100_000, "-shared"), built("b", 400_000, 0, "-shared")

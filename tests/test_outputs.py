@@ -238,7 +238,7 @@ def tree(path, right_leaf, rows):
     )
 
 
-@pytest.mark.parametrize("rows", [1, 16])
+@pytest.mark.parametrize("rows", [1, pytest.param(16, marks=pytest.mark.slow)])
 def test_other_inputs_are_tried_where_the_usual_ones_prove_nothing(rows):
     ref, wrong = tree("a.onnx", 5.0, rows), tree("b.onnx", 6.0, rows)
     assert outputs(ref, ref)[0]["verdict"] == "match"

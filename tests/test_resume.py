@@ -32,7 +32,15 @@ def start(*options):
     )
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "how",
+    [
+        signal.SIGINT,
+        signal.SIGKILL,
+        pytest.param(signal.SIGTERM, marks=pytest.mark.slow),
+        pytest.param(signal.SIGHUP, marks=pytest.mark.slow),
+    ],
+)
 def test_a_real_run_that_is_killed_loses_nothing(how, cli):
     for side in "ab":
         write(f"{side}.yaml", {"runtime": "onnxruntime", "threads": 1})

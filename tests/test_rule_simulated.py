@@ -114,7 +114,12 @@ def test_the_interval_holds_the_truth_95_times_in_100(noise, count):
 
 
 @pytest.mark.parametrize(
-    ("models", "runs"), [(6, 400), (100, 30), pytest.param(2000, 3, marks=pytest.mark.slow)]
+    ("models", "runs"),
+    [
+        (6, 400),
+        pytest.param(100, 30, marks=pytest.mark.slow),
+        pytest.param(2000, 3, marks=pytest.mark.slow),
+    ],
 )
 def test_identical_builds_fail_at_most_one_run_in_100(models, runs):
     rng = random.Random(models)

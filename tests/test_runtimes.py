@@ -28,7 +28,7 @@ from compare.models import builtin
 ONCE = {"max_pairs": 1, "nodes": "none", "gate": "outputs"}
 
 
-@pytest.mark.parametrize("mode", ["latency", "throughput"])
+@pytest.mark.parametrize("mode", ["latency", pytest.param("throughput", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_a_planted_slowdown_is_found_and_its_nodes_named(runtime, mode):
     streams = (
@@ -96,6 +96,7 @@ def test_onnxruntime_1_21_made_lrn_slower(cli):
     assert "LRN norm" in out
 
 
+@pytest.mark.slow
 def test_two_runtimes_are_matched_node_for_node():
     builds = ({"runtime": runtime, "precision": "f32"} for runtime in RUNTIMES)
     (model,) = compare.run(*builds, "builtin:squeezenet", max_pairs=1, nodes="all").models

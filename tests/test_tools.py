@@ -55,6 +55,7 @@ def test_the_real_benchmark_app_finds_a_slowdown_and_its_nodes():
     assert sum(node["cause"] == "new" for node in model["nodes"]) == 50
 
 
+@pytest.mark.slow
 def test_the_real_benchmark_app_takes_open_shapes_and_fails_in_its_own_words():
     build = {"runtime": "benchmark_app", "streams": 2}
     models = [dense_model("a b.onnx", shape=("rows", 64)), write("bad.onnx", "junk")]

@@ -76,6 +76,7 @@ def test_the_memory_that_compiling_took_is_not_in_a_forks_reading():
     assert (pairs[1]["work"]["fresh"], target) == (False, pytest.approx(ref, abs=4))
 
 
+@pytest.mark.slow
 def test_a_tools_rss_leaves_out_its_libraries_too():
     """The tool is a Python that maps the runtime's libraries, and reads every page of them."""
     program = (

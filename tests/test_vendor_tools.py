@@ -146,6 +146,7 @@ def test_the_real_python_benchmark_app_is_fed_every_input(shapes):
     ("dim", "size", "is_from_files"),
     [("rows", 5, False), ("past", 0, True), ("past + 1", 5, True), ("a:b", 5, True)],
 )
+@pytest.mark.slow
 def test_perf_test_runs_the_shapes_that_were_asked_for(dim, size, is_from_files):
     model = {"path": joining({"a": [dim, 4], "b": [2, 4]}), "shapes": {dim: size}}
     result = compare.benchmark(vendor("onnxruntime_perf_test"), model, nodes="none")
