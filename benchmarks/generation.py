@@ -120,7 +120,7 @@ def _build(runtime: str, as_exported: bool = False) -> dict[str, Any]:
 def _python(runtime: str) -> str:
     if runtime in EXPORTERS:
         return f"{SMOLLM}/{EXPORTERS[runtime]}/bin/python"
-    return str(environment_for(_build(runtime)["packages"], None, ["numpy"]))
+    return str(environment_for(_build(runtime)["packages"], None, ["numpy"]).python)
 
 
 def _own_ms(runtime: str) -> float:

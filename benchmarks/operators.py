@@ -18,7 +18,7 @@ from benchmarks.common import ROOT, slowdown, timed
 from benchmarks.peers import Row
 from benchmarks.tables import table
 from compare.builds.environments import environment_for
-from compare.models.fetch import local_file
+from compare.models.fetch import Fetcher
 from compare.models.graphs import read_graph
 from compare.models.inputs import make_inputs
 from compare.models.ops.cases import cases_at
@@ -96,10 +96,10 @@ def _finding(model: dict[str, Any]) -> list[Any]:
 def _plain_slowdown(source: str) -> float:
     """In percent: the median over runs of a plain timer, on each release in turn."""
     (case,) = cases_at(source, "")
-    path = local_file(source)
+    path = Fetcher().local_file(source)
     rules = {name: InputRule(range=tuple(ends)) for name, ends in case.ranges.items()}
     fed = make_inputs(Model(path, inputs=rules), read_graph(path).inputs)
-    pythons = [environment_for([each], None, ["numpy"]) for each in KNOWN]
+    pythons = [environment_for([each], None, ["numpy"]).python for each in KNOWN]
     with tempfile.NamedTemporaryFile(suffix=".npz") as file:
         np.savez(file.name, **{name: each.values for name, each in fed.items()})
         runs = [

@@ -12,7 +12,7 @@ from benchmarks.peers import Row
 from benchmarks.tables import out_of, table
 from benchmarks.twins import MINILM
 from compare.builds.environments import environment_for
-from compare.models.fetch import local_file
+from compare.models.fetch import Fetcher
 from compare.models.stream import Stream
 from compare.records.jobs import Model, SizeRange
 
@@ -62,7 +62,7 @@ def answers(requests: int, has_peer: bool) -> list[Row]:
 
 
 def _minilm() -> str:
-    return local_file(MINILM + "model.onnx")
+    return Fetcher().local_file(MINILM + "model.onnx")
 
 
 def _write_requests(folder: str, sizes: list[int]) -> None:
@@ -74,7 +74,7 @@ def _write_requests(folder: str, sizes: list[int]) -> None:
 
 
 def _plain_loop(package: str, folder: str) -> tuple[str, float]:
-    python = environment_for([package], None, ["numpy"])
+    python = environment_for([package], None, ["numpy"]).python
     return timed([python, LOOP, package.partition("=")[0], _minilm(), folder])
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from compare import redaction
 from compare.config.builds import BuildSource
 from compare.config.rule import Gates, Thresholds
 from compare.errors import Error
@@ -90,6 +91,7 @@ class Measurement(_Result):
         return self._report["build"]
 
 
+@redaction.scope()
 def run(
     ref: BuildSource,
     target: BuildSource,
@@ -153,6 +155,7 @@ def run(
     return Comparison(result, folder.path)
 
 
+@redaction.scope()
 def benchmark(
     build: BuildSource,
     model: ModelSource | Sequence[ModelSource] | None = None,

@@ -2,9 +2,10 @@
 
 import difflib
 import errno
-import re
 from collections.abc import Iterable
 from enum import IntEnum
+
+from compare.redaction import masked
 
 
 class Exit(IntEnum):
@@ -22,8 +23,8 @@ class Error(Exception):
 
     exit_code = Exit.USAGE
 
-    def __str__(self) -> str:
-        return without_passwords(super().__str__())
+    def __init__(self, message: str) -> None:
+        super().__init__(masked(message))
 
 
 class Stopped(Error):
@@ -39,11 +40,6 @@ def is_disk_full(error: BaseException) -> bool:
 def ends_the_run(error: Exception) -> bool:
     """Whether an error that came up during one model would come up during the next too."""
     return isinstance(error, Stopped) or is_disk_full(error)
-
-
-def without_passwords(text: str) -> str:
-    """The text, less the user and the password of each address in it."""
-    return re.sub(r"://[^/\s]+@", "://", text)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -24,7 +24,7 @@ if "--measure" in sys.argv:
     compare.run("configs/cfg_a.yaml", "configs/cfg_b.yaml", output_dir=EXAMPLE, progress=True)
     for bulky in ("captures", "logs"):
         shutil.rmtree(EXAMPLE / bulky)
-    (EXAMPLE / ".lock").unlink(missing_ok=True)
+    (EXAMPLE / ".compare-perf.lock").unlink(missing_ok=True)
     for path in [EXAMPLE / "run.json", *EXAMPLE.glob("samples/*")]:
         path.write_text(path.read_text().replace(str(cache_folder("")), "CACHE"))
 invoke(["report", str(EXAMPLE)])

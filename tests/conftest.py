@@ -1,5 +1,8 @@
+import functools
+import http.server
 import os
 import tempfile
+import threading
 
 import pytest
 from hypothesis import settings
@@ -37,3 +40,25 @@ def cli(capsys):
         return code, *capsys.readouterr()
 
     return run
+
+
+class _Server(str):
+    """The address of a web server for the test's folder. `requests` has each path and status."""
+
+
+@pytest.fixture
+def server(tmp_path):
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_request(self, code="-", size="-"):
+            address.requests.append((self.requestline.split()[1], int(code)))
+
+        def log_error(self, *_):
+            pass
+
+    handler = functools.partial(Handler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
+        address = _Server(f"http://127.0.0.1:{httpd.server_port}")
+        address.requests, address.stop = [], lambda: (httpd.shutdown(), httpd.server_close())
+        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+        yield address
+        httpd.shutdown()

@@ -1,6 +1,8 @@
 import json
+import os
 import sys
 import time
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -230,3 +232,32 @@ def sequence_model(path, width=64, name="tokens"):
     shape = ["batch", name, width]
     node = helper.make_node("MatMul", ["x", "w"], ["hidden"], "dense")
     return save_model(path, [node], [tensor("x", shape)], [tensor("hidden", shape)], weights)
+
+
+def wheel(folder, files, name="thing", version="1.0", requires=()):
+    """A wheel that holds `files`. Its time is always the same, as in a reproducible build."""
+    path = Path(folder, f"{name}-{version}-py3-none-any.whl").absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    needs = "".join(f"Requires-Dist: {each}\n" for each in requires)
+    info = {
+        "METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
+        "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "RECORD": "",
+    }
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, text in (
+            files | {f"{name}-{version}.dist-info/{k}": v for k, v in info.items()}
+        ).items():
+            archive.writestr(zipfile.ZipInfo(member), text)
+    os.utime(path, (10**9, 10**9))
+    return str(path)
+
+
+def fake_wheel(folder, version="1.0", suffix="", **keys):
+    """The scripted build as a wheel of onnxruntime."""
+    source = (ROOT / "tests/fake_build/onnxruntime/__init__.py").read_text() + suffix
+    return wheel(folder, {"onnxruntime/__init__.py": source}, "onnxruntime", version, **keys)
+
+
+def files_below(folder="."):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}

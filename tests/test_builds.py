@@ -1,9 +1,6 @@
 import ast
 import socket
-import subprocess
 import sys
-import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -13,39 +10,6 @@ import compare
 from compare.builds.environments import environment_for
 from compare.builds.launch import prepare
 from compare.records.jobs import Build
-
-
-def wheel(value):
-    path = Path("thing-1.0-py3-none-any.whl").absolute()
-    with zipfile.ZipFile(path, "w") as file:
-        file.writestr("thing.py", f"print({value})")
-        file.writestr(
-            "thing-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: thing\nVersion: 1.0\n"
-        )
-        file.writestr(
-            "thing-1.0.dist-info/WHEEL",
-            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        )
-        file.writestr("thing-1.0.dist-info/RECORD", "")
-    return str(path)
-
-
-def printed(python):
-    return subprocess.check_output([python, "-c", "import thing"], text=True).strip()
-
-
-@pytest.mark.parametrize("through_a_file", [False, True])
-def test_an_environment_is_made_once_and_follows_the_wheels_content(tmp_path, through_a_file):
-    packages = [wheel(1)]
-    if through_a_file:
-        packages = [f"-r {write(tmp_path / 'my list.txt', packages[0])}"]
-    with ThreadPoolExecutor(2) as pool:
-        first, second = pool.map(environment_for, [packages] * 2, [None] * 2, [[]] * 2)
-    marker = write(Path(first).parents[1] / "marker", "")
-    assert first == second == environment_for(packages, None, [])
-    assert marker.exists()
-    wheel(2)
-    assert (printed(first), printed(environment_for(packages, None, []))) == ("1", "2")
 
 
 def test_a_package_that_will_not_install_is_refused(tmp_path):
@@ -147,20 +111,6 @@ def test_dotted_options_that_the_build_reads_are_taken():
     keys = ["session.intra_op.allow_spinning", "session.disable_prepacking", "ep.cuda.use_tf32"]
     build = {"runtime": "onnxruntime", "options": dict.fromkeys(keys, 0)}
     assert compare.run(build, build, dense_model("m.onnx"), gate="outputs", max_pairs=1).models
-
-
-def test_a_pin_that_uvs_settings_overrule_is_refused_and_not_kept():
-    override = write("pyproject.toml", '[tool.uv]\noverride-dependencies = ["six==1.15.0"]')
-    with pytest.raises(compare.Error, match=r"six 1.15.0 in place of six==1.16.0.*override-dep"):
-        environment_for(["six==1.16.0"], None, [])
-    override.unlink()
-    python = environment_for(["six==1.16.0"], None, [])
-    (metadata,) = Path(python).parents[1].glob("lib/*/site-packages/six-*/METADATA")
-    wrong = metadata.read_text().replace("Version: 1.16.0", "Version: 1.15.0")
-    metadata.unlink()  # it is a link into uv's cache
-    metadata.write_text(wrong)
-    assert environment_for(["six==1.16.0"], None, []) == python
-    assert "Version: 1.16.0" in metadata.read_text()
 
 
 def test_a_failed_install_shows_no_password_and_explains_private_indexes(cli, monkeypatch):

@@ -26,7 +26,8 @@ def run_planted(plant, model, gate="outputs", **options):
     for role, own in (("ref", healthy), ("target", plant)):
         builds.append(planted(healthy))
         builds[-1]["env"]["PLANT_PATH"] = str(write(f"{role}.json", own).absolute())
-    return compare.run(*builds, [model], gate=gate, output_dir="run", **options)
+    configs = [write(f"{number}.yaml", build) for number, build in enumerate(builds)]
+    return compare.run(*configs, [model], gate=gate, output_dir="run", **options)
 
 
 def repro(cli, result, *options):

@@ -14,6 +14,7 @@ from compare.records.samples import Failure
 from compare.report import text
 from compare.stats.trends import trend
 from compare.store.folder import RunFolder
+from compare.store.ownership import COMPARISON
 from compare.workflows.report import conclude
 
 NOISE, RUNS = 0.005, 60  # the error that benchmarks/ finds between identical builds
@@ -80,7 +81,7 @@ def store(night, ref, ratios, more=(), **fields):
         role: replace(run.builds[role], config=replace(run.builds[role].config, revision=revision))
         for role, revision in (("ref", ref), ("target", f"r{night}"))
     }
-    with RunFolder.claimed(Path(f"runs/{99 - night}")) as folder:
+    with RunFolder.claimed(Path(f"runs/{99 - night}"), COMPARISON) as folder:
         folder.write_run(
             replace(run, builds=builds, started=f"2026-01-{night + 1:02}T00:00:00+00:00")
         )

@@ -1,15 +1,16 @@
-import functools
-import http.server
+import os
 import shutil
-import threading
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import dense_model, to_ir, write
+from helpers import COMMAND, dense_model, to_ir, write
 
+import compare
 from compare import Error
-from compare.models import builtin, fetch
+from compare.models import builtin, finding
+from compare.models.fetch import Fetcher
 from compare.workflows.run.fetching import with_files
 from compare.workflows.run.plan import make_plan
 from compare.workflows.run.request import make_request
@@ -102,25 +103,17 @@ def test_a_wrong_entry_is_refused_before_measuring(model, words):
     assert words in str(raised.value)
 
 
-@pytest.fixture
-def server(tmp_path):
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
-        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{httpd.server_port}"
-        httpd.shutdown()
-
-
-def test_a_url_brings_its_weights_and_is_cached(server):
+def test_a_url_brings_its_weights_and_follows_them(server):
     dense_model("m.onnx", save_as_external_data=True, location="any name.data")
     to_ir("m.onnx", "ir.xml")
     for model, weights in (("m.onnx", "any name.data"), ("ir.xml", "ir.bin")):
-        local = Path(fetch.local_file(f"{server}/{model}"))
+        local = Path(Fetcher().local_file(f"{server}/{model}"))
         assert local.with_name(weights).read_bytes() == Path(weights).read_bytes()
-        Path(model).unlink()
-        assert fetch.local_file(f"{server}/{model}") == str(local)
+        Path(weights).write_bytes(b"replaced")
+        assert Fetcher().local_file(f"{server}/{model}") == str(local)
+        assert local.with_name(weights).read_bytes() == b"replaced"
     with pytest.raises(Error, match=r"cannot download .*404"):
-        fetch.local_file(f"{server}/gone.onnx")
+        Fetcher().local_file(f"{server}/gone.onnx")
 
 
 def test_a_password_in_a_models_address_is_in_no_message_or_file_of_the_run(server, cli):
@@ -157,3 +150,39 @@ def test_a_builtin_gives_finite_varied_outputs(name, tmp_path, monkeypatch):
     assert np.linalg.norm(a - b) / np.linalg.norm(a) > 1e-3
     monkeypatch.setenv("COMPARE_PERF_CACHE", str(tmp_path))
     assert builtin.network(name).read_bytes() == path.read_bytes()
+
+
+@pytest.mark.parametrize("name", [b"caf\xe9.onnx", b"caf\xe9/m.onnx"])
+@pytest.mark.parametrize("source", ["zoo", "the file"])
+def test_a_file_name_that_is_not_utf8_is_measured_like_any_other(name, source, cli):
+    path = dense_model(os.fsdecode(b"zoo/" + name))
+    build = write("a.yaml", {"runtime": "onnxruntime"})
+    command = ["--ref", build, "--target", build, "--models", "zoo" if source == "zoo" else path]
+    command += ["--max-pairs", "1", "--gate", "outputs", "--nodes", "all", "--resume"]
+    runs = [subprocess.run([*COMMAND, *command, "-o", b"r\xe9"], capture_output=True) for _ in "12"]
+    assert [(run.returncode, b"[1/1]" in run.stderr) for run in runs] == [(0, True), (0, False)]
+    assert compare.load(os.fsdecode(b"r\xe9")).models[0]["outputs"]["verdict"] == "match"
+
+
+@pytest.mark.parametrize("options", [{}, {"shard": "1/2"}, {"name_filter": "m"}])
+def test_a_long_list_with_a_missing_file_is_refused_before_it_is_planned(options, monkeypatch):
+    monkeypatch.setattr(finding, "find", lambda *_: pytest.fail("the whole list was planned"))
+    write("list.txt", "\n".join(f"m{number}.onnx" for number in range(2000)))
+    with pytest.raises(Error, match=r"list.txt, line \d: m\d: .* does not exist"):
+        compare.run(OPENVINO, OPENVINO, "list.txt", **options)
+
+
+def test_a_huge_npy_is_refused_by_a_dry_run(cli):
+    np.lib.format.open_memmap("huge.npy", "w+", np.float32, (2**29 // 64 + 1, 64))
+    build, model = write("a.yaml", OPENVINO), dense_model("m.onnx", shape=("rows", 64))
+    options = ["--models", model, "--inputs", "huge.npy", "--dry-run"]
+    code, _, error = cli("--ref", build, "--target", build, *options)
+    assert (code, "huge.npy: is over the limit" in error) == (2, True)
+
+
+def test_a_repeated_shape_gives_a_row_each_to_the_models_that_have_it():
+    models = [dense_model("open.onnx", shape=("batch", 64)), dense_model("fixed.onnx")]
+    build = {"runtime": "onnxruntime"}
+    result = compare.run(build, build, models, shape=["batch=1", "batch=2"], gate="outputs")
+    assert result.exit_code == 0
+    assert sorted(model["inputs"][0]["shape"][0] for model in result.models) == [1, 2, 8]

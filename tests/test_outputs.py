@@ -182,7 +182,7 @@ def test_a_stored_side_keeps_its_outputs(cli):
         assert (found["verdict"], code) == (verdict, exit_code)
     np.savez("in.npz", x=np.ones((1, 8)))
     result = compare.run(right, fake(), {"path": "m.onnx", "inputs": "in.npz"}, **QUICK)
-    assert (result.exit_code, "had other inputs" in str(result)) == (3, True)
+    assert (result.exit_code, "ran other requests" in str(result)) == (3, True)
     shutil.rmtree(right / "outputs")
     assert compare.run(right, fake(), max_pairs=1).exit_code == 3
 

@@ -46,7 +46,7 @@ def test_a_buried_fault_leads_to_its_node_a_cut_and_a_cure(
     found = json.loads(Path("out/repro.json").read_text())
     assert len(found["nodes"]) <= 6
     assert found["cure"] == {"options": {"disabled_optimizers": [optimiser]}}
-    ref, target = (environment_for([each], None, ["numpy"]) for each in builds)
+    ref, target = (environment_for([each], None, ["numpy"]).python for each in builds)
     assert sign in subprocess.check_output([ref, "out/repro.py", ref, target], text=True)
     cured = {"runtime": "onnxruntime", "packages": builds[1:]} | found["cure"]
     assert compare.run(builds[0], cured, path, gate="outputs").exit_code == 0

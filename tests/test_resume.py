@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -236,14 +235,11 @@ def test_resume_notices_external_weights_and_a_corrected_requirement():
     assert [samples()[name] != before[name] for name in ("m", "other")] == [True, True]
 
 
-def test_samples_without_hashes_go_by_the_files_times():
-    compare.run(fake(), fake(), blank_models("a", "b"), **QUICK)
-    for path in Path("out/samples").iterdir():
-        record = json.loads(path.read_text())
-        write(
-            path, record | {"models": {r: m | {"digests": {}} for r, m in record["models"].items()}}
-        )
+def test_samples_without_hashes_are_measured_again():
+    compare.run(fake(), fake(), blank_models("a"), **QUICK)
+    (path,) = Path("out/samples").iterdir()
+    record = json.loads(path.read_text())
+    write(path, record | {"models": {r: m | {"digests": {}} for r, m in record["models"].items()}})
     before = samples()
-    os.utime("b.onnx", (time.time() + 5,) * 2)
-    compare.run(fake(), fake(), ["a.onnx", "b.onnx"], **QUICK)
-    assert [samples()[name] == before[name] for name in "ab"] == [True, False]
+    compare.run(fake(), fake(), "a.onnx", **QUICK)
+    assert samples() != before

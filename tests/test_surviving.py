@@ -81,13 +81,13 @@ def test_malformed_node_times_cost_no_verdict(times):
     assert (comparison.exit_code, len(dict(files.render_all(comparison))) >= 6) == (1, True)
 
 
-def test_a_cache_that_cannot_be_written(cli, monkeypatch):
+def test_a_cache_that_cannot_be_written(cli, monkeypatch, server):
     monkeypatch.setenv("COMPARE_PERF_CACHE", "/proc/no-cache")  # not even for root
     write("a.yaml", fake())
     write("b.yaml", {"runtime": "onnxruntime", "packages": "onnxruntime==1.21.0"})
     for arguments in (
         [*SIDES, "--models", "builtin:squeezenet"],
-        [*SIDES, "--models", "http://127.0.0.1:1/m.onnx"],
+        [*SIDES, "--models", f"{server}/{blank_models('m')[0]}"],
         ["measure", "b.yaml", "--models", *blank_models("m")],
     ):
         code, _, error = cli(*arguments)
@@ -113,12 +113,12 @@ def test_closed_streams_change_no_exit_code(closing):
     assert Path("out/report.html").exists()
 
 
-@pytest.mark.parametrize(("deleted", "exit_code"), [("out", 3), ("out/logs", 3)])
+@pytest.mark.parametrize(("deleted", "exit_code"), [("out", 3), ("out/logs", 0)])
 def test_a_folder_that_is_deleted_during_the_run(cli, deleted, exit_code, tmp_path):
     write("a.yaml", fake({"a": {"deletes": str(tmp_path / deleted)}}))
     code, out, error = cli(*SIDES, "--models", *blank_models("a", "b"), "-o", "out")
     assert (code, "Traceback" in error) == (exit_code, False)
-    assert "was deleted during the run" in error if deleted == "out" else "1 failed: a." in out
+    assert "was deleted during the run" in error if deleted == "out" else "in 2 models" in out
 
 
 def test_a_fork_that_unwinds_ends_at_once(tmp_path):

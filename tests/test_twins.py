@@ -70,7 +70,7 @@ def test_the_memory_that_compiling_took_is_not_in_a_forks_reading():
         env = {"PYTHONPATH": str(Path(folder).absolute()), "PYTHONDONTWRITEBYTECODE": "1"}
         builds.append({"runtime": "onnxruntime", "threads": 1, "env": env})
     assert compileall.compile_dir("compiled", quiet=1)
-    result = compare.run(*builds, builtin.empty(), max_pairs=2, nodes="none")
+    result = compare.run(*builds, builtin.empty(), max_pairs=2, nodes="none", gate="latency")
     pairs = json.loads(next(result.folder.glob("samples/*")).read_text())["pairs"]
     ref, target = (pairs[1][side]["metrics"]["rss"] for side in ("ref", "target"))
     assert (pairs[1]["work"]["fresh"], target) == (False, pytest.approx(ref, abs=4))

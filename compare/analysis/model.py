@@ -1,10 +1,10 @@
 """One model's verdict, from its record."""
 
-import logging
 import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from compare import redaction
 from compare.analysis.accepting import with_acceptances
 from compare.analysis.caveats import failure_notes, model_notes, ungated_notes, worse_ungated
 from compare.analysis.functions import function_changes
@@ -28,7 +28,7 @@ from compare.records.samples import Failure, Record
 from compare.stats.outputs import judge_outputs
 from compare.stats.verdicts import judge_pairs, judge_unpaired
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 MOST_TELLING_FIRST = ("regressed", "improved", "inconclusive", "unchanged")
 

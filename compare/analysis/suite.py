@@ -7,6 +7,7 @@ from compare.analysis import accepting
 from compare.analysis.exit_code import exit_code, gaps, geomeans, main_metric
 from compare.analysis.model import judge_model
 from compare.analysis.nodes.totals import shared_causes
+from compare.identity import Value, changed_keys
 from compare.records.jobs import ROLES, Role
 from compare.records.metrics import METRICS, PHASES
 from compare.records.results import Comparison, Difference, Gaps, ModelResult
@@ -33,6 +34,7 @@ def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
     notes = [
         *_stored_notes(run, rule),
         *_notes(run),
+        *_unchecked_notes(run),
         *_jobs_notes(run),
         *_gap_notes(run, missing),
         *_unpaired_notes(models),
@@ -51,6 +53,14 @@ def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
         exit_code=exit_code(run, rule, models),
         main=main,
     )
+
+
+def _unchecked_notes(run: Run) -> list[str]:
+    return [
+        f"the source of the {role}'s packages could not be reached, so an earlier copy was used"
+        for role, build in run.builds.items()
+        if build.is_unchecked
+    ]
 
 
 def _jobs_notes(run: Run) -> list[str]:
@@ -110,12 +120,32 @@ def _differences(run: Run, effective: dict[Role, dict[str, str]]) -> list[Differ
         settings |= {key: value for key, value in effective[role].items() if key in shared}
         settings |= {f"options.{k}": v for k, v in build.options.items() if k.lower() not in shared}
         settings |= {f"env.{key}": value for key, value in build.env.items()}
-        sides.append({key: str(value) for key, value in settings.items() if value is not None})
+        settings |= {name: started.packages.get(name) for name in _packages_to_compare(run)}
+        hashes = build.hidden or {}
+        sides.append(
+            {k: Value(str(v), hashes.get(k, "")) for k, v in settings.items() if v is not None}
+        )
     ref, target = sides
     return [
-        Difference(key, ref.get(key, "unset"), target.get(key, "unset"))
-        for key in ref | target
-        if ref.get(key) != target.get(key) and not any(b.error for b in run.builds.values())
+        Difference(key, *(side[key].text if key in side else "unset" for side in sides))
+        for key in changed_keys(ref, target)
+        if not any(build.error for build in run.builds.values())
+    ]
+
+
+def _packages_to_compare(run: Run) -> list[str]:
+    """List both sides' packages, less the runtime where each build's line has its version."""
+    builds = run.builds.values()
+    if not all(build.packages for build in builds):
+        return []
+    return [
+        name
+        for name in sorted({name for build in builds for name in build.packages})
+        if not all(
+            name == build.config.runtime
+            and build.packages.get(name) == (build.version or "").partition("-")[0]
+            for build in builds
+        )
     ]
 
 

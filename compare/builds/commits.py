@@ -1,23 +1,28 @@
 """The commits between two of a repository, each built once, in a checkout of its own."""
 
 import contextlib
-import hashlib
-import logging
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from compare import redaction
+from compare.builds.contents import command_checksum
 from compare.builds.launch import run_shell
 from compare.config.builds import Config, read_config
 from compare.config.cache import cache_folder, make_once
 from compare.config.model_lists import Entry, is_address, read_entries
+from compare.config.secrets import register_keys
 from compare.errors import Error
-from compare.hosts.cleanup import run_to_end
+from compare.hosts.cleanup import run_to_end, scratch_folder
 from compare.records.metrics import Mode
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
+
+
+COMPILER_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_ARGS")
 
 
 class Commits:
@@ -35,6 +40,7 @@ class Commits:
     ) -> None:
         self._repo = Path(_git(repo, "rev-parse", "--show-toplevel"))
         self._command, self._overrides, self._mode = command, overrides, mode
+        self._recipe = _recipe(self._repo, command)
         self._config, self._models = config and config.resolve(), models
         first, last = (
             _git(repo, "rev-parse", "--verify", "--end-of-options", f"{end}^{{commit}}")
@@ -59,6 +65,7 @@ class Commits:
         if self._config and self._config.is_relative_to(self._repo):
             source = checkout / self._config.relative_to(self._repo)
             source.parent.mkdir(parents=True, exist_ok=True)
+            source.unlink(missing_ok=True)  # it may be a link that leads out of the checkout
             shutil.copyfile(self._config, source)  # today's, which an old commit may lack
         wheels = sorted(checkout.glob("dist/*.whl"))
         with contextlib.chdir(checkout):
@@ -77,8 +84,7 @@ class Commits:
         return read_entries([item], checkout if (checkout / item).exists() else base, "--models")
 
     def _built(self, commit: str) -> Path:
-        key = hashlib.sha256(f"{self._repo}\n{self._command}".encode()).hexdigest()[:12]
-        checkout = cache_folder(f"commits/{key}") / commit
+        checkout = cache_folder(f"commits/{self._recipe}") / commit
         ready = checkout / ".git/built"
         make_once(checkout, ready.exists, lambda: self._build(commit, checkout, ready))
         return checkout
@@ -92,9 +98,23 @@ class Commits:
             origin = _git(self._repo, "remote", "get-url", "origin")
             _git(checkout, "remote", "set-url", "origin", origin)
         _git(checkout, "checkout", "--quiet", "--detach", commit)
-        if failure := run_shell(self._command, str(checkout), dict(os.environ), None):
+        try:
+            failure = run_shell(self._command, str(checkout), dict(os.environ), None)
+        finally:
+            _git(checkout, "remote", "remove", "origin")  # its address may hold a token
+        if failure:
             raise Error(f"--build-cmd, in {checkout}, {failure}")
         ready.touch()
+
+
+def _recipe(repo: Path, command: str) -> str:
+    """Hash what goes into a build apart from its commit: the command, and what the command uses."""
+    register_keys({"extra_cmd": command})
+    names = sorted({*re.findall(r"\$\{?(\w+)", command), *COMPILER_VARIABLES} - {"PWD", "PATH"})
+    with scratch_folder() as empty:  # a relative path is the commit's own file
+        outside = command_checksum(command, str(empty))
+    parts = [str(repo), command, outside, [os.environ.get(name) for name in names]]
+    return outside + redaction.digest("--build-cmd", repr(parts))
 
 
 def _git(folder: Path, *arguments: str) -> str:

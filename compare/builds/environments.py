@@ -1,101 +1,156 @@
-"""Makes a virtual environment for `packages` with uv, once."""
+"""Makes a virtual environment for `packages` with uv, and reuses it while it would be the same."""
 
 import hashlib
-import logging
+import json
 import os
 import re
-import shlex
 import shutil
 import sys
+import tomllib
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from packaging.version import Version
-from uv import find_uv_bin
 
-from compare.builds.installed import needs_numpy_1, unmet
+from compare import redaction
+from compare.builds import uv
+from compare.builds.installed import needs_numpy_1, requirement_lines, unmet
 from compare.config.cache import cache_folder, make_once
 from compare.config.short_forms import environment_python
-from compare.errors import Error, without_passwords
-from compare.hosts.cleanup import run_to_end
+from compare.errors import Error
+from compare.redaction import masked, without_credentials
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 PINNED = re.compile(r"[\w.\[\],-]+\s*==\s*[\w.+!-]+")
 PIP_INDEXES = {"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"}
-UV_INDEXES = {"UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"}
-OWN_INDEX = (
-    "uv does the installing, and ignores pip.conf and PIP_*: set UV_DEFAULT_INDEX, or add "
-    "`--index-url URL` to `packages`"
-)
+# These change what a requirement resolves to.
+RESOLVER_VARIABLES = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE_NEWER", "UV_TORCH_BACKEND")
+UNREACHABLE = re.compile(r"error sending request|network (was|connectivity is) disabled", re.I)
 
 
-def environment_for(packages: list[str], base_python: str | None, helpers: list[str]) -> str:
-    """The path of a Python that has `packages`, and any version of `helpers`."""
+class Environment(NamedTuple):
+    python: str
+    is_unchecked: bool = False  # its source could not be reached, so it may be out of date
+
+
+class _Contents(NamedTuple):
+    """What an environment would hold."""
+
+    hashes: list[str]  # they change whenever a package's version or bytes do
+    replaceable: Sequence[str] = ()  # the packages that their source may rebuild under one version
+
+
+def environment_for(
+    packages: list[str], base_python: str | None, helpers: list[str]
+) -> Environment:
+    """Return an environment that has `packages`, and any version of `helpers`."""
     base = base_python or str(Path(sys.executable).resolve())
-    key = hashlib.sha256(
-        "\n".join([base, *helpers, *_identity(packages, base)]).encode()
-    ).hexdigest()[:16]
-    folder = cache_folder("environments") / key
+    sources = uv.sources()
+    variables = [os.environ.get(name) for name in RESOLVER_VARIABLES]
+    wheels = [_content_hash(item) for item in packages if _is_wheel(item)]
+    lines = [line for line in requirement_lines(packages) if not _is_wheel(line)]
+    request = _key(
+        base, helpers, wheels, without_credentials(json.dumps([lines, sources, variables]))
+    )
+    try:
+        contents = _contents(packages, base, sources)
+    except Error as error:
+        # An open requirement asks for the newest release, which no earlier copy can stand for.
+        is_exact = all(PINNED.match(line) or re.search(r"^-|://", line) for line in lines)
+        earlier = is_exact and UNREACHABLE.search(str(error)) and _latest_for(request)
+        if not earlier:
+            raise
+        log.warning("The source of %s cannot be reached; using the earlier copy", packages[-1])
+        return Environment(str(environment_python(earlier)), is_unchecked=True)
+    folder = cache_folder("environments") / f"{request}-{_key(contents.hashes)}"
     ready = folder / "ready"
 
-    def is_ready() -> bool:  # an earlier release did not look at what it had installed
-        is_made = ready.exists() and environment_python(folder) is not None
-        return is_made and not (unmet(packages, folder) or needs_numpy_1(packages, folder))
+    def is_ready() -> bool:
+        return ready.exists() and environment_python(folder) is not None
 
     def make() -> None:
-        _install(packages, helpers, base, folder)
-        ready.write_text(without_passwords("\n".join(packages)), encoding="utf-8")
+        _install(packages, helpers, contents.replaceable, base, folder)
+        ready.write_text(masked("\n".join(packages)), encoding="utf-8", errors="replace")
 
     make_once(folder, is_ready, make)
-    return str(environment_python(folder))
-
-
-def _install(packages: list[str], helpers: list[str], base: str, folder: Path) -> None:
-    log.info("Installing %s (once)", without_passwords(", ".join(packages)))
-    if (variables := PIP_INDEXES & os.environ.keys()) and not UV_INDEXES & os.environ.keys():
-        log.warning("%s is set, but %s", min(variables), OWN_INDEX)
-    shutil.rmtree(folder, ignore_errors=True)
-    _uv(packages, "venv", "--no-project", "--python", base, str(folder))
-    install = ["pip", "install", "--compile-bytecode", "--python", str(folder)]
-    install += [word for item in packages for word in _words(item)]
-    _uv(packages, *install, *helpers)
-    if needs_numpy_1(packages, folder):
-        _uv(packages, *install, *helpers, "numpy<2")
-    if wrong := unmet(packages, folder):
-        shutil.rmtree(folder, ignore_errors=True)
-        raise Error(
-            f"uv installed {wrong[0]}. It follows `override-dependencies` in a pyproject.toml or "
-            f"uv.toml in or above {Path.cwd()}, and UV_OVERRIDE; remove that, or set UV_NO_CONFIG=1"
-        )
+    if os.access(ready, os.W_OK):
+        ready.touch()  # for `_latest_for`
+    return Environment(str(environment_python(folder)))
 
 
 def next_release(name: str, after: str, before: str, flags: list[str]) -> str | None:
-    """Asked of uv, so that it is from the index that installs come from. On any platform."""
-    options = ["--no-header", "--no-annotate", "--no-deps", "--universal", "--resolution=lowest"]
-    options += [word for item in flags for word in _words(item)]
+    """Ask uv for the next release on any platform, so that it is from the index that uv uses."""
+    options = ["--no-deps", "--universal", "--resolution=lowest", *_arguments(flags)]
     wanted = f"{name}>{after},<={before}"
-    pin = _uv([wanted], "pip", "compile", *options, "-", stdin=wanted).splitlines()[0]
-    version = pin.partition("==")[2].split()[0]
+    version = _resolved([wanted], [wanted], options)[0]["version"]
     return version if Version(version) < Version(before) else None
 
 
-def _identity(packages: list[str], base: str) -> list[str]:
-    """What the environment would hold, in words that change when that does."""
-    if all(PINNED.fullmatch(item) or _is_wheel(item) for item in packages):
-        return [_content_hash(item) if _is_wheel(item) else item for item in packages]
-    # An open requirement means another build after each release, so it is resolved every time.
-    flags = [word for item in packages if item[0] == "-" for word in _words(item) if word != "-r"]
-    named = [Path(i).as_uri() if _is_wheel(i) else i for i in packages if i[0] != "-"]
-    command = ["pip", "compile", "--no-header", "--no-annotate", "--python", base, "-", *flags]
-    pins = _uv(packages, *command, stdin="\n".join([*named, "numpy"])).splitlines()
-    local = [pin.split(" @ ")[-1] for pin in pins if "/" in pin and not re.search("https?:", pin)]
-    paths = [url2pathname(urlsplit(p).path) if p.startswith("file:") else p for p in local]
-    for path in paths:
-        if not Path(path).is_file():
-            raise Error(f"packages: {path} is not a wheel; build one, or give `python`")
-    return [*packages, *pins, *map(_content_hash, paths)]
+def _key(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
+
+
+def _latest_for(request: str) -> Path | None:
+    marks = cache_folder("environments").glob(f"{request}-*/ready")
+    latest = max(marks, key=lambda mark: mark.stat().st_mtime_ns, default=None)
+    return latest and latest.parent
+
+
+def _contents(packages: list[str], base: str, sources: dict[str, Any]) -> _Contents:
+    """Resolve the packages, unless they are pins on the public index, which never replaces one."""
+    if not sources and all(PINNED.fullmatch(item) or _is_wheel(item) for item in packages):
+        return _Contents([])
+    places = " ".join([*requirement_lines(packages), json.dumps(sources)])
+    own_hosts = {urlsplit(each).hostname for each in re.findall(r"\w+://[^\s\"]+", places)}
+    flags = [word for word in _arguments([p for p in packages if p[0] == "-"]) if word != "-r"]
+    named = [
+        Path(item).as_uri() if _is_wheel(item) else item for item in packages if item[0] != "-"
+    ]
+    # uv's cache would answer with the hash that a file had when it was first seen.
+    options = ["--no-cache", "--python", base, *flags]
+    hashes, replaceable = [], []
+    for package in _resolved(packages, [*named, "numpy"], options):
+        if folder := package.get("directory"):
+            raise Error(f"packages: {folder['path']} is not a wheel; build one, or give `python`")
+        files = package.get("wheels") or [package.get(k) for k in ("archive", "sdist", "vcs")]
+        files = list(filter(None, files))
+        hashes += [package["name"], package.get("version", "")]
+        hashes += [json.dumps(file.get("hashes") or file.get("commit-id")) for file in files]
+        if any(urlsplit(file.get("url", "")).hostname in (None, *own_hosts) for file in files):
+            replaceable.append(package["name"])
+    return _Contents(hashes, replaceable)
+
+
+def _resolved(packages: list[str], wanted: list[str], options: list[str]) -> list[dict[str, Any]]:
+    """Return the packages of a lock file (PEP 751), which has the hash of each of their files."""
+    command = ["pip", "compile", "--format", "pylock.toml", "-", *options]
+    return tomllib.loads(uv.run(packages, *command, stdin="\n".join(wanted)))["packages"]
+
+
+def _install(
+    packages: list[str], helpers: list[str], replaceable: Sequence[str], base: str, folder: Path
+) -> None:
+    log.info("Installing %s (once)", ", ".join(packages))
+    if (variables := PIP_INDEXES & os.environ.keys()) and not uv.sources():
+        log.warning("%s is set, but %s", min(variables), uv.OWN_INDEX)
+    shutil.rmtree(folder, ignore_errors=True)
+    uv.run(packages, "venv", "--no-project", "--python", base, str(folder))
+    install = ["pip", "install", "--compile-bytecode", "--python", str(folder)]
+    install += [*_arguments(packages), *helpers]
+    uv.run(packages, *install, *(f"--refresh-package={name}" for name in replaceable))
+    if needs_numpy_1(packages, folder):
+        install.append("numpy<2")
+        uv.run(packages, *install)
+    if replaceable:  # even a refresh goes by a file's time, so those come past uv's cache
+        uv.run(packages, *install, "--no-cache", *(f"--reinstall-package={n}" for n in replaceable))
+    for note in folder.glob("**/site-packages/*.dist-info/direct_url.json"):
+        note.write_text(masked(note.read_text(encoding="utf-8")), encoding="utf-8")
+    if wrong := unmet(packages, folder):
+        shutil.rmtree(folder, ignore_errors=True)
+        raise Error(f"uv installed {wrong[0]}; unset UV_OVERRIDE, or correct `packages`")
 
 
 def _is_wheel(item: str) -> bool:
@@ -103,23 +158,13 @@ def _is_wheel(item: str) -> bool:
 
 
 def _content_hash(path: str) -> str:
-    """A rebuilt wheel keeps its name and version."""
+    """Hash a wheel, since a rebuilt one keeps its name and version."""
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _words(item: str) -> list[str]:
-    return item.split(None, 1) if item.startswith("-") else [item]
-
-
-def _uv(packages: list[str], *arguments: str, stdin: str = "") -> str:
-    command = [find_uv_bin(), "--quiet", "--color", "never", *arguments]
-    log.debug("$ %s", without_passwords(shlex.join(command)))
-    done = run_to_end(command, stdin.encode())
-    if done.returncode:
-        raise Error(
-            f"cannot install {', '.join(packages)}; check `packages`, or name another base "
-            f'Python, as in `python: "3.12"`. For a private index, note that {OWN_INDEX}. '
-            f"uv said:\n{done.stderr.decode(errors='replace').strip()}"
-        )
-    return done.stdout.decode(errors="replace")
+def _arguments(packages: Sequence[str]) -> list[str]:
+    """Split each flag from its value. A requirement or a path stays one argument."""
+    return [
+        word for item in packages for word in (item.split(None, 1) if item[0] == "-" else [item])
+    ]

@@ -10,6 +10,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from packaging.version import Version
 
 from compare.config.files import MAX_LIST_MIB, read_text
+from compare.config.secrets import register_keys
 
 # Older wheels need numpy 1, and do not say so.
 FIRST_WITH_NUMPY_2 = {
@@ -47,15 +48,23 @@ def _installed(folder: Path) -> dict[str, importlib.metadata.Distribution]:
     return {canonicalize_name(each.name): each for each in found}
 
 
-def _requirements(packages: list[str]) -> Iterator[tuple[Requirement, bool]]:
-    """Those that hold for any Python, each with whether it names a file."""
+def requirement_lines(packages: list[str]) -> Iterator[str]:
+    """Yield the items of `packages`, with the lines of each `-r` file in its place."""
     for item in packages:
         is_list = item.startswith("-r ")
         for line in read_text(Path(item[3:]), MAX_LIST_MIB).splitlines() if is_list else [item]:
+            register_keys({"packages": line})
             text = line.partition(" #")[0].partition(" --hash")[0].strip(" \t\\")
-            with contextlib.suppress(InvalidRequirement, InvalidWheelFilename):  # such as a flag
-                if text.lower().endswith(".whl"):
-                    name, version, _, _ = parse_wheel_filename(Path(text).name)
-                    yield Requirement(f"{name}=={version}"), True
-                elif not (wanted := Requirement(text)).marker:
-                    yield wanted, False
+            if text and not text.startswith("#"):
+                yield text
+
+
+def _requirements(packages: list[str]) -> Iterator[tuple[Requirement, bool]]:
+    """Yield the requirements that hold for any Python, each with whether it names a file."""
+    for text in requirement_lines(packages):
+        with contextlib.suppress(InvalidRequirement, InvalidWheelFilename):  # such as a flag
+            if text.lower().endswith(".whl"):
+                name, version, _, _ = parse_wheel_filename(Path(text).name)
+                yield Requirement(f"{name}=={version}"), True
+            elif not (wanted := Requirement(text)).marker:
+                yield wanted, False

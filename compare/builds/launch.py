@@ -2,26 +2,29 @@
 
 import contextlib
 import json
-import logging
 import os
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
 
-from compare import telemetry
+from compare import redaction, telemetry
+from compare.config.secrets import register_variables
 from compare.errors import Error
-from compare.hosts.cleanup import dying_with_us
+from compare.hosts import cleanup
 from compare.records.jobs import Build
+from compare.redaction import tail
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 LIBRARY_PATH = {"darwin": "DYLD_LIBRARY_PATH", "win32": "PATH"}.get(sys.platform, "LD_LIBRARY_PATH")
+# Running any command sets these.
+SHELLS_OWN = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "LC_CTYPE", cleanup.VARIABLE)
 DUMP_ENVIRONMENT = "import json, os, sys; open(sys.argv[1], 'w').write(json.dumps({**os.environ}))"
 
 
@@ -29,6 +32,8 @@ DUMP_ENVIRONMENT = "import json, os, sys; open(sys.argv[1], 'w').write(json.dump
 class Launch:
     python: str
     env: dict[str, str]
+    exported: frozenset[str] = frozenset()  # the names of the variables that `extra_cmd` set
+    is_unchecked: bool = False  # its environment's source could not be reached
 
     def with_bytecode_in(self, folder: Path) -> "Launch":
         """The launch with .pyc files of its own, for an installation that has none.
@@ -36,22 +41,24 @@ class Launch:
         Compiling in every process would add to its start-up and its memory.
         """
         env = {key: value for key, value in self.env.items() if key != "PYTHONDONTWRITEBYTECODE"}
-        return Launch(self.python, env | {"PYTHONPYCACHEPREFIX": str(folder)})
+        return replace(self, env=env | {"PYTHONPYCACHEPREFIX": str(folder)})
 
 
 def prepare(build: Build, timeout_s: float) -> Launch:
-    python = build.python
+    python, is_unchecked, exported = build.python, False, {}
     if build.packages:
         from compare.builds.environments import environment_for
 
         importer = ["onnx"] if build.runtime.startswith("iree") else []  # it does not ask for that
-        python = environment_for(build.packages, build.python, ["numpy", *importer])
+        python, is_unchecked = environment_for(build.packages, build.python, ["numpy", *importer])
     env = dict(os.environ)
     if python:  # ours would shadow that environment's own packages
         env.pop("PYTHONPATH", None)
         env.pop("PYTHONHOME", None)
     if build.extra_cmd:
         before, env = env, _after_command(build, env, timeout_s)
+        exported = {k: v for k, v in env.items() if v != before.get(k) and k not in SHELLS_OWN}
+        register_variables(exported)
         activated = shutil.which("python", path=env.get("PATH"))
         if activated != shutil.which("python", path=before.get("PATH")):
             python = python or activated
@@ -62,7 +69,8 @@ def prepare(build: Build, timeout_s: float) -> Launch:
         _prepend(env, LIBRARY_PATH, folder, folder / "lib")
         _prepend(env, "PATH", folder)
         _prepend(env, "OPENVINO_LIB_PATHS", folder)  # on Windows, its bindings look nowhere else
-    return Launch(python or sys.executable, env | telemetry.CHILD_SWITCHES)
+    env |= telemetry.CHILD_SWITCHES
+    return Launch(python or sys.executable, env, frozenset(exported), is_unchecked)
 
 
 def _prepend(env: dict[str, str], name: str, *folders: Path) -> None:
@@ -98,7 +106,7 @@ def run_shell(
     # A file and not a pipe, which a command's background jobs would hold open.
     with (
         tempfile.TemporaryFile() as output,
-        dying_with_us(env) as marked,
+        cleanup.dying_with_us(env) as marked,
         psutil.Popen(
             script,
             shell=True,
@@ -119,5 +127,6 @@ def run_shell(
             with contextlib.suppress(psutil.Error):
                 for each in [*process.children(recursive=True), process]:
                     each.kill()
-        output.seek(max(0, output.seek(0, os.SEEK_END) - 2000))
-        return how and f"{how}: {output.read().decode(errors='replace').strip()}".removesuffix(": ")
+        output.seek(max(0, output.seek(0, os.SEEK_END) - 2**16))
+        words = tail(output.read().decode(errors="replace").strip(), 2000)
+        return how and f"{how}: {words}".removesuffix(": ")

@@ -9,6 +9,7 @@ from packaging.version import Version
 from compare.builds.environments import PINNED, next_release
 from compare.config.builds import Config
 from compare.errors import Error
+from compare.identity import LABELS
 from compare.records.jobs import Build
 
 
@@ -56,4 +57,4 @@ def _pins(packages: Sequence[str]) -> dict[str, str]:
 
 def _settings(build: Build) -> dict[str, object]:
     fields = asdict(build) | {"packages": sorted(item.replace(" ", "") for item in build.packages)}
-    return {k: v for k, v in fields.items() if k not in ("name", "revision") and "_dir" not in k}
+    return {k: v for k, v in fields.items() if k not in (*LABELS, "revision") and "_dir" not in k}

@@ -1,5 +1,6 @@
 """The command line: arguments only. Heavy imports wait until a command runs."""
 
+import io
 import os
 import sys
 import traceback
@@ -8,10 +9,11 @@ from typing import NoReturn
 
 import click
 
+from compare import redaction
 from compare.cli import bisect, history, importing, measure, report, repro, run, selftest
 from compare.cli.interrupts import interruptible
 from compare.cli.printing import say
-from compare.errors import Error, Exit, without_passwords
+from compare.errors import Error, Exit
 
 COMMANDS = {
     "report": report.command,
@@ -43,6 +45,7 @@ def _open_closed_streams() -> None:
     sys.stdout, sys.stderr = sys.stdout or os.fdopen(1, "w"), sys.stderr or os.fdopen(2, "w")
 
 
+@redaction.scope()
 def invoke(arguments: Sequence[str]) -> int:
     """Run a command line, and return its exit code."""
     command, name, rest = run.command, "compare-perf", list(arguments)
@@ -54,7 +57,8 @@ def invoke(arguments: Sequence[str]) -> int:
     except click.exceptions.Exit as done:
         return done.exit_code
     except click.ClickException as error:
-        error.show()
+        error.show(usage := io.StringIO())
+        say(redaction.masked(usage.getvalue()), sys.stderr)
         return Exit.USAGE
     except Error as error:
         return _ending(str(error), error.exit_code)
@@ -75,6 +79,6 @@ def invoke(arguments: Sequence[str]) -> int:
 def _ending(message: str, exit_code: int) -> int:
     from compare.report.text import printable
 
-    lines = map(printable, without_passwords(message).rstrip().splitlines())
+    lines = map(printable, redaction.masked(message).rstrip().splitlines())
     say("compare-perf: " + "\n".join(lines) + "\n", sys.stderr)
     return exit_code

@@ -1,15 +1,16 @@
 """What a command does differently in GitHub Actions."""
 
-import logging
 import os
 import secrets
 from typing import TYPE_CHECKING
+
+from compare import redaction
 
 if TYPE_CHECKING:
     from compare.records.overview import Overview
     from compare.records.results import Comparison
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 SUMMARY_BYTES = 2**20  # past this, GitHub drops a step's whole summary
 _RESUME = secrets.token_hex(16)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 from compare.cli import github
-from compare.errors import without_passwords
 
 if TYPE_CHECKING:
     from compare.records.overview import Overview
@@ -20,7 +19,7 @@ class _Printable(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         from compare.report.text import printable
 
-        return "\n".join(map(printable, without_passwords(record.getMessage()).splitlines()))
+        return "\n".join(map(printable, record.getMessage().splitlines()))
 
 
 def start_logging(verbose: bool) -> None:

@@ -23,6 +23,14 @@ DEFAULT_MAX_TIME_S = 600
     metavar="S",
     help=f"Budget for shrinking and for the cure. Default: {DEFAULT_MAX_TIME_S}.",
 )
+@options.option(
+    options.WHAT,
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="[ref.|target.]KEY=VALUE",
+    help="A value that the run did not store, since it may be a secret. Repeatable.",
+)
 @options.display
 def command(
     run: Path,
@@ -30,6 +38,7 @@ def command(
     node: str | None,
     output_dir: Path,
     max_time: float,
+    overrides: tuple[str, ...],
     verbose: bool,
     color: str,
 ) -> int:
@@ -46,6 +55,6 @@ def command(
     from compare.workflows.repro import repro
 
     printing.start_logging(verbose)
-    found = repro(run, model, node, output_dir, max_time)
+    found = repro(run, model, node, output_dir, max_time, overrides)
     printing.say(summary(found, output_dir))
     return Exit.OK if found.is_found else Exit.NOT_MEASURED

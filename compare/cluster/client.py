@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import logging
 import threading
 import time
 import uuid
@@ -13,15 +12,18 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from compare import redaction
 from compare.cluster import agent
 from compare.cluster.agent import TaskInput, TaskResult
 from compare.cluster.transfer import file_sets_of
+from compare.config.secrets import register_variables
 from compare.errors import Error, Stopped
+from compare.identity import build_changes
 from compare.measure.model import MOST_DEATHS, failed_record
 from compare.records.jobs import Build, Job, Role, Settings
 from compare.records.samples import Record, StartedBuild
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 CONNECT_S, POLL_S = 15, 1.0
 
@@ -194,8 +196,11 @@ class Cluster:
 
     def _vet(self, task: _Task, host: str, result: TaskResult) -> TaskResult | None:
         for role, build in result.started.items():
-            if build.error or build.version != self.started[role].version:
-                return self._drop(host, f"its {role} is {build.error or build.version}")
+            register_variables(build.variables)
+            changed = build_changes(self.started[role], build, is_same_host=False)
+            if build.error or changed:
+                why = build.error or "; ".join(changed)
+                return self._drop(host, f"its {role} is another build than the first host's: {why}")
         assert result.record
         if result.record.lost_its_device:
             task.deaths += 1

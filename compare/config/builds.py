@@ -1,5 +1,6 @@
 """One side's config: a file with those that it extends, and `--set` on top."""
 
+import functools
 import os
 import re
 import shutil
@@ -8,19 +9,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from compare.config import files
+from compare.config import files, secrets
 from compare.config.model_lists import YAML_SUFFIXES, Entry, is_address, read_entries
 from compare.config.schema import RUNTIMES, BuildKeys, validate
 from compare.config.short_forms import environment_python, readers_of, short_form
 from compare.errors import Error
 from compare.records.jobs import ROLES, Build, Pattern, Role, Trace
 from compare.records.metrics import Mode
+from compare.redaction import HIDDEN
 from compare.worker.registry import DISABLED, KINDS
 
 BuildSource = str | os.PathLike[str] | Mapping[str, Any]
 Layer = dict[str, Any]
 
-MAPS = ("options", "env", "metrics", "trace")
+MAPS = ("options", "env", "metrics", "trace", "templates")
 SHELL_KEYS = ("extra_cmd", "health_cmd")
 NOT_EXPANDED = (*SHELL_KEYS, "models")  # the shell and each entry do that
 MAX_EXTENDED_FILES = 50
@@ -36,10 +38,12 @@ class Config:
 
 def read_config(source: BuildSource, role: Role, overrides: Sequence[str], mode: Mode) -> Config:
     origin = f"the {role} config" if isinstance(source, Mapping) else os.fspath(source)
+    secrets.register_inherited()
+    secrets.register_keys({"name": origin})
     keys = _source_layer(source, role, origin)
     is_guessed = keys.pop("is_short_form", False)
-    for layer in (_override_layer(override, role) for override in overrides):
-        keys, is_guessed = _merge(keys, layer), is_guessed and "runtime" not in layer
+    overridden = overridden_keys(overrides, role)
+    keys, is_guessed = _merge(keys, overridden), is_guessed and "runtime" not in overridden
     keys = {key: value for key, value in keys.items() if value is not None}
     if "runtime" not in keys:
         raise Error(
@@ -50,6 +54,7 @@ def read_config(source: BuildSource, role: Role, overrides: Sequence[str], mode:
         keys[key] = {name: text for name, text in keys.get(key, {}).items() if text is not None}
     if "python" in keys:
         keys["python"] = _interpreter(keys["python"], origin, is_base="packages" in keys)
+    keys["templates"] = {key: found for key, found in keys["templates"].items() if found}
     models_dir, models = keys.pop("models_dir", None), keys.pop("models", None)
     refuse_idle_keys(keys["runtime"], [key for key, value in keys.items() if value], origin)
     keys["metrics"] = {name: Pattern(**each) for name, each in keys.get("metrics", {}).items()}
@@ -57,6 +62,19 @@ def read_config(source: BuildSource, role: Role, overrides: Sequence[str], mode:
     build = Build(**{"name": role, "device": KINDS[keys["runtime"]].device, **keys})
     _refuse_what_cannot_work(build, origin, mode)
     return Config(build, models_dir, models, is_guessed)
+
+
+def overridden_keys(overrides: Sequence[str], role: Role) -> Layer:
+    """Return the keys that `--set` gives one side."""
+    return functools.reduce(_merge, (_override_layer(each, role) for each in overrides), {})
+
+
+def shown_setting(setting: str) -> str:
+    """Return a `KEY=VALUE` of `--set` or `--sweep`, less any secret in its value."""
+    path, equals, text = setting.partition("=")
+    key = re.sub(r"^(ref|target)\.", "", path.strip())
+    is_a_map = key in ("env", "trace", "trace.env") or (key == "options" and text.startswith("{"))
+    return path + equals + (HIDDEN if is_a_map and text else secrets.shown(key, text))
 
 
 def refuse_idle_keys(runtime: str, keys: Iterable[str], origin: str) -> None:
@@ -83,7 +101,8 @@ def _source_layer(source: BuildSource, role: Role, origin: str) -> Layer:
         # A name is not inherited: two sides often extend one file.
         data = files.read_yaml(path) or {}
         name = {} if isinstance(data, dict) and data.get("name") else {"name": path.stem}
-        return _layer(data, path.absolute().parent, origin, [path.resolve()]) | name
+        layer = _layer(data, path.absolute().parent, origin, [path.resolve()])
+        return layer | name | {"config_file": str(path.absolute())}
     return _layer(short_form(origin), Path.cwd(), origin, []) | {"is_short_form": True}
 
 
@@ -97,10 +116,23 @@ def as_text(value: Any) -> Any:
 
 
 def _layer(
-    data: Any, base: Path, origin: str, chain: list[Path], read: list[Path] | None = None
+    data: Any,
+    base: Path,
+    origin: str,
+    chain: list[Path],
+    read: list[Path] | None = None,
+    inherited: Sequence[str] = (),
 ) -> Layer:
-    """One file's keys over those that it extends, with paths made absolute."""
+    """One file's keys over those that it extends, with paths made absolute.
+
+    `inherited` are the texts with `${VAR}` that led to the file.
+    """
+    templates: secrets.Templates = {}
     if isinstance(data, dict):
+        secrets.register_keys({key: value for key, value in data.items() if key != "models"})
+        expanded = {key: value for key, value in data.items() if key not in NOT_EXPANDED}
+        templates = secrets.templates_in(expanded, inherited)
+        templates |= {f"{key}_dir": [*inherited] for key in (*SHELL_KEYS, "command") if key in data}
         data = {
             key: value if key in NOT_EXPANDED else files.expand_variables(value, origin)
             for key, value in data.items()
@@ -115,11 +147,12 @@ def _layer(
         read.append(path)
         if len(read) > MAX_EXTENDED_FILES:
             raise Error(f"{origin}: `extends` is past the limit of {MAX_EXTENDED_FILES} files")
-        layer = _layer(
-            files.read_yaml(path) or {}, path.parent, str(path), [*chain, path.resolve()], read
-        )
+        data, longer = files.read_yaml(path) or {}, [*chain, path.resolve()]
+        layer = _layer(data, path.parent, str(path), longer, read, templates["extends"])
         merged = _merge(merged, layer)
-    return _merge(merged, _with_paths(own, base, origin))
+    if own.get("models") is not None:
+        own["models"] = read_entries(own["models"], base, f"{origin}: models", inherited)
+    return _merge(merged, _with_paths(own, base, origin) | {"templates": templates})
 
 
 def _with_paths(keys: Layer, base: Path, origin: str) -> Layer:
@@ -138,12 +171,13 @@ def _with_paths(keys: Layer, base: Path, origin: str) -> Layer:
     keys |= {f"{key}_dir": str(base) for key in (*SHELL_KEYS, "command") if keys.get(key)}
     if (keys.get("trace") or {}).get("bin_folder"):
         keys["trace"]["bin_folder"] = str(files.local_path(keys["trace"]["bin_folder"], base))
-    if keys.get("models") is not None:
-        keys["models"] = read_entries(keys["models"], base, f"{origin}: models")
     return keys
 
 
 def _package(item: str, base: Path, origin: str) -> str:
+    links = re.fullmatch(r"(?:-f|--find-links)[ =]\s*(.+)", item)
+    if links and (folder := files.local_path(links[1], base)).exists():
+        return f"--find-links {folder}"
     listed = re.fullmatch(r"(?:-r|--requirement[ =])\s*(.+)", item)
     if not listed and ("://" in item or not item.lower().endswith(".whl")):
         return item
@@ -169,7 +203,7 @@ def _merge(lower: Layer, upper: Layer) -> Layer:
 
 
 def _override_layer(override: str, role: Role) -> Layer:
-    origin = f"--set {override}"
+    origin = f"--set {shown_setting(override)}"
     path, equals, text = override.partition("=")
     if not equals:
         raise Error(f"{origin}: expected [ref.|target.]KEY=VALUE, such as target.threads=2")

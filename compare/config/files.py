@@ -74,7 +74,7 @@ def parse_yaml(text: str, origin: str) -> Any:
         if "escape" in problem or "hexadecimal" in problem:
             hint = "put a path with backslashes in single quotes"
         elif "duplicate key" in problem:
-            hint = "keep one of the two"
+            problem, hint = problem.partition(" with value")[0], "keep one of the two"
         raise Error(f"{where}: is not valid YAML ({problem}); {hint}") from None
     except TypeError:
         raise Error(f"{origin}: a key is a map or a list; quote any value with braces") from None

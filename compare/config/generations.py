@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from compare.redaction import masked
+
 SHORT = re.compile(
     r"\s*(?:(\d{1,9})\s*,\s*(\d{1,9})|prompt=(.*?)(?:,\s*(\d{1,9}))?)\s*", re.I | re.S
 )
@@ -23,8 +25,8 @@ def generation_keys(value: Any) -> Any:
     match = SHORT.fullmatch(",".join(map(str, value)) if isinstance(value, list) else str(value))
     if not match:
         raise ValueError(
-            f"{value!r:.60} gives no lengths; write the prompt's tokens and the new ones, as in "
-            "128,32, or a text, as in 'prompt=Once upon a time,32'"
+            f"{masked(repr(value)):.60} gives no lengths; write the prompt's tokens and the new "
+            "ones, as in 128,32, or a text, as in 'prompt=Once upon a time,32'"
         )
     keys = {"prompt_tokens": match[1], "prompt": match[3], "new_tokens": match[2] or match[4]}
     return {key: text for key, text in keys.items() if text is not None}

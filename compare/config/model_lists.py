@@ -1,11 +1,13 @@
 """Model entries, from a config, the command line or a list file."""
 
+import os
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from compare.config import files
+from compare.config import files, secrets
 from compare.config.generations import generations
 from compare.config.schema import ModelKeys, validate
 from compare.errors import Error
@@ -30,15 +32,25 @@ class Entry:
     base: Path
     origin: str  # where it was written, for errors
     from_text_list: bool = False
+    templates: secrets.Templates = field(default_factory=dict)
+
+    def shown(self, key: str, text: str) -> str:
+        """Put `${VAR}` back into a text that came from one of the entry's keys."""
+        return secrets.unexpander(self.templates[key])(text) if key in self.templates else text
 
 
 def is_address(path: str) -> bool:
     return bool(re.match(r"builtin:|[a-z]\w+://", path, re.IGNORECASE))
 
 
-def read_entries(items: list[Any], base: Path, origin: str) -> list[Entry]:
-    """The entries of `items`, with every list file among them read in its place."""
-    return _entries([(item, origin) for item in items], base, (), set())
+def read_entries(
+    items: list[Any], base: Path, origin: str, inherited: Sequence[str] = ()
+) -> list[Entry]:
+    """Return the entries of `items`, with every list file among them read in its place.
+
+    `inherited` are the texts with `${VAR}` that led to `base`.
+    """
+    return _entries([(item, origin) for item in items], base, (), set(), inherited)
 
 
 def _entries(
@@ -46,14 +58,16 @@ def _entries(
     base: Path,
     parents: tuple[Path, ...],
     read: set[Path],
+    inherited: Sequence[str],
     text: bool = False,
 ) -> list[Entry]:
     entries: list[Entry] = []
     for data, origin in ((row, origin) for item, origin in items for row in _rows(item)):
+        templates = _templates(data, inherited)
         keys = validate(ModelKeys, files.expand_variables(data, origin), origin)
         list_file = _list_file(keys.path, base)
         if list_file is None:
-            entries.append(Entry(keys, data["path"], base, origin, text))
+            entries.append(Entry(keys, data["path"], base, origin, text, templates))
         elif len(data) > 1:
             raise Error(f"{origin}: {keys.path} is a list, so put its models' keys inside it")
         elif list_file.resolve() in parents:
@@ -64,8 +78,19 @@ def _entries(
             )
         elif list_file not in read:
             read.add(list_file)
-            entries += _read_list(list_file, (*parents, list_file.resolve()), read)
+            within = (*parents, list_file.resolve())
+            entries += _read_list(list_file, within, read, templates.get("path", ()))
     return entries
+
+
+def _templates(data: Any, inherited: Sequence[str]) -> secrets.Templates:
+    """Register an entry's secrets, and return its texts with `${VAR}` by key."""
+    if not isinstance(data, dict):
+        return {}
+    secrets.register_keys(data)
+    found = secrets.templates_in(data)
+    found |= {key: [*found[key], *inherited] for key in secrets.FILE_KEYS if key in found}
+    return {key: templates for key, templates in found.items() if templates}
 
 
 def _rows(item: Any) -> list[Any]:
@@ -78,14 +103,16 @@ def _rows(item: Any) -> list[Any]:
 
 
 def _list_file(path: str, base: Path) -> Path | None:
-    suffix = Path(path).suffix.lower()
+    suffix = os.path.splitext(path)[1].lower()
     if is_address(path) or suffix not in YAML_SUFFIXES + TEXT_SUFFIXES:
         return None
     file = files.local_path(path, base)
     return file if suffix or file.is_file() else None
 
 
-def _read_list(path: Path, parents: tuple[Path, ...], read: set[Path]) -> list[Entry]:
+def _read_list(
+    path: Path, parents: tuple[Path, ...], read: set[Path], inherited: Sequence[str]
+) -> list[Entry]:
     if path.suffix.lower() in YAML_SUFFIXES:
         data = files.read_yaml(path) or []
         if isinstance(data, dict) and list(data) == ["models"]:
@@ -93,14 +120,14 @@ def _read_list(path: Path, parents: tuple[Path, ...], read: set[Path]) -> list[E
         if not isinstance(data, list):
             raise Error(f"{path}: expected a list of models, each line starting with `- `")
         items = [(item, f"{path}, model {number}") for number, item in enumerate(data, 1)]
-        return _entries(items, path.parent, parents, read)
+        return _entries(items, path.parent, parents, read, inherited)
     lines = files.read_text(path, files.MAX_LIST_MIB).splitlines()
     items = [
         (column, f"{path}, line {number}")
         for number, line in enumerate(lines, 1)
         if (column := _first_column(line))
     ]
-    return _entries(items, path.parent, parents, read, text=True)
+    return _entries(items, path.parent, parents, read, inherited, text=True)
 
 
 def _first_column(line: str) -> str:

@@ -1,7 +1,9 @@
 """`--shape`, `--inputs`, `--generate` and `--tolerance`: an entry's keys, for every model."""
 
+import itertools
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,28 +18,38 @@ from compare.errors import Error
 
 Settings = Sequence[str | Mapping[str, Any]]
 
+MAX_SHAPE_ROWS = 256
+
 
 def model_options(
     shape: Settings, inputs: Sequence[Any], tolerance: Settings, generate: Sequence[Any]
 ) -> dict[str, Any]:
-    """The keys that were given, checked as an entry's are. `generate` is a list, a row each."""
+    """The keys that were given, checked as an entry's are.
+
+    `shapes` and `generate` are lists, with an item for each row that a model gets.
+    """
     given = {
-        "shapes": ("--shape", {k: v for each in shape for k, v in _shapes(each).items()}),
         "inputs": ("--inputs", [str(local_path(str(each), Path.cwd())) for each in inputs]),
         "tolerance": ("--tolerance", {k: v for each in tolerance for k, v in _terms(each).items()}),
     }
     keys = {key: _checked(key, value, option) for key, (option, value) in given.items() if value}
-    rows = [_checked("generate", each, "--generate") for each in generations(as_text(generate))]
-    return keys | ({"generate": rows} if rows else {})
+    rows = {
+        "shapes": [_checked("shapes", each, "--shape") for each in _shape_rows(shape)],
+        "generate": [_checked("generate", g, "--generate") for g in generations(as_text(generate))],
+    }
+    return keys | {key: values for key, values in rows.items() if values}
 
 
 def with_options(entry: Entry, options: Mapping[str, Any]) -> list[Entry]:
+    if not options:
+        return [entry]
     changed = dict(options)
-    if "shapes" in options:
-        changed["shapes"] = (entry.keys.shapes or {}) | options["shapes"]
     if "inputs" in options and entry.keys.inputs:
         changed["expected"] = None  # those are the answers to other requests
-    rows = [changed | {"generate": each} for each in options.get("generate", ())] or [changed]
+    own = entry.keys.shapes or {}
+    shapes = [{"shapes": own | each} for each in options.get("shapes", ())] or [{}]
+    generate = [{"generate": each} for each in options.get("generate", ())] or [{}]
+    rows = (changed | shape | row for shape in shapes for row in generate)
     return [replace(entry, keys=entry.keys.model_copy(update=row)) for row in rows]
 
 
@@ -45,18 +57,29 @@ def _checked(key: str, value: Any, option: str) -> Any:
     return getattr(validate(ModelKeys, {"path": "any", key: value}, option), key)
 
 
-def _shapes(given: str | Mapping[str, Any]) -> dict[str, Any]:
-    """`batch=1,length=8..256` or `x=[1,3,224,224]`, whose brackets are optional."""
+def _shape_rows(given: Settings) -> list[dict[str, Any]]:
+    """Return every combination of the sizes that each name was given."""
+    by_name: dict[str, list[Any]] = {}
+    for name, size in (item for each in given for item in _shapes(each)):
+        if size not in by_name.setdefault(name, []):
+            by_name[name].append(size)
+    if (count := math.prod(map(len, by_name.values()))) > MAX_SHAPE_ROWS:
+        raise Error(f"--shape: {count:,} rows are past the limit of {MAX_SHAPE_ROWS}; give fewer")
+    rows = itertools.product(*by_name.values()) if by_name else ()
+    return [dict(zip(by_name, sizes, strict=True)) for sizes in rows]
+
+
+def _shapes(given: str | Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Parse `batch=1,length=8..256` or `x=[1,3,224,224]`, whose brackets are optional."""
     if isinstance(given, Mapping):
-        return as_text(given)
-    shapes = {}
+        yield from as_text(given).items()
+        return
     for item in re.split(r",(?=[^,]*=)", given):
         name, _, text = item.rpartition("=")
         if not name:
             raise Error(f"--shape {given}: expected NAME=SIZE, as in sequence_length=8..256")
         sizes = re.split(r"[,x]", text.strip(" []"))
-        shapes[name.strip()] = sizes if len(sizes) > 1 or "[" in text else sizes[0]
-    return shapes
+        yield name.strip(), sizes if len(sizes) > 1 or "[" in text else sizes[0]
 
 
 def _terms(given: str | float | Mapping[str, Any]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from pydantic import (
 from compare.config.generations import generation_keys
 from compare.errors import Error, suggest
 from compare.records.metrics import METRICS
+from compare.redaction import HIDDEN, masked
 from compare.worker.registry import KINDS
 
 RUNTIMES = tuple(KINDS)
@@ -73,6 +74,13 @@ def _cpus(value: Any) -> list[int]:
     return sorted(cpus)
 
 
+def _not_empty(text: str) -> str:
+    """Refuse an empty path. Pydantic's own length check also refuses a name that is not UTF-8."""
+    if not text:
+        raise ValueError("is empty; give a model's path")
+    return text
+
+
 def _number(value: Any) -> Any:
     return "inf" if str(value).lower() == ".inf" else value  # as YAML spells it
 
@@ -85,7 +93,9 @@ def _size(value: Any) -> int | str:
     """A whole number, or a range of them as the text `LEAST..MOST`."""
     match = re.fullmatch(r"\s*(\d{1,12})\s*(?:\.\.\s*(\d{1,12})\s*)?", str(value))
     if not match:
-        raise ValueError(f"should be an integer or a range such as 8..256, not {value!r:.60}")
+        raise ValueError(
+            f"should be an integer or a range such as 8..256, not {masked(repr(value)):.60}"
+        )
     least, most = int(match[1]), int(match[2] or match[1])
     if least > most:
         raise ValueError(f"the range {value} is empty; write it as {most}..{least}")
@@ -163,7 +173,7 @@ class GenerateKeys(Keys):
 
 
 class ModelKeys(Keys):
-    path: Annotated[str, Field(min_length=1)]
+    path: Annotated[str, AfterValidator(_not_empty)]
     name: str | None = None
     shapes: Shapes | None = None
     inputs: dict[str, InputKeys] | str | list[str] | None = None
@@ -238,9 +248,8 @@ def validate(schema: type[Schema], data: Any, origin: str) -> Schema:
         raise Error(f"{where}: is missing; add it")
     wanted = problem["msg"].split(", unable")[0].replace("Input should", "should")
     wanted = wanted.replace("valid dictionary", "map of `key: value`").replace("valid ", "")
-    raise Error(
-        f"{where}: {wanted.replace('a integer', 'an integer')}, not {problem['input']!r:.60}"
-    )
+    given = HIDDEN if "env" in keys else f"{masked(repr(problem['input'])):.60}"
+    raise Error(f"{where}: {wanted.replace('a integer', 'an integer')}, not {given}")
 
 
 def size_of_change(name: str, text: str, origin: str) -> float:

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 from compare.config.model_lists import MODEL_SUFFIXES
 from compare.errors import Error
+from compare.redaction import without_credentials
 from compare.worker.registry import KINDS
 
 # The start of a distribution's name, and the runtime that it holds. An engine's name begins with
@@ -53,7 +54,7 @@ def readers_of(source: str) -> list[str]:
 
 def model_configs(sources: Sequence[str]) -> list[dict[str, Any]]:
     """A config for each model, on a runtime that reads them all if there is one."""
-    paths = [PurePosixPath(source.replace("\\", "/")) for source in sources]
+    paths = [PurePosixPath(without_credentials(source).replace("\\", "/")) for source in sources]
     are_namesakes = len({path.name for path in paths}) < len(set(paths))
     stems = list(dict.fromkeys(p.name if Path(p).is_dir() else p.stem for p in paths))
     readers = [readers_of(source) for source in sources]

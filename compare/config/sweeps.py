@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 
+from compare.config.builds import shown_setting
 from compare.errors import Error
 
 MAX_TARGETS = 64
@@ -18,6 +19,7 @@ def swept_settings(sweeps: Sequence[str], targets: int) -> list[tuple[str, ...]]
         key, _, text = sweep.partition("=")
         key = key.strip().removeprefix("target.")
         values = [each.strip() for each in _VALUE.findall(text) if each.strip()]
+        sweep = shown_setting(sweep)
         if not (key and values):
             raise Error(f"--sweep {sweep}: expected KEY=A,B,C, such as threads=1,2,4")
         if key.startswith("ref."):

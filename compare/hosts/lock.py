@@ -1,7 +1,6 @@
 """Guards a measurement against another run on the host, and against Ctrl-Z."""
 
 import contextlib
-import logging
 import signal
 import tempfile
 import threading
@@ -11,11 +10,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from compare import redaction
 from compare.hosts.cores import cores_of
 from compare.hosts.info import usable_cpus
 from compare.records.jobs import Build
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 QUIET_WAIT_S = 5
 LONGEST_WAIT_S = 1800  # the other run may be suspended, and never let go

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Generic, Literal
 
+from compare import redaction
 from compare.errors import Error
 from compare.hosts.cleanup import mark
 from compare.hosts.signals import control, has_ended
@@ -19,7 +20,7 @@ from compare.records.samples import Failure
 from compare.worker import messages
 from compare.worker.messages import Command, Reply
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 LAUNCH = Path(__file__).parents[1] / "worker" / "launch.py"
 TRACEBACK = "Traceback (most recent call last)"
@@ -219,4 +220,4 @@ def last_words(log: Path, start: int = 0) -> str:
     lines = text.split("Fatal Python error:")[0].strip().splitlines()
     if any(line.startswith(TRACEBACK) for line in lines):  # so do the frames of any other
         lines = [line for line in lines if not line.startswith(("  ", TRACEBACK))]
-    return "\n".join(lines[-8:])[-LAST_WORDS:]
+    return redaction.tail("\n".join(lines[-8:]), LAST_WORDS)

@@ -1,7 +1,6 @@
 """`--jobs`: several lanes behind a Session's methods, which that many threads may call at once."""
 
 import contextlib
-import logging
 import math
 import os
 import threading
@@ -10,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from compare import redaction
 from compare.errors import Error, Stopped
 from compare.hosts import info
 from compare.hosts.cores import Core, cores_of, shares_of
@@ -22,7 +22,7 @@ from compare.models.graphs import size_of
 from compare.records.jobs import Build, Job, Role, Settings
 from compare.records.samples import Record
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 
 class Lanes:

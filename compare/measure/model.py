@@ -53,6 +53,7 @@ def measure_model(
     if stored:
         record = replace(copy.deepcopy(stored), models=job.models, host=record.host)
         record.id, record.name, record.source = job.id, job.name, job.source
+        record.notes += job.notes
     if any(failure.side == "both" for failure in record.failures):
         return record
     with scratch_folder() as scratch:
@@ -92,7 +93,7 @@ def measure_rows(
 
 
 def new_record(job: Job) -> Record:
-    return Record(job.id, job.name, job.source, job.models, info.this_host())
+    return Record(job.id, job.name, job.source, job.models, info.this_host(), notes=[*job.notes])
 
 
 def failed_record(job: Job, message: str, stage: str = "run") -> Record:
@@ -192,7 +193,8 @@ def _note_inputs(inputs: Inputs, record: Record) -> None:
         message = "an older release gave the stored side other inputs; measure it again"
         record.failures = [Failure("both", "stored", message)]
     elif is_reshaped:
-        record.notes.append(f"the stored side ran on inputs of {stored}, and this on {now}")
+        message = f"the stored side ran on inputs of {stored}, and this on {now}; measure it again"
+        record.failures = [Failure("both", "stored", message)]
     record.inputs = inputs.described or record.inputs
     if looks_like_a_decoder([each.name for each in record.inputs]):
         record.notes.append(DECODER_HINT)

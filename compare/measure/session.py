@@ -5,7 +5,6 @@ import errno
 import os
 import sys
 import traceback
-import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -21,7 +20,7 @@ from compare.measure.model import failed_record, measure_model, measure_rows, ne
 from compare.measure.passes.context import OnProgress
 from compare.measure.runners.launchers import launcher_for
 from compare.records.jobs import Build, Job, Role, Settings
-from compare.records.samples import DEVICE_DIED, Failure, Record, StartedBuild
+from compare.records.samples import DEVICE_DIED, Failure, Record
 from compare.stats.spread import RecentSpreads
 
 DISK_FULL = os.strerror(errno.ENOSPC)
@@ -49,9 +48,7 @@ class Session:
                 self.launchers[role] = launcher_for(role, build, settings, self.folder)
                 stack.callback(self.launchers[role].close)
                 self.launchers[role].begin(logs / f"start.{role}.log")
-            self.started = {
-                role: _fingerprinted(each.probe()) for role, each in self.launchers.items()
-            }
+            self.started = {role: each.probe() for role, each in self.launchers.items()}
             refuse_unknown_entries(options, self.started.values())
             self.close = stack.pop_all().close
 
@@ -172,12 +169,3 @@ def check_cpus(builds: Mapping[Role, Build]) -> None:
         if missing := sorted(set(build.cpus or ()) - info.usable_cpus()):
             usable = ",".join(map(str, sorted(info.usable_cpus())))
             raise Error(f"{role}: cpus: there is no CPU {missing[0]} here; choose from {usable}")
-
-
-def _fingerprinted(build: StartedBuild) -> StartedBuild:
-    checksum = 0
-    for path in filter(os.path.isfile, build.libraries or [build.imported_from or ""]):
-        with open(path, "rb") as file:
-            while chunk := file.read(2**20):
-                checksum = zlib.crc32(chunk, checksum)
-    return replace(build, fingerprint=f"{checksum:08x}" if checksum else None)

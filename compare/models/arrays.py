@@ -21,6 +21,8 @@ def read_arrays(path: str) -> Arrays:
     try:
         loaded = np.load(path, mmap_mode="r")
         if isinstance(loaded, np.ndarray):
+            if loaded.nbytes > MAX_ARRAYS_MIB * 2**20:
+                raise Error(f"{path}: is over the limit of {MAX_ARRAYS_MIB:,} MiB; use less")
             return {"arr_0": loaded}
         with loaded:
             if sum(member.file_size for member in loaded.zip.infolist()) > MAX_ARRAYS_MIB * 2**20:

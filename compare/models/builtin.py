@@ -1,14 +1,14 @@
 """Models that need no download: made on first use, and cached."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
+from compare import redaction
 from compare.config.cache import cache_folder, make_once
 from compare.config.model_lists import MODEL_SUFFIXES
 from compare.models import child
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 RECIPE = 1  # raise this when a made model's bytes change
 NETWORKS = (

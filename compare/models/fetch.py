@@ -7,21 +7,31 @@ import posixpath
 import re
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
+from compare import redaction
 from compare.config.cache import cache_folder, writing_to
 from compare.config.model_lists import is_address
 from compare.errors import Error, Stopped, suggest
-from compare.models import builtin, graphs
+from compare.models import builtin, downloads, graphs
 from compare.models.checking import Missing
 from compare.models.decoders import folders
+from compare.models.digests import file_digest
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 ATTEMPTS, FIRST_WAIT_S = 4, 1.0  # each wait is twice the last
 HUB_ADDRESS = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@([^/]+))?/(.+)", re.IGNORECASE)
 
-Download = Callable[[str], str]  # from a file's name at the source, to its local path
+
+class _Source(NamedTuple):
+    """Where a model is, and where its copy goes."""
+
+    host: str
+    name: str  # of the model's file, within `folder`
+    folder: Path
+    download: Callable[[str], None]  # brings the file of that name up to date
 
 
 def check_address(address: str, origin: str) -> None:
@@ -35,12 +45,46 @@ def check_address(address: str, origin: str) -> None:
         raise Error(f"{origin}: cannot fetch {address}; use http, https or hf, or download it")
 
 
-def local_file(location: str, is_decoder: bool = False) -> str:
-    """A decoder comes with those of its configs and tokenizers that are there."""
-    if not is_address(location):
-        return location
-    if location.lower().startswith("builtin:"):
-        return str(builtin.named(location.partition(":")[2].lower()))
+class Fetcher:
+    """Brings each address to a local file once, and checks any earlier copy against its source."""
+
+    def __init__(self) -> None:
+        self._paths: dict[tuple[str, bool], str] = {}
+        self._offline_hosts: set[str] = set()
+        self.unchecked: set[str] = set()  # the addresses whose copies had to be taken on trust
+
+    def local_file(self, location: str, is_decoder: bool = False) -> str:
+        """Return a model's local path. A decoder comes with its configs and tokenizer."""
+        if not is_address(location):
+            return location
+        if location.lower().startswith("builtin:"):
+            return str(builtin.named(location.partition(":")[2].lower()))
+        if (location, is_decoder) not in self._paths:
+            self._paths[location, is_decoder] = self._fetch(location, is_decoder)
+        return self._paths[location, is_decoder]
+
+    def _fetch(self, location: str, is_decoder: bool) -> str:
+        source = _from_hub(location) if HUB_ADDRESS.fullmatch(location) else _from_url(location)
+        copy = _earlier_copy(source)
+        if not (copy and source.host in self._offline_hosts):
+            try:
+                return _retried(lambda: _with_its_files(source, is_decoder))
+            except Stopped:
+                raise
+            except Exception as error:  # each client has its own family of errors
+                # A server that answers with an error may have withdrawn or replaced the file.
+                if not (copy and _is_unreachable(error)):
+                    cause = " ".join(redaction.masked(str(error)).split())[:300]
+                    raise (Missing if _status(error) == 404 else Error)(
+                        f"cannot download {location}: {cause}; check the address"
+                    ) from None
+        log.warning("%s cannot be reached; using the copy from an earlier run", location)
+        self._offline_hosts.add(source.host)
+        self.unchecked.add(location)
+        return copy
+
+
+def _retried(fetch: Callable[[], str]) -> str:
     from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
     retrying = Retrying(
@@ -50,16 +94,22 @@ def local_file(location: str, is_decoder: bool = False) -> str:
         before_sleep=lambda _: log.info("The download failed, and is tried again"),
         reraise=True,
     )
-    try:
-        source = _from_hub if HUB_ADDRESS.fullmatch(location) else _from_url
-        return retrying(lambda: _with_its_files(*source(location), is_decoder))
-    except Stopped:
-        raise
-    except Exception as error:  # each client has its own family of errors
-        cause = " ".join(str(error).split())[:300]
-        raise (Missing if _status(error) == 404 else Error)(
-            f"cannot download {location}: {cause}; check the address"
-        ) from None
+    return retrying(fetch)
+
+
+def _earlier_copy(source: _Source) -> str | None:
+    """Return the cached model, if it and its weights are all there."""
+    path = source.folder / source.name
+    is_whole = path.is_file() and all(
+        (path.parent / name).is_file() for name in graphs.weight_files(str(path))
+    )
+    return str(path) if is_whole else None
+
+
+def _is_unreachable(error: BaseException) -> bool:
+    """Whether no server answered. The two HTTP clients share only the names of such errors."""
+    names = " ".join(kind.__name__ for kind in type(error).__mro__)
+    return bool(re.search("Connect|Timeout|OfflineMode", names)) and "SSL" not in names
 
 
 def _status(error: BaseException) -> int | None:
@@ -70,62 +120,73 @@ def _may_pass(error: BaseException) -> bool:
     """Whether the fault may be the network's or the server's, and gone in a moment."""
     status = _status(error)
     if status is None:
-        return isinstance(error, Exception) and not isinstance(error, Error)
+        is_final = isinstance(error, Error) or "OfflineMode" in type(error).__name__
+        return isinstance(error, Exception) and not is_final
     return status in (408, 429) or status >= 500
 
 
-def _with_its_files(name: str, download: Download, is_decoder: bool) -> str:
-    path = download(name)
+def _with_its_files(source: _Source, is_decoder: bool) -> str:
+    source.download(source.name)
+    path = str(source.folder / source.name)
     for weights in graphs.weight_files(path):
         if posixpath.isabs(weights) or ".." in Path(weights).parts:
             raise Error(f"its weights are outside its folder, at {weights}")
-        download(posixpath.join(posixpath.dirname(name), weights))
-    for file in folders.files_to_fetch(PurePosixPath(name)) if is_decoder else ():
+        source.download(posixpath.join(posixpath.dirname(source.name), weights))
+    for file in folders.files_to_fetch(PurePosixPath(source.name)) if is_decoder else ():
         try:
-            download(str(file))
+            source.download(str(file))
         except Exception as error:
             if _status(error) not in (403, 404):  # a bucket forbids what it does not have
                 raise
+            if (withdrawn := source.folder / file).is_file():
+                withdrawn.unlink()
     return path
 
 
-def _from_hub(address: str) -> tuple[str, Download]:
-    from huggingface_hub import hf_hub_download
+def _from_hub(address: str) -> _Source:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     match = HUB_ADDRESS.fullmatch(address)
     assert match
     repository, revision, name = match.groups()
-    # Real files and not the hub cache's links, which runtimes refuse for external weights.
+    # These are real files and not the hub cache's links, which runtimes refuse for weights.
     folder = cache_folder("hub") / repository / quote(revision or "main", safe="")
     # A token is optional, and the client asks for one at every request.
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
 
-    def download(file: str) -> str:
-        if (folder / file).is_file() and not os.access(folder, os.W_OK):
-            return str(folder / file)  # the client could not record that it is up to date
+    def download(file: str) -> None:
+        path = folder / file
+        if path.is_file():
+            # Left to itself, the client falls back to its copy after any error, without a word.
+            etag = get_hf_file_metadata(hf_hub_url(repository, file, revision=revision)).etag
+            if etag == _hub_etag(path, is_large=len(etag or "") == 64):
+                return
         with writing_to(folder):
-            return str(hf_hub_download(repository, file, revision=revision, local_dir=folder))
+            hf_hub_download(
+                repository, file, revision=revision, local_dir=folder, force_download=path.exists()
+            )
 
-    return name, download
+    return _Source("the hub", name, folder, download)
 
 
-def _from_url(url: str) -> tuple[str, Download]:
-    import pooch
+def _hub_etag(path: Path, is_large: bool) -> str:
+    """Compute the hash that the hub gives a file: SHA-256 for a large one, and git's otherwise."""
+    if is_large:
+        return file_digest(path)
+    blob = b"blob %d\0" % path.stat().st_size + path.read_bytes()
+    return hashlib.sha1(blob, usedforsecurity=False).hexdigest()
 
-    pooch.get_logger().setLevel(logging.WARNING)
+
+def _from_url(url: str) -> _Source:
     parts = urlsplit(url)
-    remote, name = posixpath.split(parts.path)
-    key = hashlib.sha256(urlunsplit(parts._replace(path=remote)).encode()).hexdigest()[:16]
-    folder = cache_folder("downloads") / key
+    remote, _, name = parts.path.rpartition("/")
+    place = redaction.without_password(urlunsplit(parts._replace(path=remote)))
+    folder = cache_folder("downloads") / hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
+    name = posixpath.basename(unquote(name))
 
-    def download(file: str) -> str:
-        address = urlunsplit(parts._replace(path=f"{remote}/{quote(file)}"))
-        target = folder / file
-        # pooch writes to a temporary name first, so a file in the cache is always whole.
-        if not target.exists():
-            log.info("Downloading %s", file)
-            with writing_to(target.parent):
-                pooch.retrieve(address, None, fname=target.name, path=target.parent)
-        return str(target)
+    def download(file: str) -> None:
+        # A signature covers the model's path as it was written, so that is not spelt anew.
+        path = parts.path if file == name else f"{remote}/{quote(file)}"
+        downloads.download(urlunsplit(parts._replace(path=path)), folder / file)
 
-    return posixpath.basename(unquote(name)), download
+    return _Source(parts.netloc, name, folder, download)

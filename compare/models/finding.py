@@ -17,10 +17,11 @@ from urllib.parse import quote, unquote, urlsplit
 from compare.config.files import local_path
 from compare.config.model_lists import Entry, is_address
 from compare.config.schema import InputKeys
-from compare.errors import Error, without_passwords
+from compare.errors import Error
 from compare.models.decoders import folders
 from compare.models.fetch import check_address
 from compare.models.ops.cases import Case, cases_at
+from compare.redaction import without_credentials, without_password
 
 MAX_ID_STEM = 60
 MAX_PROMPT_MARK = 20
@@ -38,20 +39,23 @@ class Found:
         """The folders and the file name, wherever the model is."""
         if self.source.lower().startswith("builtin:"):
             return tuple(self.source.lower().split(":"))
-        source = without_passwords(self.source)
+        source = without_credentials(self.source)
         path = unquote("/".join(urlsplit(source)[1:3])) if "://" in source else source
         return tuple(part for part in PurePosixPath(path).parts if part not in ("/", ".."))
 
     @cached_property
     def stem(self) -> str:
         keys, path = self.entry.keys, PurePosixPath(*self.parts)
-        return keys.name or (folders.name_of(path) if keys.generate else path.stem)
+        if keys.name:
+            return self.entry.shown("name", keys.name)
+        return folders.name_of(path) if keys.generate else path.stem
 
     @cached_property
     def id(self) -> str:
         keys = self.entry.keys
         identity = {
-            "model": keys.name or self.source,
+            # An id is a quick hash, so a password in it could be guessed.
+            "model": self.stem if keys.name else without_password(self.source),
             "shapes": keys.shapes,
             "generate": keys.generate and keys.generate.model_dump(),
             "function": keys.function,
@@ -72,7 +76,7 @@ def find(
     """One side's models by id, in the order given. A repeat counts once."""
     models: dict[str, Found] = {}
     for entry in entries:
-        for found in _expand(entry, models_dir, suffixes_for(entry)):
+        for found in expand(entry, models_dir, suffixes_for(entry)):
             first = models.setdefault(found.id, found)
             if first is not found and _differ(first, found):
                 raise Error(
@@ -106,12 +110,13 @@ def _longer_and_longer(found: Found) -> Iterator[str]:
     sizes = (f"{key}={str(size).replace(' ', '')}" for key, size in (keys.shapes or {}).items())
     marks = f"[{','.join(sizes)}]" if keys.shapes else ""
     if row := keys.generate:
-        text = row.prompt and textwrap.shorten(row.prompt, MAX_PROMPT_MARK, placeholder="..")
+        prompt = found.entry.shown("generate", row.prompt or "")
+        text = prompt and textwrap.shorten(prompt, MAX_PROMPT_MARK, placeholder="..")
         marks = f"[{text or row.prompt_tokens},{row.new_tokens}]"
     if keys.function:
-        marks += f":{keys.function}"
+        marks += f":{found.entry.shown('function', keys.function)}"
     if keys.device:
-        marks += f"@{keys.device}"
+        marks += f"@{found.entry.shown('device', keys.device)}"
     yield found.stem
     yield found.stem + marks
     if not keys.name:
@@ -121,7 +126,8 @@ def _longer_and_longer(found: Found) -> Iterator[str]:
         yield "/".join([*folders, file + marks])
 
 
-def _expand(entry: Entry, models_dir: str | None, suffixes: Sequence[str]) -> list[Found]:
+def expand(entry: Entry, models_dir: str | None, suffixes: Sequence[str]) -> list[Found]:
+    """Return the models that one entry stands for."""
     path = entry.keys.path.strip()
     if cases := cases_at(path, entry.origin):
         return [_as_found(case, entry, is_only=len(cases) == 1) for case in cases]
@@ -135,9 +141,9 @@ def _expand(entry: Entry, models_dir: str | None, suffixes: Sequence[str]) -> li
     is_here = entry.origin == "--models" and path.startswith(("./", ".\\"))
     if models_dir and is_address(models_dir) and not is_here and not os.path.isabs(path):
         relative = posixpath.normpath(path.replace("\\", "/"))
-        address = (
-            f"{models_dir.rstrip('/')}/{relative if models_dir[:3] == 'hf:' else quote(relative)}"
-        )
+        folder, mark, query = models_dir.partition("?")
+        name = relative if folder[:3] == "hf:" else quote(os.fsencode(relative))
+        address = f"{folder.rstrip('/')}/{name}{mark}{query}"
         check_address(address, entry.origin)
         return [Found(entry, source, address)]
     bases = [entry.base, Path.cwd()] if entry.from_text_list else [entry.base]
@@ -145,14 +151,15 @@ def _expand(entry: Entry, models_dir: str | None, suffixes: Sequence[str]) -> li
         bases = [Path(models_dir)]
     for base in bases:
         place = local_path(path, base)
-        if place.is_file():
+        if os.path.isfile(place):
             return [Found(entry, source, str(place))]
-        if matches := _matches(entry, source, base, suffixes):
+        may_be_several = os.path.isdir(place) or glob.has_magic(path)
+        if matches := may_be_several and _matches(entry, source, base, suffixes):
             return matches
     place = local_path(path, bases[0])
-    if place.is_dir() and not suffixes:
+    if os.path.isdir(place) and not suffixes:
         raise Error(f"{entry.origin}: the runtimes share no format; give each its own `models`")
-    if place.is_dir() or glob.has_magic(path):
+    if os.path.isdir(place) or glob.has_magic(path):
         raise Error(f"{entry.origin}: no {' or '.join(suffixes)} model at {place}; check the path")
     return [Found(entry, source, str(place))]
 

@@ -1,15 +1,15 @@
 """A model's graph, for the formats that we can read, and the files that make up a model."""
 
 import functools
-import logging
 import os
 import shutil
 from pathlib import Path
 
+from compare import redaction
 from compare.models import child, ir_graph
 from compare.records.graphs import Graph
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 CHUNK = 2**20
 READ_HERE_BYTES = 32 * 2**20  # a larger file is read in a child, which costs a second

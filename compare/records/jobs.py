@@ -65,6 +65,11 @@ class Build:
     # Each is a library's path, or the name of a package that knows it.
     provider_library: str | None = None
     custom_ops: list[str] = field(default_factory=list)
+    config_file: str | None = None  # `repro` looks there for the values that were not stored
+    # By dotted key, the texts with `${VAR}` that a value was made from. They are never stored.
+    templates: dict[str, list[str]] = field(default_factory=dict)
+    # Once it is concealed, the hash of each value that is no longer whole. See config/secrets.py.
+    hidden: dict[str, str] | None = None
 
     @property
     def is_on_the_cpu(self) -> bool:
@@ -146,6 +151,8 @@ class Model:
     size_name: str = ""  # what those sizes count
     # A hash of the content, for each key of `files`. Empty until the files have been checked.
     digests: dict[str, str] = field(default_factory=dict)
+    templates: dict[str, list[str]] = field(default_factory=dict)  # as for a Build
+    hidden: dict[str, str] | None = None  # as for a Build
 
     @property
     def request_files(self) -> list[str]:
@@ -204,6 +211,7 @@ class Job:
     builds: dict[Role, Build]
     settings: Settings
     rule: Rule  # the suite's
+    notes: tuple[str, ...] = ()  # what its record is to say about how its files were obtained
 
     @property
     def generates(self) -> bool:

@@ -9,7 +9,7 @@ from compare.records.outputs import Outputs, Precision, SavedAnswers
 from compare.records.rule import Rule
 from compare.records.work import Work
 
-FORMAT = 2
+FORMAT = 3
 
 Method = Literal["paired", "sequential", "stored"]
 
@@ -230,6 +230,9 @@ class Record:
         return len(self.pairs) or min(map(len, self.readings.values()), default=0)
 
 
+SYSTEM_LIBRARIES = "system libraries"  # the group of a build's files that belongs to its host
+
+
 @dataclass(frozen=True)
 class StartedBuild:
     """A build, and what was found when it was started."""
@@ -245,6 +248,10 @@ class StartedBuild:
     outdated: tuple[str, ...] = ()  # the metrics whose meaning has changed since it was stored
     fingerprint: str | None = None  # of the runtime's files, since a rebuild keeps its version
     numpy: str | None = None  # its version; an old runtime fails with a new one
+    files: dict[str, str] = field(default_factory=dict)  # a checksum for each group of its files
+    packages: dict[str, str] = field(default_factory=dict)  # the version of each one installed
+    variables: dict[str, str] = field(default_factory=dict)  # settings that `env` did not give it
+    is_unchecked: bool = False  # its packages' source was out of reach, so a cached copy was used
 
 
 @dataclass(frozen=True)
@@ -263,6 +270,7 @@ class Run:
     shards_held: tuple[int, ...] = (1,)
     is_merged: bool = False  # and so is meant to hold every shard
     stopped: str | None = None  # why it ended early
+    suite: str | None = None  # a hash of the whole list of models, where this run has one shard
 
 
 def rounded(value: float) -> float:

@@ -5,6 +5,7 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+from compare.identity import code_digest
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
@@ -63,6 +64,7 @@ def build_fields(started: StartedBuild, effective: dict[str, str]) -> dict[str, 
         "version": started.version or effective.get("version"),
         "revision": started.config.revision,
         "fingerprint": started.fingerprint,
+        "code": code_digest(started),
         "imported_from": started.imported_from,
         "effective": effective,
         "stored": started.stored_on

@@ -29,7 +29,7 @@ class Entry(NamedTuple):
 
 
 def render_all(overview: Overview) -> Iterator[tuple[str, str]]:
-    yield "overview.json", _json(overview)
+    yield "overview.json", to_json(overview)
     yield "overview.md", render_markdown(overview)
     yield "overview.html", _html(overview)
 
@@ -85,7 +85,7 @@ def _html(overview: Overview) -> str:
     )
 
 
-def _json(overview: Overview) -> str:
+def to_json(overview: Overview) -> str:
     targets = [
         {
             "name": column.name,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from compare.errors import without_passwords
+from compare.config.secrets import concealed
 from compare.records.jobs import Build, Job, Role
 from compare.records.metrics import METRICS, threshold_text
 from compare.records.rule import Rule
@@ -13,6 +13,7 @@ def render(
     builds: Mapping[Role, Build], rule: Rule, jobs: Sequence[Job], skipped: Mapping[str, str]
 ) -> str:
     """`skipped` says, by id, why a model would not be measured."""
+    builds = {role: concealed(build) for role, build in builds.items()}
     lines = [f"{role:<8}{build.name}  {_build(build)}" for role, build in builds.items()]
     gates = (
         f"{gate} {threshold_text(gate, rule.threshold(gate))}" if gate in METRICS else gate
@@ -32,7 +33,7 @@ def render(
         "",
         f"Would measure {text.counted(count, 'model')}. No build was installed or started.",
     ]
-    return "".join(text.printable(without_passwords(line)) + "\n" for line in lines)
+    return "".join(text.printable(line) + "\n" for line in lines)
 
 
 def _build(build: Build) -> str:

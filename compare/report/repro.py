@@ -3,17 +3,18 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from compare import telemetry
 from compare.parsers.error_text import cause_of
 from compare.records.diagnosis import Cut, Repro
-from compare.records.jobs import ROLES
+from compare.records.jobs import ROLES, Build, Role
 from compare.records.metrics import METRICS, PHASES
 from compare.records.outputs import OutputError
 from compare.records.results import MetricResult
 from compare.records.samples import Failure
+from compare.redaction import HIDDEN, VARIABLE
 from compare.report import cures, figures, functions, graph_changes, sentences, text
 from compare.report.screen import INDENT, wrapped
 from compare.report.templating import fill
@@ -95,12 +96,32 @@ def _script(found: Repro, cut: Cut) -> str:
         cut=cut,
         maps=[each.name[: -len(".keys")] for each in cut.inputs if each.name.endswith(".keys")],
         runtimes={role: build.runtime for role, build in builds.items()},
-        env={role: build.env for role, build in builds.items()},
+        env=_variables(builds),
+        needs_variables=bool(VARIABLE.search(repr([_variables(builds), found.code]))),
         no_telemetry=telemetry.CHILD_SWITCHES,
-        code=found.code,
+        code={role: list(map(_reading_variables, lines)) for role, lines in found.code.items()},
         timeout_s=round(found.comparison.run.settings.timeout_s),
         unit=METRICS[found.symptom].unit if found.symptom.startswith("rss") else "ms",
     )
+
+
+def _variables(builds: Mapping[Role, Build]) -> dict[Role, dict[str, str]]:
+    """Return each side's `env`, in which a value that is not stored comes from a variable."""
+
+    def value(role: Role, name: str) -> str:
+        stored, hashes = builds[role].env[name], [b.hidden or {} for b in builds.values()]
+        is_whole = f"env.{name}" not in (builds[role].hidden or {})
+        if is_whole or (VARIABLE.search(stored) and HIDDEN not in stored):
+            return stored
+        is_shared = len({each.get(f"env.{name}") for each in hashes}) == 1
+        return f"${{{name}}}" if is_shared else f"${{{role.upper()}_{name}}}"
+
+    return {role: {name: value(role, name) for name in b.env} for role, b in builds.items()}
+
+
+def _reading_variables(line: str) -> str:
+    """Have a line of code read each `${VAR}` in its strings from the environment."""
+    return re.sub(r"'[^']*'", lambda m: f"expanded({m[0]})" if "${" in m[0] else m[0], line)
 
 
 def _bug_report(found: Repro, cut: Cut) -> str:
@@ -238,6 +259,9 @@ def _commands(found: Repro) -> list[str]:
             packages = [*packages, f"numpy=={started.numpy}"] if started.numpy else packages
             lines.append(f"python -m venv {role} && {role}/bin/pip install {shlex.join(packages)}")
             pythons.append(f"{role}/bin/python")
+    builds = {role: each.config for role, each in found.comparison.run.builds.items()}
+    if names := dict.fromkeys(VARIABLE.findall(repr([_variables(builds), found.code]))):
+        lines.append(f"# Set these variables first, whose values are left out: {', '.join(names)}")
     return [*lines, f"{pythons[0]} repro.py {' '.join(pythons)}"]
 
 

@@ -30,7 +30,10 @@ def described(started: StartedBuild, effective: dict[str, str], mode: str) -> st
 
 
 def differences(comparison: Comparison) -> str:
-    return "; ".join(f"{d.setting} {d.ref} -> {d.target}" for d in comparison.differences)
+    return "; ".join(
+        f"{d.setting} {d.ref} -> {d.target}" if d.ref != d.target else f"{d.setting} {d.ref}"
+        for d in comparison.differences
+    )
 
 
 def build_facts(comparison: Comparison) -> list[str]:

@@ -1,7 +1,9 @@
 """Reads and writes a run's folder. Every file is replaced whole, or not at all."""
 
 import contextlib
+import io
 import itertools
+import json
 import os
 import re
 import tarfile
@@ -9,19 +11,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
-from pydantic_core import from_json, to_json
 
-from compare.errors import Error, Stopped, is_disk_full, without_passwords
-from compare.records.jobs import Build
-from compare.records.samples import FORMAT, Record, Run, StartedBuild
+from compare.errors import Error, Stopped, is_disk_full
+from compare.records.samples import FORMAT, Record, Run
 from compare.store import migration
+from compare.store.concealing import concealed_record, concealed_run, copy_masked
+from compare.store.ownership import (
+    Layout,
+    only_captures,
+    refuse_foreign_archive,
+    refuse_foreign_files,
+)
 
-SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)KEY($|_)", re.IGNORECASE)
-HIDDEN = "(hidden)"
 FILE_NAME = r"\w[\w.-]*"
 _RUN, _RECORD = TypeAdapter(Run), TypeAdapter(Record)
 Stored = TypeVar("Stored", Run, Record)
@@ -50,8 +55,12 @@ class RunFolder:
         return (self.path / "overview.json").exists()
 
     @classmethod
-    def refuse_if_taken(cls, path: Path | None) -> None:
-        if path and (cls(path).holds_a_run or cls(path).holds_an_overview):
+    def refuse_if_taken(
+        cls, path: Path | None, layout: Layout, may_hold_a_run: bool = False
+    ) -> None:
+        """Raise Error if the folder holds an earlier run, or a file that `layout` would replace."""
+        refuse_foreign_files(path, layout)
+        if path and not may_hold_a_run and (cls(path).holds_a_run or cls(path).holds_an_overview):
             raise Error(
                 f"{path}: already holds a run; choose another folder with -o, or --resume it"
             )
@@ -65,7 +74,7 @@ class RunFolder:
                 folder = cls(path or _new_default_folder())
                 folder.path.mkdir(parents=True, exist_ok=True)
                 try:
-                    stack.enter_context(FileLock(folder.path / ".lock", timeout=0))
+                    stack.enter_context(FileLock(folder.path / ".compare-perf.lock", timeout=0))
                 except Timeout:
                     raise Error(
                         f"{path}: is in use by another run; wait for it, or choose another"
@@ -74,30 +83,28 @@ class RunFolder:
 
     @classmethod
     @contextlib.contextmanager
-    def claimed(cls, path: Path | None, may_hold_a_run: bool = False) -> Iterator["RunFolder"]:
+    def claimed(
+        cls, path: Path | None, layout: Layout, may_hold_a_run: bool = False
+    ) -> Iterator["RunFolder"]:
         """A locked folder that is ready for samples."""
         with cls.locked(path) as folder:
-            if not may_hold_a_run:
-                cls.refuse_if_taken(path)
+            cls.refuse_if_taken(path, layout, may_hold_a_run)
             if folder.holds_an_overview:
                 raise Error(f"{path}: holds several targets; give them all, or choose another")
-            if not folder.holds_a_run and any(folder.path.glob("samples/*.json")):
-                raise Error(f"{path}: holds samples but no run.json; restore it, or choose another")
             with writing(folder.path):
                 (folder.path / "samples").mkdir(exist_ok=True)
                 (folder.path / "logs").mkdir(exist_ok=True)
             yield folder
 
     def write_run(self, run: Run) -> None:
-        self.write("run.json", _json(_RUN.dump_python(without_secrets(run)), 1), durable=True)
+        self.write("run.json", _json(_RUN.dump_python(concealed_run(run)), 1), durable=True)
 
     def require_run(self) -> None:
         if not self.holds_a_run:
             raise Stopped(f"{self.path}: was deleted during the run, with its samples; run again")
 
     def write_record(self, record: Record, durable: bool = True) -> None:
-        models = {r: replace(m, path=without_passwords(m.path)) for r, m in record.models.items()}
-        content = _json(_RECORD.dump_python(replace(record, models=models), exclude_none=True))
+        content = _json(_RECORD.dump_python(concealed_record(record), exclude_none=True))
         self.write(f"samples/{record.id}.json", content, durable)
 
     def record_path(self, model_id: str) -> Path:
@@ -124,38 +131,42 @@ class RunFolder:
         (self.path / f".running-{model_id}").unlink(missing_ok=True)
 
     def write(self, name: str, content: str | bytes, durable: bool = False) -> None:
-        """`durable` files survive a power cut; the rest can be made again from those."""
-        path = self.path / name
-        partial = path.with_name(f".{path.name}.partial")
+        """Write one file. A `durable` one survives a power cut; the rest can be made again."""
         data = content if isinstance(content, bytes) else content.encode(errors="backslashreplace")
-        with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with partial.open("wb") as file:
-                    file.write(data)
-                    if durable:
-                        file.flush()
-                        os.fsync(file.fileno())
-                partial.replace(path)
-                if durable:
-                    _flush_folder(path.parent)
-            finally:
-                partial.unlink(missing_ok=True)
+        with _replacing(self.path / name, durable) as file:
+            file.write(data)
 
     def write_all(self, files: dict[str, bytes]) -> None:
+        """Store logs and captures that a build's processes wrote, with secrets masked."""
         for name, content in files.items():
-            self.write(name, content)
+            with _replacing(self.path / name) as file:
+                copy_masked(name, io.BytesIO(content), file)
+
+    def copy_from(self, folder: Path) -> None:
+        """Store every file below `folder` in the same way."""
+        for path in filter(Path.is_file, folder.rglob("*")):
+            with (
+                path.open("rb") as source,
+                _replacing(self.path / path.relative_to(folder)) as file,
+            ):
+                copy_masked(path.name, source, file)
 
     def archive_captures(self, path: Path, subfolders: Sequence[str] = ("",)) -> None:
-        compression = {".tar": "w", ".xz": "w:xz", ".bz2": "w:bz2"}.get(path.suffix.lower(), "w:gz")
-        with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tarfile.open(path, compression) as archive:  # type: ignore[call-overload]
-                for captures in (Path(each, "captures") for each in subfolders):
-                    (self.path / captures).mkdir(parents=True, exist_ok=True)
-                    archive.add(self.path / captures, captures)
+        mode = {".tar": "w", ".xz": "w:xz", ".bz2": "w:bz2"}.get(path.suffix.lower(), "w:gz")
+        refuse_foreign_archive(path)
+        with (
+            _replacing(path) as file,
+            tarfile.open(path.name, mode, file) as archive,  # type: ignore[call-overload]
+        ):
+            for captures in (Path(each, "captures") for each in subfolders):
+                (self.path / captures).mkdir(parents=True, exist_ok=True)
+                archive.add(self.path / captures, captures, filter=only_captures)
 
     def read_run(self) -> Run:
+        """Read run.json. Any secret that an older release stored in it is concealed."""
+        return concealed_run(self.read_run_as_stored())
+
+    def read_run_as_stored(self) -> Run:
         path = self.path / "run.json"
         if self.holds_an_overview:
             raise Error(f"{self.path}: holds several targets; give the subfolder of one")
@@ -170,8 +181,8 @@ class RunFolder:
         """An overview's subfolders, each with its target's name."""
         path = self.path / "overview.json"
         try:
-            listed = _Overview.model_validate_json(path.read_bytes())
-        except ValidationError:
+            listed = _Overview.model_validate(json.loads(path.read_bytes()))
+        except ValueError:
             raise Error(f"{path}: is damaged; run the same command with --resume") from None
         return {each.folder: each.name for each in listed.targets}
 
@@ -185,7 +196,7 @@ class RunFolder:
                 if skip_damaged:
                     continue
                 raise
-            yield replace(record, id=model_id)
+            yield concealed_record(replace(record, id=model_id))
 
 
 def answers_file(name: str) -> str:
@@ -194,7 +205,13 @@ def answers_file(name: str) -> str:
 
 
 def _json(data: object, indent: int | None = None) -> bytes:
-    return to_json(data, indent=indent, inf_nan_mode="strings")  # JSON has no such numbers
+    """Write JSON in ASCII, whose escapes can also hold a file name that is not UTF-8."""
+    separators = None if indent else (",", ":")
+    text = json.dumps(data, indent=indent, separators=separators)
+    # JSON has no infinity or NaN, so those become strings, which pydantic reads as numbers again.
+    return json.dumps(
+        json.loads(text, parse_constant=str), indent=indent, separators=separators
+    ).encode()
 
 
 def _read(
@@ -205,7 +222,7 @@ def _read(
 ) -> Stored:
     """Read a file of any format so far."""
     try:
-        data = from_json(path.read_bytes())
+        data = json.loads(path.read_bytes())
         if (found := migration.format_of(data)) > FORMAT:
             raise Error(f"{path}: has format {found}, from a later compare-perf; upgrade")
         return adapter.validate_python(migration.migrated(data, migrations))
@@ -214,9 +231,35 @@ def _read(
     except ValidationError as error:
         problem = error.errors()[0]
         cause = " ".join([".".join(map(str, problem["loc"])), problem["msg"]]).strip()
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         cause = f"{type(error).__name__}: {error}"  # no JSON, or none that a migration can follow
     raise Error(f"{path}: is damaged ({cause}); {next_step}")
+
+
+@contextlib.contextmanager
+def _replacing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` once it is whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                yield file
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            partial.replace(path)
+            if durable:
+                _flush_folder(path.parent)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
@@ -261,27 +304,3 @@ def _new_default_folder() -> Path:
         if not path.exists():
             break
     raise FileExistsError(17, "reports is not a folder")
-
-
-def usable_again(build: Build) -> Build:
-    """A stored build. Its hidden variables now come from the environment."""
-    return replace(build, env={key: value for key, value in build.env.items() if value != HIDDEN})
-
-
-def without_secrets(run: Run) -> Run:
-    """A run's folder gets published as a CI artifact."""
-    return replace(run, builds={role: _without_secrets(each) for role, each in run.builds.items()})
-
-
-def _without_secrets(build: StartedBuild) -> StartedBuild:
-    config = build.config
-    trace = config.trace and replace(config.trace, env=_hidden(config.trace.env))
-    packages = list(map(without_passwords, config.packages))
-    name, env = without_passwords(config.name), _hidden(config.env)
-    return replace(
-        build, config=replace(config, name=name, env=env, packages=packages, trace=trace)
-    )
-
-
-def _hidden(env: dict[str, str]) -> dict[str, str]:
-    return {key: HIDDEN if SECRET_NAME.search(key) else value for key, value in env.items()}

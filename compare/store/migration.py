@@ -93,5 +93,5 @@ def _ratios_of_1(rounds: list[tuple[Json, Json]]) -> dict[str, float]:
 
 
 # By the format that each starts from.
-RUN_MIGRATIONS: dict[int, Migration] = {1: _run_from_1}
-RECORD_MIGRATIONS: dict[int, Migration] = {1: _record_from_1}
+RUN_MIGRATIONS: dict[int, Migration] = {1: _run_from_1, 2: dict}
+RECORD_MIGRATIONS: dict[int, Migration] = {1: _record_from_1, 2: dict}

@@ -113,6 +113,8 @@ class Import(Command[Imported]):
 class Checked:
     libraries: list[str]
     lacks_bytecode: bool  # each of its processes would compile some module again
+    loaded: list[str]  # the files of every module and library in it, other than Python's own
+    search_path: list[str]  # where it imports from
 
 
 @dataclass

@@ -56,9 +56,14 @@ class Server:
         self.runtime.check()
         for module in ("outputs", *WORKLOADS.values()):  # so that no measured process compiles them
             importlib.import_module(f".{module}", __package__)
-        libraries = system.mapped_libraries(KINDS[self.runtime_name].engine_of or self.runtime_name)
-        libraries = sorted({*libraries, *self.runtime.added_libraries})
-        return messages.Checked(libraries, any(map(_lacks_bytecode, list(sys.modules.values()))))
+        word = KINDS[self.runtime_name].engine_of or self.runtime_name
+        own = (path for path in system.mapped_libraries() if word in os.path.basename(path))
+        return messages.Checked(
+            libraries=sorted({*own, *self.runtime.added_libraries}),
+            lacks_bytecode=any(map(_lacks_bytecode, list(sys.modules.values()))),
+            loaded=_loaded_files(),
+            search_path=sys.path,
+        )
 
     def fork(self, command: messages.Fork) -> messages.Forked:
         with socket.socket(fileno=os.dup(command.socket_fd)) as channel:
@@ -156,6 +161,22 @@ def _import_numpy_without_threads() -> None:
     importlib.import_module("numpy")
     if unset:
         del os.environ["OPENBLAS_NUM_THREADS"]
+
+
+def _loaded_files() -> list[str]:
+    """List the files of this process's modules and libraries, less Python's own and ours."""
+    modules = [
+        getattr(module, "__dict__", {}).get("__file__")  # getattr would wake a lazy module
+        for name, module in list(sys.modules.items())
+        if not name.startswith("__editable__")  # such a module only holds a path
+    ]
+    standard, ours = (os.path.dirname(path) + os.sep for path in (os.__file__, __file__))
+    return [
+        path
+        for path in (*modules, *system.mapped_libraries())
+        if isinstance(path, str) and os.path.isabs(path) and "libpython" not in path
+        if not path.startswith(ours) and (not path.startswith(standard) or "-packages" in path)
+    ]
 
 
 def _lacks_bytecode(module: object) -> bool:

@@ -59,13 +59,13 @@ def wait_for(child: Any) -> tuple[int, dict[str, float]]:
     return os.waitstatus_to_exitcode(status), _figures(usage)
 
 
-def mapped_libraries(word: str) -> list[str]:
-    """The shared libraries in this process whose file name holds `word`."""
+def mapped_libraries() -> list[str]:
+    """List the shared libraries in this process. Only Linux shows them."""
     if not LINUX:
         return []
     with open("/proc/self/maps", "rb") as maps:
         paths = {os.fsdecode(line.split(None, 5)[-1].strip()) for line in maps}
-    return sorted(path for path in paths if word in os.path.basename(path) and ".so" in path)
+    return sorted(path for path in paths if ".so" in os.path.basename(path))
 
 
 def own_usage() -> dict[str, float]:

@@ -3,15 +3,14 @@
 Every comparison is an ordinary run in a folder of its own, which is all that resuming needs.
 """
 
-import hashlib
 import json
-import logging
 import math
 import re
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Protocol
 
+from compare import redaction
 from compare.config.builds import BuildSource, Config
 from compare.errors import Error, Exit, Stopped
 from compare.records.bisection import Bisection, Step
@@ -22,11 +21,12 @@ from compare.report import sentences, text
 from compare.report.bisection import short
 from compare.stats.search import Level, find_steps
 from compare.store.folder import RunFolder
-from compare.workflows.report import conclude
+from compare.store.ownership import BISECTION, refuse_foreign_files
 from compare.workflows.run.execute import run
 from compare.workflows.run.request import RunRequest
+from compare.workflows.run.resume import NotResumable
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 LEAST_THRESHOLD = 0.01
 UNEXPLAINED = 0.4  # of the change; if one step leaves more than this, there were several
@@ -57,7 +57,8 @@ def bisect(
 
 def _begin(folder: RunFolder, arguments: object, resume: bool) -> None:
     path, now = folder.path / ".arguments", json.dumps(arguments, default=str, sort_keys=True)
-    now = hashlib.sha256(now.encode()).hexdigest()  # --set may hold a secret
+    now = redaction.digest("bisect", now)  # --set may hold a secret
+    refuse_foreign_files(folder.path, BISECTION)
     if folder.holds_a_run or (path.exists() and not resume):
         raise Error(f"{folder.path}: is taken; choose another folder with -o, or --resume it")
     if path.exists() and path.read_text() != now:
@@ -134,7 +135,7 @@ class _Search:
         label = self.line.labels[index]
         try:
             level = self._read(self._compare(self.found.ref, label, "candidate")[0])
-        except Stopped:
+        except (Stopped, NotResumable):
             raise
         except Error as error:
             self.found.skipped[label] = text.shortened(text.one_line(str(error)), 300)
@@ -189,16 +190,14 @@ class _Search:
 
     def _compare(self, ref: str, target: str, kind: str) -> tuple[Comparison, str]:
         name = re.sub(r"[^\w.+-]", "_", f"{kind}-{short(ref)}-{short(target)}")
-        folder = RunFolder(self.folder / name)
-        result = conclude(folder) if folder.holds_a_run else None
-        if not isinstance(result, Comparison) or result.gaps.unattempted or result.run.stopped:
-            is_speed = kind == "step" and self.found.symptom in SPEED
-            settings = replace(self.request.settings, nodes="all" if is_speed else "none")
-            builds: dict[Role, BuildSource | Config] = {
-                "ref": self.line.config(ref),
-                "target": self.line.config(target),
-            }
-            request = replace(self.request, builds=builds, settings=settings, output=folder.path)
-            result, _ = run(replace(request, resume=True), show_progress=kind == "ends")
+        is_speed = kind == "step" and self.found.symptom in SPEED
+        settings = replace(self.request.settings, nodes="all" if is_speed else "none")
+        builds: dict[Role, BuildSource | Config] = {
+            "ref": self.line.config(ref),
+            "target": self.line.config(target),
+        }
+        request = replace(self.request, builds=builds, settings=settings, output=self.folder / name)
+        # Resuming a finished run checks its builds and models, and measures only what has changed.
+        result, _ = run(replace(request, resume=True), show_progress=kind == "ends")
         assert isinstance(result, Comparison)
         return result, name

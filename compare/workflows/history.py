@@ -15,12 +15,14 @@ from compare.records.history import History, MetricHistory, PastRun, Point, Tren
 from compare.records.metrics import METRICS, PHASES, headline_metrics
 from compare.records.rule import LOOKS, Rule
 from compare.records.samples import SAME_ON_BOTH_SIDES, UNIMPLEMENTED
+from compare.redaction import VARIABLE
 from compare.report import history as render
 from compare.report import history_page, json_report
 from compare.stats.intervals import TRIM
 from compare.stats.spread import MOST_DF
 from compare.stats.trends import standard_error, trend
 from compare.store.folder import RunFolder
+from compare.store.ownership import HISTORY, refuse_foreign_files
 from compare.worker.registry import KINDS
 from compare.workflows.report import judge
 
@@ -30,6 +32,7 @@ Points = dict[tuple[str, str, str], Point]  # by a model's id, its name and the 
 
 class _Read(NamedTuple):
     run: PastRun
+    by_code: PastRun | None  # the same, with its builds told apart by all of their files
     mode: str
     points: Points
     states: dict[tuple[str, str], State]  # by a model's id and name
@@ -39,6 +42,7 @@ class _Read(NamedTuple):
 def history(
     paths: Sequence[Path], thresholds: dict[str, float], output: Path | None
 ) -> tuple[History, Path]:
+    refuse_foreign_files(output, HISTORY)
     read, left_out = [], []
     for folder in _run_folders(paths):
         try:
@@ -51,6 +55,8 @@ def history(
         raise Error("these runs are of both modes, whose figures differ; give those of one")
     read.sort(key=lambda each: each.run.started)
     runs = [each.run for each in read]
+    if all(each.by_code for each in read):
+        runs = [each.by_code for each in read if each.by_code]
     rule = Rule().with_thresholds(thresholds)
     series: dict[tuple[str, str], MetricHistory] = {}
     states: dict[tuple[str, str], dict[int, State]] = {}
@@ -110,7 +116,7 @@ def _from_report(path: Path, report: Report) -> _Read:
         absent = "gap", "the ref does not start"
     elif report["builds"]["target"]["error"]:
         absent = "failed", "the target does not start"
-    return _Read(_past_run(path, report), report["mode"], _points(report), states, absent)
+    return _Read(*_past_runs(path, report), report["mode"], _points(report), states, absent)
 
 
 def _state(model: Report) -> State:
@@ -125,16 +131,20 @@ def _state(model: Report) -> State:
     return None if is_usual else ("gap", f"it was {model['verdict']}")
 
 
-def _past_run(path: Path, report: Report) -> PastRun:
-    def identity(build: Report) -> str:
-        return build["revision"] or f"{build['version']} {build.get('fingerprint')}"
+def _past_runs(path: Path, report: Report) -> tuple[PastRun, PastRun | None]:
+    def revision(build: Report) -> str | None:
+        # A `${VAR}` reads the same on every night.
+        return None if VARIABLE.search(build["revision"] or "") else build["revision"]
 
-    ref, target = report["builds"]["ref"], report["builds"]["target"]
-    label = target["revision"] or (
-        target["version"] if target["version"] != ref["version"] else None
-    )
+    ref, target = builds = report["builds"]["ref"], report["builds"]["target"]
+    label = revision(target) or (target["version"] if target["version"] != ref["version"] else None)
     label, has_page = label or path.absolute().name, (path / "report.html").is_file()
-    return PastRun(str(path), report["started"], label, identity(ref), identity(target), has_page)
+    names = (revision(b) or f"{b['version']} {b.get('fingerprint')}" for b in builds)
+    run = PastRun(str(path), report["started"], label, next(names), next(names), has_page)
+    if not all(build.get("code") or build["error"] for build in builds):
+        return run, None
+    ref_code, target_code = (revision(build) or build.get("code") or "" for build in builds)
+    return run, replace(run, ref=ref_code, target=target_code)
 
 
 def _points(report: Report) -> Points:

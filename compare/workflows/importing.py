@@ -1,6 +1,5 @@
 """Compares logs that vendors' tools have already written."""
 
-import logging
 import re
 import statistics
 from collections import defaultdict
@@ -9,10 +8,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from compare import redaction
 from compare.analysis.nodes.attribution import attribute
 from compare.analysis.nodes.samples import add_times
 from compare.analysis.suite import merged
 from compare.config.files import MAX_LOG_MIB, NotText, read_text
+from compare.config.secrets import register_inherited
 from compare.errors import Error
 from compare.models.finding import model_id
 from compare.parsers import logs, node_times
@@ -22,9 +23,10 @@ from compare.records.metrics import SPEED
 from compare.records.rule import Rule
 from compare.records.samples import FORMAT, Failure, Host, Node, Reading, Record, Run, StartedBuild
 from compare.store.folder import RunFolder
+from compare.store.ownership import COMPARISON
 from compare.version import __version__
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 PREFIXES: dict[Role, str] = {"ref": r"ref[_-]", "target": r"targ(?:et)?[_-]"}
 REPEAT = re.compile(r"(?:^|[/._-])run[._-]?\d+$", re.IGNORECASE)
@@ -50,7 +52,8 @@ def import_logs(
     output: Path | None,
 ) -> RunFolder:
     """Either `folder`, whose logs are told apart by prefix, or each side's files and folders."""
-    RunFolder.refuse_if_taken(output)
+    RunFolder.refuse_if_taken(output, COMPARISON)
+    register_inherited()
     files = _by_prefix(folder) if folder else _by_option(given)
     models = {
         name: sides for key, paths in files.items() for name, sides in _benchmarks(key, paths)
@@ -63,12 +66,12 @@ def import_logs(
     rule = rule.for_suite(paired, has_one_look=True)
     started = datetime.now(UTC).isoformat(timespec="seconds")
     ids = [record.id for record in records]
-    with RunFolder.claimed(output) as stored:
-        for record in records:
-            stored.write_record(record, durable=False)
+    with RunFolder.claimed(output, COMPARISON) as stored:
         stored.write_run(
             Run(FORMAT, __version__, started, UNKNOWN_HOST, settings, rule, builds, ids)
         )
+        for record in records:
+            stored.write_record(record, durable=False)
     return stored
 
 
@@ -155,7 +158,8 @@ def _read_side(paths: list[Path]) -> list[list[Read]]:
     read = []
     for path, found in runs.items():
         timed = [[Read(path, each) for each in run if each.is_timed] for run in found]
-        why = f"holds no result: {texts[path][-300:].strip() or 'it is empty, or not text'}"
+        end = redaction.tail(texts[path].strip(), 300)
+        why = f"holds no result: {end or 'it is empty, or not text'}"
         read += [run for run in timed if run] or [[Read(path, failed("", why))]]
     return read
 

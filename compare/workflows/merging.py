@@ -1,21 +1,22 @@
 """Makes one run of several shards."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from compare.analysis.compatibility import changes, is_same_model
+from compare import redaction
 from compare.analysis.model import judge_model
 from compare.config.rule import amend_rule
 from compare.errors import Error
+from compare.identity import is_same_model, run_changes
 from compare.records.jobs import ROLES
 from compare.records.samples import Record, Run
 from compare.store.folder import RunFolder, answers_file
+from compare.store.ownership import layout_of
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 
 def merge(paths: Sequence[Path], output: Path | None, **rule_changes: Any) -> RunFolder:
@@ -25,9 +26,11 @@ def merge(paths: Sequence[Path], output: Path | None, **rule_changes: Any) -> Ru
     parts = sorted(((f, f.read_run()) for f in folders), key=_age, reverse=True)
     folders, runs = [folder for folder, _ in parts], [run for _, run in parts]
     for folder, run in zip(folders, runs, strict=True):
-        changed = changes(runs[0], run, is_same_host=False)
+        changed = run_changes(runs[0], run, is_same_host=False)
         if run.shards != runs[0].shards:
             changed.append(f"shards {runs[0].shards} -> {run.shards}")
+        elif run.shards > 1 and not _have_one_list(runs[0], run):
+            changed.append("they are shards of different lists of models")
         if changed:
             raise Error(
                 f"{folder.path}: is not a part of the same run as {folders[0].path}: "
@@ -39,10 +42,10 @@ def merge(paths: Sequence[Path], output: Path | None, **rule_changes: Any) -> Ru
     for folder, run in parts:
         for record in folder.read_records(run):
             versions[record.id].append(_Version(record.measured_at or run.started, record, folder))
-    with RunFolder.claimed(output) as merged:
+    with RunFolder.claimed(output, layout_of(len(whole.builds))) as merged:
+        merged.write_run(whole)
         for each in versions.values():
             _copy(_chosen(each, whole), merged)
-        merged.write_run(whole)
     return merged
 
 
@@ -52,6 +55,12 @@ class _Version(NamedTuple):
     at: str
     record: Record
     folder: RunFolder
+
+
+def _have_one_list(one: Run, other: Run) -> bool:
+    if one.suite and other.suite:
+        return one.suite == other.suite
+    return one.rule.models == other.rule.models
 
 
 def _age(part: tuple[RunFolder, Run]) -> tuple[str, str]:

@@ -1,30 +1,31 @@
 """Several targets against one ref: an ordinary run for each, and one table of them all."""
 
 import contextlib
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from compare import redaction
 from compare.analysis.overview import overview_of
 from compare.errors import Error, Exit, Stopped
 from compare.records.overview import Column, Overview
 from compare.records.results import Comparison
 from compare.report import overview as render
 from compare.store.folder import RunFolder
+from compare.store.ownership import OVERVIEW, refuse_foreign_archive
 from compare.workflows import report
 from compare.workflows.run import execute
 from compare.workflows.run.dry_run import dry_run
 from compare.workflows.run.request import RunRequest
 from compare.workflows.run.targets import Target
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 
 def check(common: RunRequest, targets: Sequence[Target]) -> str:
     """Refuse what is wrong with any target before the first is measured. Returns their plans."""
-    if not common.resume:
-        RunFolder.refuse_if_taken(common.output)
+    RunFolder.refuse_if_taken(common.output, OVERVIEW, common.resume)
+    refuse_foreign_archive(common.tarball)
     if common.output and RunFolder(common.output).holds_a_run:
         raise Error(f"{common.output}: holds a run of one target; choose another folder with -o")
     return "\n".join(dry_run(target.request) for target in targets)
@@ -35,6 +36,13 @@ def run(common: RunRequest, targets: Sequence[Target]) -> tuple[Overview, RunFol
     check(common, targets)
     names = {target.folder: target.name for target in targets}
     with RunFolder.locked(common.output) as folder:
+        # A run that is killed leaves this list, from which `report` finds the finished targets.
+        unmeasured = [Column(name, subfolder, None) for subfolder, name in names.items()]
+        folder.write(
+            "overview.json",
+            render.to_json(Overview(unmeasured, [], Exit.NOT_MEASURED)),
+            durable=True,
+        )
         try:
             for number, (name, subfolder, request) in enumerate(targets, 1):
                 log.info("Target %d of %d: %s", number, len(targets), name)

@@ -1,25 +1,33 @@
 """Follows what is wrong with one model of a run, and writes what a bug report needs."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from compare.config.files import expand_variables
 from compare.config.model_lists import is_address
+from compare.config.restoring import restored_build, restored_model
+from compare.config.secrets import flattened, map_keys, map_strings, value_digest
 from compare.errors import Error, suggest
 from compare.measure.budget import Budget
 from compare.measure.diagnosis.following import Follower
 from compare.measure.session import Session
-from compare.models import fetch
 from compare.models.cuts.changes import changes_between
 from compare.models.cuts.opening import open_source
 from compare.models.cuts.outline import nested
+from compare.models.digests import changed_files
+from compare.models.fetch import Fetcher
 from compare.parsers.error_text import cause_of
-from compare.records.diagnosis import Repro
+from compare.records.diagnosis import ConfigKeys, Repro
 from compare.records.jobs import ROLES, Job, Model, Role
 from compare.records.metrics import CALL_TIMES, PHASES
 from compare.records.results import Comparison, ModelResult
+from compare.records.samples import Failure, Run
+from compare.redaction import masked
 from compare.report import repro as render
-from compare.store.folder import RunFolder, usable_again, writing
+from compare.store.concealing import concealed_run
+from compare.store.folder import RunFolder, writing
 from compare.worker.registry import REPRO_RUNTIMES
 from compare.workflows.report import judge
 
@@ -28,7 +36,14 @@ MOST_GROUPS = 3
 ENOUGH = 0.8  # of the guilty nodes' added time
 
 
-def repro(run: Path, model_name: str, node: str | None, output: Path, max_time_s: float) -> Repro:
+def repro(
+    run: Path,
+    model_name: str,
+    node: str | None,
+    output: Path,
+    max_time_s: float,
+    overrides: Sequence[str] = (),
+) -> Repro:
     """Files are written to `output` only if something shows the symptom."""
     budget = Budget(max_time_s)
     if output.exists() and not (output.is_dir() and not any(output.iterdir())):
@@ -42,14 +57,17 @@ def repro(run: Path, model_name: str, node: str | None, output: Path, max_time_s
         _write(found, output)
         return found
     found = Repro(comparison, model, _symptom(model, node))
-    job = _job(found)
+    job = _job(found, RunFolder(run).read_run_as_stored(), overrides)
     suspects = _named(model, job, node) if node else _blamed(found)
     with Session(job.builds, job.settings) as session:
         for role, build in session.started.items():
             if build.error:
                 raise Error(f"the {role} no longer starts: {cause_of(build.error)}; restore it")
-        found.comparison = replace(comparison, run=replace(comparison.run, builds=session.started))
-        if folder := Follower(session, job, found, budget).follow(suspects, insists=bool(node)):
+        started = concealed_run(replace(comparison.run, builds=session.started))
+        found.comparison = replace(comparison, run=started)
+        folder = Follower(session, job, found, budget).follow(suspects, insists=bool(node))
+        _conceal(found)
+        if folder:
             _write(found, output)
             with writing(output):
                 shutil.copytree(folder, output, dirs_exist_ok=True, copy_function=shutil.copyfile)
@@ -130,17 +148,22 @@ def _blamed(found: Repro) -> list[str]:
 
 
 def _on_disk(model: ModelResult, role: Role) -> Model:
-    side, source = model.record.models[role], model.record.source
-    if Path(side.path).exists():
-        return side
-    if not is_address(source):
-        raise Error(f"{side.path}: is gone; put the model back, or run again")
-    return replace(side, path=fetch.local_file(source))
+    """Return one side's model as it ran, which is fetched again if it is no longer cached."""
+    side, source = restored_model(model.record.models[role], model.name), model.record.source
+    if not Path(side.path).exists():
+        if not is_address(source):
+            raise Error(f"{side.path}: is gone; put the model back, or run again")
+        address = expand_variables(source, model.name)
+        side = replace(side, path=Fetcher().local_file(address, bool(side.generate)))
+    if changed := changed_files([side]):
+        raise Error(f"{changed[0]}: has changed since the run; put it back, or run again")
+    return side
 
 
-def _job(found: Repro) -> Job:
+def _job(found: Repro, run: Run, overrides: Sequence[str]) -> Job:
     """Both builds on the target's file, judged as in the run, and on speed and outputs too."""
-    run, rule, sides = found.comparison.run, found.comparison.rule, found.model.record.models
+    rule, stored = found.comparison.rule, found.model.record.models
+    sides = {role: restored_model(model, found.model.name) for role, model in stored.items()}
     for role, side in run.builds.items():
         if side.config.runtime not in REPRO_RUNTIMES or side.stored_on:
             raise Error(
@@ -148,7 +171,10 @@ def _job(found: Repro) -> Job:
                 f"{role} is not; compare the model that way first"
             )
     # A model's own settings go into its builds, where a cure can change them.
-    builds = {r: usable_again(run.builds[r].config).for_model(sides[r]) for r in ROLES}
+    builds = {
+        role: restored_build(side.config, role, overrides, run.settings.mode).for_model(sides[role])
+        for role, side in run.builds.items()
+    }
     whole = _on_disk(found.model, "target")
     whole = replace(whole, device=None, threads=None, options={}, digests={})
     gates = dict.fromkeys([*rule.gates, rule.main, "outputs", found.symptom])
@@ -156,6 +182,28 @@ def _job(found: Repro) -> Job:
     rule = replace(rule, gates=tuple(gates), named_gates=(), accepted=()).for_suite(1)
     settings = replace(run.settings, nodes="none", debug=())
     return Job("repro", "repro", "repro", dict.fromkeys(ROLES, whole), builds, settings, rule)
+
+
+def _conceal(found: Repro) -> None:
+    """Mask the secrets in what the workers said, and in the settings that were tried."""
+
+    def keys(changes: ConfigKeys) -> ConfigKeys:
+        ref = dict(flattened(found.comparison.run.builds["ref"].config))
+        hidden = found.comparison.run.builds["ref"].config.hidden or {}
+
+        def shown(key: str, value: object) -> object:
+            is_the_refs = key in hidden and value_digest(key, value) == hidden[key]
+            return ref[key] if is_the_refs else value
+
+        return map_keys(changes, shown)
+
+    found.notes, found.code = map_strings((found.notes, found.code), masked)
+    found.tried = [(keys(changes), masked(outcome)) for changes, outcome in found.tried]
+    if found.cure:
+        code = list(map(masked, found.cure.code))
+        found.cure = replace(found.cure, keys=keys(found.cure.keys), code=code)
+    if found.cut and isinstance(failure := found.cut.evidence, Failure):
+        found.cut = replace(found.cut, evidence=replace(failure, message=masked(failure.message)))
 
 
 def _write(found: Repro, output: Path) -> None:

@@ -2,11 +2,11 @@
 
 import contextlib
 import functools
-import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from compare import redaction
 from compare.errors import Error
 from compare.hosts.process import SideFailed
 from compare.measure.budget import Budget
@@ -24,7 +24,7 @@ from compare.report import cures as words
 from compare.stats.search import minimise
 from compare.worker.messages import Command, ListCandidates, WriteCode
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 Reply = TypeVar("Reply")
 

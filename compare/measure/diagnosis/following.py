@@ -2,12 +2,12 @@
 
 import contextlib
 import itertools
-import logging
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from compare import redaction
 from compare.errors import Error
 from compare.hosts.process import SideFailed
 from compare.measure.budget import Budget
@@ -39,7 +39,7 @@ from compare.records.samples import Input
 from compare.stats.outputs import ROUNDING, least_fault, limits_of, worst_fault
 from compare.worker.messages import WriteCode
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 SHRINKING_SHARE = 0.6  # of the time that is left; the rest is the cure's
 LATE_CALLS, LATE_S = (3, 100, 2000), 10  # how far to run for a failure that did not come at once

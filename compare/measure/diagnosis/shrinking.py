@@ -1,10 +1,10 @@
 """Shrinks a model for as long as it keeps its symptom."""
 
 import contextlib
-import logging
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+from compare import redaction
 from compare.measure.budget import Budget
 from compare.measure.diagnosis.symptoms import Symptom, Unclear
 from compare.measure.diagnosis.trials import CannotCut, Piece
@@ -13,7 +13,7 @@ from compare.models.cuts.outline import Op, Outline
 from compare.report.text import counted
 from compare.stats.search import minimise
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 WIDENINGS = (0, 1, 2, 4, 8)
 

@@ -1,8 +1,8 @@
 """Every pass, in the order that they run."""
 
-import logging
 from collections.abc import Mapping
 
+from compare import redaction
 from compare.errors import ends_the_run
 from compare.hosts.process import SideFailed
 from compare.measure.passes import (
@@ -19,7 +19,7 @@ from compare.measure.passes import (
 )
 from compare.measure.passes.context import Context, Pass
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 # These feed a gate. They run after the first pair, and a side that fails in one fails the model.
 GATED_PASSES: dict[str, Pass] = {

@@ -5,6 +5,7 @@ import socket
 from dataclasses import replace
 from pathlib import Path
 
+from compare.builds.contents import with_contents
 from compare.builds.launch import prepare
 from compare.errors import Error
 from compare.hosts.process import KILLED, Pending, Process, SideFailed
@@ -120,7 +121,9 @@ class ForkServer:
             if failed.kind == "option":
                 raise Error(f"{self.role} ({self.build.name}): {failed}") from None
             return replace(started, error=_with_cause(str(failed), self._log)), False
-        return replace(started, libraries=checked.libraries), checked.lacks_bytecode
+        started = replace(started, libraries=checked.libraries)
+        started = with_contents(started, self.launch, checked.loaded, checked.search_path)
+        return started, checked.lacks_bytecode
 
     def _ask_parent(self, command: Command[Reply]) -> Reply | None:
         """The parent's reply, or None if it is gone. The run then goes on in fresh processes."""

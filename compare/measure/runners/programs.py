@@ -1,6 +1,5 @@
 """Finds and runs a build's programs, without a shell, and takes their usage from the system."""
 
-import logging
 import os
 import shlex
 import shutil
@@ -8,13 +7,14 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from compare import redaction
 from compare.builds.launch import Launch
 from compare.hosts.cleanup import mark
 from compare.hosts.process import Pending, Process, SideFailed, describe_status, last_words
 from compare.records.jobs import Build, Role
 from compare.worker.messages import ProgramEnded, RunProgram
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 MAX_OUTPUT_BYTES = 64 * 2**20  # of the end of a program's output; the result is there
 

@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from compare.builds.contents import with_contents
 from compare.builds.launch import prepare
 from compare.errors import Error
 from compare.hosts.process import FailureKind, SideFailed, failure_kind
@@ -45,7 +46,7 @@ class ToolLauncher:
         if not found or (is_elsewhere and not self._tool.is_users_own):
             where = f"bin_folder {folder}" if folder else "the build's environment or PATH"
             return StartedBuild(self.build, error=f"{program} is not in {where}")
-        return StartedBuild(self.build, imported_from=found)
+        return with_contents(StartedBuild(self.build, imported_from=found), self.launch, (), ())
 
     def close(self) -> None:
         pass

@@ -10,7 +10,10 @@ from compare.errors import Error
 from compare.models.arrays import write_arrays
 from compare.records.jobs import Role
 from compare.store.folder import RunFolder, writing
+from compare.store.ownership import MEASUREMENT
 from compare.workflows.run.request import listed
+
+ARRAYS_FOLDER = "compare-perf-arrays"  # no user has one, while many have an inputs.npz
 
 
 class ArrayWriter:
@@ -59,11 +62,11 @@ class ArrayWriter:
 
     def _write(self, name: str, arrays: Any) -> str:
         if not self._is_claimed:
-            with RunFolder.claimed(self.folder, self._resumes) as claimed:
+            with RunFolder.claimed(self.folder, MEASUREMENT, self._resumes) as claimed:
                 self.folder, self._is_claimed = claimed.path, True
         assert self.folder
-        with writing(self.folder / name):
-            return str(write_arrays(self.folder / name, arrays))
+        with writing(path := self.folder / ARRAYS_FOLDER / name):
+            return str(write_arrays(path, arrays))
 
 
 def _are_rules(given: Any) -> bool:

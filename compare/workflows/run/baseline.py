@@ -8,10 +8,12 @@ from typing import Any
 from compare.config.builds import BuildSource
 from compare.config.choice import shard_of
 from compare.config.model_lists import is_address
+from compare.config.secrets import concealed
 from compare.errors import Error
+from compare.identity import changed_keys, of_workload
 from compare.measure.model import failed_record
 from compare.parsers.trtexec import release_of
-from compare.records.jobs import Job, Model, Role
+from compare.records.jobs import ROLES, Job, Model, Role
 from compare.records.metrics import METRICS, METRICS_VERSION, Mode
 from compare.records.samples import Reading, Record, Run, StartedBuild
 from compare.store.folder import RunFolder, answers_file
@@ -73,11 +75,8 @@ def stored_record(sides: Mapping[Role, Stored], job: Job) -> Record | None:
         if role in job.models and _timed_other_things(side.records[job.id], role):
             message = f"an older release had the stored {role} time less work; measure it again"
             return failed_record(job, message, "stored")
-    own = [side.records[job.id].models[role] for role, side in sides.items() if role in job.models]
-    live = [model for role, model in job.models.items() if role not in sides and model.digests]
-    if len({_requests(model) for model in own + live}) > 1:
-        message = "the stored side ran other requests; measure it again with these"
-        return failed_record(job, message, "stored")
+    if why := _why_not_comparable(sides, job):
+        return failed_record(job, why, "stored")
     records = [side.records[job.id] for side in sides.values() if job.id in side.records]
     if len(records) < 2:
         return records[0] if records else None
@@ -99,11 +98,28 @@ def _timed_other_things(record: Record, role: Role) -> bool:
     return record.metrics_version == 1 and (release or (0, 0)) >= (11, 0)
 
 
-def _requests(model: Model) -> object:
-    """What tells one stream, or one generation, from another."""
-    if model.generate:
-        return repr(replace(model.generate, files=[]))
-    return model.is_stream and (tuple(model.ranges), model.digests.get("inputs"))
+def _why_not_comparable(sides: Mapping[Role, Stored], job: Job) -> str | None:
+    """Say why a stored side's readings are not of the work that the other side does."""
+    if not sides or len(job.models) < len(ROLES):
+        return None
+    records = {role: side.records[job.id] for role, side in sides.items()}
+    ref, target = (records[r].models[r] if r in records else job.models[r] for r in ROLES)
+    if not all(job.models[role].digests for role in ROLES if role not in sides):
+        return None  # the live side was not checked, and is skipped or fails when it is loaded
+    if changed := changed_keys(of_workload(ref), of_workload(target)):
+        names = " and ".join(f"`{key}`" for key in changed)
+        return f"the stored side ran other requests ({names}); measure it again with these"
+    shapes = {repr([each.shape for each in r.inputs]) for r in records.values() if r.inputs}
+    if len(shapes) > 1:
+        return "the stored sides ran on inputs of different shapes; measure them again"
+    # Two files in two places are two models that the user compares on purpose.
+    is_one_file = concealed(ref).path == concealed(target).path or all(
+        is_address(record.source) and record.source == job.source for record in records.values()
+    )
+    hashes = {model.digests.get("path") for model in (ref, target)} - {None}
+    if is_one_file and len(hashes) > 1 and len(sides) == 1:
+        return "its file has changed since the stored side ran it; measure that side again"
+    return None
 
 
 def _as_side(record: Record, role: Role, folder: RunFolder) -> Record:

@@ -1,22 +1,22 @@
 """Which models `--only-changed` leaves out."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from compare.analysis.compatibility import build_differences, has_same_sides
+from compare import redaction
+from compare.identity import has_same_sides, side_differences
 from compare.measure.model import new_record
 from compare.records.jobs import Job, Role
 from compare.records.samples import SAME_ON_BOTH_SIDES, Record, StartedBuild
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 
 def same_on_both_sides(
     jobs: Sequence[Job], builds: Mapping[Role, StartedBuild]
 ) -> dict[str, Record]:
     """A skipped record, by id, for each model that nothing could have changed."""
-    if keys := build_differences(builds["ref"], builds["target"]):
+    if keys := side_differences(builds["ref"], builds["target"]):
         log.info("The builds differ in %s, so every model counts as changed", ", ".join(keys))
         return {}
     return {

@@ -2,12 +2,14 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
 
 from compare.analysis.model import judge_model
 from compare.cluster.client import Cluster
 from compare.errors import Exit
+from compare.hosts.cleanup import scratch_folder
 from compare.measure.lanes import Lanes, open_session
 from compare.measure.model import MOST_DEATHS, failed_record
 from compare.measure.session import Session
@@ -96,6 +98,17 @@ def _brought_home(
         yield job, record
 
 
+@contextlib.contextmanager
+def _staged_for(folder: RunFolder) -> Iterator[Path]:
+    """Give a model a folder for its logs, so that none reaches the run's folder unmasked."""
+    with scratch_folder() as scratch:
+        try:
+            yield scratch
+        finally:
+            if folder.holds_a_run:
+                folder.copy_from(scratch)
+
+
 def _attempt(
     job: Job,
     stored: Record | None,
@@ -111,7 +124,8 @@ def _attempt(
         if deaths < MOST_DEATHS:
             rows = [] if deaths else rows  # another of them may have been the cause
             on_progress = functools.partial(progress.update, job.name)
-            record = session.measure(job, folder.path, on_progress, stored, rows)
+            with _staged_for(folder) as scratch:
+                record = session.measure(job, scratch, on_progress, stored, rows)
         else:
             record = failed_record(
                 job, f"the run or its device died {deaths} times in a row during it"

@@ -4,7 +4,6 @@ from compare.config.model_lists import is_address
 from compare.hosts import info
 from compare.records.samples import StartedBuild
 from compare.report import plan as render
-from compare.store.folder import RunFolder
 from compare.workflows.run import resume
 from compare.workflows.run.changed import same_on_both_sides
 from compare.workflows.run.fetching import with_files
@@ -13,8 +12,7 @@ from compare.workflows.run.request import RunRequest
 
 
 def dry_run(request: RunRequest) -> str:
-    if not request.resume:
-        RunFolder.refuse_if_taken(request.output)
+    request.refuse_taken_outputs()
     plan = make_plan(request)
     jobs = with_files(plan, download=False)
     skipped = {job.id: reason for job in jobs if (reason := info.reason_to_skip(job))}

@@ -14,7 +14,9 @@ from compare.worker.registry import KINDS
 
 
 def model_of(found: Found, build: Build, ignores_requires: bool) -> Model:
-    keys, origin = found.entry.keys, found.entry.origin
+    keys, origin, templates = found.entry.keys, found.entry.origin, found.entry.templates
+    if in_models_dir := build.templates.get("models_dir"):
+        templates = templates | {"path": [*templates.get("path", ()), *in_models_dir]}
     refuse_idle_keys(build.runtime, keys.model_fields_set, origin)
     files, members = _files(found)
     rules = keys.inputs if isinstance(keys.inputs, dict) else {}
@@ -44,6 +46,7 @@ def model_of(found: Found, build: Build, ignores_requires: bool) -> Model:
         generate=_generation(keys, build, origin),
         most_kl=tolerance.kl,
         operator=found.operator,
+        templates=templates,
     )
 
 

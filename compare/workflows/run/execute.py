@@ -1,15 +1,17 @@
 """The main job: measure every model on both builds, store the samples, and report."""
 
 import contextlib
-import logging
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from compare import redaction
+from compare.config.secrets import register_variables
 from compare.errors import Exit, Stopped
 from compare.hosts.info import this_host
 from compare.records.jobs import Job, Role
 from compare.records.samples import FORMAT, Run, StartedBuild
 from compare.store.folder import RunFolder, stopping_if_full
+from compare.store.ownership import layout_of
 from compare.version import __version__
 from compare.workflows import report
 from compare.workflows.run import resume
@@ -19,26 +21,27 @@ from compare.workflows.run.fetching import with_files
 from compare.workflows.run.plan import Plan, make_plan
 from compare.workflows.run.request import RunRequest
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
 
 
 def run(request: RunRequest, show_progress: bool) -> tuple[report.Result, RunFolder]:
     """Measure, store and report. An interrupt is raised again once the reports are written."""
-    if not request.resume:
-        RunFolder.refuse_if_taken(request.output)
+    request.refuse_taken_outputs()
     plan = make_plan(request)
     jobs = with_files(plan)
     done, stale = resume.earlier_results(request, jobs)
-    jobs = [job for job in jobs if job.id not in done]
+    ids, jobs = [job.id for job in jobs], [job for job in jobs if job.id not in done]
     # The folder is made only once the config has passed, so that a typo leaves nothing behind.
     with (
         open_site(request, plan) as site,
-        RunFolder.claimed(request.output, request.resume) as folder,
+        RunFolder.claimed(request.output, layout_of(len(request.builds)), request.resume) as folder,
     ):
         builds = {
             role: site.started.get(role) or plan.stored[role].build for role in request.builds
         }
-        described = resume.continued(folder, _describe(request, plan, builds))
+        for build in site.started.values():  # they may have been started in another process
+            register_variables(build.variables)
+        described = resume.continued(folder, _describe(request, plan, builds, ids))
         folder.write_run(described)
         for job in (each for each in jobs if each.id in stale):
             log.info("%s has changed since it was measured, and is measured again", job.name)
@@ -76,9 +79,11 @@ def _report_so_far(folder: RunFolder, stop: BaseException) -> None:
         report.publish(so_far, folder)
 
 
-def _describe(request: RunRequest, plan: Plan, builds: dict[Role, StartedBuild]) -> Run:
+def _describe(
+    request: RunRequest, plan: Plan, builds: dict[Role, StartedBuild], ids: list[str]
+) -> Run:
     started = datetime.now(UTC).isoformat(timespec="seconds")
-    ids, choice = [job.id for job in plan.jobs], request.choice
+    choice = request.choice
     return Run(
         format=FORMAT,
         tool_version=__version__,
@@ -90,4 +95,5 @@ def _describe(request: RunRequest, plan: Plan, builds: dict[Role, StartedBuild])
         model_ids=ids,
         shards=choice.shards,
         shards_held=(choice.shard,),
+        suite=plan.suite,
     )

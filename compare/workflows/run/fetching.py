@@ -1,17 +1,17 @@
 """Fetches, checks and hashes the files of a plan's jobs, before any build is started."""
 
 import contextlib
-import logging
 from collections.abc import Collection
 from dataclasses import replace
 
+from compare import redaction
 from compare.config.model_lists import is_address
 from compare.errors import Error, Stopped, suggest
 from compare.hosts import info
-from compare.models import fetch
 from compare.models.checking import Missing, check_same_inputs, checked
 from compare.models.decoders.prompts import with_one_prompt
 from compare.models.digests import model_digests
+from compare.models.fetch import Fetcher
 from compare.models.graphs import read_graph
 from compare.models.shapes import dimension_names
 from compare.records.jobs import Job, Model
@@ -19,23 +19,26 @@ from compare.report import text
 from compare.workflows.run.entries import refuse_streams_for_tools
 from compare.workflows.run.plan import Plan
 
-log = logging.getLogger(__name__)
+log = redaction.logger(__name__)
+
+OFFLINE = "its address could not be reached, so the copy from an earlier run was used"
 
 
 def with_files(plan: Plan, download: bool = True) -> list[Job]:
     """The jobs with their models fetched, checked and hashed."""
-    results = [_with_files(plan, job, download) for job in _with_own_shapes(plan, download)]
+    fetcher = Fetcher() if download else None
+    results = [_with_files(plan, job, fetcher) for job in _with_own_shapes(plan, fetcher)]
     errors = [error for _, error in results if error]
     if errors and len(errors) == len(plan.origins):  # it is the wrong folder altogether
         raise errors[0]
     return [job for job, _ in results]
 
 
-def _with_own_shapes(plan: Plan, download: bool) -> list[Job]:
+def _with_own_shapes(plan: Plan, fetcher: Fetcher | None) -> list[Job]:
     """The jobs, each less the keys of `--shape` that its model lacks. Some model must have each."""
     if not plan.common_shapes:
         return plan.jobs
-    known = {job.id: _shape_keys(plan, job, download) for job in plan.jobs}
+    known = {job.id: _shape_keys(plan, job, fetcher) for job in plan.jobs}
     for key in plan.common_shapes:
         lacking = [job.name for job in plan.jobs if key not in known[job.id]]
         if len(lacking) == len(plan.origins):
@@ -43,22 +46,25 @@ def _with_own_shapes(plan: Plan, download: bool) -> list[Job]:
             raise Error(f"--shape {key}: no model has such an open dimension or input; {hint}")
         if lacking:
             log.info("--shape %s is left out for %s", key, text.names(lacking))
-    jobs = []
+    jobs: dict[str, Job] = {}
     for job in plan.jobs:
         foreign = set(plan.common_shapes).difference(known[job.id])
         models = {role: _without_shapes(model, foreign) for role, model in job.models.items()}
-        jobs.append(replace(job, models=models))
-    return jobs
+        # Rows that differed only in a dimension which the model lacks are now one row.
+        jobs.setdefault(
+            repr((job.source, models)) if foreign else job.id, replace(job, models=models)
+        )
+    return list(jobs.values())
 
 
-def _shape_keys(plan: Plan, job: Job, download: bool) -> list[str]:
+def _shape_keys(plan: Plan, job: Job, fetcher: Fetcher | None) -> list[str]:
     """What `shapes` may name. A model whose graph we cannot read may have any of them."""
     keys = []
     for model in (job.models[role] for role in plan.configs if role in job.models):
         graph = None
-        if download or not is_address(model.path):
+        if fetcher or not is_address(model.path):
             with contextlib.suppress(Error, OSError):  # it is refused when it is checked
-                graph = read_graph(fetch.local_file(model.path))
+                graph = read_graph(_local_file(model, fetcher))
         if graph is None:
             return plan.common_shapes
         keys += [*dimension_names(graph.inputs), *(spec.name for spec in graph.inputs)]
@@ -70,7 +76,7 @@ def _without_shapes(model: Model, keys: Collection[str]) -> Model:
     return replace(model, shapes=shapes, ranges=[r for r in model.ranges if r.key not in keys])
 
 
-def _with_files(plan: Plan, job: Job, download: bool) -> tuple[Job, Error | None]:
+def _with_files(plan: Plan, job: Job, fetcher: Fetcher | None) -> tuple[Job, Error | None]:
     """Fetch and check one job's files. One that only one side's `models_dir` lacks stops nothing.
 
     The model is then new if that side is the ref, and otherwise fails when it is loaded.
@@ -81,12 +87,12 @@ def _with_files(plan: Plan, job: Job, download: bool) -> tuple[Job, Error | None
         if (
             role in plan.stored
             or (plan.is_local and info.lacks(model.requires))
-            or (is_address(model.path) and not download)
+            or (is_address(model.path) and not fetcher)
         ):
             continue
         try:
             if not (last and last[0] == model):  # both sides usually share it
-                last = model, _fetched(model)
+                last = model, _checked(model, fetcher)
             models[role] = last[1]
         except Stopped:
             raise
@@ -105,9 +111,14 @@ def _with_files(plan: Plan, job: Job, download: bool) -> tuple[Job, Error | None
         models |= with_one_prompt(live, job.builds)
     except Error as error:
         raise Error(f"{plan.origins[job.id]}: {job.name}: {error}") from None
-    return replace(job, models=models), excused
+    is_unchecked = fetcher and any(m.path in fetcher.unchecked for m in job.models.values())
+    return replace(job, models=models, notes=(OFFLINE,) if is_unchecked else ()), excused
 
 
-def _fetched(model: Model) -> Model:
-    local = checked(replace(model, path=fetch.local_file(model.path, bool(model.generate))))
+def _local_file(model: Model, fetcher: Fetcher | None) -> str:
+    return fetcher.local_file(model.path, bool(model.generate)) if fetcher else model.path
+
+
+def _checked(model: Model, fetcher: Fetcher | None) -> Model:
+    local = checked(replace(model, path=_local_file(model, fetcher)))
     return replace(local, digests=model_digests(local))

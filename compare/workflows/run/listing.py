@@ -8,13 +8,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from compare.config.builds import Config, as_text
+from compare.config.choice import Choice
 from compare.config.model_lists import MODEL_SUFFIXES, Entry, is_address, read_entries
 from compare.config.model_options import with_options
-from compare.errors import Error, without_passwords
+from compare.config.restoring import restored_model
+from compare.errors import Error
 from compare.models import finding
+from compare.models.checking import require_file
 from compare.models.digests import content_digest
 from compare.models.finding import Found
 from compare.records.jobs import Model, Role
+from compare.redaction import without_credentials
 from compare.workflows.run.baseline import Stored
 from compare.workflows.run.entries import model_of
 from compare.workflows.run.request import RunRequest
@@ -50,7 +54,8 @@ def list_models(
                 sides = listed.setdefault(key, Listed(record.name, record.source, origin, {})).sides
                 sides[role] = model
                 if not has_a_list:  # a build that lists no models runs those that were stored
-                    sides |= dict.fromkeys(configs, replace(model, digests={}))
+                    live = replace(restored_model(model, origin), digests={})
+                    sides |= dict.fromkeys(configs, live)
     for role, side in paired.items():
         for key in filter(side.owes, listed):  # it is then missed, and not taken for a new model
             listed[key].sides[role] = Model(listed[key].source)
@@ -76,7 +81,7 @@ def _live_models(request: RunRequest, configs: dict[Role, Config]) -> dict[str, 
     return {
         key: Listed(
             name,
-            without_passwords(first[key].source),
+            without_credentials(first[key].source),
             first[key].entry.origin,
             _fed_alike({role: side[key] for role, side in models.items() if key in side}),
         )
@@ -131,8 +136,13 @@ def _fed_alike(sides: dict[Role, Model]) -> dict[Role, Model]:
     if fed is None:
         return sides
     files = {"inputs": fed.request_files} if fed.request_files else {}
+    templates = {key: found for key, found in fed.templates.items() if key == "inputs"}
     return {
-        role: m if m.inputs else replace(m, inputs=fed.inputs, members=m.members | files)
+        role: m
+        if m.inputs
+        else replace(
+            m, inputs=fed.inputs, members=m.members | files, templates=m.templates | templates
+        )
         for role, m in sides.items()
     }
 
@@ -156,6 +166,7 @@ def _find_models(request: RunRequest, configs: dict[Role, Config]) -> dict[Role,
     """A folder gives only what both runtimes read, unless it is one side's own decoder."""
     readable = {role: MODEL_SUFFIXES[config.build.runtime] for role, config in configs.items()}
     entries = entries_of(request, configs)
+    _refuse_missing_files(entries, configs, request.choice)
     paths = [{entry.keys.path for entry in side} for side in entries.values()]
 
     def suffixes_for(role: Role, entry: Entry) -> list[str]:
@@ -167,3 +178,24 @@ def _find_models(request: RunRequest, configs: dict[Role, Config]) -> dict[Role,
         role: finding.find(own, configs[role].models_dir, functools.partial(suffixes_for, role))
         for role, own in entries.items()
     }
+
+
+def _refuse_missing_files(
+    entries: dict[Role, list[Entry]], configs: dict[Role, Config], choice: Choice
+) -> None:
+    """Raise Error for the first missing file, before a long list is planned model by model."""
+    for role, own in entries.items():
+        # A file may be absent from a `models_dir`, or on a host that does not meet `requires`.
+        for entry in () if configs[role].models_dir else own:
+            if entry.keys.requires or is_address(path := entry.keys.path.strip()):
+                continue
+            if os.path.exists(os.path.join(entry.base, path)):
+                continue
+            build, keys = configs[role].build, entry.keys
+            for found in finding.expand(entry, None, MODEL_SUFFIXES[build.runtime]):
+                texts = [found.stem, found.source, keys.device or build.device, *(keys.tags or ())]
+                try:
+                    if choice.is_own(found.id) and choice.wants(texts):
+                        require_file(Path(found.location))
+                except Error as error:
+                    raise Error(f"{entry.origin}: {found.stem}: {error}") from None

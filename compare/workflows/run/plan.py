@@ -9,6 +9,7 @@ from compare.config.builds import BuildSource, Config, read_config
 from compare.config.short_forms import model_configs, readers_of
 from compare.errors import Error
 from compare.hosts import info
+from compare.identity import suite_digest
 from compare.measure.lanes import cores_by_lane
 from compare.records.jobs import ROLES, Build, Job, Role
 from compare.records.rule import Rule
@@ -30,6 +31,7 @@ class Plan:
     origins: dict[str, str]  # by id, where each model was written
     is_local: bool
     common_shapes: list[str]  # the keys of `--shape`, each for the models that have it
+    suite: str | None  # the hash of the whole list, where the jobs are one shard of it
 
     @property
     def builds(self) -> dict[Role, Build]:
@@ -86,7 +88,10 @@ def make_plan(request: RunRequest) -> Plan:
         jobs,
         {key: model.origin for key, model in chosen.items()},
         not request.scheduler,
-        list(request.model_keys.get("shapes", ())),
+        list(request.model_keys.get("shapes", [()])[0]),
+        suite_digest({k: m.sides for k, m in chosen.items()})
+        if request.choice.shards > 1
+        else None,
     )
     if settings.jobs > 1:
         _refuse_jobs_that_do_not_fit(plan, settings.jobs)
@@ -157,7 +162,8 @@ def _refuse_if_nothing_would_run(chosen: Collection[Listed], request: RunRequest
 
 
 def _refuse_jobs_that_do_not_fit(plan: Plan, count: int) -> None:
-    for build in (each for job in plan.jobs for each in job.own_builds):
+    live = ((role, model) for job in plan.jobs for role, model in job.models.items())
+    for build in (plan.builds[role].for_model(m) for role, m in live if role in plan.configs):
         if not build.is_on_the_cpu:
             raise Error(
                 f"--jobs {count}: they would share the device {build.device}; remove --jobs"

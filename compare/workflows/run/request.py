@@ -10,10 +10,13 @@ from compare.config.builds import BuildSource, Config
 from compare.config.choice import Choice, make_choice
 from compare.config.model_options import model_options
 from compare.config.rule import make_rule
+from compare.config.secrets import register_keys
 from compare.config.settings import make_settings
 from compare.errors import Error, suggest
 from compare.records.jobs import Role, Settings
 from compare.records.rule import Rule
+from compare.store.folder import RunFolder
+from compare.store.ownership import layout_of, refuse_foreign_archive
 
 PathLike = str | os.PathLike[str]
 Words = str | Sequence[str]
@@ -43,6 +46,11 @@ class RunRequest:
     scheduler: str | None
     checks_options: bool = True  # an option that no build knows is refused
 
+    def refuse_taken_outputs(self) -> None:
+        """Raise Error if the run would overwrite an earlier one, or a file of the user's."""
+        RunFolder.refuse_if_taken(self.output, layout_of(len(self.builds)), self.resume)
+        refuse_foreign_archive(self.tarball)
+
 
 def make_request(
     builds: Mapping[Role, BuildSource | Config],
@@ -71,6 +79,7 @@ def make_request(
         raise Error("--resume needs the run's folder in -o, and --skip needs --resume")
     if skip and skip not in SKIPS:
         raise Error(f"--skip {skip}: is unknown; {suggest(skip, SKIPS)}")
+    register_keys({"name": scheduler})
     changes = {name: options.pop(name, None) for name in RULE_OPTIONS}
     if capture_tarball and not listed(debug):
         debug = "trace"

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
-from compare.analysis.compatibility import changes, is_same_model
 from compare.errors import Error
-from compare.models.digests import file_digests
+from compare.identity import is_same_model, run_changes
 from compare.records.jobs import Job
-from compare.records.samples import Record, Run
-from compare.store.folder import RunFolder, without_secrets
+from compare.records.samples import Run
+from compare.store.folder import RunFolder
 from compare.workflows.run.request import RunRequest
+
+
+class NotResumable(Error):
+    """The folder's run measured other builds, or measured in another way."""
 
 
 class Earlier(NamedTuple):
@@ -28,26 +30,11 @@ def earlier_results(request: RunRequest, jobs: Sequence[Job]) -> Earlier:
     folder, by_id = RunFolder(request.output), {job.id: job for job in jobs}
     for record in folder.read_records(folder.read_run(), skip_damaged=True):
         is_skipped = request.skip in ("attempted", "failed" if record.failures else "successful")
-        if record.id in by_id and not _is_current(record, by_id[record.id], folder):
+        if record.id in by_id and not is_same_model(record.models, by_id[record.id].models):
             found.stale.add(record.id)
         elif is_skipped and not (record.was_disrupted or record.is_same_on_both_sides):
             found.done.add(record.id)
     return found
-
-
-def _is_current(record: Record, job: Job, folder: RunFolder) -> bool:
-    if any(model.digests for model in record.models.values()):
-        return is_same_model(record.models, job.models)
-    # The first release stored no hashes, so its samples go by the files' places and times.
-    written = folder.record_path(record.id).stat().st_mtime
-    if any(model.is_stream for model in job.models.values()):
-        return False
-    files = [Path(model.files[key]) for model in job.models.values() for key in model.digests]
-    files += [path.parent / name for path in files for name in file_digests(str(path))]
-    unhashed = {role: replace(model, digests={}) for role, model in job.models.items()}
-    is_untouched = all(path.stat().st_mtime <= written for path in files)
-    is_skipped_no_more = bool(record.skipped and files)
-    return is_untouched and is_same_model(record.models, unhashed) and not is_skipped_no_more
 
 
 def continued(folder: RunFolder, now: Run) -> Run:
@@ -55,11 +42,11 @@ def continued(folder: RunFolder, now: Run) -> Run:
     if not folder.holds_a_run:
         return now
     before = folder.read_run()
-    changed = changes(before, without_secrets(now), is_same_host=True)
+    changed = run_changes(before, now, is_same_host=True)
     if (before.shards, before.shards_held) != (now.shards, now.shards_held):
         changed.append("--shard")
     if changed:
-        raise Error(
+        raise NotResumable(
             f"{folder.path}: cannot be resumed, since these changed: {'; '.join(changed)}. "
             "Change them back, or choose another folder with -o"
         )

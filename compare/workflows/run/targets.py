@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from compare.config.builds import shown_setting
+from compare.config.secrets import concealed
 from compare.config.sweeps import swept_settings
-from compare.errors import Error, without_passwords
+from compare.errors import Error
 from compare.models.finding import model_id
 from compare.records.jobs import ROLES
+from compare.redaction import digest, without_credentials
 from compare.workflows.run.plan import build_sources, read_sides
 from compare.workflows.run.request import RunRequest
 
@@ -30,23 +33,42 @@ def make_targets(common: RunRequest, given: Sequence[str], sweeps: Sequence[str]
             overrides = [*common.overrides, *(f"target.{each}" for each in settings)]
             builds = dict(zip(ROLES, (ref, source), strict=True))
             request = replace(common, builds=builds, overrides=overrides, rule=rule, tarball=None)
-            build = _build_name(request, written, settings)
-            name = without_passwords(" ".join([build, *settings] if len(given) > 1 else settings))
-            identity = {"target": without_passwords(written), "settings": settings}
-            folder = model_id(without_passwords(" ".join(settings) or build), identity)
+            build, shown = _build_name(request, written, settings), _shown(settings, combinations)
+            name = " ".join([build, *shown] if len(given) > 1 else shown)
+            folder = _folder(without_credentials(written), build, settings)
             request = replace(request, output=common.output and common.output / folder)
-            targets.append((Target(name, folder, request), " ".join([written, *settings])))
+            long_name = " ".join([without_credentials(written), *shown])
+            targets.append((Target(name, folder, request), long_name))
     counts = Counter(target.name for target, _ in targets)
     return [
-        target._replace(name=without_passwords(written)) if counts[target.name] > 1 else target
-        for target, written in targets
+        target._replace(name=long_name) if counts[target.name] > 1 else target
+        for target, long_name in targets
     ]
+
+
+def _shown(settings: Sequence[str], combinations: Sequence[Sequence[str]]) -> list[str]:
+    """Return the settings as they may be shown. A hidden value gets its number in the sweep."""
+    shown = []
+    for axis, setting in enumerate(settings):
+        number = list(dict.fromkeys(each[axis] for each in combinations)).index(setting) + 1
+        safe = shown_setting(setting)
+        shown.append(setting if safe == setting else f"{safe} #{number}")
+    return shown
+
+
+def _folder(target: str, build: str, settings: Sequence[str]) -> str:
+    shown = list(map(shown_setting, settings))
+    hashed = [
+        setting if setting == safe else digest("--sweep", setting)
+        for setting, safe in zip(settings, shown, strict=True)
+    ]
+    return model_id(" ".join(shown) or build, {"target": target, "settings": hashed})
 
 
 def _build_name(request: RunRequest, written: str, settings: Sequence[str]) -> str:
     configs, stored = read_sides(request)
     if "target" in configs:
-        return configs["target"].build.name
+        return concealed(configs["target"].build).name
     if settings:
         raise Error(f"{written}: is stored, so --sweep cannot change it; give --target a build")
     return stored["target"].build.config.name
