@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from compare import telemetry
+from compare.builtin import catalog
 from compare.config.cache import cache_folder
-from compare.models import builtin
 
 ENV = os.environ | telemetry.CHILD_SWITCHES
 ROOT = Path(__file__).parents[1]
@@ -51,15 +51,15 @@ def neighbour(present: bool) -> Iterator[None]:
 
 
 def chain(percent: int) -> str:
-    return str(builtin.chain(LINKS + percent))
+    return str(catalog.chain(LINKS + percent))
 
 
 def network(name: str, runtime: str) -> str:
     """A built-in model, in the runtime's own format."""
-    onnx = chain(0) if name == "chain" else str(builtin.network(name))
+    onnx = chain(0) if name == "chain" else str(catalog.network(name))
     if runtime != "openvino":
         return onnx
-    ir = cache_folder(f"benchmark-ir-{builtin.RECIPE}") / f"{name}.xml"
+    ir = cache_folder(f"benchmark-ir-{catalog.RECIPE}") / f"{name}.xml"
     ir.parent.mkdir(parents=True, exist_ok=True)
     if not ir.exists():
         timed([sys.executable, "-c", TO_IR, onnx, ir])

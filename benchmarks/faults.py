@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.common import compare_perf, network
 from benchmarks.peers import Row
-from compare.models import builtin
+from compare.builtin import catalog
 
 PLANTED = Path(__file__).parents[1] / "tests/planted"
 
@@ -41,7 +41,7 @@ FAULTS = {
 
 def fault(name: str) -> list[Row]:
     planted = FAULTS[name]
-    file = str(builtin.chain(planted.links)) if planted.links else network("inception_v1", "")
+    file = str(catalog.chain(planted.links)) if planted.links else network("inception_v1", "")
     with tempfile.TemporaryDirectory() as folder:
         ref, target = (
             {"PYTHONPATH": str(PLANTED), "PLANT": json.dumps(plant)}

@@ -16,8 +16,8 @@ import psutil
 from benchmarks.common import BIN, ENV, chain, compare_perf, network, timed, with_peak
 from benchmarks.long_runs import COMMAND, EXAMPLE, tiny_suite
 from benchmarks.peers import Row
-from compare.records.history import PastRun, Point
-from compare.stats.trends import standard_error, trend
+from compare.history.records import PastRun, Point
+from compare.history.trends import standard_error, trend
 
 COMMITS, RUNS, SERIES = 30, 60, 1000
 CLUSTER_MODELS = 30

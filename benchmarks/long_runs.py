@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks.common import BIN, ENV, timed, with_peak
 from benchmarks.peers import Row
-from compare.models import builtin
+from compare.builtin import catalog
 from compare.store.folder import RunFolder
 
 COMMAND = BIN / "compare-perf"
@@ -27,7 +27,7 @@ KILLS, SOAKED = 50, 200
 
 def tiny_suite(folder: str, count: int) -> list[str]:
     """The options that compare one build with itself on `count` copies of a tiny model."""
-    model = builtin.chain(2).read_bytes()
+    model = catalog.chain(2).read_bytes()
     Path(folder, "models").mkdir()
     for index in range(count):
         Path(folder, f"models/m{index}.onnx").write_bytes(model if index < SOAKED else b"unread")
@@ -178,7 +178,7 @@ def _hostile_files(folder: Path) -> None:
 
     with (folder / "large.txt").open("wb") as file:
         file.truncate(4 * 2**30)
-    model = onnx.load(builtin.chain(2))
+    model = onnx.load(catalog.chain(2))
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
     onnx.save(model, folder / "open.onnx")
     with (

@@ -18,10 +18,10 @@ from benchmarks.common import ROOT, slowdown, timed
 from benchmarks.peers import Row
 from benchmarks.tables import table
 from compare.builds.environments import environment_for
+from compare.builtin.ops.cases import cases_at
 from compare.models.fetch import Fetcher
 from compare.models.graphs import read_graph
 from compare.models.inputs import make_inputs
-from compare.models.ops.cases import cases_at
 from compare.records.jobs import InputRule, Model
 
 OPTIONS = ["--models", "builtin:ops", "--threshold", "10%", "--set", "threads=1", "--jobs", "2"]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compare.report.text import markdown_table
+from compare.report.wording.text import markdown_table
 
 
 def table(header: str, rows: list[list[object]], words: int = 1) -> str:

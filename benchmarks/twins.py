@@ -10,9 +10,9 @@ from typing import Any
 from benchmarks.common import compare_perf, network, outcome
 from benchmarks.peers import Row
 from compare.builds.twin import unlike_twin
+from compare.builtin import catalog
 from compare.hosts.cleanup import scratch_folder
 from compare.measure.session import Session
-from compare.models import builtin
 from compare.records.jobs import Build, Settings
 
 SUITE = ("chain", "squeezenet", "shufflenet", "inception_v1", "chain")
@@ -35,7 +35,7 @@ def identical(runtime: str, threads: int | None, twin: str | None) -> list[Row]:
 
 def growth(runtime: str) -> list[Row]:
     """Every built-in network and MiniLM against itself. Two pairs show what they read."""
-    sources = [f"builtin:{name}" for name in builtin.NETWORKS]
+    sources = [f"builtin:{name}" for name in catalog.NETWORKS]
     sources += [MINILM + "model.onnx", MINILM + "model_quantized.onnx"]
     options = ["--max-pairs", "2", "--nodes", "none"]
     models, _ = compare_perf({"runtime": runtime}, [(each, each) for each in sources], *options)

@@ -12,7 +12,9 @@ from compare.config.rule import Gates, Thresholds
 from compare.errors import Error
 from compare.records import results
 from compare.records.jobs import DEFAULT_MAX_PAIRS, DEFAULT_TIMEOUT_S, Role
-from compare.report import files, json_report, measurement, tables
+from compare.report import files
+from compare.report.commands import measurement
+from compare.report.formats import json_report, tables
 from compare.store.folder import RunFolder
 from compare.workflows import report
 from compare.workflows.run import execute

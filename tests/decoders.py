@@ -9,7 +9,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node
 
-from compare.models import builtin
+from compare.builtin import catalog
 
 PLANTED = "planted/MatMul"
 ROWS, WIDTH = 4096, 128
@@ -17,7 +17,7 @@ ROWS, WIDTH = 4096, 128
 
 def edited(folder, edit=lambda graph: None):
     """A copy of the built-in decoder's folder, with `edit` applied to its graph."""
-    shutil.copytree(builtin.decoder().parent, folder, ignore=shutil.ignore_patterns("*.lock"))
+    shutil.copytree(catalog.decoder().parent, folder, ignore=shutil.ignore_patterns("*.lock"))
     model = onnx.load(path := str(Path(folder, "model.onnx")))
     edit(model.graph)
     onnx.save(model, path)

@@ -11,7 +11,7 @@ import onnx
 import psutil
 from onnx import TensorProto, helper, numpy_helper
 
-from compare.models import builtin
+from compare.builtin import catalog
 from compare.records.jobs import Build, Model, Settings
 from compare.records.rule import Rule
 from compare.records.samples import (
@@ -60,7 +60,7 @@ def blank_models(*names):
 
 
 def chain_build(runtime, links, **keys):
-    model = {"name": "chain", "path": str(builtin.chain(links))}
+    model = {"name": "chain", "path": str(catalog.chain(links))}
     return {"runtime": runtime, "threads": 1, "precision": "f32", "models": [model], **keys}
 
 

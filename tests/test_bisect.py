@@ -9,7 +9,7 @@ import decoders
 import pytest
 from helpers import ROOT, blank_models, write
 
-from compare.models import builtin
+from compare.builtin import catalog
 from compare.stats.search import Level, find_steps
 
 FAKE = (ROOT / "tests/fake_build/onnxruntime/__init__.py").read_text()
@@ -131,7 +131,7 @@ def test_it_confirms_the_ends_first(bisect):
 
 @pytest.mark.slow
 def test_a_model_that_each_commit_builds_is_that_commits_own(cli):
-    commits = repository([{"model": str(builtin.chain(links))} for links in (10, 10, 40)])
+    commits = repository([{"model": str(catalog.chain(links))} for links in (10, 10, 40)])
     write("repo/perf.yaml", "{runtime: onnxruntime, threads: 1, models: [m.onnx]}")
     options = [
         "--config",

@@ -23,8 +23,8 @@ from helpers import (
 )
 
 import compare
-from compare.cluster import transfer
-from compare.cluster.transfer import FileSet
+from compare.executors.cluster import transfer
+from compare.executors.cluster.transfer import FileSet
 from compare.hosts.cores import cores_of
 from compare.hosts.info import usable_cpus
 from compare.models.digests import content_digest

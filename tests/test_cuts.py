@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from onnx.helper import make_node
 from openvino import opset13 as ops
 
+from compare.diagnose.cuts import outline
+from compare.diagnose.cuts.changes import changes_between
+from compare.diagnose.cuts.opening import open_source
+from compare.diagnose.cuts.source import Fed
 from compare.errors import Error
-from compare.models.cuts import outline
-from compare.models.cuts.changes import changes_between
-from compare.models.cuts.opening import open_source
-from compare.models.cuts.source import Fed
 from compare.stats.search import minimise
 
 X = np.random.default_rng(1).standard_normal((4, 64), np.float32)

@@ -11,9 +11,10 @@ from helpers import app_log, judged, record_of, write
 from outcomes import LONG, NODE, every_outcome, outputs
 from test_reports import MARKDOWN, Page
 
-from compare.report import closing, github, terminal, text
-from compare.report.description import describe
 from compare.report.files import render_all
+from compare.report.formats import github, terminal
+from compare.report.wording import closing, text
+from compare.report.wording.description import describe
 
 OF_MODELS = [
     "regressed (outputs)",

@@ -15,9 +15,9 @@ from ruamel.yaml import YAML
 
 import compare
 from compare.builds.launch import prepare
+from compare.builtin import catalog
 from compare.hosts.info import read_or_empty
 from compare.measure.passes.placement import share_on
-from compare.models import builtin
 from compare.parsers import logs, openvino_counters
 from compare.records.graphs import Graph, GraphNode
 from compare.records.jobs import Build
@@ -109,7 +109,7 @@ def test_f32_on_tensorrt_is_not_tf32_and_pips_cuda_is_loaded(monkeypatch, precis
 def test_threads_reach_the_openvino_provider(threads):
     build = ORT | {"packages": ["onnxruntime-openvino==1.24.1"], "device": "OpenVINO"}
     build |= {"threads": threads, "options": {"device_type": "CPU"}}
-    result = compare.run(build, build, builtin.dense(1024), **ONCE)
+    result = compare.run(build, build, catalog.dense(1024), **ONCE)
     (model,) = result.models
     assert model["on_device"] == {"ref": 1, "target": 1}
     assert "all of the ref's nodes ran on OpenVINO" in " ".join(model["notes"])

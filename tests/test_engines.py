@@ -9,7 +9,7 @@ import pytest
 from helpers import write
 
 import compare
-from compare.models import builtin
+from compare.builtin import catalog
 from compare.parsers import logs
 
 slow = pytest.mark.slow
@@ -60,7 +60,7 @@ def test_onnxruntime_genai_shows_a_fault_in_the_cache():
 
 @slow
 def test_openvino_genai_says_what_a_plain_loop_does_and_not_what_another_model_does():
-    engine = side(builtin.decoder(".xml"), OPENVINO_GENAI)
+    engine = side(catalog.decoder(".xml"), OPENVINO_GENAI)
     plain = side(decoders.edited("a")), side(decoders.with_a_wrong_cache("b"))
     same, other = (compare.run(each, engine, **BRIEF).models[0] for each in plain)
     assert {"first_token", "next_token", "rss", "load"} <= same["metrics"].keys()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from compare.parsers.error_text import cause_of
 from compare.records.samples import Failure
-from compare.report import json_report, terminal
+from compare.report.formats import json_report, terminal
 
 ORT = "[ONNXRuntimeError] : 1 : FAIL : "
 SIGNATURE = (

@@ -10,7 +10,7 @@ from compare.config.rule import make_rule
 from compare.records.jobs import Settings
 from compare.records.metrics import METRICS
 from compare.records.samples import Pair, Reading
-from compare.report import terminal
+from compare.report.formats import terminal
 from compare.stats.verdicts import judge_pairs
 
 

@@ -21,11 +21,11 @@ from onnx import helper
 from ruamel.yaml import YAML
 
 import compare
+from compare.builtin import catalog
 from compare.config.rule import amend_rule
-from compare.models import builtin
 from compare.records.rule import Rule
 from compare.records.samples import Failure
-from compare.report import github, terminal
+from compare.report.formats import github, terminal
 
 EXAMPLES = ROOT / "configs/ci"
 ACTION = YAML(typ="safe").load(ROOT / "action.yml")
@@ -161,8 +161,8 @@ def run_the_gate():
 @pytest.mark.slow
 def test_the_pr_gate_fails_on_a_slower_model_file_until_it_is_accepted():
     build = "{runtime: onnxruntime, threads: 1, models: [m.onnx]}"
-    commit({"build.yaml": build, "accept.yaml": "", "m.onnx": builtin.chain(10).read_bytes()})
-    commit({"m.onnx": builtin.chain(20).read_bytes()})
+    commit({"build.yaml": build, "accept.yaml": "", "m.onnx": catalog.chain(10).read_bytes()})
+    commit({"m.onnx": catalog.chain(20).read_bytes()})
     code, model = run_the_gate()
     assert (code, model["verdict"]) == (1, "regressed")
     write("repo/perf/accept.yaml", "- {model: m, metric: latency, up_to: 200%, reason: deeper}")

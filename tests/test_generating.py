@@ -12,7 +12,7 @@ import pytest
 from helpers import RUNTIMES, dense_model, planted, write
 
 import compare
-from compare.models import builtin
+from compare.builtin import catalog
 
 slow = pytest.mark.slow
 BRIEF = {"generate": "12,6", "max_pairs": 1, "nodes": "none"}
@@ -90,7 +90,7 @@ def test_a_slower_phase_is_found_alone_with_its_node_on_top(phase, other, rows):
         (decoders.edited, "openvino"),
         (decoders.merged, "onnxruntime"),
         pytest.param(decoders.merged, "openvino", marks=slow),
-        (lambda _: str(builtin.decoder(".xml").parent), "openvino"),
+        (lambda _: str(catalog.decoder(".xml").parent), "openvino"),
     ],
     ids=["onnx on openvino", "merged", "merged on openvino", "stateful"],
 )
@@ -160,7 +160,7 @@ def with_one_token(graph):
         (lambda: decoders.edited("m"), "8,1", "new_tokens"),
         (lambda: decoders.edited("m"), "0,4", "prompt_tokens"),
         (lambda: decoders.edited("m"), "many", "gives no lengths"),
-        (lambda: str(builtin.decoder().with_name("none")), "8,4", "none"),
+        (lambda: str(catalog.decoder().with_name("none")), "8,4", "none"),
         (lambda: _with_file("tokenizer.json", "{}"), "prompt=Hi,4", "is no tokenizer"),
         (lambda: _with_file("config.json", "{"), "8,4", "config.json: is not JSON"),
     ],

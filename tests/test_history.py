@@ -9,10 +9,10 @@ from helpers import blank_models, fake, record_of, run_of, write
 from outcomes import outputs
 
 import compare
-from compare.records.history import PastRun, Point
+from compare.history.records import PastRun, Point
+from compare.history.trends import trend
 from compare.records.samples import Failure
-from compare.report import text
-from compare.stats.trends import trend
+from compare.report.wording import text
 from compare.store.folder import RunFolder
 from compare.store.ownership import COMPARISON
 from compare.workflows.report import conclude

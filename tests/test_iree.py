@@ -6,7 +6,7 @@ import pytest
 from helpers import write
 
 import compare
-from compare.models import builtin
+from compare.builtin import catalog
 
 pytestmark = pytest.mark.slow
 pytest.importorskip("iree.compiler")
@@ -25,7 +25,7 @@ TWO_FUNCTIONS = "".join(
 @pytest.mark.parametrize("runtime", ["iree", "iree-benchmark-module"])
 def test_a_slowdown_is_found_with_its_dispatch(runtime):
     ref, target = (
-        IREE | {"runtime": runtime, "models": [{"name": "m", "path": str(builtin.chain(links))}]}
+        IREE | {"runtime": runtime, "models": [{"name": "m", "path": str(catalog.chain(links))}]}
         for links in (10, 60)
     )
     (model,) = compare.run(ref, target, gate="latency,outputs", max_pairs=10).models

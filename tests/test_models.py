@@ -9,7 +9,8 @@ from helpers import COMMAND, dense_model, to_ir, write
 
 import compare
 from compare import Error
-from compare.models import builtin, finding
+from compare.builtin import catalog
+from compare.models import finding
 from compare.models.fetch import Fetcher
 from compare.workflows.run.fetching import with_files
 from compare.workflows.run.plan import make_plan
@@ -142,14 +143,14 @@ def test_models_dir_may_be_a_url(server):
 def test_a_builtin_gives_finite_varied_outputs(name, tmp_path, monkeypatch):
     import onnxruntime
 
-    path = builtin.network(name)
+    path = catalog.network(name)
     session = onnxruntime.InferenceSession(path)
     (spec,), rng = session.get_inputs(), np.random.default_rng(0)
     a, b = (session.run(None, {spec.name: rng.standard_normal(spec.shape, "f")})[0] for _ in "ab")
     assert 0.005 < a.max() < 0.9
     assert np.linalg.norm(a - b) / np.linalg.norm(a) > 1e-3
     monkeypatch.setenv("COMPARE_PERF_CACHE", str(tmp_path))
-    assert builtin.network(name).read_bytes() == path.read_bytes()
+    assert catalog.network(name).read_bytes() == path.read_bytes()
 
 
 @pytest.mark.parametrize("name", [b"caf\xe9.onnx", b"caf\xe9/m.onnx"])

@@ -11,7 +11,7 @@ from compare.analysis.nodes.samples import add_times
 from compare.parsers import onnxruntime_profile, openvino_counters
 from compare.records.profiles import Profile
 from compare.records.samples import Node
-from compare.report import markdown, terminal
+from compare.report.formats import markdown, terminal
 
 
 def node(name, us=100.0, op="Conv", sources=None, pairs=4, **fields):

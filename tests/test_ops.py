@@ -12,9 +12,9 @@ from helpers import fake, judged, planted, record_of, write
 from onnxruntime.capi import onnxruntime_pybind11_state as bindings
 
 import compare
-from compare.models import builtin
+from compare.builtin import catalog
+from compare.builtin.ops.cases import cases_at
 from compare.models.guesses import Guess
-from compare.models.ops.cases import cases_at
 from compare.models.values import generate
 from compare.records.graphs import InputSpec
 from compare.records.jobs import InputRule, Model
@@ -28,7 +28,7 @@ QUICK = {"gate": "latency", "nodes": "none"}
 
 def answer_to(case):
     """ONNX Runtime's first output on the inputs that a run generates. None if it has no kernel."""
-    path = builtin.named(case.address.partition(":")[2].lower())
+    path = catalog.named(case.address.partition(":")[2].lower())
     try:
         session = onnxruntime.InferenceSession(path)
     except bindings.NotImplemented:

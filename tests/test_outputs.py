@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 import compare
 from compare.records.outputs import OutputError, Outputs
 from compare.stats.distances import distance
-from compare.stats.outputs import judge_outputs
+from compare.stats.output_verdicts import judge_outputs
 
 QUICK = {"max_pairs": 1, "nodes": "none", "gate": "outputs"}
 

@@ -6,7 +6,7 @@ import pytest
 from helpers import planted, write
 
 import compare
-from compare.models import builtin
+from compare.builtin import catalog
 
 # Two tests share two cores, so only the large effects that are planted may count.
 LOOSE = "15%,load=100%"
@@ -16,7 +16,7 @@ def run(plant, links=100, ref=None, **options):
     """The chain takes about 2 ms for each 100 links."""
     builds = planted(ref or {}), planted(plant)
     options = {"nodes": "none", "threshold": LOOSE} | options
-    result = compare.run(*builds, builtin.chain(links), **options)
+    result = compare.run(*builds, catalog.chain(links), **options)
     return result, result.models[0]
 
 
@@ -104,7 +104,7 @@ def test_a_slower_start_is_named_and_fails_when_it_is_gated(plant, metric):
 def test_a_sliced_load_counts_the_time_that_it_waits():
     """A frozen process goes on waiting, which would hide half of the wait."""
     builds = planted({"load_spins_s": 1}), planted({"load_naps": 40})  # of 8 ms each
-    result = compare.run(*builds, builtin.chain(1), max_pairs=1, nodes="none")
+    result = compare.run(*builds, catalog.chain(1), max_pairs=1, nodes="none")
     # A nap that begins just as its slice ends is still missed.
     assert result.models[0]["metrics"]["load"]["target"] >= 0.8 * 40 * 8
 

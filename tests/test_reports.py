@@ -12,8 +12,9 @@ from markdown_it import MarkdownIt
 
 import compare
 from compare.records.samples import Failure
-from compare.report import junit, markdown, terminal, text
 from compare.report.files import render_all
+from compare.report.formats import junit, markdown, terminal
+from compare.report.wording import text
 from compare.store.folder import RunFolder
 from compare.workflows.report import judge
 

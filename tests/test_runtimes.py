@@ -23,7 +23,7 @@ from helpers import (
 from onnx.helper import make_node
 
 import compare
-from compare.models import builtin
+from compare.builtin import catalog
 
 ONCE = {"max_pairs": 1, "nodes": "none", "gate": "outputs"}
 
@@ -126,7 +126,7 @@ def test_external_weights_and_the_runtimes_own_formats():
 
 def test_a_tiny_model_says_that_the_call_is_most_of_its_time():
     build = {"runtime": "onnxruntime"}
-    (model,) = compare.run(build, build, builtin.empty(), max_pairs=1, nodes="none").models
+    (model,) = compare.run(build, build, catalog.empty(), max_pairs=1, nodes="none").models
     assert "the Python call is m" in " ".join(model["notes"])
 
 

@@ -29,9 +29,9 @@ from helpers import (
 from onnx import TensorProto, helper
 
 import compare
+from compare.builtin import catalog
 from compare.hosts import lock
 from compare.measure import sampling
-from compare.models import builtin
 from compare.records.samples import Node
 from compare.report import files
 
@@ -95,11 +95,11 @@ def test_a_cache_that_cannot_be_written(cli, monkeypatch, server):
 
 
 def test_what_the_cache_holds_is_used_without_writing_there():
-    path = builtin.empty()
+    path = catalog.empty()
     path.with_suffix(".lock").unlink(missing_ok=True)
     path.with_suffix(".lock").mkdir()  # so that it cannot be taken
     try:
-        assert builtin.empty() == path
+        assert catalog.empty() == path
     finally:
         path.with_suffix(".lock").rmdir()
 

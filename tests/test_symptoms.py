@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from helpers import judged, pairs_of, record_of
 
+from compare.diagnose.symptoms import Worse
+from compare.diagnose.trials import Trials
 from compare.measure import sampling
 from compare.measure.budget import Budget
-from compare.measure.diagnosis.symptoms import Worse
-from compare.measure.diagnosis.trials import Trials
 from compare.records.jobs import ROLES, Build, Job, Model, Settings
 from compare.records.rule import Rule
 

@@ -15,7 +15,7 @@ from compare.records.outputs import OutputError, Outputs
 from compare.records.overview import Column
 from compare.records.samples import Failure, Pair, Reading
 from compare.records.work import Work
-from compare.report import overview as render
+from compare.report.commands import overview as render
 from compare.workflows.run.request import make_request
 from compare.workflows.run.targets import make_targets
 

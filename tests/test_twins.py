@@ -13,8 +13,8 @@ from helpers import RUNTIMES, to_ir, write
 
 import compare
 from compare.builds.twin import unlike_twin
+from compare.builtin import catalog
 from compare.measure.session import Session
-from compare.models import builtin
 from compare.records.jobs import Build, Settings
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="RSS is corrected only on Linux")
@@ -39,7 +39,7 @@ def test_rss_does_not_depend_on_how_files_came_into_the_page_cache(runtime):
     builds = {}
     for age in ("old", "new"):
         builds[age] = twin_of(runtime, age)
-        model = shutil.copy(builtin.network("squeezenet"), f"{age}/m.onnx")
+        model = shutil.copy(catalog.network("squeezenet"), f"{age}/m.onnx")
         path = to_ir(model, f"{age}/m.xml") if runtime == "openvino" else model
         builds[age]["models"] = {"name": "m", "path": path}
     evict("old")
@@ -70,7 +70,7 @@ def test_the_memory_that_compiling_took_is_not_in_a_forks_reading():
         env = {"PYTHONPATH": str(Path(folder).absolute()), "PYTHONDONTWRITEBYTECODE": "1"}
         builds.append({"runtime": "onnxruntime", "threads": 1, "env": env})
     assert compileall.compile_dir("compiled", quiet=1)
-    result = compare.run(*builds, builtin.empty(), max_pairs=2, nodes="none", gate="latency")
+    result = compare.run(*builds, catalog.empty(), max_pairs=2, nodes="none", gate="latency")
     pairs = json.loads(next(result.folder.glob("samples/*")).read_text())["pairs"]
     ref, target = (pairs[1][side]["metrics"]["rss"] for side in ("ref", "target"))
     assert (pairs[1]["work"]["fresh"], target) == (False, pytest.approx(ref, abs=4))
@@ -93,7 +93,7 @@ def test_a_tools_rss_leaves_out_its_libraries_too():
         "metrics": {"latency": {"pattern": r"took (\d+)"}},
     }
     builds = (tool | {"env": {"TOUCH": touch}} for touch in "01")
-    rss = compare.run(*builds, builtin.empty(), max_pairs=3).models[0]["metrics"]["rss"]
+    rss = compare.run(*builds, catalog.empty(), max_pairs=3).models[0]["metrics"]["rss"]
     assert rss["target"] == pytest.approx(rss["ref"], abs=4)
 
 

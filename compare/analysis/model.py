@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from compare import redaction
 from compare.analysis.accepting import with_acceptances
-from compare.analysis.caveats import failure_notes, model_notes, ungated_notes, worse_ungated
 from compare.analysis.functions import function_changes
 from compare.analysis.nodes.diff import diff, of_phases
 from compare.analysis.sizes import band, by_size
@@ -25,7 +24,8 @@ from compare.records.results import (
 )
 from compare.records.rule import Rule
 from compare.records.samples import Failure, Record
-from compare.stats.outputs import judge_outputs
+from compare.report.wording.caveats import failure_notes, model_notes, ungated_notes, worse_ungated
+from compare.stats.output_verdicts import judge_outputs
 from compare.stats.verdicts import judge_pairs, judge_unpaired
 
 log = redaction.logger(__name__)

@@ -13,7 +13,7 @@ from compare.records.metrics import METRICS, PHASES
 from compare.records.results import Comparison, Difference, Gaps, ModelResult
 from compare.records.rule import Rule
 from compare.records.samples import Record, Run
-from compare.report import figures
+from compare.report.wording import figures
 
 WORST_FIRST = ["regressed", "failed", "inconclusive", "unchanged", "improved"]
 WORST_FIRST += ["fixed", "added", "removed", "skipped"]

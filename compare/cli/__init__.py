@@ -77,7 +77,7 @@ def invoke(arguments: Sequence[str]) -> int:
 
 
 def _ending(message: str, exit_code: int) -> int:
-    from compare.report.text import printable
+    from compare.report.wording.text import printable
 
     lines = map(printable, redaction.masked(message).rstrip().splitlines())
     say("compare-perf: " + "\n".join(lines) + "\n", sys.stderr)

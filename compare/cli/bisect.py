@@ -60,7 +60,8 @@ def command(
     from compare.builds.commits import Commits
     from compare.builds.releases import Releases
     from compare.config.builds import read_config
-    from compare.report import bisection, terminal
+    from compare.report.commands import bisection
+    from compare.report.formats import terminal
     from compare.workflows.bisect import Line, bisect
     from compare.workflows.run.request import make_request
 

@@ -32,8 +32,9 @@ def resume_commands() -> str:
 def summarise(result: "Comparison | Overview") -> str:
     """Append to the step's summary, and return the annotations to print."""
     from compare.records.overview import Overview
-    from compare.report import markdown, overview
-    from compare.report.github import annotations
+    from compare.report.commands import overview
+    from compare.report.formats import markdown
+    from compare.report.formats.github import annotations
 
     if not isinstance(result, Overview):
         _append_to_summary(markdown.render(result))

@@ -33,8 +33,8 @@ def command(
     folders, or folders of them.
     """
     from compare.config.rule import thresholds
-    from compare.report.history import render
-    from compare.workflows.history import history
+    from compare.history.reading import history
+    from compare.history.report import render
 
     printing.start_logging(verbose)
     result, folder = history(runs, thresholds(threshold, "--threshold"), output_dir)

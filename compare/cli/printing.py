@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 class _Printable(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        from compare.report.text import printable
+        from compare.report.wording.text import printable
 
         return "\n".join(map(printable, record.getMessage().splitlines()))
 

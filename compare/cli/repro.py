@@ -51,8 +51,8 @@ def command(
     Where the sides ran different files, writes what changed between them. Exits 3 if nothing
     shows the symptom.
     """
-    from compare.report.repro import summary
-    from compare.workflows.repro import repro
+    from compare.diagnose.report.bug_report import summary
+    from compare.diagnose.repro import repro
 
     printing.start_logging(verbose)
     found = repro(run, model, node, output_dir, max_time, overrides)

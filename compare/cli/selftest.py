@@ -43,7 +43,7 @@ def command(
     """
     from compare.config.rule import make_rule
     from compare.config.settings import make_settings
-    from compare.report.selftest import render
+    from compare.report.commands.selftest import render
     from compare.workflows.selftest.trials import selftest
 
     printing.start_logging(verbose)

@@ -11,10 +11,11 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 from compare import redaction
+from compare.builtin import catalog
 from compare.config.cache import cache_folder, writing_to
 from compare.config.model_lists import is_address
 from compare.errors import Error, Stopped, suggest
-from compare.models import builtin, downloads, graphs
+from compare.models import downloads, graphs
 from compare.models.checking import Missing
 from compare.models.decoders import folders
 from compare.models.digests import file_digest
@@ -37,8 +38,8 @@ class _Source(NamedTuple):
 def check_address(address: str, origin: str) -> None:
     scheme, _, rest = address.partition(":")
     scheme = scheme.lower()
-    if scheme == "builtin" and rest.lower() not in builtin.NAMES:
-        raise Error(f"{origin}: no built-in model '{rest}'; {suggest(rest, builtin.NAMES)}")
+    if scheme == "builtin" and rest.lower() not in catalog.NAMES:
+        raise Error(f"{origin}: no built-in model '{rest}'; {suggest(rest, catalog.NAMES)}")
     if scheme == "hf" and not HUB_ADDRESS.fullmatch(address):
         raise Error(f"{origin}: {address} names no file; write hf://ORG/REPO/PATH/model.onnx")
     if scheme not in ("builtin", "hf", "http", "https"):
@@ -58,7 +59,7 @@ class Fetcher:
         if not is_address(location):
             return location
         if location.lower().startswith("builtin:"):
-            return str(builtin.named(location.partition(":")[2].lower()))
+            return str(catalog.named(location.partition(":")[2].lower()))
         if (location, is_decoder) not in self._paths:
             self._paths[location, is_decoder] = self._fetch(location, is_decoder)
         return self._paths[location, is_decoder]

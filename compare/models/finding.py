@@ -14,13 +14,13 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote, unquote, urlsplit
 
+from compare.builtin.ops.cases import Case, cases_at
 from compare.config.files import local_path
 from compare.config.model_lists import Entry, is_address
 from compare.config.schema import InputKeys
 from compare.errors import Error
 from compare.models.decoders import folders
 from compare.models.fetch import check_address
-from compare.models.ops.cases import Case, cases_at
 from compare.redaction import without_credentials, without_password
 
 MAX_ID_STEM = 60

@@ -6,7 +6,8 @@ import shutil
 from pathlib import Path
 
 from compare import redaction
-from compare.models import child, ir_graph
+from compare.hosts import child
+from compare.models import ir_graph
 from compare.records.graphs import Graph
 
 log = redaction.logger(__name__)
@@ -38,7 +39,7 @@ def _read(path: str, *_version: int) -> Graph | None:
 
 def read_onnx(path: str, keep_constant: bool = False) -> Graph:
     if os.path.getsize(path) > READ_HERE_BYTES:
-        return child.call("onnx_graph", "read", path, keep_constant)
+        return child.call("models.onnx_graph", "read", path, keep_constant)
     from compare.models import onnx_graph
 
     return onnx_graph.read(path, keep_constant)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from compare.records.jobs import Role
-from compare.records.words import Words
+from compare.records.tokens import Words
 
 Precision = Literal["f32", "f16", "quantised", "unknown"]
 

@@ -4,17 +4,8 @@ from collections.abc import Iterator
 
 from compare.records.overview import Overview
 from compare.records.results import Comparison, Measurement
-from compare.report import (
-    html,
-    json_report,
-    junit,
-    markdown,
-    measurement,
-    nodes,
-    overview,
-    tables,
-    terminal,
-)
+from compare.report.commands import measurement, overview
+from compare.report.formats import html, json_report, junit, markdown, nodes, tables, terminal
 
 
 def render_terminal(result: Comparison | Measurement | Overview, folder: str, colour: bool) -> str:

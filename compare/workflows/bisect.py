@@ -17,8 +17,8 @@ from compare.records.bisection import Bisection, Step
 from compare.records.jobs import Role
 from compare.records.metrics import METRICS, SPEED
 from compare.records.results import Comparison
-from compare.report import sentences, text
-from compare.report.bisection import short
+from compare.report.commands.bisection import short
+from compare.report.wording import sentences, text
 from compare.stats.search import Level, find_steps
 from compare.store.folder import RunFolder
 from compare.store.ownership import BISECTION, refuse_foreign_files

@@ -10,7 +10,7 @@ from compare.analysis.overview import overview_of
 from compare.errors import Error, Exit, Stopped
 from compare.records.overview import Column, Overview
 from compare.records.results import Comparison
-from compare.report import overview as render
+from compare.report.commands import overview as render
 from compare.store.folder import RunFolder
 from compare.store.ownership import OVERVIEW, refuse_foreign_archive
 from compare.workflows import report

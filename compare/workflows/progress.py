@@ -5,7 +5,7 @@ import sys
 
 from tqdm import tqdm
 
-from compare.report import text
+from compare.report.wording import text
 
 BAR = "{bar:24} {n_fmt}/{total_fmt} [{elapsed}<{remaining}] {desc}"
 tqdm.monitor_interval = 0  # its thread would wake during measurements

@@ -8,7 +8,7 @@ from compare.config.rule import amend_rule
 from compare.errors import Error
 from compare.records.results import Comparison, Measurement
 from compare.report import files
-from compare.report.nodes import nodes_file
+from compare.report.formats.nodes import nodes_file
 from compare.store.folder import RunFolder
 
 Result = Comparison | Measurement

@@ -5,12 +5,12 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from compare.builtin import catalog
 from compare.measure.passes.context import Context, Pass
 from compare.measure.runners.inputs import Inputs
 from compare.measure.runners.launchers import runner_for
 from compare.measure.runners.runner import Runner, StartOptions
 from compare.measure.schedule.loading import started
-from compare.models import builtin
 from compare.records.jobs import Model
 from compare.records.samples import rounded
 from compare.worker.messages import Profiling
@@ -29,7 +29,7 @@ def _can_run_it(runner: Runner) -> bool:
 
 def _on_the_empty_model(context: Context, usual: Runner) -> Runner:
     side = usual.side
-    empty = Model(str(builtin.empty()), device=side.model.device)
+    empty = Model(str(catalog.empty()), device=side.model.device)
     job = replace(context.job, models={side.role: empty})
     inputs = Inputs(Path(tempfile.mkdtemp(dir=side.scratch)))
     return runner_for(job, context.launchers[side.role], side.log, inputs)

@@ -13,7 +13,7 @@ from compare.measure.passes.variant import run_to_the_end, variant_of
 from compare.measure.runners.runner import Runner
 from compare.parsers import onednn, openvino_debug
 from compare.records.samples import Node
-from compare.stats.outputs import judge_outputs
+from compare.stats.output_verdicts import judge_outputs
 
 
 def is_to_debug(kind: str, context: Context) -> bool:

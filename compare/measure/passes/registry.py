@@ -3,41 +3,34 @@
 from collections.abc import Mapping
 
 from compare import redaction
+from compare.diagnose import culprit_pass
 from compare.errors import ends_the_run
 from compare.hosts.process import SideFailed
-from compare.measure.passes import (
-    call_cost,
-    culprit,
-    debug,
-    files,
-    native,
-    outputs,
-    placement,
-    profile,
-    trace,
-    words,
-)
+from compare.measure.outputs import tensors
+from compare.measure.passes import call_cost, debug, files, placement, profile, trace
 from compare.measure.passes.context import Context, Pass
+from compare.measure.workloads.generate import tokens
+from compare.native import sampling_pass
 
 log = redaction.logger(__name__)
 
 # These feed a gate. They run after the first pair, and a side that fails in one fails the model.
 GATED_PASSES: dict[str, Pass] = {
     "placement": placement.PASS,
-    "outputs": outputs.CHECK,
-    "storing outputs": outputs.STORE,
-    "words": words.CHECK,
-    "storing words": words.STORE,
+    "outputs": tensors.CHECK,
+    "storing outputs": tensors.STORE,
+    "words": tokens.CHECK,
+    "storing words": tokens.STORE,
 }
 PASSES: dict[str, Pass] = {
     "files": files.PASS,
-    "the wrong node": culprit.PASS,
+    "the wrong node": culprit_pass.PASS,
     "call cost": call_cost.CALL,
     "nodes": profile.PASS,
     "profiler cost": call_cost.PROFILER,
     "onednn": debug.ONEDNN,
     "cpudbg": debug.CPUDBG,
-    "native": native.PASS,
+    "native": sampling_pass.PASS,
     "trace": trace.PASS,
 }
 

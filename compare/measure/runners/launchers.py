@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from compare.measure.runners.forkserver import ForkServer
-from compare.measure.runners.generating import GeneratingRunner
 from compare.measure.runners.inputs import Inputs
 from compare.measure.runners.runner import Runner, Side
 from compare.measure.runners.tool import ToolLauncher, ToolRunner
 from compare.measure.runners.worker import WorkerRunner
+from compare.measure.workloads.generate.runner import GeneratingRunner
 from compare.models.graphs import copy_model
 from compare.records.jobs import Build, Job, Model, Role, Settings
 from compare.worker.registry import KINDS

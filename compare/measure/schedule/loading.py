@@ -4,11 +4,11 @@ import contextlib
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from compare.measure.runners.generating import GeneratingRunner
 from compare.measure.runners.runner import Instance, Runner, StartOptions
 from compare.measure.runners.worker import Worker, workers_among
 from compare.measure.schedule.pinning import share_a_cpu
 from compare.measure.schedule.slicing import in_slices
+from compare.measure.workloads.generate.runner import GeneratingRunner
 from compare.records.work import Loading, Work
 
 SLICE_S = 0.005

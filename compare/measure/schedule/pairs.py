@@ -6,13 +6,13 @@ from dataclasses import replace
 from compare.hosts.threads import CAN_SEE_WAITS
 from compare.measure.budget import Budget
 from compare.measure.readings import Observed, make_pair, make_reading
-from compare.measure.runners.generating import GeneratingWorker, generating_among
 from compare.measure.runners.runner import Instance, Runner, StartOptions
 from compare.measure.runners.worker import Worker, workers_among
-from compare.measure.schedule.laps import Laps
 from compare.measure.schedule.loading import SharedLoads, may_load_together, started
 from compare.measure.schedule.pace import SLOW_S
 from compare.measure.schedule.turns import Turns
+from compare.measure.workloads.generate.laps import Laps
+from compare.measure.workloads.generate.runner import GeneratingWorker, generating_among
 from compare.records.jobs import Job, Role
 from compare.records.samples import Method, Pair, Reading
 from compare.records.work import Work

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from compare.analysis.model import judge_model
-from compare.cluster.client import Cluster
 from compare.errors import Exit
+from compare.executors.cluster.client import Cluster
+from compare.executors.lanes import Lanes, open_session
 from compare.hosts.cleanup import scratch_folder
-from compare.measure.lanes import Lanes, open_session
 from compare.measure.model import MOST_DEATHS, failed_record
 from compare.measure.session import Session
 from compare.records.jobs import Job

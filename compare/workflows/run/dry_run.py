@@ -3,7 +3,7 @@
 from compare.config.model_lists import is_address
 from compare.hosts import info
 from compare.records.samples import StartedBuild
-from compare.report import plan as render
+from compare.report.commands import plan as render
 from compare.workflows.run import resume
 from compare.workflows.run.changed import same_on_both_sides
 from compare.workflows.run.fetching import with_files

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
+from compare.builtin import catalog
 from compare.config.builds import refuse_idle_keys
 from compare.config.rule import thresholds
 from compare.config.schema import ModelKeys, ToleranceKeys
 from compare.errors import Error
-from compare.models import builtin
 from compare.models.finding import Found
 from compare.models.requests import find_files
 from compare.records.jobs import Build, Generation, InputRule, Model, Role, SizeRange
@@ -23,7 +23,7 @@ def model_of(found: Found, build: Build, ignores_requires: bool) -> Model:
     tolerance = keys.tolerance or ToleranceKeys()
     shapes, ranges = _shapes_and_ranges(keys.shapes or {})
     return Model(
-        path=builtin.in_form_for(build.runtime, found.location),
+        path=catalog.in_form_for(build.runtime, found.location),
         shapes=shapes,
         ranges=ranges,
         inputs=files.get("inputs")

@@ -15,7 +15,7 @@ from compare.models.fetch import Fetcher
 from compare.models.graphs import read_graph
 from compare.models.shapes import dimension_names
 from compare.records.jobs import Job, Model
-from compare.report import text
+from compare.report.wording import text
 from compare.workflows.run.entries import refuse_streams_for_tools
 from compare.workflows.run.plan import Plan
 

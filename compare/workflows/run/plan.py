@@ -8,12 +8,12 @@ from compare.builds.session_entries import unchecked_names
 from compare.config.builds import BuildSource, Config, read_config
 from compare.config.short_forms import model_configs, readers_of
 from compare.errors import Error
+from compare.executors.lanes import cores_by_lane
 from compare.hosts import info
 from compare.identity import suite_digest
-from compare.measure.lanes import cores_by_lane
 from compare.records.jobs import ROLES, Build, Job, Role
 from compare.records.rule import Rule
-from compare.report import text
+from compare.report.wording import text
 from compare.worker.registry import KINDS
 from compare.workflows.run.baseline import Stored, open_stored
 from compare.workflows.run.listing import Listed, entries_of, list_models

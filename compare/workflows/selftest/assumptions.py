@@ -15,7 +15,7 @@ from compare.records.results import ModelResult
 from compare.records.rule import Rule
 from compare.records.samples import OFF_DEVICE, Record
 from compare.records.selftest import Check
-from compare.report import sentences, text
+from compare.report.wording import sentences, text
 from compare.workflows.selftest.models import Recipe
 
 # Rows of the dense model: a light one, and heavier ones until a device has to work at it.

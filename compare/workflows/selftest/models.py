@@ -6,11 +6,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
+from compare.builtin import catalog
 from compare.errors import Error
 from compare.hosts.cleanup import run_to_end
 from compare.hosts.process import LAUNCH
 from compare.measure.session import Session
-from compare.models import builtin
 
 Recipe = tuple[Literal["chain", "dense"], int]  # a model of `builtin`, and its size
 
@@ -18,7 +18,7 @@ Recipe = tuple[Literal["chain", "dense"], int]  # a model of `builtin`, and its 
 def make_models(recipes: Collection[Recipe], session: Session) -> dict[Recipe, Path]:
     launcher = session.launchers["ref"]
     if launcher.build.runtime != "torch":
-        return {(kind, size): getattr(builtin, kind)(size) for kind, size in recipes}
+        return {(kind, size): getattr(catalog, kind)(size) for kind, size in recipes}
     paths = {(kind, size): session.folder / f"{kind}{size}.pt2" for kind, size in recipes}
     lines = "".join(json.dumps([str(path), *recipe]) + "\n" for recipe, path in paths.items())
     command = [launcher.launch.python, str(LAUNCH), "torch_models", str(os.getpid())]

@@ -27,7 +27,7 @@ from compare.records.results import ModelResult
 from compare.records.rule import Rule
 from compare.records.samples import StartedBuild
 from compare.records.selftest import Planted, Selftest
-from compare.report import sentences
+from compare.report.wording import sentences
 from compare.stats.pairs import changes, pairs_for
 from compare.stats.spread import least_threshold
 from compare.workflows.progress import Progress

@@ -1,0 +1,1 @@
+"""The models that need no download: networks, operator cases and a small decoder."""

@@ -1,0 +1,1 @@
+"""The built-in language model, in each format that a runtime reads."""

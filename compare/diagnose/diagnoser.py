@@ -1,0 +1,245 @@
+"""Follows one model's symptom from the inputs that show it, through a cut, to a cure."""
+
+import contextlib
+import itertools
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from compare import redaction
+from compare.diagnose.culprit import CulpritSearch
+from compare.diagnose.cures import CureSearch, ask_unloaded
+from compare.diagnose.cuts.opening import open_source
+from compare.diagnose.findings import Cut, Evidence, Repro
+from compare.diagnose.generation_steps import likely_steps
+from compare.diagnose.shrinking import Shrinker
+from compare.diagnose.symptoms import Differs, Fails, Symptom, Unclear, Worse
+from compare.diagnose.trials import CannotCut, Piece, Trials, feeds_behind, loaded, with_requests
+from compare.errors import Error
+from compare.hosts.process import SideFailed
+from compare.measure.budget import Budget
+from compare.measure.runners.runner import StartOptions
+from compare.measure.runners.worker import WorkerRunner, workers_among
+from compare.measure.schedule.loading import started
+from compare.measure.session import Session
+from compare.models.arrays import Arrays
+from compare.models.decoders.layout import layout_of
+from compare.models.graphs import copy_model, read_graph
+from compare.parsers.error_text import cause_of
+from compare.records.jobs import ROLES, Job, Model, Role
+from compare.records.samples import Input
+from compare.stats.output_verdicts import ROUNDING, least_fault, limits_of, worst_fault
+from compare.worker.messages import WriteCode
+
+log = redaction.logger(__name__)
+
+SHRINKING_SHARE = 0.6  # of the time that is left; the rest is the cure's
+LATE_CALLS, LATE_S = (3, 100, 2000), 10  # how far to run for a failure that did not come at once
+HUNG_S, HUNG_FACTOR = 10, 20  # a cut has hung after this long, plus this many of the ref's starts
+MOST_REQUESTS, MOST_REQUEST_BYTES = 256, 256 * 2**20
+
+Attempt = tuple[list[Arrays], int]  # the requests, and how many calls to make
+
+
+class Follower:
+    """Fills in `found`."""
+
+    def __init__(self, session: Session, job: Job, found: Repro, budget: Budget) -> None:
+        self._session, self._found, self._budget = session, found, budget
+        source = open_source(job.models["target"].path)
+        self._trials = Trials(job, session.launchers, source, session.folder)
+
+    def follow(self, suspects: Sequence[str], insists: bool) -> Path | None:
+        """Returns the folder of the cut, if there is one.
+
+        `suspects` are the nodes to start from, likeliest first. With `insists`, a cut keeps one.
+        """
+        found, symptom = self._found, self._symptom()
+        generates = self._trials.job.generates
+        try:
+            feeds = self._step_that_shows(symptom) if generates else self._feeds_that_show(symptom)
+        except SideFailed as failed:
+            cause = cause_of(str(failed))
+            raise Error(f"the ref no longer runs {found.model.name}: {cause}") from None
+        whole = with_requests(Path(self._trials.job.models["target"].path), feeds, self._folder())
+        pieces = self._shrunk(symptom, feeds, suspects, insists)
+        # The smallest may have passed its quick look by luck.
+        tries: list[Piece | None] = [*pieces[-1:], *pieces[len(pieces) // 2 : -1][:1]]
+        for piece in tries if insists else [*tries, None]:
+            if cut := self._proven(symptom, piece, feeds):
+                found.code = {role: self._code(role) for role in ROLES}
+                self._find_cure(symptom, cut, whole)
+                return Path(cut.path).parent
+        return None
+
+    def _symptom(self) -> Symptom:
+        model, name, trials = self._found.model, self._found.symptom, self._trials
+        if name == "failure":
+            assert model.error
+            return Fails(trials, model.error)
+        outputs = model.record.outputs
+        if name == "outputs" and outputs and outputs.words:
+            tolerance = min(limits_of(outputs)[1], (outputs.words.error or 1) / 2)
+            return Differs(trials, tolerance, layout_of(trials.job.models["target"].path).logits, 1)
+        if name == "outputs":
+            fault = worst_fault(outputs)
+            assert outputs and fault
+            return Differs(trials, least_fault(fault, outputs), fault.name, fault.call)
+        return Worse(trials, self._session, name, model.metrics[name], self._budget)
+
+    def _feeds_that_show(self, symptom: Symptom) -> list[Arrays]:
+        """The first attempt that shows the symptom on the whole model, or else the last."""
+        with self._trials.runner("ref", self._trials.job.models["ref"]) as ref:
+            with started({ref: StartOptions()}, "alone") as instances:
+                call_s = workers_among(instances)[0].answer("inference", False) / 1000
+            *attempts, last = self._attempts(ref, symptom, call_s)
+        settings = self._trials.job.settings
+        if isinstance(symptom, Fails):
+            hung_s = HUNG_S + HUNG_FACTOR * ref.start_s + 2 * last[1] * call_s
+            settings = replace(settings, timeout_s=min(settings.timeout_s, hung_s))
+            self._trials.job = replace(self._trials.job, settings=settings)
+        for feeds, symptom.calls in attempts:
+            if self._shows(symptom, feeds):
+                return feeds
+        feeds, symptom.calls = last
+        return feeds
+
+    def _step_that_shows(self, symptom: Symptom) -> list[Arrays]:
+        """Likewise, of a generation's steps."""
+        *steps, last = likely_steps(self._trials, self._found)
+        feed, sentence = next((step for step in steps if self._shows(symptom, [step[0]])), last)
+        self._found.notes.append(sentence)
+        return [feed]
+
+    def _shows(self, symptom: Symptom, feeds: list[Arrays]) -> bool:
+        whole = with_requests(Path(self._trials.job.models["target"].path), feeds, self._folder())
+        try:
+            return symptom.seen_in(whole) is not None
+        except Unclear:
+            return False
+
+    def _attempts(self, ref: WorkerRunner, symptom: Symptom, call_s: float) -> list[Attempt]:
+        model = self._found.model
+        if isinstance(symptom, Differs) and (fault := worst_fault(model.record.outputs)):
+            feeds = feeds_behind(ref, fault.request, fault.variation)
+            return [([feed], fault.call) for feed in feeds]
+        one = feeds_behind(ref, model.error.request if model.error else "")
+        attempts: list[Attempt] = [(one, 1)]
+        if model.error and model.error.stage == "load":
+            return attempts
+        if ref.stream and model.record.profiled_sizes:
+            slower = next(ref.stream.from_step(0, model.record.profiled_sizes))
+            attempts = [([loaded(ref.files_of([slower])[0])], 1)]
+        if ref.stream:  # it may take requests that vary
+            attempts.append((list(_some_requests(ref)), 1))
+        if model.error:
+            attempts += [(one, calls) for calls in LATE_CALLS if calls * call_s < LATE_S]
+        return attempts
+
+    def _shrunk(
+        self, symptom: Symptom, feeds: list[Arrays], suspects: Sequence[str], insists: bool
+    ) -> list[Piece]:
+        """Ever smaller cuts that seem to show it."""
+        if self._trials.source is None:
+            self._found.notes.append("only ONNX models and OpenVINO IR can be cut")
+            return []
+        budget = self._budget.share(SHRINKING_SHARE)
+        try:
+            whole = self._trials.whole(feeds)
+        except CannotCut:
+            return []
+        anchors = suspects if insists else []
+        if isinstance(symptom, Differs) and not insists:
+            suspects = anchors = self._culprit(symptom, whole, budget)
+        shrinker = Shrinker(symptom, budget, anchors)
+        if shrinker.start_around(whole, suspects) or (not insists and shrinker.start_from(whole)):
+            shrinker.shrink(likeliest=suspects)
+        if shrinker.ran_out_of_time:
+            self._found.notes.append("time ran out before the cut was minimal; raise --max-time")
+        return shrinker.shown
+
+    def _culprit(self, symptom: Differs, whole: Piece, budget: Budget) -> list[str]:
+        """Find the wrong node, and have the symptom look at that node's own result."""
+        search = CulpritSearch(
+            self._trials,
+            symptom.tolerance,
+            symptom.calls,
+            budget,
+            lambda step: log.info("Looking for %s", step),
+        )
+        located = search.find(whole, symptom.outputs[0])
+        if located is None:
+            return []
+        node, self._found.culprit = located
+        error = self._found.culprit.error
+        if error is None or error > ROUNDING:
+            symptom.outputs += node.outputs
+            symptom.tolerance = min(symptom.tolerance, (error or 1) / 2)
+        return [node.name]
+
+    def _proven(self, symptom: Symptom, piece: Piece | None, feeds: list[Arrays]) -> Model | None:
+        """Write a piece, or the whole model. If it bears a full look, it is the repro's cut."""
+        folder = self._folder()
+        if piece:
+            model, feeds = self._trials.write(piece, folder), piece.feeds
+        else:
+            copy = copy_model(self._trials.job.models["target"].path, folder)
+            model = with_requests(copy, feeds, folder)
+        log.info("Checking %s", "the cut" if piece else "the whole model")
+        evidence: Evidence | None = None
+        with contextlib.suppress(Unclear):
+            evidence = symptom.proven_in(model)
+        if evidence is None:
+            return None
+        self._found.cut = Cut(
+            file=Path(model.path).name,
+            nodes=_nodes_of(piece, model),
+            evidence=evidence,
+            inputs=[Input(name, a.dtype.name, list(a.shape)) for name, a in feeds[0].items()],
+            requests=len(feeds),
+            calls=symptom.calls,
+            tolerance=symptom.tolerance,
+            is_whole=piece is None,
+            sequences=_sequences(model),
+        )
+        if isinstance(symptom, Worse) and symptom.last_proof:
+            self._found.functions = symptom.last_proof.functions
+            self._found.notes += symptom.last_proof.record.notes
+        return model
+
+    def _find_cure(self, symptom: Symptom, cut: Model, whole: Model) -> None:
+        search = CureSearch(self._session, symptom, cut, whole, self._budget)
+        self._found.cure, self._found.tried = search.find(), search.tried
+        self._found.untried = search.untried
+
+    def _code(self, role: Role) -> list[str]:
+        code = ask_unloaded(self._trials, role, WriteCode())
+        return code.load + code.run
+
+    def _folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._session.folder))
+
+
+def _some_requests(ref: WorkerRunner) -> Iterator[Arrays]:
+    assert ref.stream
+    held = 0
+    for request in itertools.islice(ref.stream.from_step(0), min(ref.stream.count, MOST_REQUESTS)):
+        yield (feed := loaded(ref.files_of([request])[0]))
+        held += sum(array.nbytes for array in feed.values())
+        if held > MOST_REQUEST_BYTES:
+            return
+
+
+def _nodes_of(piece: Piece | None, model: Model) -> list[tuple[str, str]]:
+    if piece:
+        return [(op.name, op.type) for op in (*piece.outline.nodes, *piece.outline.inner_nodes)]
+    graph = read_graph(model.path)
+    return [(node.name, node.op) for node in graph.nodes] if graph else []
+
+
+def _sequences(model: Model) -> list[str]:
+    """The inputs that are sequences, which a file of arrays holds stacked."""
+    graph = read_graph(model.path)
+    specs = graph.inputs if graph else []
+    return [spec.name for spec in specs if (spec.shape or [])[:1] == [f"{spec.name}.items"]]

@@ -1,0 +1,50 @@
+"""One step of a generation as an ordinary request, which can be cut and replayed like any other."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from compare.diagnose.findings import Repro
+from compare.diagnose.trials import Trials, with_requests
+from compare.models.arrays import Arrays
+from compare.models.decoders.layout import layout_of
+from compare.models.decoders.prompts import tokens_of
+from compare.records.metrics import CALL_TIMES
+from compare.worker.decoder import empty_cache, step_inputs
+
+
+def likely_steps(trials: Trials, found: Repro) -> Iterator[tuple[Arrays, str]]:
+    """The inputs of each step that may show the symptom, with a sentence on what they are."""
+    model = trials.job.models["target"]
+    assert model.generate
+    decoding, (prompt, later) = layout_of(model.path), tokens_of(model.generate)
+
+    def as_prompt(tokens: np.ndarray) -> Arrays:
+        return step_inputs(decoding, tokens, past=0) | empty_cache(decoding)
+
+    for step in _steps(found, len(later)):
+        past, token = np.concatenate([prompt, later[: max(0, step - 1)]]), later[step - 1 : step]
+        if step == 0:
+            yield as_prompt(prompt), f"The request is the pass over {len(prompt):,} tokens."
+        elif not decoding.cache:
+            yield as_prompt(token), "The request is one token. A file cannot hold the state."
+        else:
+            with tempfile.TemporaryDirectory(dir=trials.folder) as folder:
+                before = with_requests(Path(model.path), [as_prompt(past)], Path(folder))
+                (outputs,) = trials.answers("ref", before)
+            cache = {each.past: outputs[each.present].astype(each.dtype) for each in decoding.cache}
+            sentence = f"The request is one token, with the ref's cache of {len(past):,}."
+            yield step_inputs(decoding, token, len(past)) | cache, sentence
+
+
+def _steps(found: Repro, last: int) -> list[int]:
+    outputs = found.model.record.outputs
+    if found.symptom == "first_token":
+        return [0]
+    if found.symptom in CALL_TIMES:
+        return [(last + 1) // 2]
+    if found.symptom == "outputs" and outputs and outputs.words and outputs.words.kl:
+        return sorted({0, int(np.argmax(outputs.words.kl))})
+    return [0, last]

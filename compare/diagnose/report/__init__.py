@@ -1,0 +1,1 @@
+"""What `repro` writes and prints."""

@@ -1,0 +1,211 @@
+"""Follows what is wrong with one model of a run, and writes what a bug report needs."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from compare.config.files import expand_variables
+from compare.config.model_lists import is_address
+from compare.config.restoring import restored_build, restored_model
+from compare.config.secrets import flattened, map_keys, map_strings, value_digest
+from compare.diagnose.cuts.changes import changes_between
+from compare.diagnose.cuts.opening import open_source
+from compare.diagnose.cuts.outline import nested
+from compare.diagnose.diagnoser import Follower
+from compare.diagnose.findings import ConfigKeys, Repro
+from compare.diagnose.report import bug_report as render
+from compare.errors import Error, suggest
+from compare.measure.budget import Budget
+from compare.measure.session import Session
+from compare.models.digests import changed_files
+from compare.models.fetch import Fetcher
+from compare.parsers.error_text import cause_of
+from compare.records.jobs import ROLES, Job, Model, Role
+from compare.records.metrics import CALL_TIMES, PHASES
+from compare.records.results import Comparison, ModelResult
+from compare.records.samples import Failure, Run
+from compare.redaction import masked
+from compare.store.concealing import concealed_run
+from compare.store.folder import RunFolder, writing
+from compare.worker.registry import REPRO_RUNTIMES
+from compare.workflows.report import judge
+
+FIRST_SYMPTOMS = ("outputs", "load", "rss", "rss_growth")  # after a failure, and before speed
+MOST_GROUPS = 3
+ENOUGH = 0.8  # of the guilty nodes' added time
+
+
+def repro(
+    run: Path,
+    model_name: str,
+    node: str | None,
+    output: Path,
+    max_time_s: float,
+    overrides: Sequence[str] = (),
+) -> Repro:
+    """Files are written to `output` only if something shows the symptom."""
+    budget = Budget(max_time_s)
+    if output.exists() and not (output.is_dir() and not any(output.iterdir())):
+        raise Error(f"{output}: is not an empty folder; choose another with -o")
+    comparison = judge(RunFolder(run))
+    model = _find_model(comparison, model_name)
+    if len(model.record.models) < len(ROLES) or model.record.reason_skipped:
+        raise Error(f"{model.name}: was {model.verdict}, and so not compared; choose another model")
+    if _has_two_files(model) and not node:
+        found = _what_changed(comparison, model)
+        _write(found, output)
+        return found
+    found = Repro(comparison, model, _symptom(model, node))
+    job = _job(found, RunFolder(run).read_run_as_stored(), overrides)
+    suspects = _named(model, job, node) if node else _blamed(found)
+    with Session(job.builds, job.settings) as session:
+        for role, build in session.started.items():
+            if build.error:
+                raise Error(f"the {role} no longer starts: {cause_of(build.error)}; restore it")
+        started = concealed_run(replace(comparison.run, builds=session.started))
+        found.comparison = replace(comparison, run=started)
+        folder = Follower(session, job, found, budget).follow(suspects, insists=bool(node))
+        _conceal(found)
+        if folder:
+            _write(found, output)
+            with writing(output):
+                shutil.copytree(folder, output, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    return found
+
+
+def _find_model(comparison: Comparison, name: str) -> ModelResult:
+    for model in comparison.models:
+        if name in (model.id, model.name, model.record.source):
+            return model
+    hint = suggest(name, [model.name for model in comparison.models])
+    raise Error(f"the run has no model '{name}'; {hint}")
+
+
+def _has_two_files(model: ModelResult) -> bool:
+    sides = model.record.models.values()
+    return len({side.digests.get("path") or side.path for side in sides}) > 1
+
+
+def _what_changed(comparison: Comparison, model: ModelResult) -> Repro:
+    sources = []
+    for role in ROLES:
+        path = _on_disk(model, role).path
+        if (source := open_source(path)) is None:
+            raise Error(f"{path}: only ONNX models and OpenVINO IR can be compared node by node")
+        sources.append(source)
+    symptom = next(iter(_symptoms(model)), model.main or "failure")
+    return Repro(comparison, model, symptom, changes=changes_between(*sources))
+
+
+def _symptoms(model: ModelResult) -> list[str]:
+    """What is wrong with it, gravest first. What fails the run goes before what does not."""
+    if model.error:
+        return ["failure"] if model.error.side == "target" else []
+    gated = model.because if model.verdict == "regressed" else []
+    ungated = [*model.ungated, *(["outputs"] if model.outputs.verdict == "differ" else [])]
+    order = [*FIRST_SYMPTOMS, model.main, *PHASES]
+    return sorted(gated or ungated, key=lambda name: order.index(name) if name in order else 99)
+
+
+def _symptom(model: ModelResult, node: str | None) -> str:
+    symptoms = _symptoms(model)
+    if node:  # a node is usually named for its time
+        symptoms.sort(key=lambda name: name not in CALL_TIMES)
+    if symptoms:
+        return symptoms[0]
+    if model.error:
+        raise Error(f"{model.name}: its failure is not the target's alone; see the run's logs")
+    if not (model.main and (node or (model.nodes and model.nodes.guilty))):
+        raise Error(f"{model.name}: nothing is wrong with it in this run; give a NODE to cut")
+    return model.main
+
+
+def _named(model: ModelResult, job: Job, node: str) -> list[str]:
+    """The model's own nodes that a name stands for, which may be a runtime's name for them."""
+    groups = model.nodes.groups if model.nodes else []
+    known = {name: g.sources for g in groups for name in [*g.ref, *g.target, *g.sources]}
+    if node not in known and (source := open_source(job.models["target"].path)):
+        own = (each.name for op in source.outline.nodes for each in nested(op))
+        known = {name: [name] for name in own} | known
+    if node not in known:
+        raise Error(f"{model.name}: has no node '{node}'; {suggest(node, known)}")
+    if not known[node]:
+        raise Error("that node is one that the runtime inserted; give one of the model's own")
+    return [node] if node in known[node] else known[node]
+
+
+def _blamed(found: Repro) -> list[str]:
+    nodes = found.model.nodes if found.symptom in CALL_TIMES else None
+    nodes = nodes.phases.get(found.symptom, nodes) if nodes else None
+    guilty = [group for group in nodes.guilty if group.sources] if nodes else []
+    chosen = []
+    for group in guilty[:MOST_GROUPS]:
+        chosen.append(group)
+        if sum(g.added_us for g in chosen) >= ENOUGH * sum(g.added_us for g in guilty):
+            break
+    return [name for group in chosen for name in group.sources]
+
+
+def _on_disk(model: ModelResult, role: Role) -> Model:
+    """Return one side's model as it ran, which is fetched again if it is no longer cached."""
+    side, source = restored_model(model.record.models[role], model.name), model.record.source
+    if not Path(side.path).exists():
+        if not is_address(source):
+            raise Error(f"{side.path}: is gone; put the model back, or run again")
+        address = expand_variables(source, model.name)
+        side = replace(side, path=Fetcher().local_file(address, bool(side.generate)))
+    if changed := changed_files([side]):
+        raise Error(f"{changed[0]}: has changed since the run; put it back, or run again")
+    return side
+
+
+def _job(found: Repro, run: Run, overrides: Sequence[str]) -> Job:
+    """Both builds on the target's file, judged as in the run, and on speed and outputs too."""
+    rule, stored = found.comparison.rule, found.model.record.models
+    sides = {role: restored_model(model, found.model.name) for role, model in stored.items()}
+    for role, side in run.builds.items():
+        if side.config.runtime not in REPRO_RUNTIMES or side.stored_on:
+            raise Error(
+                f"a repro needs {' or '.join(REPRO_RUNTIMES)} live on both sides, and the "
+                f"{role} is not; compare the model that way first"
+            )
+    # A model's own settings go into its builds, where a cure can change them.
+    builds = {
+        role: restored_build(side.config, role, overrides, run.settings.mode).for_model(sides[role])
+        for role, side in run.builds.items()
+    }
+    whole = _on_disk(found.model, "target")
+    whole = replace(whole, device=None, threads=None, options={}, digests={})
+    gates = dict.fromkeys([*rule.gates, rule.main, "outputs", found.symptom])
+    gates.pop("failure", None)
+    rule = replace(rule, gates=tuple(gates), named_gates=(), accepted=()).for_suite(1)
+    settings = replace(run.settings, nodes="none", debug=())
+    return Job("repro", "repro", "repro", dict.fromkeys(ROLES, whole), builds, settings, rule)
+
+
+def _conceal(found: Repro) -> None:
+    """Mask the secrets in what the workers said, and in the settings that were tried."""
+
+    def keys(changes: ConfigKeys) -> ConfigKeys:
+        ref = dict(flattened(found.comparison.run.builds["ref"].config))
+        hidden = found.comparison.run.builds["ref"].config.hidden or {}
+
+        def shown(key: str, value: object) -> object:
+            is_the_refs = key in hidden and value_digest(key, value) == hidden[key]
+            return ref[key] if is_the_refs else value
+
+        return map_keys(changes, shown)
+
+    found.notes, found.code = map_strings((found.notes, found.code), masked)
+    found.tried = [(keys(changes), masked(outcome)) for changes, outcome in found.tried]
+    if found.cure:
+        code = list(map(masked, found.cure.code))
+        found.cure = replace(found.cure, keys=keys(found.cure.keys), code=code)
+    if found.cut and isinstance(failure := found.cut.evidence, Failure):
+        found.cut = replace(found.cut, evidence=replace(failure, message=masked(failure.message)))
+
+
+def _write(found: Repro, output: Path) -> None:
+    for name, content in render.render_all(found):
+        RunFolder(output).write(name, content)

@@ -1,0 +1,173 @@
+"""Each kind of thing that can be wrong with a model, and how to tell whether another shows it."""
+
+import difflib
+import re
+from abc import ABC, abstractmethod
+from dataclasses import replace
+
+from compare.analysis.model import judge_model
+from compare.diagnose.culprit import fault_between
+from compare.diagnose.findings import Evidence
+from compare.diagnose.trials import Trials
+from compare.hosts.process import SideFailed
+from compare.measure.budget import Budget
+from compare.measure.sampling import GLARING
+from compare.measure.session import Session
+from compare.models.arrays import Arrays
+from compare.parsers.error_text import cause_of
+from compare.records.jobs import Job, Model
+from compare.records.metrics import CALL_TIMES, METRICS, PHASES
+from compare.records.results import MetricResult, ModelResult
+from compare.records.samples import Failure
+
+ALIKE = 0.8  # of two errors' words
+QUICK_PAIRS, MOST_PAIRS = 2, 16
+STRONG = 3  # times its threshold and its floor: a change that is worth reporting by itself
+
+
+class Unclear(Exception):
+    """The ref fails too, or the target fails in some other way."""
+
+
+class Symptom(ABC):
+    name: str
+    calls = 1  # that a process must make to show it
+    tolerance = 0.0
+
+    def __init__(self, trials: Trials) -> None:
+        self.trials = trials
+        self._last: tuple[Model, list[Arrays]] | None = None  # one cut meets many cures
+
+    @abstractmethod
+    def seen_in(self, model: Model) -> Evidence | None:
+        """A quick look. None means that the model is good on both sides. Raises Unclear."""
+
+    def proven_in(self, model: Model) -> Evidence | None:
+        """A look that a report can rest on."""
+        return self.seen_in(model)
+
+    def lingers_in(self, whole: ModelResult) -> bool:
+        """Whether the metrics of the whole model, measured with a cure, still show it."""
+        return False
+
+    def _on_the_ref(self, model: Model) -> list[Arrays]:
+        if self._last is None or self._last[0] != model:
+            try:
+                self._last = model, self.trials.answers("ref", model)
+            except SideFailed as failed:
+                raise Unclear(f"the ref fails: {cause_of(str(failed))}") from None
+        return self._last[1]
+
+
+class Fails(Symptom):
+    name = "failure"
+
+    def __init__(self, trials: Trials, failure: Failure) -> None:
+        super().__init__(trials)
+        self._failure = failure
+
+    def seen_in(self, model: Model) -> Evidence | None:
+        try:
+            self.trials.answers("target", model, self.calls)
+        except SideFailed as failed:
+            if not _are_alike(failed.failure, self._failure):
+                raise Unclear(f"it fails otherwise: {cause_of(str(failed))}") from None
+            self._on_the_ref(model)
+            return failed.failure
+        return None
+
+
+class Differs(Symptom):
+    name = "outputs"
+
+    def __init__(self, trials: Trials, tolerance: float, output: str, calls: int) -> None:
+        super().__init__(trials)
+        self.tolerance, self.outputs, self.calls = tolerance, [output], calls
+
+    def seen_in(self, model: Model) -> Evidence | None:
+        good = self._on_the_ref(model)
+        try:
+            bad = self.trials.answers("target", model, self.calls)
+        except SideFailed as failed:
+            raise Unclear(f"it fails: {cause_of(str(failed))}") from None
+        faults = (
+            fault_between(ref, target, self.tolerance, self.outputs)
+            for ref, target in zip(good, bad, strict=True)
+        )
+        return next(filter(None, faults), None)
+
+
+class Worse(Symptom):
+    """A metric. A cut must keep half of the whole's change, or else enough to be plain."""
+
+    def __init__(
+        self, trials: Trials, session: Session, name: str, whole: MetricResult, budget: Budget
+    ) -> None:
+        super().__init__(trials)
+        self.name, self._session, self._whole, self._budget = name, session, whole, budget
+        self._in_cut = "latency" if name in PHASES else name  # a cut is one step, again and again
+        self.last_proof: ModelResult | None = None
+
+    def seen_in(self, model: Model) -> Evidence | None:
+        found = self._measured(model, QUICK_PAIRS).metrics[self._in_cut]
+        # On a busy host, two pairs of identical builds can read 15% apart.
+        beyond_doubt = max(GLARING, _worsening(self.name, self._whole) / 2)
+        if self._is_large(found) and _worsening(self.name, found) < beyond_doubt:
+            found = self._measured(model, MOST_PAIRS).metrics[self._in_cut]
+        return found if self._is_large(found) else None
+
+    def proven_in(self, model: Model) -> Evidence | None:
+        debug = ("native",) if self.name in CALL_TIMES else ()
+        self.last_proof = self._measured(model, MOST_PAIRS, debug)
+        found = self.last_proof.metrics[self._in_cut]
+        return found if found.verdict == "regressed" else None
+
+    def lingers_in(self, whole: ModelResult) -> bool:
+        if (found := whole.metrics.get(self.name)) is None:
+            return False
+        is_likely = found.suspect or (found.leans_worse and self._is_large(found))
+        return found.verdict == "regressed" or is_likely
+
+    def _is_large(self, found: MetricResult) -> bool:
+        metric, whole = METRICS[self.name], self._whole
+        threshold = self.trials.job.model_rule().threshold(self.name)
+        floor = metric.floor_at(found.ref, found.through_binding)
+        least_change = max(threshold, min(STRONG * threshold, _worsening(self.name, whole) / 2))
+        least_size = max(floor, min(STRONG * floor, abs(whole.target - whole.ref)) / 2)
+        size, change = abs(found.target - found.ref), _worsening(self.name, found)
+        return size > least_size and change > least_change
+
+    def _measured(self, model: Model, pairs: int, debug: tuple[str, ...] = ()) -> ModelResult:
+        whole = self.trials.job
+        job = self.trials.job_of(replace(model, check_outputs=False))
+        rule = whole.rule.narrowed_to(self._in_cut, whole.model_rule().threshold(self.name))
+        job = replace(job, rule=rule.for_suite(1))
+        result = measured(self._session, job, self._budget, pairs, debug)
+        if self._in_cut not in result.metrics:
+            raise Unclear(cause_of(result.error.message) if result.error else f"no {self.name}")
+        return result
+
+
+def measured(
+    session: Session, job: Job, budget: Budget, pairs: int, debug: tuple[str, ...] = ()
+) -> ModelResult:
+    settings = replace(job.settings, max_pairs=pairs, max_time_s=budget.left_s, debug=debug)
+    return judge_model(session.measure(replace(job, settings=settings)), job.rule)
+
+
+def _worsening(name: str, result: MetricResult) -> float:
+    return METRICS[name].worsening(result.estimate.change) if result.estimate else 0.0
+
+
+def _are_alike(one: Failure, other: Failure) -> bool:
+    if (one.stage == "load") != (other.stage == "load") or one.hit_limit != other.hit_limit:
+        return False
+    causes = [
+        cause_of(each.message.removeprefix(f"on the request {each.request}: "))
+        for each in (one, other)
+    ]
+    # Memory that is corrupted ends a process by one signal or another, with any last words.
+    if one.hit_limit or all(each.startswith("killed by") for each in causes):
+        return True
+    first, second = (re.sub(r"\S*[/\\]\S*|\d+", "", each).split() for each in causes)
+    return difflib.SequenceMatcher(None, first, second, autojunk=False).ratio() >= ALIKE

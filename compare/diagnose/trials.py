@@ -1,0 +1,189 @@
+"""Runs parts of one model on either build, fed what reaches them in the whole."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from compare.diagnose.cuts import outline
+from compare.diagnose.cuts.outline import Op, Outline
+from compare.diagnose.cuts.source import Fed, Source
+from compare.hosts.process import SideFailed
+from compare.measure.runners.inputs import Inputs
+from compare.measure.runners.launchers import Launchers, runner_for
+from compare.measure.runners.runner import StartOptions
+from compare.measure.runners.worker import WorkerRunner, workers_among
+from compare.measure.schedule.loading import started
+from compare.models.arrays import Arrays, write_arrays
+from compare.models.stream import Request
+from compare.records.jobs import ROLES, Job, Model, Role
+from compare.worker.messages import Files
+
+MAP_PARTS = (".keys", ".values")
+
+
+class CannotCut(Exception):
+    """The ref cannot give what would cross the cut: a sequence, say, or a type that numpy lacks."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Part of a model, with its inputs for each request."""
+
+    outline: Outline
+    feeds: list[Arrays]
+
+
+class Trials:
+    """`source` is None for a model that cannot be cut, and so is only ever run whole."""
+
+    def __init__(self, job: Job, launchers: Launchers, source: Source | None, folder: Path) -> None:
+        self.job, self.launchers, self.source, self.folder = job, launchers, source, folder
+
+    def whole(self, feeds: list[Arrays]) -> Piece:
+        """The whole model. An input that the runtime knows by no name of ours goes by position."""
+        assert self.source
+        whole = self.source.outline
+        unnamed = [name for name in whole.inputs if not _own(feeds[0], [name])]
+        spare = [key for key in feeds[0] if key not in _own(feeds[0], whole.inputs)]
+        names = dict(zip(spare, unnamed, strict=False))
+        feeds = [{names.get(key, key): array for key, array in each.items()} for each in feeds]
+        return self.reduced(Piece(whole, feeds), outline.cut(whole, whole.nodes))
+
+    def cut(self, piece: Piece, nodes: Collection[Op]) -> Piece:
+        return self.reduced(piece, outline.cut(piece.outline, nodes))
+
+    def opened(self, piece: Piece, node: Op) -> Iterator[Piece]:
+        """The piece with each of a node's bodies in its place; first, the branch that it takes."""
+        bodies = list(node.bodies)
+        if node.type == "If" and not self.tensors(piece, node.inputs[:1])[0][node.inputs[0]].all():
+            bodies.reverse()
+        for body in bodies:
+            if body.binding:
+                counters = {name: np.array(n) for name, n in body.binding.counters.items()}
+                known = replace(piece, feeds=[each | counters for each in piece.feeds])
+                yield self.reduced(known, outline.inlined(piece.outline, node, body))
+
+    def reduced(self, piece: Piece, smaller: Outline) -> Piece:
+        """`smaller` with the inputs that the ref gives it within `piece`."""
+        if not smaller.outputs:
+            raise CannotCut
+        return Piece(smaller, self.tensors(piece, smaller.inputs))
+
+    def tensors(self, piece: Piece, names: Sequence[str]) -> list[Arrays]:
+        """Those of the piece's tensors, on the ref."""
+        found = [_own(each, names) for each in piece.feeds]
+        if missing := [name for name in names if not _own(found[0], [name])]:
+            probe = outline.computing(piece.outline, missing)
+            if not all(_own(piece.feeds[0], [name]) for name in probe.inputs):
+                raise CannotCut
+            try:
+                computed = self.outputs("ref", replace(piece, outline=probe))
+            except SideFailed:
+                raise CannotCut from None
+            if not computed[0].keys() >= set(missing):
+                raise CannotCut
+            found = [old | new for old, new in zip(found, computed, strict=True)]
+        return found
+
+    def outputs(self, role: Role, piece: Piece, calls: int = 1) -> list[Arrays]:
+        """One side's outputs for each request, under the outline's names. Raises SideFailed."""
+        with self.written(piece) as model:
+            answers = self.answers(role, model, calls)
+        names = piece.outline.outputs
+        # A runtime may rename an output. Only a sequence, which gives several, breaks the order.
+        is_plain = len(answers[0]) == len(names) and not any(
+            f"{name}[0]" in answers[0] for name in names
+        )
+        return [dict(zip(names, e.values(), strict=True)) if is_plain else e for e in answers]
+
+    def answers(self, role: Role, model: Model, calls: int = 1) -> list[Arrays]:
+        """What one process answers to each request, from its call number `calls` on."""
+        with self.runner(role, model) as runner:
+            is_first_enough = calls == 1 and not runner.stream
+            with started({runner: StartOptions(saves_outputs=is_first_enough)}, "alone") as each:
+                (worker,) = workers_among(each)
+                if calls > 2:
+                    worker.warm_up(calls - 2)
+                requests: Sequence[Request | None] = (
+                    runner.stream.to_check(0) if runner.stream else [None]
+                )
+                for request in () if is_first_enough else requests:
+                    worker.answer("inference", True, request)
+                return list(map(loaded, worker.outputs.values()))
+
+    @contextlib.contextmanager
+    def runner(self, role: Role, model: Model) -> Iterator[WorkerRunner]:
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            log, inputs = Path(folder, "log"), Inputs(Path(folder))
+            runner = runner_for(self.job_of(model), self.launchers[role], log, inputs)
+            assert isinstance(runner, WorkerRunner)
+            yield runner
+
+    def job_of(self, model: Model) -> Job:
+        """The job of running this file on both sides, each with its own settings."""
+        own = {role: self.job.models[role] for role in ROLES}
+        models = {
+            role: replace(model, device=each.device, threads=each.threads, options=each.options)
+            for role, each in own.items()
+        }
+        builds = {role: self.launchers[role].build for role in ROLES}
+        return replace(self.job, models=models, builds=builds)
+
+    @contextlib.contextmanager
+    def written(self, piece: Piece) -> Iterator[Model]:
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        try:
+            yield self.write(piece, folder)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def write(self, piece: Piece, folder: Path) -> Model:
+        assert self.source
+        feeds = [_own(each, piece.outline.inputs) for each in piece.feeds]
+        fed = {name: _fed([each[name] for each in feeds]) for name in feeds[0]}
+        return with_requests(self.source.write(piece.outline, fed, folder), feeds, folder)
+
+
+def with_requests(path: Path, feeds: list[Arrays], folder: Path) -> Model:
+    """The model on these requests, which are written to `folder`."""
+    if len(feeds) == 1:
+        return Model(str(path), inputs=str(write_arrays(folder / "inputs.npz", feeds[0])))
+    names = [f"{index:03}.npz" for index in range(len(feeds))]
+    for name, feed in zip(names, feeds, strict=True):
+        write_arrays(folder / "requests" / name, feed)
+    sizes = [sum(array.size for array in feed.values()) for feed in feeds]
+    return Model(
+        str(path),
+        inputs=str(folder / "requests"),
+        members={"inputs": names},
+        request_sizes=sizes,
+        size_name="values" if len(set(sizes)) > 1 else "",
+    )
+
+
+def feeds_behind(runner: WorkerRunner, request: str = "", variation: str = "") -> list[Arrays]:
+    """The inputs that an error or a failure came on. A variation has several draws."""
+    if variation:
+        return list(map(loaded, runner.varied_inputs(variation)))
+    named = runner.stream.named(request) if runner.stream and request else None
+    return [loaded(runner.files_of([named])[0] if named else runner.input_files or {})]
+
+
+def loaded(files: Files) -> Arrays:
+    return {name: np.load(path) for name, path in files.items()}
+
+
+def _own(feed: Arrays, names: Collection[str]) -> Arrays:
+    """The arrays of those inputs. A map has two."""
+    keys = (name + part for name in names for part in ("", *MAP_PARTS))
+    return {key: feed[key] for key in keys if key in feed}
+
+
+def _fed(arrays: list[np.ndarray]) -> Fed:
+    sizes = zip(*(array.shape for array in arrays), strict=False)
+    return Fed(arrays[0].dtype, [each[0] if len(set(each)) == 1 else None for each in sizes])

@@ -1,0 +1,1 @@
+"""Where models are measured: here, in lanes side by side, or on a cluster."""

@@ -1,0 +1,158 @@
+"""What runs on a cluster's worker. It keeps one run's builds started between its models."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from compare.errors import Error, Stopped
+from compare.executors.cluster.transfer import FileSet, moved_build, moved_model, moved_record
+from compare.executors.lanes import Lanes, open_session
+from compare.hosts.cleanup import scratch_folder
+from compare.measure.session import Session, contents
+from compare.records.jobs import Build, Job, Role, Settings
+from compare.records.samples import Record, StartedBuild
+from compare.version import __version__
+
+# Dask's nanny sets these, and a build would follow them.
+DASKS_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MALLOC_TRIM_THRESHOLD_",
+)
+IDLE_S = 600  # after which the builds are closed, since the client may be dead
+
+
+@dataclass(frozen=True)
+class TaskInput:
+    """With no `job`, it only starts the builds."""
+
+    run: str
+    builds: dict[Role, Build]
+    settings: Settings
+    options: list[str]  # as `open_session` takes them
+    threads: int  # likewise
+    file_sets: list[FileSet]
+    job: Job | None = None
+    stored: Record | None = None
+    sent: dict[str, dict[str, bytes]] = field(default_factory=dict)  # by a file set's path
+    version: str = __version__
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    started: dict[Role, StartedBuild] = field(default_factory=dict)
+    missing: list[FileSet] = field(default_factory=list)  # to be sent
+    record: Record | None = None
+    files: dict[str, bytes] = field(default_factory=dict)  # by name within the run's folder
+
+
+class _Agent:
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._users = 0  # of the session
+        self._run, self._dismissed = "", set[str]()
+        self._session: Session | Lanes | None = None
+        self._idle: threading.Timer | None = None
+
+    def work(self, given: TaskInput) -> TaskResult:
+        if given.version != __version__:
+            raise Error(f"it has compare-perf {__version__}; install {given.version} there")
+        with self._changed:
+            places = {p.path: p.found_here(given.sent.get(p.path)) or "" for p in given.file_sets}
+        if missing := [file_set for file_set in given.file_sets if not places[file_set.path]]:
+            return TaskResult(missing=missing)
+        with self._using(given, places) as session:
+            return self._result(given, session, places)
+
+    def dismiss(self, run: str) -> None:
+        """A model that is being measured stops at its next pair."""
+        self._dismissed.add(run)
+        if run == self._run:
+            self._close_if_idle(wait_s=0)
+
+    @contextlib.contextmanager
+    def _using(self, given: TaskInput, places: dict[str, str]) -> Iterator[Session | Lanes]:
+        def has_room() -> bool:
+            return self._users < (given.settings.jobs if self._run == given.run else 1)
+
+        with self._changed:
+            self._changed.wait_for(has_room)
+            session = self._session_for(given, places)
+            self._users += 1
+        try:
+            yield session
+        finally:
+            with self._changed:
+                self._users -= 1
+                self._changed.notify_all()
+                self._close_after(0 if given.run in self._dismissed else IDLE_S)
+
+    def _result(
+        self, given: TaskInput, session: Session | Lanes, places: dict[str, str]
+    ) -> TaskResult:
+        def go_on(_: str) -> None:
+            if given.run in self._dismissed:
+                raise Stopped("the run has ended")
+
+        if given.job is None or any(build.error for build in session.started.values()):
+            return TaskResult(session.started, files=session.files)
+        models = {role: moved_model(model, places) for role, model in given.job.models.items()}
+        builds = given.job.builds | {role: each.config for role, each in session.started.items()}
+        with scratch_folder() as folder:
+            (folder / "logs").mkdir()
+            job = replace(given.job, models=models, builds=builds)
+            stored = given.stored and moved_record(given.stored, places)
+            record = session.measure(job, folder, go_on, stored)
+            return TaskResult(
+                session.started, [], replace(record, models=given.job.models), contents(folder)
+            )
+
+    def _session_for(self, given: TaskInput, places: dict[str, str]) -> Session | Lanes:
+        if self._session is None or self._run != given.run:
+            self._close()
+            builds = {role: moved_build(build, places) for role, build in given.builds.items()}
+            hidden = {name: os.environ.pop(name) for name in DASKS_VARIABLES if name in os.environ}
+            try:
+                self._session = open_session(builds, given.settings, given.options, given.threads)
+            finally:
+                os.environ.update(hidden)
+            self._run = given.run
+        return self._session
+
+    def _close_after(self, seconds: float) -> None:
+        if self._idle:
+            self._idle.cancel()
+        self._idle = threading.Timer(seconds, self._close_if_idle)
+        self._idle.daemon = True
+        self._idle.start()
+
+    def _close_if_idle(self, wait_s: float = 1) -> None:
+        if self._changed.acquire(timeout=wait_s):
+            try:
+                if not self._users:
+                    self._close()
+            finally:
+                self._changed.release()
+
+    def _close(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            session.close()
+
+
+_AGENT = _Agent()
+
+
+def work(given: TaskInput) -> TaskResult:
+    if given.settings.jobs > 1:
+        from distributed import secede
+
+        secede()  # it only waits for a lane, so the worker's one thread may take the next
+    return _AGENT.work(given)
+
+
+def dismiss(run: str) -> None:
+    _AGENT.dismiss(run)

@@ -1,0 +1,163 @@
+"""A Session in a process of its own, on some of the host's cores. This is both of its ends.
+
+A thread would not do: turns are timed to the millisecond, and Python's threads take turns too.
+"""
+
+import contextlib
+import logging
+import logging.handlers
+import os
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from compare.errors import Error, Stopped
+from compare.hosts.cores import Core
+from compare.measure.passes.context import OnProgress
+from compare.measure.session import Session
+from compare.records.jobs import Build, Job, Role, Settings
+from compare.records.samples import Record, StartedBuild
+
+# It keeps to its CPUs before any import starts a thread.
+_PROGRAM = """
+import os, sys
+os.sched_setaffinity(0, map(int, sys.argv[3:]))
+sys.path.append(sys.argv[1])
+from compare.executors.lane import serve
+serve(int(sys.argv[2]))
+"""
+CLOSE_S = 10
+
+
+class LaneDied(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Start:
+    builds: dict[Role, Build]
+    settings: Settings
+    options: Collection[str]
+    log_level: int
+
+
+@dataclass(frozen=True)
+class Started:
+    builds: dict[Role, StartedBuild]
+    files: dict[str, bytes]
+
+
+class Lane:
+    """Begins to start the builds when made. They get one CPU of each core."""
+
+    def __init__(
+        self,
+        cores: Sequence[Core],
+        builds: Mapping[Role, Build],
+        settings: Settings,
+        options: Collection[str],
+    ) -> None:
+        own = [core.cpus[0] for core in cores]
+        pinned = {role: replace(build, cpus=own) for role, build in builds.items()}
+        level = logging.getLogger("compare").getEffectiveLevel()
+        self._start = _Start(pinned, settings, options, level)
+        self._cpus = [cpu for core in cores for cpu in core.cpus]
+        self._spawn()
+
+    def restart(self) -> None:
+        self.close()
+        self._spawn()
+
+    def wait_until_started(self) -> Started:
+        try:
+            return self._reply(lambda _: None)
+        except LaneDied:
+            raise Stopped("a job's process died as it started; try fewer --jobs") from None
+
+    def measure(
+        self, job: Job, folder: Path, on_progress: OnProgress, stored: Record | None
+    ) -> Record:
+        self._send((replace(job, builds=job.builds | self._start.builds), folder, stored))
+        return self._reply(on_progress)
+
+    def interrupt(self) -> None:
+        assert self._process.stdin
+        self._process.stdin.close()
+
+    def close(self) -> None:
+        self.interrupt()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(CLOSE_S)
+        self._process.kill()  # its own watchdog then ends its workers
+        self._process.wait()
+
+    def _spawn(self) -> None:
+        self._connection, theirs = Pipe()
+        arguments = map(str, [Path(__file__).parents[2], theirs.fileno(), *self._cpus])
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _PROGRAM, *arguments],
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C and Ctrl-Z are for the harness alone
+            )
+        self._send(self._start)
+
+    def _send(self, message: object) -> None:
+        with contextlib.suppress(OSError):  # its death shows in the reply
+            self._connection.send(message)
+
+    def _reply(self, on_progress: OnProgress) -> Any:
+        while True:
+            try:
+                message = self._connection.recv()
+            except (EOFError, OSError):
+                raise LaneDied from None
+            if isinstance(message, str):
+                on_progress(message)
+            elif isinstance(message, logging.LogRecord):
+                logging.getLogger(message.name).handle(message)
+            elif isinstance(message, Exception):
+                raise message
+            else:
+                return message
+
+
+def serve(descriptor: int) -> None:
+    connection = Connection(descriptor)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt, EOFError, ConnectionError):
+        threading.Thread(target=_interrupt_once_stdin_ends, daemon=True).start()
+        try:
+            _measure_on_request(connection)
+        except (Error, OSError) as error:
+            connection.send(error)
+        except Exception:
+            connection.send(RuntimeError(traceback.format_exc()))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _measure_on_request(connection: Connection) -> None:
+    start: _Start = connection.recv()
+    logger = logging.getLogger("compare")
+    logger.addHandler(logging.handlers.QueueHandler(SimpleNamespace(put_nowait=connection.send)))
+    logger.setLevel(start.log_level)
+    with Session(start.builds, start.settings, start.options) as session:
+        connection.send(Started(session.started, session.files))
+        while True:
+            job, folder, stored = connection.recv()
+            connection.send(session.measure(job, folder, connection.send, stored))
+
+
+def _interrupt_once_stdin_ends() -> None:
+    """The harness has closed this lane, or has died."""
+    os.read(0, 1)
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)

@@ -1,0 +1,158 @@
+"""`--jobs`: several lanes behind a Session's methods, which that many threads may call at once."""
+
+import contextlib
+import math
+import os
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from compare import redaction
+from compare.errors import Error, Stopped
+from compare.executors.lane import Lane, LaneDied, Started
+from compare.hosts import info
+from compare.hosts.cores import Core, cores_of, shares_of
+from compare.measure.model import failed_record
+from compare.measure.passes.context import OnProgress
+from compare.measure.schedule.method import MEMORY_HEADROOM, guessed_peak_mib
+from compare.measure.session import Session, check_cpus
+from compare.models.graphs import size_of
+from compare.records.jobs import Build, Job, Role, Settings
+from compare.records.samples import Record
+
+log = redaction.logger(__name__)
+
+
+class Lanes:
+    def __init__(
+        self,
+        builds: Mapping[Role, Build],
+        settings: Settings,
+        options: Collection[str],
+        threads: int,
+    ) -> None:
+        """`threads` is the most that any model asks for."""
+        shares = cores_by_lane(builds, settings.jobs, threads)
+        # An `extra_cmd` may build something, so its first run has no other beside it.
+        at_once = 1 if any(build.extra_cmd for build in builds.values()) else len(shares)
+        self._changed, self._door = threading.Condition(), threading.Lock()
+        self._idle: list[Lane] = []
+        self._reserved_mib: dict[Lane, float] = {}  # by each lane that is busy
+        self.count = settings.jobs
+        self._ending: BaseException | None = None
+        try:
+            self._idle.extend(Lane(cores, builds, settings, options) for cores in shares[:at_once])
+            started = self._idle[0].wait_until_started()
+            self.started = {r: replace(s, config=builds[r]) for r, s in started.builds.items()}
+            self.files = started.files
+            if not any(build.error for build in self.started.values()):
+                self._idle.extend(Lane(c, builds, settings, options) for c in shares[at_once:])
+                _require_builds([lane.wait_until_started() for lane in self._idle[1:]])
+        except BaseException:
+            self.close()
+            raise
+        self._room_mib = MEMORY_HEADROOM * info.free_memory_mib()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Any thread that is measuring, or waiting to, raises Stopped, or what ended the run."""
+        with self._changed:
+            self._ending = self._ending or Stopped("the run has ended")
+            lanes = [*self._idle, *self._reserved_mib]
+            self._changed.notify_all()
+        for lane in lanes:
+            lane.interrupt()
+        for lane in lanes:
+            lane.close()
+
+    def measure(
+        self,
+        job: Job,
+        folder: Path,
+        on_progress: OnProgress,
+        stored: Record | None,
+        rows: Sequence[Job] = (),
+    ) -> Record:
+        """Measure one model, once a lane and its memory are free. Its `rows` load apart."""
+        for needed_mib in (_needed_mib(job), math.inf):
+            record = self._in_a_lane(needed_mib, job, folder, on_progress, stored)
+            if not any(failure.hit_limit for failure in record.failures):
+                break
+            if needed_mib < math.inf:
+                log.info("%s ran out of time or memory, and is tried again alone", job.name)
+        return replace(record, host=info.this_host())
+
+    def _in_a_lane(
+        self, mib: float, job: Job, folder: Path, on_progress: OnProgress, stored: Record | None
+    ) -> Record:
+        with self._reserved(mib) as lane:
+            try:
+                return lane.measure(job, folder.absolute(), on_progress, stored)
+            except LaneDied:
+                self._raise_if_closed()
+                lane.restart()
+                _require_builds([lane.wait_until_started()])
+                return failed_record(job, "the process that measured it was killed", "harness")
+
+    @contextlib.contextmanager
+    def _reserved(self, mib: float) -> Iterator[Lane]:
+        def can_go() -> bool:
+            fits = sum(self._reserved_mib.values()) + mib <= self._room_mib
+            return bool(self._ending or (self._idle and (fits or not self._reserved_mib)))
+
+        with self._door, self._changed:  # the door keeps small models from passing a large one
+            self._changed.wait_for(can_go)
+            self._raise_if_closed()
+            self._reserved_mib[lane := self._idle.pop()] = mib
+        try:
+            yield lane
+        except BaseException as error:  # the lane is in the middle of something
+            self._ending = self._ending or error
+            self.close()
+            raise
+        with self._changed:
+            del self._reserved_mib[lane]
+            self._idle.append(lane)
+            self._changed.notify_all()
+
+    def _raise_if_closed(self) -> None:
+        if self._ending:
+            raise self._ending
+
+
+def open_session(
+    builds: Mapping[Role, Build], settings: Settings, options: Collection[str], threads: int
+) -> Session | Lanes:
+    if settings.jobs == 1:
+        return Session(builds, settings, options)
+    return Lanes(builds, settings, options, threads)
+
+
+def cores_by_lane(builds: Mapping[Role, Build], lanes: int, threads: int) -> list[list[Core]]:
+    if not hasattr(os, "sched_setaffinity"):
+        raise Error("--jobs needs Linux; remove it")
+    check_cpus(builds)
+    pools = {frozenset(build.cpus or info.usable_cpus()) for build in builds.values()}
+    if len(pools) > 1:
+        raise Error("--jobs shares out one set of CPUs; give both builds the same `cpus`")
+    return shares_of(cores_of(pools.pop() if pools else info.usable_cpus()), lanes, threads)
+
+
+def _require_builds(lanes: Sequence[Started]) -> None:
+    for error in filter(None, (build.error for each in lanes for build in each.builds.values())):
+        raise Stopped(f"a build started for one job and not for another; try fewer --jobs: {error}")
+
+
+def _needed_mib(job: Job) -> float:
+    needed = 0.0
+    for model in job.models.values():
+        with contextlib.suppress(OSError, Error):  # it fails when it is loaded
+            needed += guessed_peak_mib(size_of(model.path) / 2**20)
+    return needed

@@ -1,0 +1,1 @@
+"""Trends over many runs: `compare-perf history`."""

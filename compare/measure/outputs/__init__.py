@@ -1,0 +1,1 @@
+"""Collects, stores and compares the two sides' outputs."""

@@ -1,0 +1,1 @@
+"""What a model's calls do. Each workload has a module here, and one in worker/."""

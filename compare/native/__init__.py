@@ -1,0 +1,1 @@
+"""Samples the builds' native code with perf, and sums the time by function."""

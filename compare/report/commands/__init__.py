@@ -1,0 +1,1 @@
+"""The reports of commands whose result is not a single comparison."""

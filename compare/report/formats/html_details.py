@@ -1,0 +1,130 @@
+"""What report.html shows of a model once it is opened. Its script draws that from this data."""
+
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
+
+from compare.records.jobs import ROLES
+from compare.records.metrics import METRICS, PHASES
+from compare.records.results import BySize, FunctionChange, ModelResult, NodeDiff, NodeGroup
+from compare.report.formats.nodes import nodes_file
+from compare.report.wording import functions, sentences, text
+from compare.report.wording.description import Description, Row
+
+BARS = 8
+LONGEST_LABEL, LONGEST_FACT = 300, 600
+MOST_NODES = 150_000  # on one page; past that, each model keeps its share of those that moved most
+
+
+class _Words:
+    """Each text once, since a suite's nodes have few kernels, causes and names between them."""
+
+    def __init__(self) -> None:
+        self.places: dict[str, int] = {}
+
+    def place(self, words: str) -> int:
+        return self.places.setdefault(words, len(self.places))
+
+    def listed(self) -> list[str]:
+        return [_short(words, LONGEST_LABEL) for words in self.places]
+
+
+def details(said: Description) -> dict[str, Any]:
+    words, diffs = _Words(), [row.model.nodes for row in said.rows if row.model and row.model.nodes]
+    is_large = sum(len(diff.groups) for diff in diffs) > MOST_NODES
+    most_nodes = max(BARS, MOST_NODES // len(diffs)) if is_large else MOST_NODES
+    models = [_model(said, row, row.model, words, most_nodes) for row in said.rows if row.model]
+    return {"models": models, "words": words.listed()}
+
+
+def _model(
+    said: Description, row: Row, model: ModelResult, words: _Words, most_nodes: int
+) -> dict[str, Any]:
+    shown = [name for name in PHASES if name in model.metrics] or [model.main or said.columns[0]]
+    phases = (model.nodes.phases or {"": model.nodes}) if model.nodes else {}
+    facts = [fact.words for fact in row.facts]
+    facts += [sentences.explained(model.nodes)] if model.nodes else []
+    if model.metrics:
+        count = text.counted(model.record.count, "pair" if model.record.pairs else "reading")
+        calls = f", {model.calls.total:,} calls a side" if model.calls else ""
+        facts.append(f"{count}{calls}, {model.record.method}")
+    return {
+        "id": model.id,
+        "facts": [_short(fact, LONGEST_FACT) for fact in facts if fact],
+        "step": row.step,
+        "files": [[label, quote(path)] for label, path in _files(model, said)],
+        "samples": [[name, METRICS[name].unit, *_samples(model, name)] for name in shown],
+        "nodes": [
+            [phase, len(diff.groups), [_node(each, words) for each in _kept(diff, most_nodes)]]
+            for phase, diff in phases.items()
+        ],
+        "functions": _function_bars(model.functions),
+        "sizes": model.sizes and _sizes(model.sizes),
+    }
+
+
+def _files(model: ModelResult, said: Description) -> list[tuple[str, str]]:
+    files = [("samples", f"samples/{model.id}.json")]
+    if model.nodes:
+        files += [("node diff", nodes_file(model)), ("as CSV", nodes_file(model, "csv"))]
+    if model.record.outputs:
+        files += [
+            (f"the {role}'s outputs", path) for role, path in model.record.outputs.saved.items()
+        ]
+    run = said.comparison.run
+    for failure in model.record.failures if run.host.cpus and not run.is_merged else ():
+        if failure.side != "both" and not run.builds[failure.side].stored_on:
+            files.append((f"the {failure.side}'s log", f"logs/{model.id}.{failure.side}.log"))
+    return files
+
+
+def _kept(diff: NodeDiff, most: int) -> Sequence[NodeGroup]:
+    if len(diff.groups) <= most:
+        return diff.groups
+    ranked = sorted(diff.groups, key=lambda g: (g.verdict != "regressed", -abs(g.added_us)))
+    return sorted(ranked[:most], key=lambda group: -group.added_us)
+
+
+def _node(group: NodeGroup, words: _Words) -> list[float]:
+    change = text.change(group.target_us / group.ref_us if group.ref_us and group.target else None)
+    if group.low is not None:
+        change += f" ({text.interval(group.low, group.high)})"
+    texts = [sentences.node_title(group), sentences.node_cause(group), group.verdict, change]
+    texts += [group.ref_kernel, group.target_kernel]
+    return [_rounded(group.ref_us), _rounded(group.target_us), *map(words.place, texts)]
+
+
+def _samples(model: ModelResult, name: str) -> list[list[float]]:
+    sides = (model.record.readings_of(role) for role in ROLES)
+    return [[_rounded(r.metrics[name]) for r in side if name in r.metrics] for side in sides]
+
+
+def _sizes(sizes: BySize) -> dict[str, Any]:
+    return {
+        "name": _short(sizes.name, LONGEST_LABEL),
+        "bands": [[each.least, each.most, _rounded(each.ratio)] for each in sizes.bands],
+        "slower": sizes.slower and [sizes.slower.least, sizes.slower.most],
+    }
+
+
+def _function_bars(changes: list[FunctionChange]) -> list[list[object]]:
+    """Those that changed most, and then those that take longest."""
+    ranked = sorted(changes, key=lambda e: (not e.change, -max(e.ref_us, e.target_us)))[:BARS]
+    return [
+        [
+            _short(functions.label(each.function), LONGEST_LABEL),
+            _rounded(each.ref_us),
+            _rounded(each.target_us),
+            each.change or "",
+        ]
+        for each in changes
+        if each in ranked
+    ]
+
+
+def _short(words: str, limit: int) -> str:
+    return text.shortened(text.one_line(words), limit)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.4g}")

@@ -1,0 +1,167 @@
+"""report.json. Its fields are a public contract: add to them, and never take one away."""
+
+import json
+import math
+from dataclasses import asdict
+from typing import Any
+
+from compare.identity import code_digest
+from compare.parsers.error_text import cause_of
+from compare.records.jobs import ROLES
+from compare.records.metrics import METRICS
+from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff, NodeGroup
+from compare.records.samples import Failure, Record, StartedBuild
+from compare.report.formats.nodes import nodes_file
+from compare.report.formats.tables import metric_figures
+from compare.report.wording import functions
+from compare.report.wording.description import Row, describe
+
+FORMAT = 1
+
+
+def render(comparison: Comparison) -> str:
+    return json.dumps(to_dict(comparison), indent=1, allow_nan=False) + "\n"
+
+
+def to_dict(comparison: Comparison) -> dict[str, Any]:
+    rule, said = comparison.rule, describe(comparison)
+    return {
+        "format": FORMAT,
+        "exit_code": int(comparison.exit_code),
+        "summary": said.closing,
+        "facts": said.run_facts,
+        "started": comparison.run.started,
+        "host": asdict(comparison.run.host),
+        "mode": comparison.run.settings.mode,
+        "rule": {"thresholds": rule.thresholds, "gates": list(rule.gates), "family": rule.family},
+        "builds": {
+            role: build_fields(comparison.run.builds[role], comparison.effective[role])
+            for role in ROLES
+        },
+        "differences": [asdict(each) for each in comparison.differences],
+        "notes": comparison.notes,
+        "unattempted": comparison.gaps.unattempted,
+        "geomean": geomean_fields(comparison),
+        "causes": [
+            asdict(each) | {"added_us": number(each.added_us), "slowdown": number(each.slowdown)}
+            for each in comparison.causes
+        ],
+        "models": [_model(row.model, row) for row in said.rows if row.model],
+    }
+
+
+def geomean_fields(comparison: Comparison) -> dict[str, Any]:
+    return {
+        name: _metric(name, result) | {"models": result.count}
+        for name, result in comparison.geomean.items()
+    }
+
+
+def build_fields(started: StartedBuild, effective: dict[str, str]) -> dict[str, Any]:
+    return {
+        "name": started.config.name,
+        "runtime": started.config.runtime,
+        "version": started.version or effective.get("version"),
+        "revision": started.config.revision,
+        "fingerprint": started.fingerprint,
+        "code": code_digest(started),
+        "imported_from": started.imported_from,
+        "effective": effective,
+        "stored": started.stored_on
+        and {"host": asdict(started.stored_on), "at": started.stored_at},
+        "error": started.error,
+    }
+
+
+def _model(model: ModelResult, row: Row) -> dict[str, Any]:
+    record = model.record
+    return {
+        "id": model.id,
+        "name": model.name,
+        "source": record.source,
+        "operator": record.operator,
+        "verdict": model.verdict,
+        "because": model.because,
+        "why": [fact.words for fact in row.facts],
+        "next": row.step and str(row.step),
+        "accepted": model.accepted,
+        "tags": list(dict.fromkeys(tag for each in record.models.values() for tag in each.tags)),
+        "host": record.host.name,
+        "error": model.error and _failure(model.error),
+        "on_device": record.on_device or None,
+        "method": record.method,
+        "pairs": record.count,
+        "calls": model.calls and asdict(model.calls),
+        "seconds": record.seconds,
+        "inputs": [asdict(each) for each in record.inputs],
+        "generate": generate_fields(record),
+        "files": {role: asdict(each) for role, each in record.files.items()} or None,
+        "sizes": model.sizes and asdict(model.sizes),
+        "outputs": asdict(model.outputs)
+        | {"tolerance": number(model.outputs.tolerance)}
+        | {"saved": record.outputs.saved if record.outputs else {}},
+        "metrics": {name: _metric(name, result) for name, result in model.metrics.items()},
+        "metrics_version": record.metrics_version,
+        "ungated": model.ungated,
+        "notes": model.notes,
+        "functions": list(map(functions.fields, model.functions)),
+        "nodes_file": nodes_file(model) if model.nodes else None,
+        "node_totals": _totals(model.nodes) if model.nodes else None,
+        "nodes": [_node(group) for group in model.nodes.groups] if model.nodes else [],
+    }
+
+
+def generate_fields(record: Record) -> dict[str, Any] | None:
+    row = next((each.generate for each in record.models.values() if each.generate), None)
+    if row is None:
+        return None
+    return {"prompt_tokens": row.prompt_tokens, "new_tokens": row.new_tokens, "prompt": row.text}
+
+
+def _failure(failure: Failure) -> dict[str, str]:
+    fields = {"side": failure.side, "stage": failure.stage, "message": failure.message}
+    return fields | {"cause": cause_of(failure.message)}
+
+
+def _metric(name: str, result: MetricResult) -> dict[str, Any]:
+    metric = METRICS[name]
+    figures = {key: number(value) for key, value in metric_figures(name, result).items()}
+    df = result.estimate.df if result.estimate and result.estimate.error else None
+    rule = {"threshold": result.threshold, "floor": number(result.floor), "df": number(df)}
+    return {
+        "unit": metric.unit,
+        "better": metric.better,
+        **figures,
+        "verdict": result.verdict,
+    } | rule
+
+
+def _totals(diff: NodeDiff) -> dict[str, Any]:
+    sums = {
+        "by_operator": diff.by_operator,
+        "by_kernel_change": diff.by_kernel_change,
+        "by_outcome": diff.by_outcome,
+    }
+    return {"explained": number(diff.explained)} | {
+        name: [
+            {"label": total.label, "groups": total.groups, "phase": total.phase}
+            | {key: number(getattr(total, key)) for key in ("ref_us", "target_us", "share")}
+            for total in totals
+        ]
+        for name, totals in sums.items()
+    }
+
+
+def _node(group: NodeGroup) -> dict[str, Any]:
+    words = ("op", "ref", "target", "sources", "ref_kernel", "target_kernel", "verdict", "cause")
+    figures = ("ref_us", "target_us", "share", "low", "high")
+    return (
+        {key: getattr(group, key) for key in (*words, "evidence", "phase", "label", "repeats")}
+        | {key: number(getattr(group, key)) for key in figures}
+        | ({"stream_us": group.stream_us} if group.stream_us else {})
+    )
+
+
+def number(value: float | None) -> float | None:
+    """Round for JSON, which has no infinity."""
+    return None if value is None or not math.isfinite(value) else float(f"{value:.8g}")

@@ -1,0 +1,207 @@
+"""Caveats that travel with a model's result, so that every report shows them."""
+
+import statistics
+
+from compare.records.jobs import ROLES
+from compare.records.metrics import METRICS, threshold_text
+from compare.records.results import MetricResult, NodeDiff, OutputsResult
+from compare.records.rule import Rule
+from compare.records.samples import PLAIN_GUESS, Record
+from compare.report.wording import figures, text
+from compare.stats import intervals, pairs
+
+CALL_SHARE_WORTH_SAYING = 0.2
+LITTLE_EXPLAINED = 0.5
+GROWTH_WORTH_SAYING_MIB = 2
+FED_STAGES = ("inputs", "first inference", "warm-up", "inference")
+# An ungated time is read too seldom to be proven, and is named all the same past both of these.
+GLARING_RATIO, GLARING_MS = 1.5, 250
+
+
+def model_notes(
+    record: Record,
+    metrics: dict[str, MetricResult],
+    outputs: OutputsResult,
+    nodes: NodeDiff | None,
+    rule: Rule,
+) -> list[str]:
+    notes = [
+        outputs.detail,
+        "" if rule.is_about_answers else _undecided(record, metrics, rule),
+        _placement(record),
+        _launches(record),
+        _growth(record, metrics, rule),
+        _outliers(record, rule),
+        _slow_calls(metrics, rule),
+        _outside_nodes(nodes),
+        _call_overhead(record, metrics),
+        _default_shapes(record),
+        _guessed_values(record),
+        *record.notes,
+    ]
+    return [note for note in notes if note]
+
+
+def failure_notes(record: Record) -> list[str]:
+    """The record's notes. Where no side could run the inputs that we made up, those too."""
+    guessed = [each for each in record.inputs if each.guess]
+    were_fed = [each for each in record.failures if each.stage in FED_STAGES]
+    if not guessed or len(were_fed) < len(record.models):
+        return list(record.notes)
+    inputs = [f"{each.name} {each.dtype} {each.shape} ({each.guess})" for each in guessed]
+    hint = (
+        f"its inputs were generated, and may be the cause: {text.names(inputs, 6)}. Give real ones "
+        "with --inputs FILE.npz, or `inputs` and `shapes` in its entry"
+    )
+    return [hint, *record.notes]
+
+
+def _placement(record: Record) -> str:
+    shares = [
+        f"{'all' if share == 1 else f'{min(max(share, 0.01), 0.99):.0%}'} of the {role}'s nodes "
+        f"ran on {record.effective.get(role, {}).get('device', 'its device')}"
+        for role in ROLES
+        if (share := record.on_device.get(role))
+    ]
+    return ", and ".join(shares)
+
+
+def _launches(record: Record) -> str:
+    if not (sides := record.timed_by_launches):
+        return ""
+    cure = "a build with --enable_cuda_profiling times the kernels"
+    if len(sides) == len(ROLES):
+        return (
+            f"node times are the host's, to launch each node's work, and not the device's; {cure}"
+        )
+    return f"there is no node diff: the {sides[0]}'s node times are only launches; {cure}"
+
+
+def _growth(record: Record, metrics: dict[str, MetricResult], rule: Rule) -> str:
+    """What new sizes leave in memory, which no difference shows if both sides keep as much."""
+    sides = [[r for r in record.readings_of(role) if r.grown_mib is not None] for role in ROLES]
+    if not all(sides):
+        return ""
+    ref, target = (statistics.median(each.grown_mib or 0 for each in side) for side in sides)
+    if max(ref, target) < GROWTH_WORTH_SAYING_MIB:
+        return ""
+    calls, rate = statistics.median_low(each.calls for each in sides[1]), metrics.get("rss_growth")
+    words = f"in {calls:,} calls, the ref's memory grew by {ref:,.0f} MiB, and the target's "
+    words += f"by {target:,.0f}"
+    if rate is None or max(rate.ref, rate.target) < rule.threshold("rss_growth"):
+        return words
+    rates = figures.before_and_after("rss_growth", rate)
+    return f"{words}. It was still growing ({rates}); --iterations finds its peak"
+
+
+def _undecided(record: Record, metrics: dict[str, MetricResult], rule: Rule) -> str:
+    reasons, unit = [], "pairs" if record.pairs else "readings a side"
+    for name, result in metrics.items():
+        is_open = result.leans_worse and name in rule.gates
+        if not (is_open or (name in rule.mains and result.verdict == "inconclusive")):
+            continue
+        if result.count == 1:
+            reasons.append(f"{name} is unconfirmed, with one reading a side")
+        elif ends := _ends(result):
+            reasons.append(
+                f"{name} is between {ends} after {result.count} {unit}, against a threshold of "
+                f"{threshold_text(name, rule.threshold(name))}"
+            )
+        else:
+            reasons.append(f"{name} is unconfirmed: {figures.before_and_after(name, result)}")
+    return "; ".join(reasons)
+
+
+def _ends(result: MetricResult) -> str | None:
+    if result.low is not None and result.high is not None:
+        return f"{result.low - 1:+.1%} and {result.high - 1:+.1%}"
+    if result.difference_low is not None and result.difference_high is not None:
+        return f"{text.signed(result.difference_low)} and {text.signed(result.difference_high)}"
+    return None
+
+
+def worse_ungated(metrics: dict[str, MetricResult], rule: Rule) -> list[str]:
+    """The metrics that are proven worse, or glaringly so, and that fail nothing."""
+    return [
+        name
+        for name, result in metrics.items()
+        if name not in rule.gates and (result.verdict == "regressed" or _is_glaring(name, result))
+    ]
+
+
+def ungated_notes(metrics: dict[str, MetricResult], rule: Rule) -> list[str]:
+    """A note for each of those, with its figures and the flag that would gate it."""
+    worse = {name: metrics[name] for name in worse_ungated(metrics, rule)}
+    return [
+        f"{name} {'is' if result.verdict == 'regressed' else 'looks'} worse, and is not gated: "
+        f"{figures.before_and_after(name, result)}; add --gate +{name} to fail on it"
+        for name, result in worse.items()
+    ]
+
+
+def _is_glaring(name: str, result: MetricResult) -> bool:
+    is_large = result.target > max(GLARING_RATIO * result.ref, result.ref + GLARING_MS)
+    return METRICS[name].unit == "ms" and result.leans_worse and is_large
+
+
+def _outliers(record: Record, rule: Rule) -> str:
+    if METRICS[rule.main].scale != "ratio":
+        return ""
+    logs = pairs.changes(rule.main, pairs.pairs_for(rule.main, record.pairs)[0])
+    mean = intervals.lopsided_outliers(logs, rule.threshold(rule.main)) if logs else None
+    if mean is None:
+        return ""
+    return (
+        f"some pairs were far out, all on one side; with them, {rule.main} would read "
+        f"{mean - 1:+.1%}. Either a build has a slow mode, or the machine was disturbed"
+    )
+
+
+def _slow_calls(metrics: dict[str, MetricResult], rule: Rule) -> str:
+    verdicts = [metrics[name].verdict for name in (rule.main, "throughput") if name in metrics]
+    if rule.main in ("latency", "next_token") and verdicts == ["unchanged", "regressed"]:
+        return "the typical call is as fast as before, but some calls are much slower"
+    return ""
+
+
+def _outside_nodes(nodes: NodeDiff | None) -> str:
+    if nodes and nodes.is_too_fine:
+        return "no node is blamed: the change is smaller than what the profiler itself adds"
+    if nodes is None or nodes.explained is None or nodes.explained >= LITTLE_EXPLAINED:
+        return ""
+    return (
+        f"the nodes explain only {max(nodes.explained, 0):.0%} of the change, so the time went "
+        "outside them: into scheduling, allocation or copies"
+    )
+
+
+def _call_overhead(record: Record, metrics: dict[str, MetricResult]) -> str:
+    if not record.empty_call_ms or "latency" not in metrics:
+        return ""
+    share = record.empty_call_ms / metrics["latency"].ref
+    if share < CALL_SHARE_WORTH_SAYING:
+        return ""
+    return (
+        f"the Python call is {'most' if share > 0.5 else 'much'} of this time: an empty model "
+        f"takes {record.empty_call_ms * 1000:.2g} us, so a change in the model's own work reads "
+        "smaller than it is"
+    )
+
+
+def _default_shapes(record: Record) -> str:
+    by_shape: dict[str, list[str]] = {}
+    for each in record.inputs:
+        if each.defaulted:
+            by_shape.setdefault(str(each.shape), []).append(each.name)
+    parts = [f"{text.names(names)} {shape}" for shape, names in by_shape.items()]
+    which = ", in the first request" if record.size_name else ""
+    return f"default shapes{which}: {'; '.join(parts)}" if parts else ""
+
+
+def _guessed_values(record: Record) -> str:
+    by_guess: dict[str, list[str]] = {}
+    for each in record.inputs:
+        if each.guess and each.guess != PLAIN_GUESS:
+            by_guess.setdefault(each.guess, []).append(each.name)
+    parts = [f"{text.names(names)}: {guess}" for guess, names in by_guess.items()]
+    return f"guessed values: {'; '.join(parts)}" if parts else ""

@@ -1,0 +1,71 @@
+"""A metric's result in words, whether it is judged as a ratio or as a difference."""
+
+from collections.abc import Collection
+
+from compare.records.metrics import METRICS, threshold_text
+from compare.records.results import MetricResult
+from compare.report.wording import text
+
+MARKS = {
+    "!": "regressed",
+    "*": "improved",
+    "?": "past its threshold, and unproven",
+    "~": "past its threshold, but too small an amount to count",
+}
+
+
+def change(result: MetricResult | None) -> str:
+    if result and result.difference is not None:
+        return text.signed(result.difference)
+    return text.change(result.ratio if result else None)
+
+
+def interval(result: MetricResult) -> str:
+    if result.difference_low is None or result.difference_high is None:
+        return text.interval(result.low, result.high)
+    return f"{text.signed(result.difference_low)} .. {text.signed(result.difference_high)}"
+
+
+def change_with_interval(result: MetricResult) -> str:
+    has_interval = result.low is not None or result.difference_low is not None
+    return f"{change(result)} ({interval(result)})" if has_interval else change(result)
+
+
+def before_and_after(name: str, result: MetricResult) -> str:
+    unit = METRICS[name].unit
+    if result.difference is not None:
+        return f"{text.figure(result.ref)} -> {text.amount(result.target, unit)}"
+    return " -> ".join(
+        text.amount(value, unit, result.ref) for value in (result.ref, result.target)
+    )
+
+
+def mark(result: MetricResult) -> str:
+    """One of MARKS, or nothing for a change that is within its threshold."""
+    if result.verdict == "inconclusive":
+        return "?" if result.leans_worse or result.is_past_threshold else ""
+    if result.verdict == "unchanged":
+        return "~" if result.is_past_threshold else ""
+    return "!" if result.verdict == "regressed" else "*"
+
+
+def marked_change(name: str, result: MetricResult) -> str:
+    """For a table. Under its floor a percentage is only noise, so it is given in the unit."""
+    if mark(result) != "~" or result.difference is not None or METRICS[name].better == "higher":
+        return change(result) + mark(result)
+    gap = result.target - result.ref
+    return f"{'+' if gap >= 0 else ''}{text.amount(gap, METRICS[name].unit)}~"
+
+
+def legend(marks: Collection[str]) -> str:
+    return "; ".join(f"{each} {meaning}" for each, meaning in MARKS.items() if each in marks)
+
+
+def limits(name: str, threshold: float) -> str:
+    """What a change must pass to count. A call's floor of 2 us is said only where it bites."""
+    metric, words = METRICS[name], threshold_text(name, threshold)
+    if metric.scale == "difference":
+        return f"{name} {words} {metric.unit}"
+    return (
+        f"{name} {words} and {metric.floor:g} {metric.unit}" if metric.floor else f"{name} {words}"
+    )

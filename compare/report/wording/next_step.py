@@ -1,0 +1,54 @@
+"""The one thing to do about a model that fails the run."""
+
+import re
+import shlex
+from typing import NamedTuple
+
+from compare.errors import Exit
+from compare.records.results import Comparison, ModelResult
+from compare.report.wording import text
+from compare.worker.registry import REPRO_RUNTIMES
+
+RUN_FOLDER = "."  # how a file within the run's folder names it, since the folder may be moved
+PLAIN_NAME = re.compile(r"\w[\w.+/=-]{0,39}", re.ASCII)
+
+
+class Step(NamedTuple):
+    words: str
+    command: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.words} {self.command}".strip()
+
+
+def next_step(
+    comparison: Comparison, model: ModelResult, folder: str, has_own_name: bool
+) -> Step | None:
+    """None where it passes, and where its failure already says what to do."""
+    if model.exit_code in (Exit.OK, Exit.NOT_MEASURED):
+        return None
+    builds, lead = comparison.run.builds.values(), "next:"
+    if folder == RUN_FOLDER:
+        lead = "next, in the run's folder:"
+    if not comparison.run.host.cpus:  # they are imported logs
+        is_unproven = model.exit_code == Exit.SUSPECT
+        step = "import more logs of each side" if is_unproven else "compare the two builds live"
+        return Step(f"next: {step}")
+    if any(each.stored_on for each in builds):
+        return Step("next: compare the two builds live, which can prove it and find the cause")
+    if model.exit_code == Exit.SUSPECT:
+        return Step(
+            "next: run it again with more --max-pairs or --max-time, or on a quieter machine"
+        )
+    if all(each.config.runtime in REPRO_RUNTIMES for each in builds):
+        name = model.name if has_own_name and PLAIN_NAME.fullmatch(model.name) else model.id
+        place = f"./{folder}" if folder.startswith("-") else folder
+        command = ["compare-perf", "repro", place, name, "-o", f"repro-{model.id}"]
+        return Step(lead, text.printable(shlex.join(command)))
+    if model.error:
+        return Step(
+            lead, text.printable(shlex.join(["less", f"{folder}/logs/{model.id}.target.log"]))
+        )
+    if model.is_slower:
+        return Step("next: run it again with --debug native, for the function to blame")
+    return Step("next: run `compare-perf bisect` on these builds, for the change that brought it")
