@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 EXTRAS := .venv/.extras
 
-.PHONY: setup demo test test-slow test-all lint benchmark benchmark-quick benchmark-operations example
+.PHONY: setup demo test-fast test test-slow test-all lint benchmark benchmark-quick benchmark-operations example
 
 setup: $(READY)
 
@@ -22,6 +22,9 @@ $(EXTRAS): $(READY)
 # The demo is meant to find a regression, which is exit 1. Any other error still fails.
 demo: $(READY)
 	$(BIN)/compare-perf --ref configs/cfg_a.yaml --target configs/cfg_b.yaml || test $$? -eq 1
+
+test-fast: $(READY)
+	$(BIN)/python -m pytest -m 'pure and not slow'
 
 test: $(READY)
 	$(BIN)/python -m pytest -m 'not slow'

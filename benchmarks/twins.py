@@ -13,7 +13,8 @@ from compare.builds.twin import unlike_twin
 from compare.builtin import catalog
 from compare.hosts.cleanup import scratch_folder
 from compare.measure.session import Session
-from compare.records.jobs import Build, Settings
+from compare.records.jobs import Build
+from compare.records.options import Settings
 
 SUITE = ("chain", "squeezenet", "shufflenet", "inception_v1", "chain")
 MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx/"

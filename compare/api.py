@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from compare import redaction
 from compare.config.builds import BuildSource
-from compare.config.rule import Gates, Thresholds
-from compare.errors import Error
+from compare.config.options import listed, read_options
+from compare.errors import Error, suggest
 from compare.records import results
-from compare.records.jobs import DEFAULT_MAX_PAIRS, DEFAULT_TIMEOUT_S, Role
+from compare.records.jobs import Role
+from compare.records.options import declared
 from compare.report import files
 from compare.report.commands import measurement
 from compare.report.formats import json_report, tables
@@ -19,7 +20,7 @@ from compare.store.folder import RunFolder
 from compare.workflows import report
 from compare.workflows.run import execute
 from compare.workflows.run.arrays import ArrayWriter
-from compare.workflows.run.request import listed, make_request
+from compare.workflows.run.request import make_request
 
 if TYPE_CHECKING:
     import pandas
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 ModelSource = PathLike | Mapping[str, Any]
-Generations = str | Mapping[str, Any] | Sequence[Any]
 
 
 class _Result:
@@ -98,40 +98,7 @@ def run(
     ref: BuildSource,
     target: BuildSource,
     models: ModelSource | Sequence[ModelSource] | None = None,
-    *,
-    output_dir: PathLike | None = None,
-    shape: str | Sequence[str] | Mapping[str, Any] = (),
-    inputs: "Requests | None" = None,
-    generate: Generations = (),
-    tolerance: str | float | Mapping[str, str | float] | None = None,
-    name_filter: str | Sequence[str] = (),
-    include: str | Sequence[str] = (),
-    exclude: str | Sequence[str] = (),
-    ignore_requires: bool = False,
-    only_changed: bool = False,
-    shard: str | None = None,
-    resume: bool = False,
-    skip: str | None = None,
-    accept: PathLike | None = None,
-    fail_fast: bool = False,
-    jobs: int = 1,
-    scheduler: str | None = None,
-    overrides: str | Sequence[str] = (),
-    mode: str = "latency",
-    method: str = "auto",
-    time: float | None = None,
-    iterations: int | None = None,
-    max_pairs: int = DEFAULT_MAX_PAIRS,
-    max_time: float | None = None,
-    timeout: float = DEFAULT_TIMEOUT_S,
-    threshold: Thresholds | None = None,
-    gate: Gates | None = None,
-    strict: bool = False,
-    drift: str | None = None,
-    nodes: str = "auto",
-    debug: str | Sequence[str] = (),
-    capture_tarball: PathLike | None = None,
-    progress: bool = False,
+    **options: Any,
 ) -> Comparison:
     """Benchmark `models` on both builds, write the run's folder, and return the comparison.
 
@@ -140,19 +107,17 @@ def run(
     Raises `Error` for wrong usage or config. A regression or a failed model raises nothing: see
     `exit_code`.
     """
+    _refuse_unknown_keywords("run", "main", options)
     if isinstance(target, list | tuple):
         raise Error("`target` is one build; call run for each, or repeat --target in a command")
-    options = {
-        name: value for name, value in locals().items() if name not in ("ref", "target", "progress")
-    }
-    arrays = ArrayWriter(Path(output_dir) if output_dir else None, resume)
+    arrays = ArrayWriter(options.get("output_dir"), bool(options.get("resume")))
     builds: dict[Role, BuildSource] = {
         "ref": arrays.config(ref, "ref"),
         "target": arrays.config(target, "target"),
     }
-    options |= {"models": arrays.entries(listed(models)), "inputs": arrays.files(inputs, "inputs")}
-    options["output_dir"] = arrays.folder
-    result, folder = execute.run(make_request(builds, **options), progress)
+    options["models"] = arrays.entries(listed(models))
+    options["inputs"] = arrays.files(options.get("inputs"), "inputs")
+    result, folder = execute.run(make_request(builds, **options | {"output_dir": arrays.folder}))
     assert isinstance(result, results.Comparison)
     return Comparison(result, folder.path)
 
@@ -162,64 +127,42 @@ def benchmark(
     build: BuildSource,
     model: ModelSource | Sequence[ModelSource] | None = None,
     inputs: "Requests | None" = None,
-    *,
-    shape: str | Sequence[str] | Mapping[str, Any] = (),
-    generate: Generations = (),
-    output_dir: PathLike | None = None,
-    overrides: str | Sequence[str] = (),
-    mode: str = "latency",
-    time: float | None = None,
-    iterations: int | None = None,
-    timeout: float = DEFAULT_TIMEOUT_S,
-    nodes: str = "auto",
-    progress: bool = False,
+    **options: Any,
 ) -> Measurement:
     """Measure one build alone, and write a folder that `run` takes as a side.
 
     `inputs` are numpy arrays for one model: by name, as a list in order, or the only one.
     A list of dicts is a request each.
     """
+    _refuse_unknown_keywords("benchmark", "benchmark", options)
     if inputs is not None and len(listed(model)) != 1:
         raise Error("`inputs` are for one model; give exactly one")
-    arrays = ArrayWriter(Path(output_dir) if output_dir else None)
+    arrays = ArrayWriter(options.get("output_dir"))
+    builds: dict[Role, BuildSource] = {"ref": arrays.config(build, "ref")}
     models = arrays.entries(listed(model))
     if inputs is not None:
         entry = models[0] if isinstance(models[0], Mapping) else {"path": models[0]}
         models = [{**entry, "inputs": arrays.files(inputs, "inputs")}]
-    request = make_request(
-        {"ref": arrays.config(build, "ref")},
-        models,
-        shape=shape,
-        generate=generate,
-        output_dir=arrays.folder,
-        overrides=overrides,
-        mode=mode,
-        time=time,
-        iterations=iterations,
-        timeout=timeout,
-        nodes=nodes,
-    )
-    result, folder = execute.run(request, progress)
+    options |= {"models": models, "output_dir": arrays.folder}
+    result, folder = execute.run(make_request(builds, **options))
     assert isinstance(result, results.Measurement)
     return Measurement(result, folder.path)
 
 
-def load(
-    folder: PathLike,
-    *,
-    threshold: Thresholds | None = None,
-    gate: Gates | None = None,
-    strict: bool | None = None,
-    drift: str | None = None,
-    accept: PathLike | None = None,
-) -> Comparison | Measurement:
-    """Judge a stored run again, by its own rule or by the one given. Writes nothing."""
+def load(folder: PathLike, **options: Any) -> Comparison | Measurement:
+    """Judge a stored run again, and write nothing.
+
+    The keywords `threshold`, `gate`, `strict`, `drift` and `accept` change the run's own rule.
+    """
+    _refuse_unknown_keywords("load", "load", options)
     path = Path(folder)
-    result = report.read(
-        RunFolder(path), threshold=threshold, gate=gate, strict=strict, drift=drift, accept=accept
-    )
-    return (
-        Comparison(result, path)
-        if isinstance(result, results.Comparison)
-        else Measurement(result, path)
-    )
+    result = report.read(RunFolder(path), read_options(options)[0])
+    if isinstance(result, results.Comparison):
+        return Comparison(result, path)
+    return Measurement(result, path)
+
+
+def _refuse_unknown_keywords(function: str, user: str, given: Mapping[str, Any]) -> None:
+    known = [each.keyword for each in declared(user)]
+    for name in (name for name in given if name not in known):
+        raise TypeError(f"{function}() has no keyword {name!r}; {suggest(name, known)}")

@@ -42,13 +42,18 @@ def ends_the_run(error: Exception) -> bool:
     return isinstance(error, Stopped) or is_disk_full(error)
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """The next step after an unknown name: the nearest known one, or else the list."""
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """Return the known name that is most like `word`, in any letter case, if one is close."""
     by_folded = {name.casefold(): name for name in known}
-    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1)
-    if nearest:
-        return f"did you mean '{by_folded[nearest[0]]}'?"
-    names = list(by_folded.values())
+    close = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    return by_folded[close[0]] if close else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """Give the next step after an unknown name: the nearest known name, or else the list."""
+    names = list(dict.fromkeys(known))
+    if found := nearest(word, names):
+        return f"did you mean '{found}'?"
     if not names:
         return "there are none to choose from"
     return "choose from " + ", ".join(names[:24]) + (", ..." if len(names) > 24 else "")

@@ -31,8 +31,6 @@ Identity = dict[str, Value]
 LABELS = ("name", "tags", "config_file", "health_cmd", "health_cmd_dir", "templates", "hidden")
 # These say where a build lies. What lies there is covered by the hashes of its files.
 PLACES = ("python", "bin_folder", "extra_cmd_dir", "command_dir", "packages")
-# These keys of a model say what work its calls do. The others say how to run or to judge that work.
-WORKLOAD_KEYS = ("shapes", "ranges", "inputs", "function", "generate")
 METHOD_OPTIONS = {
     "mode": "--mode",
     "method": "--method",
@@ -73,11 +71,12 @@ def of_build(started: StartedBuild, is_same_host: bool = True) -> Identity:
     identity |= {f"variable {name}": Value(value) for name, value in build.variables.items()}
     identity |= {f"package {name}": Value(version) for name, version in build.packages.items()}
     identity |= {f"files ({name})": Value(digest) for name, digest in build.files.items()}
+    identity["files of the runtime"] = Value(build.fingerprint or "unset")
     identity["version"] = Value(build.version or "unset")
     if is_same_host:
         return identity | {"Python": Value(build.python or "unset")}
     # Each host has its own system and devices, and may compile a revision to other bytes.
-    ignored = f"files ({'' if build.config.revision else SYSTEM_LIBRARIES}"
+    ignored = "files" if build.config.revision else f"files ({SYSTEM_LIBRARIES})"
     return {
         key: value
         for key, value in identity.items()
@@ -93,26 +92,20 @@ def of_model(model: Model) -> Identity:
 
 def of_workload(model: Model) -> Identity:
     """Return what says which requests a model's calls get."""
-    if model.generate:  # the files beside it belong to the model, and differ between runtimes
-        row = replace(model.generate, files=[], text=None)
-        model = replace(model, generate=row, templates={}, hidden={})
-    return {key: value for key, value in of_model(model).items() if key in WORKLOAD_KEYS}
+    return of_model(model.with_only_its_requests())
 
 
 def build_changes(before: StartedBuild, now: StartedBuild, is_same_host: bool) -> list[str]:
     """Describe how a build differs from an earlier one. One that did not start cannot differ."""
     if any(build.error and not build.imported_from for build in (before, now)):
         return []
-    if before.files and now.files:
-        return changes(of_build(before, is_same_host), of_build(now, is_same_host))
-    # One of them was stored with only a checksum of its runtime's libraries.
-    if not (before.libraries and now.libraries) and (before.files or now.files):
-        return ["files (only one of the two runs recorded them)"]
+    unrecorded = (*before.unrecorded, *now.unrecorded)
     old, new = (
-        of_build(
-            replace(build, files={"runtime": build.fingerprint or ""}, packages={}, variables={}),
-            is_same_host,
-        )
+        {
+            key: v
+            for key, v in of_build(build, is_same_host).items()
+            if not key.startswith(unrecorded)
+        }
         for build in (before, now)
     )
     return changes(old, new)

@@ -1,6 +1,7 @@
 import functools
 import http.server
 import os
+import subprocess
 import tempfile
 import threading
 
@@ -62,3 +63,9 @@ def server(tmp_path):
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield address
         httpd.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def _pure_tests_start_no_process(request, monkeypatch):
+    if request.node.get_closest_marker("pure"):
+        monkeypatch.setattr(subprocess.Popen, "__init__", lambda *_, **__: pytest.fail("not pure"))

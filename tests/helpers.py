@@ -12,7 +12,10 @@ import psutil
 from onnx import TensorProto, helper, numpy_helper
 
 from compare.builtin import catalog
-from compare.records.jobs import Build, Model, Settings
+from compare.config.options import read_options
+from compare.config.rule import amend_rule, make_rule
+from compare.records.jobs import Build, Model
+from compare.records.options import Settings
 from compare.records.rule import Rule
 from compare.records.samples import (
     FORMAT,
@@ -26,6 +29,7 @@ from compare.records.samples import (
     StartedBuild,
 )
 from compare.records.work import Work
+from compare.report.wording.description import describe
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "compare"]
@@ -261,3 +265,21 @@ def fake_wheel(folder, version="1.0", suffix="", **keys):
 
 def files_below(folder="."):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def rule_of(mode="latency", **options):
+    return make_rule(Settings(mode), read_options(options)[0])
+
+
+def amended(rule, **options):
+    return amend_rule(rule, read_options(options)[0])
+
+
+def notes_on(comparison):
+    """The notes on the first model."""
+    return describe(comparison).rows[0].notes
+
+
+def config_files(*builds):
+    """`repro` finds hidden values, such as a plant, only in a config that is a file."""
+    return [write(f"build-{number}.yaml", build) for number, build in enumerate(builds)]

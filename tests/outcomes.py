@@ -60,7 +60,7 @@ def every_outcome():
         record_of("mended", count=0, failures=[replace(failure, side="ref")]),
         record_of("new", count=0, models={"target": model}),
         record_of("old", count=0, models={"ref": model}),
-        record_of("elsewhere", count=0, skipped="this host lacks avx512"),
+        record_of("elsewhere", count=0, skipped="requires", lacking=["avx512"]),
     ]
     accepted = Acceptance("known", "latency", reason="a deeper model")
     return judged(*records, rule=Rule(accepted=(accepted,)).for_suite(len(records)))

@@ -2,11 +2,12 @@
 
 import fnmatch
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from compare.errors import Exit
-from compare.records.metrics import METRICS, threshold_text
+from compare.records.metrics import METRICS
 from compare.records.results import ModelResult
 from compare.records.rule import Acceptance, Rule
 from compare.records.samples import Record
@@ -21,32 +22,24 @@ def with_acceptances(model: ModelResult, rule: Rule) -> ModelResult:
     covers = {fault: [e for e in entries if _covers(e, fault, model)] for fault in faults}
     used = tuple(dict.fromkeys(entry for found in covers.values() for entry in found))
     if all(covers.values()):
-        notes = [f"accepted: {entry.reason or entry.metric}" for entry in used]
-        return replace(
-            model, exit_code=Exit.OK, accepted=True, acceptances=used, notes=[*notes, *model.notes]
-        )
-    passed = [e for e in entries if e.up_to and e.metric in faults and not covers[e.metric]]
-    limits = [(each.metric, threshold_text(each.metric, each.up_to or 0)) for each in passed]
-    notes = [f"{name} is past the {limit} that is accepted" for name, limit in limits]
-    if left := [fault for fault in faults if not covers[fault] and used]:
-        notes.append(f"not accepted: {', '.join(left)}")
-    return replace(model, acceptances=(*used, *passed), notes=[*notes, *model.notes])
+        return replace(model, exit_code=Exit.OK, accepted=True, acceptances=used)
+    exceeded = tuple(e for e in entries if e.up_to and e.metric in faults and not covers[e.metric])
+    unaccepted = tuple(fault for fault in faults if not covers[fault] and used)
+    return replace(model, acceptances=used, exceeded=exceeded, unaccepted=unaccepted)
 
 
-def remarks(rule: Rule, models: Sequence[ModelResult], is_whole: bool) -> list[str]:
-    """The entries that should be cleaned up. Part of a suite says nothing of the other models."""
-    used = {entry for model in models for entry in model.acceptances}
-    notes = []
+def idle_entries(
+    rule: Rule, models: Sequence[ModelResult], is_whole: bool
+) -> Iterator[tuple[Acceptance, Literal["expired", "unused", "unmatched"]]]:
+    """Yield the entries that should be cleaned up. Part of a suite says nothing of other models."""
+    used = {entry for model in models for entry in (*model.acceptances, *model.exceeded)}
     for entry in rule.accepted:
-        subject = f"the --accept entry for {entry.model} ({entry.metric})"
-        is_here = any(_names(entry, model.record) for model in models)
         if entry.expired_on:
-            notes.append(f"{subject} expired on {entry.expired_on}")
-        elif entry not in used and is_here:
-            notes.append(f"{subject} is unused")
+            yield entry, "expired"
+        elif entry not in used and any(_names(entry, model.record) for model in models):
+            yield entry, "unused"
         elif entry not in used and is_whole:
-            notes.append(f"{subject} is unused: no model has that name")
-    return notes
+            yield entry, "unmatched"
 
 
 def _names(entry: Acceptance, record: Record) -> bool:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from compare.errors import Exit
-from compare.records.metrics import METRICS, PHASES, SPEED
+from compare.records.metrics import METRICS, blames_nodes, phases
 from compare.records.results import Gaps, MetricResult, ModelResult
 from compare.records.rule import Rule
 from compare.records.samples import Run
@@ -74,8 +74,8 @@ def _gaps_code(found: Gaps, rule: Rule) -> Exit:
 def _geomean_codes(models: Sequence[ModelResult], suite_rule: Rule) -> Iterator[Exit]:
     if "geomean" not in suite_rule.gates:
         return
-    phases = [name for name in PHASES if any(name in model.metrics for model in models)]
-    rule = suite_rule.for_model({}, measured=[main_metric(models, suite_rule), *phases])
+    measured = [name for name in phases() if any(name in model.metrics for model in models)]
+    rule = suite_rule.for_model({}, measured=[main_metric(models, suite_rule), *measured])
     for name, mean in geomeans([model for model in models if not model.accepted], rule).items():
         if name in rule.gates and mean.verdict == "regressed":
             yield Exit.REGRESSED
@@ -88,6 +88,6 @@ def _idle_gates(rule: Rule, models: Sequence[ModelResult]) -> list[str]:
     yielded = {"geomean", *(name for model in measured for name in model.metrics)}
     if any(model.outputs.verdict != "not checked" for model in measured):
         yielded.add("outputs")
-    if any(model.main in SPEED for model in measured):  # another has stood in for it
+    if any(blames_nodes(model.main) for model in measured):  # another has stood in for it
         yielded.add(rule.main)
     return [name for name in rule.named_gates if measured and name not in yielded]

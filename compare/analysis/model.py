@@ -1,7 +1,6 @@
 """One model's verdict, from its record."""
 
 import statistics
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from compare import redaction
@@ -10,11 +9,10 @@ from compare.analysis.functions import function_changes
 from compare.analysis.nodes.diff import diff, of_phases
 from compare.analysis.sizes import band, by_size
 from compare.errors import Exit
-from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, own_thresholds
-from compare.records.metrics import CALL_TIMES, PHASES, SPEED
+from compare.records.metrics import METRICS, blames_nodes, phases, times_calls
+from compare.records.outputs import Outputs
 from compare.records.results import (
-    PASSING,
     Calls,
     MetricResult,
     ModelResult,
@@ -24,13 +22,18 @@ from compare.records.results import (
 )
 from compare.records.rule import Rule
 from compare.records.samples import Failure, Record
-from compare.report.wording.caveats import failure_notes, model_notes, ungated_notes, worse_ungated
-from compare.stats.output_verdicts import judge_outputs
+from compare.stats import intervals, pairs
+from compare.stats.output_verdicts import judge_tensors
+from compare.stats.token_verdicts import judge_tokens
 from compare.stats.verdicts import judge_pairs, judge_unpaired
 
 log = redaction.logger(__name__)
 
 MOST_TELLING_FIRST = ("regressed", "improved", "inconclusive", "unchanged")
+# An ungated time is read too seldom to be proven. It is named all the same if it is past both this
+# ratio and this many milliseconds.
+GLARING_RATIO = 1.5
+GLARING_MS = 250
 
 
 class Judged(NamedTuple):
@@ -44,7 +47,7 @@ def judge_model(record: Record, suite_rule: Rule) -> ModelResult:
         return with_acceptances(_judge(record, suite_rule), suite_rule)
     except Exception as error:
         log.debug("%s could not be judged", record.name, exc_info=True)
-        return _not_measured(record, Failure("both", "judging", f"its samples gave {error!r}"))
+        return _not_measured(record, Failure("both", "judging", repr(error)))
 
 
 def judge_metrics(record: Record, suite_rule: Rule) -> Judged:
@@ -52,7 +55,7 @@ def judge_metrics(record: Record, suite_rule: Rule) -> Judged:
     ref, target = ({name for r in record.readings_of(role) for name in r.metrics} for role in ROLES)
     rule = suite_rule.for_model(own_thresholds(record.models), measured=ref & target)
     if record.pairs:
-        return Judged(rule, judge_pairs(record.pairs, rule, record.learnt))
+        return Judged(rule, judge_pairs(record.pairs, rule, record.pooled))
     return Judged(rule, judge_unpaired(record.readings, rule, record.method == "stored"))
 
 
@@ -71,12 +74,12 @@ def diff_nodes(record: Record, judged: Judged) -> NodeDiff | None:
     rule, metrics = judged
     if not record.nodes["ref"][0].phase:
         return _diff_of(record, rule, metrics.get("latency") or metrics.get("latency_avg"))
-    slower = [name for name in PHASES if _is_worse(metrics[name])]
-    if not slower and _is_worse(metrics["throughput"]):  # a stall among the later steps
-        slower = ["next_token"]
-    order = sorted(PHASES, key=lambda n: (n not in slower, -abs((metrics[n].ratio or 1) - 1)))
-    phases = {name: _diff_of(record, rule, metrics[name], name) for name in order}
-    return of_phases(phases, blameless=[name for name in PHASES if name not in slower])
+    slower = [name for name in phases() if _is_worse(metrics[name])]
+    if not slower and _is_worse(metrics["throughput"]):  # a stall among the calls that it counts
+        slower = [name for name in phases() if METRICS[name].is_typical_call]
+    order = sorted(phases(), key=lambda n: (n not in slower, -abs((metrics[n].ratio or 1) - 1)))
+    diffs = {name: _diff_of(record, rule, metrics[name], name) for name in order}
+    return of_phases(diffs, blameless=[name for name in phases() if name not in slower])
 
 
 def _is_worse(result: MetricResult) -> bool:
@@ -93,31 +96,32 @@ def _diff_of(
         slower = band(record.pairs, *record.profiled_sizes)
         change_us = slower.ref_ms * (slower.ratio - 1) * 1000
     drift = latency.estimate.allowance if latency and latency.estimate else 0.0
-    threshold = rule.threshold(phase or (rule.main if rule.main in SPEED else "latency"))
+    threshold = rule.threshold(phase or (rule.main if blames_nodes(rule.main) else "latency"))
     nodes = {r: [n for n in record.nodes[r] if n.phase == (phase or "")] for r in ROLES}
     return diff(nodes, change_us, threshold, drift, record.profiler_us, phase)
 
 
+def judge_outputs(outputs: Outputs | None) -> OutputsResult:
+    if outputs is None:
+        return OutputsResult("not checked")
+    return judge_tokens(outputs) if outputs.tokens else judge_tensors(outputs)
+
+
 def _judge(record: Record, suite_rule: Rule) -> ModelResult:
-    if reason := record.reason_skipped:
-        return ModelResult(record, "skipped", notes=[reason])
+    if record.reason_skipped:
+        return ModelResult(record, "skipped")
     if len(record.models) == 1:
         return ModelResult(record, "removed" if "ref" in record.models else "added")
     if record.failures:
         return _failed(record)
     rule, metrics = judged = judge_metrics(record, suite_rule)
     if rule.main not in metrics:
-        message = "the two sides share no figure of speed or memory"
-        return _not_measured(record, Failure("both", "benchmark", message))
+        return _not_measured(record, Failure("both", "benchmark", ""))
     outputs = judge_outputs(record.outputs)
     gated = {name: result for name, result in metrics.items() if name in rule.gates}
     regressed = regressed_gates(judged, outputs)
     leaning = [name for name, result in gated.items() if result.leans_worse]
-    mains = [name for name in rule.mains if name in metrics]
-    telling = min(mains, key=lambda name: MOST_TELLING_FIRST.index(metrics[name].verdict))
-    verdict: ModelVerdict = metrics[telling].verdict
-    if rule.is_about_answers:
-        verdict = "unchanged" if outputs.verdict == "match" else "inconclusive"
+    basis, verdict = _usual_verdict(judged, outputs)
     exit_code, error = Exit.OK, None
     if rule.strict and "outputs" in rule.gates and outputs.verdict == "inconclusive":
         leaning.append("outputs")
@@ -130,44 +134,62 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
         verdict = "inconclusive"
     if verdict == "inconclusive" and (rule.strict or any(each.suspect for each in gated.values())):
         exit_code = Exit.SUSPECT
-    nodes, trouble = _node_diff(record, judged)
-    sizes = by_size(record, metrics, rule)
-    notes = model_notes(record, metrics, outputs, nodes, rule) + trouble
-    if record.outputs and record.outputs.problem and not error:
-        notes.append(record.outputs.problem)
-    if verdict in PASSING:  # beside any other verdict they mostly repeat it, and are only listed
-        notes += ungated_notes(metrics, rule)
+    nodes, node_error = _node_diff(record, judged)
     return ModelResult(
         record,
         verdict,
-        because=regressed or leaning or ["outputs" if rule.is_about_answers else telling],
+        because=regressed or leaning or [basis],
         error=error,
         metrics=metrics,
         outputs=outputs,
         nodes=nodes,
-        notes=notes,
+        node_error=node_error,
+        outlier_ratio=_outlier_ratio(record, rule),
         exit_code=exit_code,
         main=rule.main,
         calls=_calls(record),
-        gates=rule.gates,
-        sizes=sizes,
-        ungated=worse_ungated(metrics, rule),
+        rule=rule,
+        sizes=by_size(record, metrics, rule),
+        ungated=[n for n, each in metrics.items() if n not in gated and _is_plainly_worse(n, each)],
         functions=function_changes(record.functions),
         is_slower=any(
             _is_worse(result)
             for name, result in metrics.items()
-            if name in CALL_TIMES and (name in rule.gates or name == rule.main)
+            if times_calls(name) and (name in rule.gates or name == rule.main)
         ),
     )
 
 
-def _node_diff(record: Record, judged: Judged) -> tuple[NodeDiff | None, list[str]]:
-    """The node diff, or a note in its place: a malformed profile must not cost the verdict."""
+def _usual_verdict(judged: Judged, outputs: OutputsResult) -> tuple[str, ModelVerdict]:
+    """Return the gate that a model goes by when nothing is worse, and that gate's verdict."""
+    rule, metrics = judged
+    if rule.purpose == "outputs":
+        return "outputs", "unchanged" if outputs.verdict == "match" else "inconclusive"
+    mains = [name for name in rule.mains if name in metrics]
+    telling = min(mains, key=lambda name: MOST_TELLING_FIRST.index(metrics[name].verdict))
+    return telling, metrics[telling].verdict
+
+
+def _is_plainly_worse(name: str, result: MetricResult) -> bool:
+    is_large = result.target > max(GLARING_RATIO * result.ref, result.ref + GLARING_MS)
+    is_glaring = METRICS[name].unit == "ms" and result.leans_worse and is_large
+    return result.verdict == "regressed" or is_glaring
+
+
+def _outlier_ratio(record: Record, rule: Rule) -> float | None:
+    if METRICS[rule.main].scale != "ratio":
+        return None
+    logs = pairs.changes(rule.main, pairs.pairs_for(rule.main, record.pairs)[0])
+    return intervals.lopsided_outliers(logs, rule.threshold(rule.main)) if logs else None
+
+
+def _node_diff(record: Record, judged: Judged) -> tuple[NodeDiff | None, str | None]:
+    """Return the node diff, or the exception: a malformed profile must not cost the verdict."""
     try:
-        return diff_nodes(record, judged), []
+        return diff_nodes(record, judged), None
     except Exception as error:
         log.debug("%s has no node diff", record.name, exc_info=True)
-        return None, [f"the node times could not be compared: {error!r}"]
+        return None, repr(error)
 
 
 def _calls(record: Record) -> Calls | None:
@@ -178,24 +200,19 @@ def _calls(record: Record) -> Calls | None:
 
 def _failed(record: Record) -> ModelResult:
     by_side = {failure.side: failure for failure in record.failures}
-    notes = failure_notes(record)
     if len(by_side) == 2:
-        ref, target = by_side["ref"], by_side["target"]
-        if ref.message != target.message:
-            notes.append(f"the ref failed too, at {ref.stage}: {cause_of(ref.message)}")
-        return _not_measured(record, Failure("both", target.stage, target.message), notes)
+        target = by_side["target"]
+        return _not_measured(record, Failure("both", target.stage, target.message))
     error = record.failures[0]
     if error.side == "target":
-        return ModelResult(record, "failed", error=error, notes=notes, exit_code=Exit.REGRESSED)
-    # Only what the ref cannot do can be fixed: not a ref that is flaky, slow or short of memory,
-    # nor a log that was cut off.
+        return ModelResult(record, "failed", error=error, exit_code=Exit.REGRESSED)
+    # A model is fixed only if the ref cannot run it. A ref that is flaky, slow or short of memory
+    # does not show that, and neither does a log that was cut off.
     is_doubtful = record.readings_of("ref") or error.hit_limit or error.stage == "log"
     if error.side == "ref" and not is_doubtful:
-        return ModelResult(record, "fixed", error=error, notes=notes)
-    return _not_measured(record, error, notes)
+        return ModelResult(record, "fixed", error=error)
+    return _not_measured(record, error)
 
 
-def _not_measured(record: Record, error: Failure, notes: Sequence[str] = ()) -> ModelResult:
-    return ModelResult(
-        record, "failed", error=error, notes=list(notes), exit_code=Exit.NOT_MEASURED
-    )
+def _not_measured(record: Record, error: Failure) -> ModelResult:
+    return ModelResult(record, "failed", error=error, exit_code=Exit.NOT_MEASURED)

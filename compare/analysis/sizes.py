@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from compare.records.metrics import SPEED
+from compare.records.metrics import blames_nodes
 from compare.records.results import BySize, Estimate, MetricResult, SizeBand
 from compare.records.rule import Rule
 from compare.records.samples import Pair, Record
@@ -28,7 +28,7 @@ def by_size(record: Record, metrics: Mapping[str, MetricResult], rule: Rule) -> 
     bands = [
         band(record.pairs, sizes[start], sizes[end - 1]) for start, end in itertools.pairwise(edges)
     ]
-    is_slower = any(metrics[name].verdict == "regressed" for name in SPEED if name in metrics)
+    is_slower = any(metrics[name].verdict == "regressed" for name in filter(blames_nodes, metrics))
     inside = _slower_part(sizes, logs, math.log1p(rule.threshold("latency"))) if is_slower else None
     if inside is None:
         return BySize(record.size_name, bands)

@@ -1,7 +1,6 @@
 """The whole comparison, as a function of the records and a rule."""
 
-from collections.abc import Iterable, Sequence
-from pathlib import PurePath
+from collections.abc import Iterable
 
 from compare.analysis import accepting
 from compare.analysis.exit_code import exit_code, gaps, geomeans, main_metric
@@ -9,11 +8,10 @@ from compare.analysis.model import judge_model
 from compare.analysis.nodes.totals import shared_causes
 from compare.identity import Value, changed_keys
 from compare.records.jobs import ROLES, Role
-from compare.records.metrics import METRICS, PHASES
-from compare.records.results import Comparison, Difference, Gaps, ModelResult
+from compare.records.metrics import METRICS
+from compare.records.results import Comparison, Difference, ModelResult
 from compare.records.rule import Rule
 from compare.records.samples import Record, Run
-from compare.report.wording import figures
 
 WORST_FIRST = ["regressed", "failed", "inconclusive", "unchanged", "improved"]
 WORST_FIRST += ["fixed", "added", "removed", "skipped"]
@@ -22,24 +20,11 @@ WORST_FIRST += ["fixed", "added", "removed", "skipped"]
 def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
     models = sorted((judge_model(record, rule) for record in records), key=_rank)
     main = main_metric(models, rule)
-    for model in models:
-        if model.main and model.main != main and model.main not in PHASES:  # those have lines
-            change = figures.change(model.metrics[model.main])
-            model.notes.append(f"judged by {model.main}, which changed by {change}")
     # A side that failed read nothing back, which would look like a difference.
     read_back = [m.record.effective for m in models if len(m.record.effective) == len(ROLES)]
     effective = {role: merged(each[role] for each in read_back) for role in ROLES}
     missing = gaps(run, rule, models)
     is_whole = len(run.shards_held) == run.shards and not missing.unattempted
-    notes = [
-        *_stored_notes(run, rule),
-        *_notes(run),
-        *_unchecked_notes(run),
-        *_jobs_notes(run),
-        *_gap_notes(run, missing),
-        *_unpaired_notes(models),
-        *accepting.remarks(rule, models, is_whole),
-    ]
     return Comparison(
         run=run,
         rule=rule,
@@ -48,47 +33,11 @@ def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
         effective=effective,
         differences=_differences(run, effective),
         causes=shared_causes(models),
-        notes=notes,
+        idle_acceptances=list(accepting.idle_entries(rule, models, is_whole)),
         gaps=missing,
         exit_code=exit_code(run, rule, models),
         main=main,
     )
-
-
-def _unchecked_notes(run: Run) -> list[str]:
-    return [
-        f"the source of the {role}'s packages could not be reached, so an earlier copy was used"
-        for role, build in run.builds.items()
-        if build.is_unchecked
-    ]
-
-
-def _jobs_notes(run: Run) -> list[str]:
-    if run.settings.jobs == 1:
-        return []
-    return [f"{run.settings.jobs} models ran at a time, and shared caches and memory bandwidth"]
-
-
-def _gap_notes(run: Run, missing: Gaps) -> list[str]:
-    notes = [f"--gate {n}: no model gave it, so it checked nothing" for n in missing.idle_gates]
-    if run.stopped:
-        notes.append(f"stopped early: {run.stopped}")
-    if missing.missing_shards:
-        numbers = ", ".join(map(str, missing.missing_shards))
-        notes.append(f"shards missing, of {run.shards}: {numbers}")
-    return notes
-
-
-def _unpaired_notes(models: Sequence[ModelResult]) -> list[str]:
-    """Point out files of one name that each side lists for itself."""
-    removed, added = (
-        {PurePath(model.record.source).name for model in models if model.verdict == verdict}
-        for verdict in ("removed", "added")
-    )
-    return [
-        f"each side has its own {name}, and the two were not compared; give both one `name`"
-        for name in sorted(removed & added)[:3]
-    ]
 
 
 def _rank(model: ModelResult) -> tuple[int, float, str]:
@@ -147,38 +96,3 @@ def _packages_to_compare(run: Run) -> list[str]:
             for build in builds
         )
     ]
-
-
-def _notes(run: Run) -> list[str]:
-    ref, target = run.builds["ref"], run.builds["target"]
-    files = [build.libraries or [build.imported_from or ""] for build in (ref, target)]
-    is_elsewhere = ref.stored_on or target.stored_on or ref.config.command
-    if files[0] != files[1] or not ref.imported_from or is_elsewhere:
-        return []
-    places = [(b.config.python, b.config.bin_folder, b.config.packages) for b in (ref, target)]
-    if places[0] == places[1]:
-        return ["both sides are the same installation of the runtime"]
-    return [f"both sides load the same file, {files[0][0]}, though their configs name two builds"]
-
-
-def _stored_notes(run: Run, rule: Rule) -> list[str]:
-    stored = [f"the {r} was stored at {b.stored_at}" for r, b in run.builds.items() if b.stored_on]
-    if not stored:
-        return []
-    notes = [
-        f"{' and '.join(stored)}. The machine may have drifted since, so every time's interval is "
-        f"wider by {rule.drift * 100:g}% (--drift) and by its own spread"
-    ]
-    notes += [
-        f"the {role} was stored by an older release, whose {' and '.join(build.outdated)} cannot "
-        "be compared with today's; measure it again"
-        for role, build in run.builds.items()
-        if build.outdated
-    ]
-    ref, target = (run.builds[role].stored_on or run.host for role in ROLES)
-    if (ref.name, ref.cpu, ref.cpus) != (target.name, target.cpu, target.cpus):
-        hosts = (f"{host.name} ({host.cpu}, {host.cpus} CPUs)" for host in (ref, target))
-        notes.append(
-            "warning: the hosts differ, and so may their speed: " + " against ".join(hosts)
-        )
-    return notes

@@ -56,7 +56,7 @@ def with_contents(
         search_path = _site_folders(program, launch.python if build.packages else build.python)
     packages = _installed(search_path)
     files = {path.name: checksum(_used_by([path], launch.env, False) | {path}) for path in named}
-    files["runtime"] = checksum(path for path in code if not _is_system(path))
+    files["code"] = checksum(path for path in code if not _is_system(path))
     files[SYSTEM_LIBRARIES] = checksum(filter(_is_system, code))
     files["packages"] = _records_checksum(packages.values())
     return replace(
@@ -204,12 +204,18 @@ def _installed(search_path: Sequence[str]) -> dict[str, Path]:
 
 def _records_checksum(packages: Iterable[Path]) -> str:
     """Sum up the installers' own hashes of every file, which notices a rebuilt wheel cheaply."""
+    records = [record for folder in packages if (record := folder / "RECORD").is_file()]
+    sums = [_record_crc(record, _version(str(record))) for record in records]
+    return f"{zlib.crc32(repr(sums).encode()):08x}"
+
+
+@functools.cache
+def _record_crc(record: Path, _version: tuple[int, ...]) -> int:
     # Scripts and the installer's notes hold the environment's path.
-    line = re.compile(
-        rb"(?m)^(?!\.\./|[^,]*\.(?:dist-info/|pth,)|__editable__)[^,\n]+,sha256=[\w-]+"
-    )
-    records = (_first_bytes(folder / "RECORD", -1) for folder in packages)
-    return f"{zlib.crc32(b''.join(b''.join(sorted(line.findall(each))) for each in records)):08x}"
+    lines = (line for line in record.read_bytes().splitlines() if b",sha256=" in line)
+    placed = (b"../", b"__editable__")
+    own = (e for e in lines if not (e.startswith(placed) or b".dist-info/" in e or b".pth," in e))
+    return zlib.crc32(b"".join(sorted(own)))
 
 
 def _variables(build: Build, launch: Launch) -> dict[str, str]:

@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from compare.cli import options, printing
-from compare.cli.options import PATH, RUN, WHAT, option
+from compare.cli.options import PATH, option
 from compare.errors import Exit
+from compare.records.options import WHAT
 
 
 @click.command(cls=options.Command)
@@ -26,24 +27,14 @@ from compare.errors import Exit
     metavar="FILE",
     help="With --repo, the config that runs a built commit. Default: --set, and a wheel in dist/.",
 )
-@options.models
-@options.overrides
-@options.mode
-@options.how_long
-@options.threshold_and_gate
 @options.output_dir("A folder for bisect.json and every comparison.", required=True)
-@option(RUN, "--resume", is_flag=True, help="Go on with the bisection in -o, or start it.")
-@options.display
+@options.of("bisect")
 def command(
     ref: str,
     target: str,
     repo: Path | None,
     build_cmd: str | None,
     config: Path | None,
-    models: tuple[str, ...],
-    overrides: tuple[str, ...],
-    output_dir: Path,
-    resume: bool,
     verbose: bool,
     color: str,
     **given: Any,
@@ -68,8 +59,8 @@ def command(
     if bool(repo) != bool(build_cmd) or (config and not repo):
         raise click.UsageError("--repo and --build-cmd go together, and --config needs both.")
     printing.start_logging(verbose)
-    given["mode"] = options.chosen_mode(given["mode"], given.pop("latency"), given.pop("tput"))
-    request = make_request({}, () if repo else models, **given)
+    models, overrides, output_dir = given["models"], given["overrides"], given["output_dir"]
+    request = make_request({}, **given | {"models": () if repo else models})
     mode = request.settings.mode
     line: Line
     if repo and build_cmd:
@@ -78,13 +69,9 @@ def command(
         line = Releases(
             read_config(ref, "ref", overrides, mode), read_config(target, "target", overrides, mode)
         )
-    arguments = given | {
-        "models": models,
-        "set": overrides,
-        "build_cmd": build_cmd,
-        "config": config,
-    }
-    found, shown = bisect(line, request, output_dir, arguments, resume)
+    arguments = {key: value for key, value in given.items() if key not in ("resume", "output_dir")}
+    arguments |= {"build_cmd": build_cmd, "config": config}
+    found, shown = bisect(line, request, output_dir, arguments, request.options.resume)
     folder = next((s.run for s in found.steps if s.first_bad == found.first_bad), "")
     printing.say(terminal.render(shown, str(output_dir / folder), printing.wants_colour(color)))
     printing.say("\n" + bisection.render(found))

@@ -5,20 +5,11 @@ from pathlib import Path
 import click
 
 from compare.cli import options, printing
-from compare.cli.options import FAILS, option
 
 
 @click.command(cls=options.Command)
 @click.argument("runs", type=options.PATH, nargs=-1, required=True)
-@option(
-    FAILS,
-    "--threshold",
-    multiple=True,
-    metavar="[METRIC=]N%",
-    help="The smallest step or creep to report. Defaults: as for a run.",
-)
-@options.output_dir("For history.html and history.json. Default: a new one under reports/.")
-@options.display
+@options.of("history")
 def command(
     runs: tuple[Path, ...],
     threshold: tuple[str, ...],

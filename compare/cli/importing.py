@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from compare.cli import options, printing
-from compare.cli.options import PATH, WHAT, option
+from compare.cli.options import PATH, option
+from compare.records.options import WHAT
 
 
 @click.command(cls=options.Command)
@@ -27,21 +28,14 @@ from compare.cli.options import PATH, WHAT, option
     metavar="LOG",
     help="The target's, likewise. Logs in folders are paired by name.",
 )
-@options.mode
-@options.rule
-@options.output_dir("The run's folder. Default: a new one under reports/.")
-@options.display
+@options.of("import")
 def command(
     folder: Path | None,
     ref: tuple[Path, ...],
     target: tuple[Path, ...],
-    mode: str | None,
-    latency: bool,
-    tput: bool,
-    output_dir: Path | None,
     verbose: bool,
     color: str,
-    **changes: Any,
+    **given: Any,
 ) -> int:
     """\b
       compare-perf import --ref old1.log --ref old2.log --target new1.log --target new2.log
@@ -50,15 +44,15 @@ def command(
     Compare logs of benchmark_app, onnxruntime_perf_test, iree-benchmark-module, trtexec and
     others. In FOLDER, ref_NAME is paired with targ_NAME, and NAME_run1, NAME_run2... are repeats.
     """
+    from compare.config.options import read_options
     from compare.config.rule import make_rule
-    from compare.config.settings import make_settings
     from compare.workflows.importing import import_logs
     from compare.workflows.report import conclude
 
     if (ref or target) if folder else not (ref and target):
         raise click.UsageError("Give either FOLDER, or both --ref and --target.")
     printing.start_logging(verbose)
-    settings = make_settings(mode=options.chosen_mode(mode, latency, tput))
-    rule = make_rule(settings, **changes)
-    run = import_logs(folder, {"ref": ref, "target": target}, settings, rule, output_dir)
+    chosen, settings = read_options(given)
+    rule = make_rule(settings, chosen)
+    run = import_logs(folder, {"ref": ref, "target": target}, settings, rule, chosen.output_dir)
     return printing.show(conclude(run), run.path, color)

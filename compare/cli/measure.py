@@ -10,14 +10,8 @@ from compare.cli.run import measure_and_show
 
 @click.command(cls=options.Command)
 @click.argument("build")
-@options.models
-@options.overrides
-@options.mode
-@options.how_long
-@options.evidence
-@options.output_dir("The folder to store it in. Default: a new one under reports/.")
-@options.long_runs
-@options.display
+@options.dry_run
+@options.of("measure")
 @click.argument("more_models", nargs=-1, metavar="")
 def command(build: str, **given: Any) -> int:
     """\b

@@ -6,21 +6,19 @@ from typing import Any
 import click
 
 from compare.cli import options, printing
+from compare.records.options import Options
 
 
 @click.command(cls=options.Command)
 @click.argument("runs", type=options.PATH, nargs=-1, required=True, metavar="RUN...")
-@options.rule
-@options.drift
 @options.output_dir("Write a new run folder here. Default: rewrite the reports in a single RUN.")
-@options.display
+@options.of("report")
 def command(
     runs: tuple[Path, ...],
-    strict: bool,
     output_dir: Path | None,
     verbose: bool,
     color: str,
-    **changes: Any,
+    **given: Any,
 ) -> int:
     """\b
       compare-perf report reports/2026-12-25_143000 --threshold 5%
@@ -29,17 +27,17 @@ def command(
     Judge and render a run's stored samples again, by its own rule or by the one given. Nothing
     is measured, and the samples stay as they are. Several runs are merged into a new one.
     """
+    from compare.config.options import read_options
     from compare.store.folder import RunFolder
     from compare.workflows import overview, report
     from compare.workflows.merging import merge
 
     printing.start_logging(verbose)
-    changes["strict"] = strict or None
-    folder = RunFolder(runs[0])
+    folder, changes = RunFolder(runs[0]), read_options(given)[0]
     if len(runs) > 1 or (output_dir and output_dir.resolve() != runs[0].resolve()):
-        folder, changes = merge(runs, output_dir, **changes), {}
+        folder, changes = merge(runs, output_dir, changes), Options()
     elif folder.holds_an_overview:
-        return printing.show(overview.judge_again(folder, **changes), folder.path, color)
-    result = report.read(folder, **changes)
+        return printing.show(overview.judge_again(folder, changes), folder.path, color)
+    result = report.read(folder, changes)
     report.publish(result, folder)
     return printing.show(result, folder.path, color)

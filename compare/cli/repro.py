@@ -6,6 +6,7 @@ import click
 
 from compare.cli import options, printing
 from compare.errors import Exit
+from compare.records.options import HOW_LONG
 
 DEFAULT_MAX_TIME_S = 600
 
@@ -16,22 +17,14 @@ DEFAULT_MAX_TIME_S = 600
 @click.argument("node", required=False)
 @options.output_dir("A new or empty folder for the model, its inputs and the rest.", required=True)
 @options.option(
-    options.HOW_LONG,
+    HOW_LONG,
     "--max-time",
     type=click.FloatRange(0, min_open=True),
     default=DEFAULT_MAX_TIME_S,
     metavar="S",
     help=f"Budget for shrinking and for the cure. Default: {DEFAULT_MAX_TIME_S}.",
 )
-@options.option(
-    options.WHAT,
-    "--set",
-    "overrides",
-    multiple=True,
-    metavar="[ref.|target.]KEY=VALUE",
-    help="A value that the run did not store, since it may be a secret. Repeatable.",
-)
-@options.display
+@options.of("repro")
 def command(
     run: Path,
     model: str,

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from compare.cli import options, printing
-from compare.cli.options import HOW_LONG, WHAT, choice, option
+from compare.cli.options import option
+from compare.records.options import WHAT
 from compare.version import __version__
 
 if TYPE_CHECKING:
@@ -49,28 +50,8 @@ Exit: 0 no regression found; 1 the target regressed or fails; 2 wrong usage;
     help="A target for each value of a config key, as in threads=1,2,4. Without --target, they "
     "are made from the ref. Repeatable, for every combination.",
 )
-@options.models
-@option(
-    WHAT,
-    "--only-changed",
-    is_flag=True,
-    help="Skip each model whose files, settings and builds are the same on both sides.",
-)
-@options.overrides
-@options.mode
-@options.how_long
-@option(
-    HOW_LONG,
-    "--method",
-    type=choice("auto", "paired", "sequential"),
-    help="auto is paired, unless a side is a tool or two copies of a model do not fit in memory.",
-)
-@options.rule
-@options.drift
-@options.evidence
-@options.output_dir("The run's folder. Default: a new one under reports/.")
-@options.long_runs
-@options.display
+@options.dry_run
+@options.of("main")
 @click.version_option(__version__, message="compare-perf %(version)s")
 @click.argument("more_models", nargs=-1, metavar="")
 def command(ref: str, target: tuple[str, ...], sweep: tuple[str, ...], **given: Any) -> int:
@@ -98,7 +79,7 @@ def measure_and_show(builds: dict[Any, str], dry_run: bool, color: str, **given:
     if dry_run:
         printing.say(describe(request))
         return 0
-    result, folder = run(request, show_progress=True)
+    result, folder = run(request)
     return printing.show(result, folder.path, color)
 
 
@@ -133,5 +114,4 @@ def _request(
         )
     printing.start_logging(verbose)
     given["models"] += more_models
-    given["mode"] = options.chosen_mode(given["mode"], given.pop("latency"), given.pop("tput"))
-    return make_request(builds, **given)
+    return make_request(builds, **given, progress=True)

@@ -1,15 +1,16 @@
 """compare-perf selftest BUILD"""
 
+from typing import Any
+
 import click
 
 from compare.cli import options, printing
-from compare.cli.options import FAILS, HOW_LONG, option
+from compare.cli.options import option
+from compare.records.options import HOW_LONG
 
 
 @click.command(cls=options.Command)
 @click.argument("build")
-@options.overrides
-@options.mode
 @option(
     HOW_LONG,
     "-t",
@@ -19,21 +20,8 @@ from compare.cli.options import FAILS, HOW_LONG, option
     metavar="S",
     help="Start no new trial after this long, once each size has had one. Default: 60.",
 )
-@options.max_pairs
-@option(FAILS, "--threshold", multiple=True, metavar="N%", help="The one to try. Default: 3%.")
-@options.display
-def command(
-    build: str,
-    overrides: tuple[str, ...],
-    mode: str | None,
-    latency: bool,
-    tput: bool,
-    time: float,
-    max_pairs: int | None,
-    threshold: tuple[str, ...],
-    verbose: bool,
-    color: str,
-) -> int:
+@options.of("selftest")
+def command(build: str, time: float, verbose: bool, color: str, **given: Any) -> int:
     """\b
       compare-perf selftest cfg_a.yaml
 
@@ -41,14 +29,13 @@ def command(
     in another way, and against slowdowns of known size. Also check that its device runs the nodes,
     and that calls and nodes are timed rightly. BUILD is anything that --ref takes.
     """
+    from compare.config.options import read_options
     from compare.config.rule import make_rule
-    from compare.config.settings import make_settings
     from compare.report.commands.selftest import render
     from compare.workflows.selftest.trials import selftest
 
     printing.start_logging(verbose)
-    settings = make_settings(mode=options.chosen_mode(mode, latency, tput), max_pairs=max_pairs)
-    rule = make_rule(settings, threshold=threshold)
-    result = selftest(build, overrides, settings, rule, time)
+    chosen, settings = read_options(given)
+    result = selftest(build, chosen.overrides, settings, make_rule(settings, chosen), time)
     printing.say(render(result, printing.wants_colour(color)))
     return result.exit_code

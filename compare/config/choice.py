@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from compare.config.rule import split_commas
 from compare.errors import Error
+from compare.records.options import Options
 
 
 @dataclass(frozen=True)
@@ -38,17 +39,13 @@ def shard_of(model_id: str, shards: int) -> int:
     return int.from_bytes(hashlib.sha256(model_id.encode()).digest()[:8]) % shards + 1
 
 
-def make_choice(
-    name_filter: str | Sequence[str],
-    include: Sequence[str],
-    exclude: Sequence[str],
-    shard: str | None,
-) -> Choice:
+def make_choice(options: Options) -> Choice:
+    shard = options.shard
     match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", (shard or "1/1").strip())
     if not (match and 1 <= int(match[1]) <= int(match[2])):
         raise Error(f"--shard {shard}: expected I/N with I from 1 to N, as in 2/4")
-    words = tuple(word.casefold() for word in split_commas(name_filter))
-    patterns = _patterns(include, "--include"), _patterns(exclude, "--exclude")
+    words = tuple(word.casefold() for word in split_commas(options.name_filter))
+    patterns = _patterns(options.include, "--include"), _patterns(options.exclude, "--exclude")
     return Choice(words, *patterns, int(match[1]), int(match[2]))
 
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from compare.config import files, secrets
-from compare.config.generations import generations
-from compare.config.schema import ModelKeys, validate
+from compare.config.schema import ModelKeys, rows_of, validate
 from compare.errors import Error
 from compare.worker.registry import KINDS
 
@@ -62,7 +61,7 @@ def _entries(
     text: bool = False,
 ) -> list[Entry]:
     entries: list[Entry] = []
-    for data, origin in ((row, origin) for item, origin in items for row in _rows(item)):
+    for data, origin in ((row, origin) for item, origin in items for row in rows_of(item)):
         templates = _templates(data, inherited)
         keys = validate(ModelKeys, files.expand_variables(data, origin), origin)
         list_file = _list_file(keys.path, base)
@@ -91,15 +90,6 @@ def _templates(data: Any, inherited: Sequence[str]) -> secrets.Templates:
     found = secrets.templates_in(data)
     found |= {key: [*found[key], *inherited] for key in secrets.FILE_KEYS if key in found}
     return {key: templates for key, templates in found.items() if templates}
-
-
-def _rows(item: Any) -> list[Any]:
-    """A list of `shapes`, or of `generate`, is a model each."""
-    if isinstance(item, dict) and item.get("generate"):
-        return [item | {"generate": each} for each in generations(item["generate"])]
-    if isinstance(item, dict) and isinstance(item.get("shapes"), list) and item["shapes"]:
-        return [item | {"shapes": shapes} for shapes in item["shapes"]]
-    return [{"path": item} if isinstance(item, str) else item]
 
 
 def _list_file(path: str, base: Path) -> Path | None:

@@ -15,19 +15,19 @@ from compare.config.model_lists import Entry
 from compare.config.rule import split_commas
 from compare.config.schema import ModelKeys, validate
 from compare.errors import Error
+from compare.records.options import Options
 
-Settings = Sequence[str | Mapping[str, Any]]
+Terms = Sequence[str | Mapping[str, Any]]
 
 MAX_SHAPE_ROWS = 256
 
 
-def model_options(
-    shape: Settings, inputs: Sequence[Any], tolerance: Settings, generate: Sequence[Any]
-) -> dict[str, Any]:
-    """The keys that were given, checked as an entry's are.
+def model_options(options: Options) -> dict[str, Any]:
+    """Return the keys that were given, checked as an entry's are.
 
     `shapes` and `generate` are lists, with an item for each row that a model gets.
     """
+    shape, inputs, tolerance = options.shape, options.inputs, options.tolerance
     given = {
         "inputs": ("--inputs", [str(local_path(str(each), Path.cwd())) for each in inputs]),
         "tolerance": ("--tolerance", {k: v for each in tolerance for k, v in _terms(each).items()}),
@@ -35,7 +35,9 @@ def model_options(
     keys = {key: _checked(key, value, option) for key, (option, value) in given.items() if value}
     rows = {
         "shapes": [_checked("shapes", each, "--shape") for each in _shape_rows(shape)],
-        "generate": [_checked("generate", g, "--generate") for g in generations(as_text(generate))],
+        "generate": [
+            _checked("generate", g, "--generate") for g in generations(as_text(options.generate))
+        ],
     }
     return keys | {key: values for key, values in rows.items() if values}
 
@@ -57,7 +59,7 @@ def _checked(key: str, value: Any, option: str) -> Any:
     return getattr(validate(ModelKeys, {"path": "any", key: value}, option), key)
 
 
-def _shape_rows(given: Settings) -> list[dict[str, Any]]:
+def _shape_rows(given: Terms) -> list[dict[str, Any]]:
     """Return every combination of the sizes that each name was given."""
     by_name: dict[str, list[Any]] = {}
     for name, size in (item for each in given for item in _shapes(each)):

@@ -13,7 +13,7 @@ from compare.config.files import expand_variables
 from compare.errors import Error
 from compare.records.jobs import Build, Model, Role
 from compare.records.metrics import Mode
-from compare.redaction import HIDDEN, VARIABLE
+from compare.redaction import HIDDEN
 
 log = redaction.logger(__name__)
 
@@ -23,8 +23,6 @@ SHELL_KEYS = ("extra_cmd", "health_cmd")  # the shell expands their variables
 def restored_model(model: Model, origin: str) -> Model:
     """Read the model's `${VAR}`s from the environment again."""
     templates = {key: found for key, found in secrets.templates_in(vars(model)).items() if found}
-    if model.generate and VARIABLE.search(model.generate.text or ""):
-        templates["generate"] = [model.generate.text or ""]
 
     def restore(key: str, value: Any) -> Any:
         if key not in templates:

@@ -1,46 +1,38 @@
 """`--threshold`, `--gate` and the other options that say what fails, made into a Rule."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from compare.config.accepting import read_acceptances
 from compare.config.schema import percentage, size_of_change
 from compare.errors import Error, suggest
-from compare.records.jobs import Settings
 from compare.records.metrics import METRICS, MODES, default_gates
-from compare.records.rule import LOOKS, Rule, looks
+from compare.records.options import Options, Settings
+from compare.records.rule import INTERIM_TESTS, Rule, interim_tests
 
-Thresholds = str | Sequence[str] | Mapping[str, str | float]
-Gates = str | Sequence[str]
-
-
-def make_rule(settings: Settings, **options: Any) -> Rule:
-    """The rule of a new run. `options` are those of `amend_rule`."""
-    count = max(len(LOOKS), len(looks(settings.max_pairs)))
-    rule = Rule(main=settings.mode, gates=default_gates(settings.mode), looks=count)
-    return amend_rule(rule, **options)
+Thresholds = str | Mapping[str, str | float] | Sequence[Any]
 
 
-def amend_rule(
-    rule: Rule,
-    threshold: Thresholds | None = None,
-    gate: Gates | None = None,
-    strict: bool | None = None,
-    drift: str | None = None,
-    accept: str | os.PathLike[str] | None = None,
-) -> Rule:
-    """The rule, with the options that were given in place of its own."""
-    gates, named = _gates(gate, rule) if gate else (rule.gates, rule.named_gates)
+def make_rule(settings: Settings, options: Options) -> Rule:
+    """Return the rule of a new run."""
+    tests = max(len(INTERIM_TESTS), len(interim_tests(settings.max_pairs)))
+    rule = Rule(main=settings.mode, gates=default_gates(settings.mode), tests_per_metric=tests)
+    return amend_rule(rule, options)
+
+
+def amend_rule(rule: Rule, options: Options) -> Rule:
+    """Return the rule with the options that were given in place of its own."""
+    gates, named = (
+        _gates(options.gate, rule) if any(options.gate) else (rule.gates, rule.named_gates)
+    )
     amended = replace(
-        rule.with_thresholds(thresholds(threshold or (), "--threshold")),
+        rule.with_thresholds(thresholds(options.threshold, "--threshold")),
         gates=gates,
         named_gates=named,
-        accepted=rule.accepted if accept is None else read_acceptances(Path(accept)),
-        strict=rule.strict if strict is None else strict,
-        drift=rule.drift if drift is None else percentage(drift, "--drift"),
+        accepted=rule.accepted if options.accept is None else read_acceptances(options.accept),
+        strict=rule.strict if options.strict is None else options.strict,
+        drift=rule.drift if options.drift is None else percentage(options.drift, "--drift"),
     )
     return amended.for_suite(rule.models)
 
@@ -52,11 +44,14 @@ def split_commas(given: str | Sequence[str]) -> list[str]:
 
 def thresholds(given: Thresholds, origin: str) -> dict[str, float]:
     """Thresholds by metric. A bare value is for the modes' main metrics."""
-    if isinstance(given, Mapping):
-        given = [f"{metric}={value}" for metric, value in given.items()]
+    terms = [
+        term
+        for each in ([given] if isinstance(given, str | Mapping) else given)
+        for term in ([f"{k}={v}" for k, v in each.items()] if isinstance(each, Mapping) else [each])
+    ]
     bare: dict[str, float] = {}
     named: dict[str, float] = {}
-    for item in split_commas(given):
+    for item in split_commas(terms):
         metric, _, value = item.lower().rpartition("=")
         if not metric:
             bare = dict.fromkeys(MODES, percentage(value, origin))
@@ -67,7 +62,7 @@ def thresholds(given: Thresholds, origin: str) -> dict[str, float]:
     return bare | named
 
 
-def _gates(given: Gates, rule: Rule) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _gates(given: Sequence[str], rule: Rule) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """All of the gates, and those that the user has named. A `+` keeps the rule's own."""
     words, known = split_commas(given), [*METRICS, "outputs", "geomean"]
     named = {word.removeprefix("+").strip().lower() for word in words}

@@ -16,16 +16,18 @@ from pydantic import (
     model_validator,
 )
 
-from compare.config.generations import generation_keys
+from compare.config.generations import generation_keys, generations
 from compare.errors import Error, suggest
+from compare.records.jobs import Generation, Model
 from compare.records.metrics import METRICS
 from compare.redaction import HIDDEN, masked
-from compare.worker.registry import KINDS
+from compare.worker.registry import KINDS, WORKLOADS
 
 RUNTIMES = tuple(KINDS)
 PRECISIONS = ("f32", "f16", "bf16")
 MAX_CPU = 8191
 MAX_TOKENS = 2**20
+_MODEL_ATTRIBUTES = frozenset(dir(Model("")))
 _SIZE = r"\+?(\d+\.?\d*|\.\d+)"
 
 
@@ -126,17 +128,21 @@ Shapes = dict[str, Annotated[int | str | list[int | str], PlainValidator(_shape)
 Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
 
 
+def _refuse_unknown_keys(data: Any, known: list[str]) -> None:
+    if not isinstance(data, dict):
+        raise ValueError("expected lines of `key: value`")
+    for key in data:
+        if key not in known:
+            raise ValueError(f"unknown key '{key}'; {suggest(str(key), known)}")
+
+
 class Keys(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            raise ValueError("expected lines of `key: value`")
-        for key in data:
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key '{key}'; {suggest(str(key), cls.model_fields)}")
+        _refuse_unknown_keys(data, list(cls.model_fields))
         return data
 
 
@@ -189,6 +195,30 @@ class ModelKeys(Keys):
     threads: PositiveInt | None = None
     options: dict[str, OptionText] | None = None
     extra_options: CommandLine = None
+    workload_keys: dict[str, Any] = {}  # the keys that the registry of workloads adds
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        added = [k for keys in WORKLOADS.values() for k in keys if k not in _MODEL_ATTRIBUTES]
+        _refuse_unknown_keys(data, [*(k for k in cls.model_fields if k != "workload_keys"), *added])
+        own = {key: value for key, value in data.items() if key in added and value is not None}
+        rest = {key: value for key, value in data.items() if key not in added}
+        return rest | {"workload_keys": own} if own else rest
+
+    @property
+    def generation(self) -> Generation | None:
+        row = self.generate
+        return Generation(row.prompt_tokens, row.new_tokens, row.prompt) if row else None
+
+
+def rows_of(entry: Any) -> list[Any]:
+    """Return an entry for each item of its `generate` or of its `shapes`, where that is a list."""
+    if isinstance(entry, dict) and entry.get("generate"):
+        return [entry | {"generate": each} for each in generations(entry["generate"])]
+    if isinstance(entry, dict) and isinstance(entry.get("shapes"), list) and entry["shapes"]:
+        return [entry | {"shapes": shapes} for shapes in entry["shapes"]]
+    return [{"path": entry} if isinstance(entry, str) else entry]
 
 
 class PatternKeys(Keys):

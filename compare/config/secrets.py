@@ -196,6 +196,8 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def _strings(value: Any) -> list[str]:
+    if is_dataclass(value):
+        return _strings(vars(value))
     if isinstance(value, dict | list):
         items = value.values() if isinstance(value, dict) else value
         return [text for item in items for text in _strings(item)]

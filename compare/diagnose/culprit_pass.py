@@ -9,12 +9,12 @@ from compare.diagnose.cuts.opening import open_source
 from compare.diagnose.trials import Trials, feeds_behind
 from compare.measure.passes.context import Context, Pass
 from compare.measure.runners.worker import WorkerRunner
-from compare.stats.output_verdicts import least_fault, worst_fault
+from compare.stats.output_verdicts import min_fault, worst_fault
 
 
 def _is_wanted(context: Context) -> bool:
-    can_cut = [isinstance(each, WorkerRunner) and not each.helper for each in context.runners]
-    if can_cut != [True, True] or context.record.files or context.job.generates:
+    can_cut = [runner.loads_the_file for runner in context.runners]
+    if can_cut != [True, True] or context.record.files or not context.workload.calls_stand_alone:
         return False
     return bool(worst_fault(context.record.outputs))
 
@@ -29,7 +29,7 @@ def _find_culprit(context: Context) -> None:
         if source is None:
             return
         trials = Trials(context.job, context.launchers, source, Path(folder))
-        tolerance = least_fault(fault, outputs)
+        tolerance = min_fault(fault, outputs)
         search = CulpritSearch(trials, tolerance, fault.call, budget, context.on_progress)
         for feed in feeds_behind(ref, fault.request, fault.variation):
             if found := search.find(trials.whole([feed]), fault.name):
@@ -39,4 +39,6 @@ def _find_culprit(context: Context) -> None:
     context.record.notes.append(f"{PASS.if_it_fails}: {why}")
 
 
-PASS = Pass(_is_wanted, _find_culprit, "the wrong output was not traced to a node")
+PASS = Pass(
+    "the wrong node", _is_wanted, _find_culprit, "the wrong output was not traced to a node"
+)

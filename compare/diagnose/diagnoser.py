@@ -12,24 +12,33 @@ from compare.diagnose.culprit import CulpritSearch
 from compare.diagnose.cures import CureSearch, ask_unloaded
 from compare.diagnose.cuts.opening import open_source
 from compare.diagnose.findings import Cut, Evidence, Repro
-from compare.diagnose.generation_steps import likely_steps
+from compare.diagnose.generation_steps import likely_steps, logits_fault
 from compare.diagnose.shrinking import Shrinker
 from compare.diagnose.symptoms import Differs, Fails, Symptom, Unclear, Worse
-from compare.diagnose.trials import CannotCut, Piece, Trials, feeds_behind, loaded, with_requests
+from compare.diagnose.trials import (
+    CannotCut,
+    Piece,
+    Trials,
+    feeds_behind,
+    loaded,
+    stream_of,
+    with_requests,
+)
 from compare.errors import Error
 from compare.hosts.process import SideFailed
 from compare.measure.budget import Budget
 from compare.measure.runners.runner import StartOptions
-from compare.measure.runners.worker import WorkerRunner, workers_among
+from compare.measure.runners.worker import WorkerRunner
 from compare.measure.schedule.loading import started
 from compare.measure.session import Session
+from compare.measure.workloads.base import workload_of
 from compare.models.arrays import Arrays
-from compare.models.decoders.layout import layout_of
 from compare.models.graphs import copy_model, read_graph
+from compare.models.stream import Stream
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, Job, Model, Role
 from compare.records.samples import Input
-from compare.stats.output_verdicts import ROUNDING, least_fault, limits_of, worst_fault
+from compare.stats.output_verdicts import ROUNDING, min_fault, worst_fault
 from compare.worker.messages import WriteCode
 
 log = redaction.logger(__name__)
@@ -42,7 +51,7 @@ MOST_REQUESTS, MOST_REQUEST_BYTES = 256, 256 * 2**20
 Attempt = tuple[list[Arrays], int]  # the requests, and how many calls to make
 
 
-class Follower:
+class Diagnoser:
     """Fills in `found`."""
 
     def __init__(self, session: Session, job: Job, found: Repro, budget: Budget) -> None:
@@ -56,9 +65,9 @@ class Follower:
         `suspects` are the nodes to start from, likeliest first. With `insists`, a cut keeps one.
         """
         found, symptom = self._found, self._symptom()
-        generates = self._trials.job.generates
+        is_whole = workload_of(self._trials.job).calls_stand_alone
         try:
-            feeds = self._step_that_shows(symptom) if generates else self._feeds_that_show(symptom)
+            feeds = self._feeds_that_show(symptom) if is_whole else self._step_that_shows(symptom)
         except SideFailed as failed:
             cause = cause_of(str(failed))
             raise Error(f"the ref no longer runs {found.model.name}: {cause}") from None
@@ -79,20 +88,19 @@ class Follower:
             assert model.error
             return Fails(trials, model.error)
         outputs = model.record.outputs
-        if name == "outputs" and outputs and outputs.words:
-            tolerance = min(limits_of(outputs)[1], (outputs.words.error or 1) / 2)
-            return Differs(trials, tolerance, layout_of(trials.job.models["target"].path).logits, 1)
+        if name == "outputs" and outputs and (logits := logits_fault(trials, outputs)):
+            return Differs(trials, *logits, calls=1)
         if name == "outputs":
             fault = worst_fault(outputs)
             assert outputs and fault
-            return Differs(trials, least_fault(fault, outputs), fault.name, fault.call)
+            return Differs(trials, min_fault(fault, outputs), fault.name, fault.call)
         return Worse(trials, self._session, name, model.metrics[name], self._budget)
 
     def _feeds_that_show(self, symptom: Symptom) -> list[Arrays]:
         """The first attempt that shows the symptom on the whole model, or else the last."""
         with self._trials.runner("ref", self._trials.job.models["ref"]) as ref:
-            with started({ref: StartOptions()}, "alone") as instances:
-                call_s = workers_among(instances)[0].answer("inference", False) / 1000
+            with started({ref: StartOptions()}, "alone") as processes:
+                call_s = processes.workers[0].call("inference", False) / 1000
             *attempts, last = self._attempts(ref, symptom, call_s)
         settings = self._trials.job.settings
         if isinstance(symptom, Fails):
@@ -128,11 +136,12 @@ class Follower:
         attempts: list[Attempt] = [(one, 1)]
         if model.error and model.error.stage == "load":
             return attempts
-        if ref.stream and model.record.profiled_sizes:
-            slower = next(ref.stream.from_step(0, model.record.profiled_sizes))
+        stream = stream_of(ref)
+        if stream and model.record.profiled_sizes:
+            slower = next(stream.from_step(0, model.record.profiled_sizes))
             attempts = [([loaded(ref.files_of([slower])[0])], 1)]
-        if ref.stream:  # it may take requests that vary
-            attempts.append((list(_some_requests(ref)), 1))
+        if stream:  # it may take requests that vary
+            attempts.append((list(_some_requests(ref, stream)), 1))
         if model.error:
             attempts += [(one, calls) for calls in LATE_CALLS if calls * call_s < LATE_S]
         return attempts
@@ -221,10 +230,9 @@ class Follower:
         return Path(tempfile.mkdtemp(dir=self._session.folder))
 
 
-def _some_requests(ref: WorkerRunner) -> Iterator[Arrays]:
-    assert ref.stream
+def _some_requests(ref: WorkerRunner, stream: Stream) -> Iterator[Arrays]:
     held = 0
-    for request in itertools.islice(ref.stream.from_step(0), min(ref.stream.count, MOST_REQUESTS)):
+    for request in itertools.islice(stream.from_step(0), min(stream.count, MOST_REQUESTS)):
         yield (feed := loaded(ref.files_of([request])[0]))
         held += sum(array.nbytes for array in feed.values())
         if held > MOST_REQUEST_BYTES:

@@ -11,7 +11,9 @@ from compare.diagnose.trials import Trials, with_requests
 from compare.models.arrays import Arrays
 from compare.models.decoders.layout import layout_of
 from compare.models.decoders.prompts import tokens_of
-from compare.records.metrics import CALL_TIMES
+from compare.records.metrics import times_calls
+from compare.records.outputs import Outputs
+from compare.stats.output_verdicts import limits_of
 from compare.worker.decoder import empty_cache, step_inputs
 
 
@@ -33,7 +35,7 @@ def likely_steps(trials: Trials, found: Repro) -> Iterator[tuple[Arrays, str]]:
         else:
             with tempfile.TemporaryDirectory(dir=trials.folder) as folder:
                 before = with_requests(Path(model.path), [as_prompt(past)], Path(folder))
-                (outputs,) = trials.answers("ref", before)
+                (outputs,) = trials.outputs_of_model("ref", before)
             cache = {each.past: outputs[each.present].astype(each.dtype) for each in decoding.cache}
             sentence = f"The request is one token, with the ref's cache of {len(past):,}."
             yield step_inputs(decoding, token, len(past)) | cache, sentence
@@ -43,8 +45,16 @@ def _steps(found: Repro, last: int) -> list[int]:
     outputs = found.model.record.outputs
     if found.symptom == "first_token":
         return [0]
-    if found.symptom in CALL_TIMES:
+    if times_calls(found.symptom):
         return [(last + 1) // 2]
-    if found.symptom == "outputs" and outputs and outputs.words and outputs.words.kl:
-        return sorted({0, int(np.argmax(outputs.words.kl))})
+    if found.symptom == "outputs" and outputs and outputs.tokens and outputs.tokens.kl:
+        return sorted({0, int(np.argmax(outputs.tokens.kl))})
     return [0, last]
+
+
+def logits_fault(trials: Trials, outputs: Outputs) -> tuple[float, str] | None:
+    """Return the tolerance and the output to follow, if it is a generation's logits that differ."""
+    if not outputs.tokens:
+        return None
+    tolerance = min(limits_of(outputs)[1], (outputs.tokens.error or 1) / 2)
+    return tolerance, layout_of(trials.job.models["target"].path).logits

@@ -12,23 +12,25 @@ from compare.config.secrets import flattened, map_keys, map_strings, value_diges
 from compare.diagnose.cuts.changes import changes_between
 from compare.diagnose.cuts.opening import open_source
 from compare.diagnose.cuts.outline import nested
-from compare.diagnose.diagnoser import Follower
+from compare.diagnose.diagnoser import Diagnoser
 from compare.diagnose.findings import ConfigKeys, Repro
 from compare.diagnose.report import bug_report as render
 from compare.errors import Error, suggest
 from compare.measure.budget import Budget
 from compare.measure.session import Session
+from compare.measure.workloads.base import workload_class
 from compare.models.digests import changed_files
 from compare.models.fetch import Fetcher
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, Job, Model, Role
-from compare.records.metrics import CALL_TIMES, PHASES
+from compare.records.metrics import phases, times_calls
 from compare.records.results import Comparison, ModelResult
 from compare.records.samples import Failure, Run
 from compare.redaction import masked
 from compare.store.concealing import concealed_run
 from compare.store.folder import RunFolder, writing
 from compare.worker.registry import REPRO_RUNTIMES
+from compare.workflows.passes import EVIDENCE_PASSES
 from compare.workflows.report import judge
 
 FIRST_SYMPTOMS = ("outputs", "load", "rss", "rss_growth")  # after a failure, and before speed
@@ -65,7 +67,7 @@ def repro(
                 raise Error(f"the {role} no longer starts: {cause_of(build.error)}; restore it")
         started = concealed_run(replace(comparison.run, builds=session.started))
         found.comparison = replace(comparison, run=started)
-        folder = Follower(session, job, found, budget).follow(suspects, insists=bool(node))
+        folder = Diagnoser(session, job, found, budget).follow(suspects, insists=bool(node))
         _conceal(found)
         if folder:
             _write(found, output)
@@ -104,14 +106,14 @@ def _symptoms(model: ModelResult) -> list[str]:
         return ["failure"] if model.error.side == "target" else []
     gated = model.because if model.verdict == "regressed" else []
     ungated = [*model.ungated, *(["outputs"] if model.outputs.verdict == "differ" else [])]
-    order = [*FIRST_SYMPTOMS, model.main, *PHASES]
+    order = [*FIRST_SYMPTOMS, model.main, *phases()]
     return sorted(gated or ungated, key=lambda name: order.index(name) if name in order else 99)
 
 
 def _symptom(model: ModelResult, node: str | None) -> str:
     symptoms = _symptoms(model)
     if node:  # a node is usually named for its time
-        symptoms.sort(key=lambda name: name not in CALL_TIMES)
+        symptoms.sort(key=lambda name: not times_calls(name))
     if symptoms:
         return symptoms[0]
     if model.error:
@@ -136,7 +138,7 @@ def _named(model: ModelResult, job: Job, node: str) -> list[str]:
 
 
 def _blamed(found: Repro) -> list[str]:
-    nodes = found.model.nodes if found.symptom in CALL_TIMES else None
+    nodes = found.model.nodes if times_calls(found.symptom) else None
     nodes = nodes.phases.get(found.symptom, nodes) if nodes else None
     guilty = [group for group in nodes.guilty if group.sources] if nodes else []
     chosen = []
@@ -154,7 +156,9 @@ def _on_disk(model: ModelResult, role: Role) -> Model:
         if not is_address(source):
             raise Error(f"{side.path}: is gone; put the model back, or run again")
         address = expand_variables(source, model.name)
-        side = replace(side, path=Fetcher().local_file(address, bool(side.generate)))
+        side = replace(
+            side, path=Fetcher().local_file(address, workload_class(side).companion_files)
+        )
     if changed := changed_files([side]):
         raise Error(f"{changed[0]}: has changed since the run; put it back, or run again")
     return side
@@ -181,7 +185,16 @@ def _job(found: Repro, run: Run, overrides: Sequence[str]) -> Job:
     gates.pop("failure", None)
     rule = replace(rule, gates=tuple(gates), named_gates=(), accepted=()).for_suite(1)
     settings = replace(run.settings, nodes="none", debug=())
-    return Job("repro", "repro", "repro", dict.fromkeys(ROLES, whole), builds, settings, rule)
+    return Job(
+        "repro",
+        "repro",
+        "repro",
+        dict.fromkeys(ROLES, whole),
+        builds,
+        settings,
+        rule,
+        passes=EVIDENCE_PASSES,
+    )
 
 
 def _conceal(found: Repro) -> None:

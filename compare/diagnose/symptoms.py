@@ -16,7 +16,8 @@ from compare.measure.session import Session
 from compare.models.arrays import Arrays
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import Job, Model
-from compare.records.metrics import CALL_TIMES, METRICS, PHASES
+from compare.records.metrics import METRICS, phases, times_calls
+from compare.records.options import Debug
 from compare.records.results import MetricResult, ModelResult
 from compare.records.samples import Failure
 
@@ -53,7 +54,7 @@ class Symptom(ABC):
     def _on_the_ref(self, model: Model) -> list[Arrays]:
         if self._last is None or self._last[0] != model:
             try:
-                self._last = model, self.trials.answers("ref", model)
+                self._last = model, self.trials.outputs_of_model("ref", model)
             except SideFailed as failed:
                 raise Unclear(f"the ref fails: {cause_of(str(failed))}") from None
         return self._last[1]
@@ -68,7 +69,7 @@ class Fails(Symptom):
 
     def seen_in(self, model: Model) -> Evidence | None:
         try:
-            self.trials.answers("target", model, self.calls)
+            self.trials.outputs_of_model("target", model, self.calls)
         except SideFailed as failed:
             if not _are_alike(failed.failure, self._failure):
                 raise Unclear(f"it fails otherwise: {cause_of(str(failed))}") from None
@@ -87,7 +88,7 @@ class Differs(Symptom):
     def seen_in(self, model: Model) -> Evidence | None:
         good = self._on_the_ref(model)
         try:
-            bad = self.trials.answers("target", model, self.calls)
+            bad = self.trials.outputs_of_model("target", model, self.calls)
         except SideFailed as failed:
             raise Unclear(f"it fails: {cause_of(str(failed))}") from None
         faults = (
@@ -105,7 +106,7 @@ class Worse(Symptom):
     ) -> None:
         super().__init__(trials)
         self.name, self._session, self._whole, self._budget = name, session, whole, budget
-        self._in_cut = "latency" if name in PHASES else name  # a cut is one step, again and again
+        self._in_cut = "latency" if name in phases() else name  # a cut is one step, again and again
         self.last_proof: ModelResult | None = None
 
     def seen_in(self, model: Model) -> Evidence | None:
@@ -117,7 +118,7 @@ class Worse(Symptom):
         return found if self._is_large(found) else None
 
     def proven_in(self, model: Model) -> Evidence | None:
-        debug = ("native",) if self.name in CALL_TIMES else ()
+        debug: tuple[Debug, ...] = ("native",) if times_calls(self.name) else ()
         self.last_proof = self._measured(model, MOST_PAIRS, debug)
         found = self.last_proof.metrics[self._in_cut]
         return found if found.verdict == "regressed" else None
@@ -137,7 +138,7 @@ class Worse(Symptom):
         size, change = abs(found.target - found.ref), _worsening(self.name, found)
         return size > least_size and change > least_change
 
-    def _measured(self, model: Model, pairs: int, debug: tuple[str, ...] = ()) -> ModelResult:
+    def _measured(self, model: Model, pairs: int, debug: tuple[Debug, ...] = ()) -> ModelResult:
         whole = self.trials.job
         job = self.trials.job_of(replace(model, check_outputs=False))
         rule = whole.rule.narrowed_to(self._in_cut, whole.model_rule().threshold(self.name))
@@ -149,7 +150,7 @@ class Worse(Symptom):
 
 
 def measured(
-    session: Session, job: Job, budget: Budget, pairs: int, debug: tuple[str, ...] = ()
+    session: Session, job: Job, budget: Budget, pairs: int, debug: tuple[Debug, ...] = ()
 ) -> ModelResult:
     settings = replace(job.settings, max_pairs=pairs, max_time_s=budget.left_s, debug=debug)
     return judge_model(session.measure(replace(job, settings=settings)), job.rule)
@@ -162,12 +163,9 @@ def _worsening(name: str, result: MetricResult) -> float:
 def _are_alike(one: Failure, other: Failure) -> bool:
     if (one.stage == "load") != (other.stage == "load") or one.hit_limit != other.hit_limit:
         return False
-    causes = [
-        cause_of(each.message.removeprefix(f"on the request {each.request}: "))
-        for each in (one, other)
-    ]
-    # Memory that is corrupted ends a process by one signal or another, with any last words.
-    if one.hit_limit or all(each.startswith("killed by") for each in causes):
+    # Corrupted memory ends a process by one signal or another, and with any last words.
+    if one.hit_limit or (one.is_crash and other.is_crash):
         return True
+    causes = [cause_of(each.own_message or each.message) for each in (one, other)]
     first, second = (re.sub(r"\S*[/\\]\S*|\d+", "", each).split() for each in causes)
     return difflib.SequenceMatcher(None, first, second, autojunk=False).ratio() >= ALIKE

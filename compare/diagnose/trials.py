@@ -14,13 +14,15 @@ from compare.diagnose.cuts.outline import Op, Outline
 from compare.diagnose.cuts.source import Fed, Source
 from compare.hosts.process import SideFailed
 from compare.measure.runners.inputs import Inputs
-from compare.measure.runners.launchers import Launchers, runner_for
+from compare.measure.runners.launchers import Launchers
 from compare.measure.runners.runner import StartOptions
-from compare.measure.runners.worker import WorkerRunner, workers_among
+from compare.measure.runners.worker import WorkerRunner
 from compare.measure.schedule.loading import started
+from compare.measure.workloads.base import workload_of
 from compare.models.arrays import Arrays, write_arrays
-from compare.models.stream import Request
+from compare.models.stream import Stream
 from compare.records.jobs import ROLES, Job, Model, Role
+from compare.records.requests import Request
 from compare.worker.messages import Files
 
 MAP_PARTS = (".keys", ".values")
@@ -93,34 +95,34 @@ class Trials:
     def outputs(self, role: Role, piece: Piece, calls: int = 1) -> list[Arrays]:
         """One side's outputs for each request, under the outline's names. Raises SideFailed."""
         with self.written(piece) as model:
-            answers = self.answers(role, model, calls)
+            found = self.outputs_of_model(role, model, calls)
         names = piece.outline.outputs
         # A runtime may rename an output. Only a sequence, which gives several, breaks the order.
-        is_plain = len(answers[0]) == len(names) and not any(
-            f"{name}[0]" in answers[0] for name in names
+        is_plain = len(found[0]) == len(names) and not any(
+            f"{name}[0]" in found[0] for name in names
         )
-        return [dict(zip(names, e.values(), strict=True)) if is_plain else e for e in answers]
+        return [dict(zip(names, e.values(), strict=True)) if is_plain else e for e in found]
 
-    def answers(self, role: Role, model: Model, calls: int = 1) -> list[Arrays]:
-        """What one process answers to each request, from its call number `calls` on."""
+    def outputs_of_model(self, role: Role, model: Model, calls: int = 1) -> list[Arrays]:
+        """Return one process's outputs for each request, from its call number `calls` on."""
         with self.runner(role, model) as runner:
-            is_first_enough = calls == 1 and not runner.stream
-            with started({runner: StartOptions(saves_outputs=is_first_enough)}, "alone") as each:
-                (worker,) = workers_among(each)
+            stream = stream_of(runner)
+            is_first_enough = calls == 1 and not stream
+            options = StartOptions(saves_outputs=is_first_enough)
+            with started({runner: options}, "alone") as processes:
+                (worker,) = processes.workers
                 if calls > 2:
                     worker.warm_up(calls - 2)
-                requests: Sequence[Request | None] = (
-                    runner.stream.to_check(0) if runner.stream else [None]
-                )
+                requests: Sequence[Request | None] = stream.to_check(0) if stream else [None]
                 for request in () if is_first_enough else requests:
-                    worker.answer("inference", True, request)
+                    worker.call("inference", True, request)
                 return list(map(loaded, worker.outputs.values()))
 
     @contextlib.contextmanager
     def runner(self, role: Role, model: Model) -> Iterator[WorkerRunner]:
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             log, inputs = Path(folder, "log"), Inputs(Path(folder))
-            runner = runner_for(self.job_of(model), self.launchers[role], log, inputs)
+            runner = workload_of(self.job_of(model)).runner(self.launchers[role], log, inputs)
             assert isinstance(runner, WorkerRunner)
             yield runner
 
@@ -170,8 +172,13 @@ def feeds_behind(runner: WorkerRunner, request: str = "", variation: str = "") -
     """The inputs that an error or a failure came on. A variation has several draws."""
     if variation:
         return list(map(loaded, runner.varied_inputs(variation)))
-    named = runner.stream.named(request) if runner.stream and request else None
+    stream = stream_of(runner)
+    named = stream.named(request) if stream and request else None
     return [loaded(runner.files_of([named])[0] if named else runner.input_files or {})]
+
+
+def stream_of(runner: WorkerRunner) -> Stream | None:
+    return Stream(runner.side.model) if runner.first_request else None
 
 
 def loaded(files: Files) -> Arrays:

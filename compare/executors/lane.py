@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -20,10 +20,11 @@ from types import SimpleNamespace
 from typing import Any
 
 from compare.errors import Error, Stopped
+from compare.executors.executor import HostSetup
 from compare.hosts.cores import Core
 from compare.measure.passes.context import OnProgress
 from compare.measure.session import Session
-from compare.records.jobs import Build, Job, Role, Settings
+from compare.records.jobs import Job, Role
 from compare.records.samples import Record, StartedBuild
 
 # It keeps to its CPUs before any import starts a thread.
@@ -42,14 +43,6 @@ class LaneDied(Exception):
 
 
 @dataclass(frozen=True)
-class _Start:
-    builds: dict[Role, Build]
-    settings: Settings
-    options: Collection[str]
-    log_level: int
-
-
-@dataclass(frozen=True)
 class Started:
     builds: dict[Role, StartedBuild]
     files: dict[str, bytes]
@@ -58,17 +51,10 @@ class Started:
 class Lane:
     """Begins to start the builds when made. They get one CPU of each core."""
 
-    def __init__(
-        self,
-        cores: Sequence[Core],
-        builds: Mapping[Role, Build],
-        settings: Settings,
-        options: Collection[str],
-    ) -> None:
+    def __init__(self, cores: Sequence[Core], setup: HostSetup) -> None:
         own = [core.cpus[0] for core in cores]
-        pinned = {role: replace(build, cpus=own) for role, build in builds.items()}
-        level = logging.getLogger("compare").getEffectiveLevel()
-        self._start = _Start(pinned, settings, options, level)
+        pinned = {role: replace(build, cpus=own) for role, build in setup.builds.items()}
+        self._setup = replace(setup, builds=pinned)
         self._cpus = [cpu for core in cores for cpu in core.cpus]
         self._spawn()
 
@@ -85,7 +71,7 @@ class Lane:
     def measure(
         self, job: Job, folder: Path, on_progress: OnProgress, stored: Record | None
     ) -> Record:
-        self._send((replace(job, builds=job.builds | self._start.builds), folder, stored))
+        self._send((replace(job, builds=job.builds | self._setup.builds), folder, stored))
         return self._reply(on_progress)
 
     def interrupt(self) -> None:
@@ -109,7 +95,7 @@ class Lane:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C and Ctrl-Z are for the harness alone
             )
-        self._send(self._start)
+        self._send((self._setup, logging.getLogger("compare").getEffectiveLevel()))
 
     def _send(self, message: object) -> None:
         with contextlib.suppress(OSError):  # its death shows in the reply
@@ -146,11 +132,11 @@ def serve(descriptor: int) -> None:
 
 
 def _measure_on_request(connection: Connection) -> None:
-    start: _Start = connection.recv()
+    setup, log_level = connection.recv()
     logger = logging.getLogger("compare")
     logger.addHandler(logging.handlers.QueueHandler(SimpleNamespace(put_nowait=connection.send)))
-    logger.setLevel(start.log_level)
-    with Session(start.builds, start.settings, start.options) as session:
+    logger.setLevel(log_level)
+    with Session(setup.builds, setup.settings, setup.unchecked_options) as session:
         connection.send(Started(session.started, session.files))
         while True:
             job, folder, stored = connection.recv()

@@ -4,37 +4,35 @@ import contextlib
 import math
 import os
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
 
 from compare import redaction
 from compare.errors import Error, Stopped
+from compare.executors.executor import Finished, HostExecutor, HostSetup
+from compare.executors.journal import Journal
 from compare.executors.lane import Lane, LaneDied, Started
 from compare.hosts import info
 from compare.hosts.cores import Core, cores_of, shares_of
 from compare.measure.model import failed_record
 from compare.measure.passes.context import OnProgress
 from compare.measure.schedule.method import MEMORY_HEADROOM, guessed_peak_mib
-from compare.measure.session import Session, check_cpus
+from compare.measure.session import check_cpus
 from compare.models.graphs import size_of
-from compare.records.jobs import Build, Job, Role, Settings
+from compare.records.jobs import Build, Job, Role
 from compare.records.samples import Record
 
 log = redaction.logger(__name__)
 
 
-class Lanes:
-    def __init__(
-        self,
-        builds: Mapping[Role, Build],
-        settings: Settings,
-        options: Collection[str],
-        threads: int,
-    ) -> None:
-        """`threads` is the most that any model asks for."""
-        shares = cores_by_lane(builds, settings.jobs, threads)
+class Lanes(HostExecutor):
+    """`measure` may be called from as many threads as there are lanes."""
+
+    def __init__(self, setup: HostSetup) -> None:
+        builds, settings = setup.builds, setup.settings
+        shares = cores_by_lane(builds, settings.jobs, setup.max_threads)
         # An `extra_cmd` may build something, so its first run has no other beside it.
         at_once = 1 if any(build.extra_cmd for build in builds.values()) else len(shares)
         self._changed, self._door = threading.Condition(), threading.Lock()
@@ -43,23 +41,30 @@ class Lanes:
         self.count = settings.jobs
         self._ending: BaseException | None = None
         try:
-            self._idle.extend(Lane(cores, builds, settings, options) for cores in shares[:at_once])
+            self._idle.extend(Lane(cores, setup) for cores in shares[:at_once])
             started = self._idle[0].wait_until_started()
             self.started = {r: replace(s, config=builds[r]) for r, s in started.builds.items()}
             self.files = started.files
             if not any(build.error for build in self.started.values()):
-                self._idle.extend(Lane(c, builds, settings, options) for c in shares[at_once:])
+                self._idle.extend(Lane(cores, setup) for cores in shares[at_once:])
                 _require_builds([lane.wait_until_started() for lane in self._idle[1:]])
         except BaseException:
             self.close()
             raise
         self._room_mib = MEMORY_HEADROOM * info.free_memory_mib()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def measure_all(self, jobs: Sequence[Job], journal: Journal) -> Finished:
+        # Those that were under way when the run died go first and alone, to find the one to blame.
+        suspects = {job.id: job for job in jobs if journal.folder.deaths(job.id)}
+        yield from (journal.attempt(job, self.measure) for job in suspects.values())
+        with ThreadPoolExecutor(self.count) as pool:
+            try:
+                rest = (job for job in jobs if job.id not in suspects)
+                futures = [pool.submit(journal.attempt, job, self.measure) for job in rest]
+                yield from (future.result() for future in as_completed(futures))
+            finally:
+                pool.shutdown(wait=False, cancel_futures=True)
+                self.close()
 
     def close(self) -> None:
         """Any thread that is measuring, or waiting to, raises Stopped, or what ended the run."""
@@ -78,9 +83,8 @@ class Lanes:
         folder: Path,
         on_progress: OnProgress,
         stored: Record | None,
-        rows: Sequence[Job] = (),
     ) -> Record:
-        """Measure one model, once a lane and its memory are free. Its `rows` load apart."""
+        """Measure one model, once a lane and its memory are free."""
         for needed_mib in (_needed_mib(job), math.inf):
             record = self._in_a_lane(needed_mib, job, folder, on_progress, stored)
             if not any(failure.hit_limit for failure in record.failures):
@@ -125,14 +129,6 @@ class Lanes:
     def _raise_if_closed(self) -> None:
         if self._ending:
             raise self._ending
-
-
-def open_session(
-    builds: Mapping[Role, Build], settings: Settings, options: Collection[str], threads: int
-) -> Session | Lanes:
-    if settings.jobs == 1:
-        return Session(builds, settings, options)
-    return Lanes(builds, settings, options, threads)
 
 
 def cores_by_lane(builds: Mapping[Role, Build], lanes: int, threads: int) -> list[list[Core]]:

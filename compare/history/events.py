@@ -11,8 +11,6 @@ from compare.records.metrics import METRICS
 State = tuple[Trouble, str] | None
 Trends = Sequence[tuple[MetricHistory, Trend]]
 
-SAME_CALLS = ("latency", "next_token")  # which `throughput` is taken from
-
 
 def events_of(
     trends: Trends, states: Mapping[tuple[str, str], Mapping[int, State]], runs: int
@@ -34,7 +32,7 @@ def events_of(
     ]
     thresholds = {(series.id, series.metric): series.threshold for series, _ in trends}
     mains: dict[str, list[Event]] = {}
-    for each in (each for each in changes if each.metric in SAME_CALLS):
+    for each in (each for each in changes if each.metric and METRICS[each.metric].is_typical_call):
         mains.setdefault(each.id, []).append(each)
     events += [
         each

@@ -15,14 +15,12 @@ from compare.history import report as render
 from compare.history.events import State, events_of
 from compare.history.records import History, MetricHistory, PastRun, Point, Trend
 from compare.history.trends import standard_error, trend
-from compare.records.metrics import METRICS, PHASES, headline_metrics
-from compare.records.rule import LOOKS, Rule
-from compare.records.samples import SAME_ON_BOTH_SIDES, UNIMPLEMENTED
+from compare.records.metrics import METRICS, headline_metrics, phases
+from compare.records.rule import Rule
 from compare.redaction import VARIABLE
 from compare.report.formats import json_report
-from compare.stats.intervals import TRIM
-from compare.stats.spread import MOST_DF
 from compare.store.folder import RunFolder
+from compare.store.migration import migrated_report, outdated_metrics
 from compare.store.ownership import HISTORY, refuse_foreign_files
 from compare.worker.registry import KINDS
 from compare.workflows.report import judge
@@ -103,7 +101,7 @@ def _run_folders(paths: Sequence[Path]) -> list[RunFolder]:
 def _read(folder: RunFolder) -> _Read:
     """From report.json, if that is whole: judging a year of samples would take minutes."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError, ArithmeticError):
-        report = json.loads((folder.path / "report.json").read_bytes())
+        report = migrated_report(json.loads((folder.path / "report.json").read_bytes()))
         stored = {path.stem for path in folder.path.glob("samples/*.json")}
         if stored == {model["id"] for model in report["models"]}:
             return _from_report(folder.path, report)
@@ -124,11 +122,11 @@ def _state(model: Report) -> State:
     if model["verdict"] == "failed":
         error = model["error"]
         who = "both sides" if error["side"] == "both" else f"the {error['side']}"
-        words = f"{who} failed at {error['stage']}: {error.get('cause') or error['message']}"
+        words = f"{who} failed at {error['stage']}: {error['cause']}"
         return "gap" if error["side"] == "ref" else "failed", words
     if model["outputs"]["verdict"] == "differ":
         return "outputs", model["outputs"]["detail"]
-    is_usual = model["metrics"] or {SAME_ON_BOTH_SIDES, UNIMPLEMENTED} & set(model["notes"])
+    is_usual = model["metrics"] or model["skipped"] in ("same", "unimplemented")
     return None if is_usual else ("gap", f"it was {model['verdict']}")
 
 
@@ -140,11 +138,11 @@ def _past_runs(path: Path, report: Report) -> tuple[PastRun, PastRun | None]:
     ref, target = builds = report["builds"]["ref"], report["builds"]["target"]
     label = revision(target) or (target["version"] if target["version"] != ref["version"] else None)
     label, has_page = label or path.absolute().name, (path / "report.html").is_file()
-    names = (revision(b) or f"{b['version']} {b.get('fingerprint')}" for b in builds)
+    names = (revision(b) or f"{b['version']} {b['fingerprint']}" for b in builds)
     run = PastRun(str(path), report["started"], label, next(names), next(names), has_page)
-    if not all(build.get("code") or build["error"] for build in builds):
+    if not all(build["code"] or build["error"] for build in builds):
         return run, None
-    ref_code, target_code = (revision(build) or build.get("code") or "" for build in builds)
+    ref_code, target_code = (revision(build) or build["code"] or "" for build in builds)
     return run, replace(run, ref=ref_code, target=target_code)
 
 
@@ -153,23 +151,18 @@ def _points(report: Report) -> Points:
     through_binding = any(kind and not kind.is_tool for kind in kinds)
     for model in report["models"]:
         metrics = model["metrics"]
-        stand_in = [] if metrics.keys() & {"latency", *PHASES} else ["latency_avg"]
+        stand_in = [] if metrics.keys() & {"latency", *phases()} else ["latency_avg"]
         for name in (*headline_metrics(), *stand_in):
             if (result := metrics.get(name)) and result["ratio"]:
-                df = result.get("df") or _likely_df(model["pairs"])
+                df = result["df"] or 0.0
                 error = standard_error(result["low"], result["high"], df) if result["low"] else None
                 is_proven = result["verdict"] in ("regressed", "improved")
                 floor = METRICS[name].floor_at(result["ref"], through_binding) / result["ref"]
-                is_outdated = model.get("metrics_version", 1) < METRICS[name].since
+                is_outdated = name in outdated_metrics(model["metrics_version"])
                 points[model["id"], model["name"], name] = Point(
                     0, math.log(result["ratio"]), error, is_proven, floor, is_outdated, df
                 )
     return points
-
-
-def _likely_df(pairs: int) -> float:
-    """For our first release's reports, which do not say. Under four pairs, it borrowed some."""
-    return pairs - 2 * int(TRIM * pairs) - 1 if pairs >= LOOKS[0] else pairs - 1 + MOST_DF
 
 
 def _worst_first(item: tuple[MetricHistory, Trend]) -> tuple[bool, float, str]:

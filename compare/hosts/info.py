@@ -48,9 +48,9 @@ def lacks(requirements: Iterable[str]) -> list[str]:
     return [each for each in requirements if _plain(each) not in _features()]
 
 
-def reason_to_skip(job: Job) -> str | None:
-    missing = lacks(dict.fromkeys(each for model in job.models.values() for each in model.requires))
-    return f"this host lacks {', '.join(missing)}" if missing else None
+def lacking_for(job: Job) -> list[str]:
+    """List what a job's model requires and this host does not have."""
+    return lacks(dict.fromkeys(each for model in job.models.values() for each in model.requires))
 
 
 def _plain(feature: str) -> str:

@@ -40,9 +40,10 @@ class SideFailed(Exception):
         self, side: Role, stage: str, message: str, kind: FailureKind = "error", request: str = ""
     ) -> None:
         message = message.encode(errors="backslashreplace").decode()  # it may quote any bytes
-        super().__init__(message)
+        whole, own = (f"on the request {request}: {message}", message) if request else (message, "")
+        super().__init__(whole)
         self.side, self.kind = side, kind
-        self.failure = Failure(side, stage, message, kind == "limit", request, kind == "crash")
+        self.failure = Failure(side, stage, whole, kind == "limit", request, kind == "crash", own)
 
 
 class Process:

@@ -1,8 +1,7 @@
-"""Measures one model: settles its method, samples until decided, and runs the passes."""
+"""Measures one model: samples until the rule has decided, and gathers the other evidence."""
 
-import contextlib
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,86 +9,64 @@ from compare.errors import Error
 from compare.hosts import info
 from compare.hosts.cleanup import scratch_folder
 from compare.hosts.process import SideFailed
-from compare.measure import sampling
 from compare.measure.blame import failures_after
 from compare.measure.budget import Budget
 from compare.measure.passes.context import Context, OnProgress
-from compare.measure.passes.registry import GATED_PASSES, PASSES, run_passes
-from compare.measure.runners.inputs import Inputs
-from compare.measure.runners.launchers import Launchers, runners_for
+from compare.measure.passes.registry import run_evidence_passes, run_gated_passes
+from compare.measure.runners.launchers import Launchers
 from compare.measure.runners.runner import Runner
-from compare.measure.schedule.loading import SharedLoads
+from compare.measure.sampling import Sampler
 from compare.measure.schedule.method import choose_method
 from compare.measure.schedule.pairs import Schedule
+from compare.measure.workloads.base import Workload, workload_of
 from compare.models.checking import require_file
-from compare.models.decoders.layout import looks_like_a_decoder
 from compare.models.digests import changed_files
 from compare.models.graphs import size_of, warm_page_cache
 from compare.records.jobs import Job
 from compare.records.metrics import METRICS_VERSION
-from compare.records.samples import FILES_CHANGED, Failure, Pair, Reading, Record, Spread, rounded
-
-MOST_DEATHS = 2  # of a run, a worker or a device, before the model under way is given up
-LONE_PROCESSES = 6  # for a build with nothing to take turns with
-DECODER_HINT = "this is a decoder, timed on one fixed call; --generate 128,32 times its generation"
+from compare.records.samples import FILES_CHANGED, Failure, Record, Spread, rounded
 
 
 def measure_model(
     job: Job,
     launchers: Launchers,
     folder: Path,
-    learnt: dict[str, Spread],
+    pooled: dict[str, Spread],
     on_progress: OnProgress,
     stored: Record | None,
 ) -> Record:
-    """Measure a model, with logs and captures under `folder`. A side's failure is recorded.
+    """Measure a model, with its logs and captures under `folder`. A side's failure is recorded.
 
-    With one launcher the build is measured alone, into a copy of `stored` if there is one.
+    `stored` holds the samples of any side that has no launcher. `pooled` is the spread between
+    pairs that the models before this one had.
     """
-    budget = Budget(job.settings.max_time_s)
-    record = replace(new_record(job), learnt=learnt)
-    if len(job.models) < len(job.builds):
+    record = _starting_record(job, pooled, stored)
+    if len(job.models) < len(job.builds) or any(each.side == "both" for each in record.failures):
         return record
-    if stored:
-        record = replace(copy.deepcopy(stored), models=job.models, host=record.host)
-        record.id, record.name, record.source = job.id, job.name, job.source
-        record.notes += job.notes
-    if any(failure.side == "both" for failure in record.failures):
-        return record
+    budget, workload = Budget(job.settings.max_time_s), workload_of(job)
     with scratch_folder() as scratch:
-        runners = runners_for(job, launchers, folder / "logs", Inputs(scratch))
+        runners = workload.runners(launchers, folder / "logs", scratch)
         try:
-            schedule = _schedule(job, runners, record, budget)
-            _sample_and_run_passes([Context(job, launchers, schedule, record, folder, on_progress)])
+            _choose_method(job, runners, record)
+            outputs = workload.output_check(job, runners, budget)
+            turns = workload.turns(job, runners, budget)
+            schedule = Schedule(runners, turns, record.method, budget, outputs.collector)
+            context = Context(
+                job, workload, launchers, schedule, outputs, record, folder, on_progress
+            )
+            sampler = Sampler(job, record.pooled)
+
+            sampler.take_sample(schedule, record, on_progress)
+            # These come after the first sample, so that later samples cannot use up their time.
+            run_gated_passes(context)
+            while schedule.has_time_for_a_pair():
+                if not sampler.take_sample(schedule, record, on_progress):
+                    break
+            run_evidence_passes(context)
         except SideFailed as failed:
-            record.failures += failures_after(failed, job, runners, len(record.pairs), budget)
-        _conclude(record, job, runners, budget.spent_s)
+            record.failures += failures_after(failed, workload, runners, len(record.pairs), budget)
+        _conclude(record, workload, runners, budget.spent_s)
     return record
-
-
-def measure_rows(
-    jobs: Sequence[Job],
-    launchers: Launchers,
-    folder: Path,
-    learnt: dict[str, Spread],
-    on_progress: OnProgress,
-) -> list[Record]:
-    """Measure a decoder's rows on the same loads. Empty if they have to be measured one by one."""
-    budget, loads, rows = Budget(), SharedLoads(), []
-    with scratch_folder() as scratch, contextlib.suppress(SideFailed):
-        for job in jobs:
-            record = replace(new_record(job), learnt=learnt)
-            runners = runners_for(job, launchers, folder / "logs", Inputs(scratch))
-            schedule = _schedule(job, runners, record, budget)
-            if not schedule.is_paired:
-                return []
-            schedule.loads = loads
-            rows.append(Context(job, launchers, schedule, record, folder, on_progress))
-        _sample_and_run_passes(rows)
-        for row in rows:
-            _conclude(row.record, row.job, row.runners, budget.spent_s / len(rows))
-        return [row.record for row in rows]
-    return []
 
 
 def new_record(job: Job) -> Record:
@@ -97,57 +74,27 @@ def new_record(job: Job) -> Record:
 
 
 def failed_record(job: Job, message: str, stage: str = "run") -> Record:
-    """The record of a model that could not be put to either build."""
+    """Return the record of a model that could not be given to either build."""
     return replace(new_record(job), failures=[Failure("both", stage, message)])
 
 
-def _schedule(job: Job, runners: Sequence[Runner], record: Record, budget: Budget) -> Schedule:
-    """Settle the method."""
+def _starting_record(job: Job, pooled: dict[str, Spread], stored: Record | None) -> Record:
+    record = new_record(job)
+    if stored is None or len(job.models) < len(job.builds):
+        return replace(record, pooled=pooled)
+    own = {key: getattr(record, key) for key in ("id", "name", "source", "models", "host")}
+    return replace(copy.deepcopy(stored), **own, notes=[*stored.notes, *job.notes])
+
+
+def _choose_method(job: Job, runners: Sequence[Runner], record: Record) -> None:
     file_mib = _warm_page_cache(runners)
     if record.method != "stored":
         record.method, note = choose_method(job.settings, runners, file_mib)
         record.notes += [note] if note else []
-    return Schedule(job, runners, record.method, budget)
-
-
-def _sample_and_run_passes(rows: Sequence[Context]) -> None:
-    """The gated passes follow the first sample, so that later ones cannot use up their time."""
-    samples = [_sample_pairs(row) if len(row.runners) == 2 else _sample_alone(row) for row in rows]
-    _sample_each(rows, samples)
-    for row in rows:
-        if not row.record.failures:  # a stored side's
-            run_passes(GATED_PASSES, row)
-    while rows[0].schedule.has_time_for_a_pair() and _sample_each(rows, samples):
-        pass
-    for row in rows:
-        if not row.record.failures:
-            run_passes(PASSES, row)
-
-
-def _sample_each(rows: Sequence[Context], samples: Sequence[Iterator[object]]) -> bool:
-    """Take one more sample of each row that wants it. Returns whether any did."""
-    try:
-        taken = [next(each, None) for each in samples]
-    finally:
-        if loads := rows[0].schedule.loads:
-            loads.close()
-    return any(taken)
-
-
-def _conclude(record: Record, job: Job, runners: Sequence[Runner], seconds: float) -> None:
-    if runners:
-        _note_inputs(runners[0].side.inputs, record)
-    record.notes += dict.fromkeys(note for runner in runners for note in runner.notes)
-    record.size_name = next((r.stream.size_name for r in runners if r.stream), "")
-    record.effective |= {each.role: each.effective for each in runners if each.effective}
-    if changed := changed_files(job.models[runner.role] for runner in runners):
-        message = f"{changed[0]} was changed or deleted during the run; add --resume"
-        record.failures = [Failure("both", FILES_CHANGED, message)]
-    record.seconds, record.metrics_version = rounded(seconds), METRICS_VERSION
 
 
 def _warm_page_cache(runners: Sequence[Runner]) -> float:
-    """Read each side's files once, and return the MiB of the larger side's."""
+    """Read each side's files once, and return the MiB of the larger side's files."""
     sizes: dict[str, float] = {}
     for runner in runners:
         path = runner.side.model.path
@@ -163,38 +110,21 @@ def _warm_page_cache(runners: Sequence[Runner]) -> float:
     return max(sizes.values(), default=0.0)
 
 
-def _sample_pairs(context: Context) -> Iterator[Pair]:
-    """Add to the record's pairs, so that they are kept if a side fails."""
-    pairs = context.record.pairs
-    for work, precision in sampling.pairs_to_take(pairs, context.job, context.record.learnt):
-        context.on_progress(f"pair {len(pairs) + 1}")
-        pairs.append(context.schedule.pair(len(pairs), work, precision))
-        yield pairs[-1]
-
-
-def _sample_alone(context: Context) -> Iterator[Reading]:
-    """Add to the readings of the only live side. Two stored sides need none."""
-    job = context.job
-    count = 1 if job.rule.is_about_answers else min(LONE_PROCESSES, job.settings.max_pairs)
-    for runner in context.runners:
-        readings = context.record.readings[runner.role] = []
-        for index in range(count):
-            context.on_progress(f"process {index + 1}")
-            readings.append(context.schedule.reading(index, sampling.first_work(job.rule)))
-            yield readings[-1]
-
-
-def _note_inputs(inputs: Inputs, record: Record) -> None:
-    stored, now = ([each.shape for each in side] for side in (record.inputs, inputs.described))
-    is_reshaped = stored and now and stored != now
-    is_defaulted = any(each.defaulted for each in inputs.described)
-    is_old = record.metrics_version < METRICS_VERSION
-    if inputs.since > record.metrics_version or (is_old and is_reshaped and is_defaulted):
-        message = "an older release gave the stored side other inputs; measure it again"
-        record.failures = [Failure("both", "stored", message)]
-    elif is_reshaped:
-        message = f"the stored side ran on inputs of {stored}, and this on {now}; measure it again"
-        record.failures = [Failure("both", "stored", message)]
-    record.inputs = inputs.described or record.inputs
-    if looks_like_a_decoder([each.name for each in record.inputs]):
-        record.notes.append(DECODER_HINT)
+def _conclude(
+    record: Record, workload: Workload, runners: Sequence[Runner], seconds: float
+) -> None:
+    """Add what the runners found out, and fail a model whose files or inputs were not the same."""
+    if runners:
+        inputs = runners[0].side.inputs.described
+        stored, now = ([each.shape for each in side] for side in (record.inputs, inputs))
+        if stored and now and stored != now:
+            message = f"the stored side ran on inputs of {stored}, and this on {now}"
+            record.failures = [Failure("both", "stored", f"{message}; measure it again")]
+        record.inputs = inputs or record.inputs
+        workload.annotate(record)
+    record.notes += dict.fromkeys(note for runner in runners for note in runner.notes)
+    record.effective |= {each.role: each.effective for each in runners if each.effective}
+    if changed := changed_files(workload.job.models[runner.role] for runner in runners):
+        message = f"{changed[0]} was changed or deleted during the run; add --resume"
+        record.failures = [Failure("both", FILES_CHANGED, message)]
+    record.seconds, record.metrics_version = rounded(seconds), METRICS_VERSION

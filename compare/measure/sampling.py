@@ -2,14 +2,18 @@
 
 import itertools
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from compare.records.jobs import Job, Settings
-from compare.records.metrics import CALL_TIMES, METRICS
+from compare.measure.effort import effort_for
+from compare.measure.passes.context import OnProgress
+from compare.measure.schedule.pairs import Schedule
+from compare.records.jobs import ROLES, Job
+from compare.records.metrics import METRICS, times_calls
+from compare.records.options import Settings
 from compare.records.results import MetricResult
-from compare.records.rule import LOOKS, Rule, looks
-from compare.records.samples import Pair, Spread
+from compare.records.rule import INTERIM_TESTS, Rule, interim_tests
+from compare.records.samples import Pair, Record, Spread
 from compare.records.work import Work
 from compare.stats import stopping
 from compare.stats.intervals import interval
@@ -18,6 +22,8 @@ from compare.stats.verdicts import has_room, judge_pairs
 
 Results = dict[str, MetricResult]
 
+LONE_PROCESSES = 6  # for a build that has no other side to take turns with
+MIN_PAIRS_FOR_SCREENING = INTERIM_TESTS[2]  # a smaller budget has no room for cheap pairs
 SCREENINGS = 6  # after this many, a metric that still looks worse gets the costly pairs
 GLARING = 0.5  # a screening that reads this much worse gets them at once
 LONG_LOAD_MS = 200  # slicing leaves a core idle for as long as a load takes
@@ -40,43 +46,61 @@ def first_work(rule: Rule) -> Work:
     return work
 
 
-def pairs_to_take(
-    pairs: Sequence[Pair], job: Job, learnt: Mapping[str, Spread]
-) -> Iterator[NextPair]:
-    """Say what to measure next, until nothing is. The caller adds each new pair to `pairs`."""
-    settings = job.settings
-    # One model's fresh pair reads the builds' start-up. A few pairs leave no room for a screening.
-    is_fresh = not learnt or settings.max_pairs < LOOKS[2]
-    yield NextPair(first_work(job.rule) | Work(fresh=is_fresh), _precision(job, pairs, []))
-    if job.rule.is_about_answers:
-        return
-    rule = job.model_rule(measured=pairs[0].ref.metrics.keys() & pairs[0].target.metrics.keys())
-    schedule, names = looks(settings.max_pairs), dict.fromkeys([rule.main, *rule.gated_metrics])
-    is_fine = any(rule.threshold(name) < FINEST_FORKED for name in names if name in CALL_TIMES)
-    proven: set[str] = set()
-    while len(pairs) < settings.max_pairs:
-        results = judge_pairs(pairs, rule, learnt, names)
-        pairs_left = settings.max_pairs - len(pairs)
+class Sampler:
+    """Decides which sample of one model to take next. `pooled` is the earlier models' spread."""
+
+    def __init__(self, job: Job, pooled: Mapping[str, Spread]) -> None:
+        self._job, self._pooled = job, pooled
+        self._max_samples = effort_for(job.rule).max_samples or job.settings.max_pairs
+        self._significant: set[str] = set()  # the metrics that had changed at the last interim test
+
+    def take_sample(self, schedule: Schedule, record: Record, on_progress: OnProgress) -> bool:
+        """Add a pair to the record, or a reading of its only live side. False if none is needed."""
+        if len(schedule.runners) == len(ROLES):
+            if wanted := self.next_pair(record.pairs):
+                on_progress(f"pair {len(record.pairs) + 1}")
+                record.pairs.append(schedule.pair(len(record.pairs), *wanted))
+            return wanted is not None
+        for runner in schedule.runners:  # there is none if both sides are stored
+            readings = record.readings.setdefault(runner.role, [])
+            if len(readings) < min(LONE_PROCESSES, self._max_samples):
+                on_progress(f"process {len(readings) + 1}")
+                readings.append(schedule.reading(len(readings), first_work(self._job.rule)))
+                return True
+        return False
+
+    def next_pair(self, pairs: Sequence[Pair]) -> NextPair | None:
+        """Say what to measure after these pairs, if anything. Call it once after every pair."""
+        job, settings = self._job, self._job.settings
+        if not pairs:
+            # The run's first model reads the builds' start-up, which takes fresh processes.
+            is_fresh = not self._pooled or settings.max_pairs < MIN_PAIRS_FOR_SCREENING
+            return NextPair(first_work(job.rule) | Work(fresh=is_fresh), _precision(job, pairs, []))
+        if len(pairs) >= self._max_samples:
+            return None
+        rule = job.model_rule(measured=pairs[0].ref.metrics.keys() & pairs[0].target.metrics.keys())
+        names = dict.fromkeys([rule.main, *rule.gated_metrics])
+        results = judge_pairs(pairs, rule, self._pooled, names)
         wanted = [
             name
             for name, result in results.items()
             if stopping.is_open(name, result, rule)
-            and not stopping.is_hopeless(name, result, pairs_left, rule)
+            and not stopping.is_futile(name, result, settings.max_pairs - len(pairs), rule)
             and _can_be_read_again(name, pairs)
             and not stopping.only_repeats_the_main(name, results, rule)
         ]
-        # A change counts as proven only at a look. Until the next one it is measured on.
-        changed = {
-            name for name, each in results.items() if each.verdict in ("regressed", "improved")
-        }
-        if len(pairs) in schedule:
-            proven = changed
-        wanted += changed - proven
-        is_early = len(pairs) < schedule[0]
+        # A change is significant only at an interim test, so it is measured on until the next one.
+        changed = {n for n, each in results.items() if each.verdict in ("regressed", "improved")}
+        tests = interim_tests(settings.max_pairs)
+        if len(pairs) in tests:
+            self._significant = changed
+        wanted += changed - self._significant
+        is_early = len(pairs) < tests[0]
         if not wanted and (not is_early or _is_cleared_early(results, len(pairs), settings, rule)):
-            return
+            return None
+        is_fine = any(rule.threshold(name) < FINEST_FORKED for name in filter(times_calls, names))
         work = _next_work(results, wanted, rule) | Work(fresh=is_fine, timed=is_early)
-        yield NextPair(work, _precision(job, pairs, wanted))
+        return NextPair(work, _precision(job, pairs, wanted))
 
 
 def _can_be_read_again(name: str, pairs: Sequence[Pair]) -> bool:
@@ -107,7 +131,7 @@ def _next_work(results: Results, wanted: list[str], rule: Rule) -> Work:
 def _is_worth_a_spare_reading(name: str, result: MetricResult, rule: Rule) -> bool:
     """Whether a metric that would pass as it is can be decided at little cost."""
     work = METRICS[name].least_work
-    if result.verdict != "inconclusive" or result.count >= LOOKS[0] or work.fresh:
+    if result.verdict != "inconclusive" or result.count >= INTERIM_TESTS[0] or work.fresh:
         return False
     is_costly = work.loading == "sliced" and result.ref > LONG_LOAD_MS
     return not (is_costly and result.low and has_room(name, result, rule))
@@ -127,7 +151,7 @@ def _is_worth_confirming(name: str, result: MetricResult) -> bool:
 def _precision(job: Job, pairs: Sequence[Pair], wanted: list[str]) -> float:
     """How closely the next pair is worth measuring. Two rough ones clear most models."""
     counts_every_call = any(METRICS[name].reduce and not METRICS[name].by_round for name in wanted)
-    if counts_every_call and len(pairs) >= LOOKS[0]:
+    if counts_every_call and len(pairs) >= INTERIM_TESTS[0]:
         return 0.0  # the longer a process runs, the surer a rare stall is to recur in it
     mode = job.settings.mode
     threshold = job.model_rule().threshold(mode)
@@ -140,4 +164,4 @@ def _precision(job: Job, pairs: Sequence[Pair], wanted: list[str]) -> float:
 def _usual_gap(logs: Sequence[float]) -> float:
     """The median gap between one pair's reading and the next's, which is about their spread."""
     gaps = [abs(a - b) for a, b in itertools.pairwise(logs)]
-    return statistics.median(gaps) if len(logs) >= LOOKS[0] else 0.0
+    return statistics.median(gaps) if len(logs) >= INTERIM_TESTS[0] else 0.0

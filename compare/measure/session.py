@@ -5,7 +5,7 @@ import errno
 import os
 import sys
 import traceback
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,10 +16,11 @@ from compare.builds.session_entries import refuse_unknown_entries
 from compare.errors import Error, ends_the_run
 from compare.hosts import cleanup, info
 from compare.hosts.lock import Paused, own_turn, pauses
-from compare.measure.model import failed_record, measure_model, measure_rows, new_record
+from compare.measure.model import failed_record, measure_model, new_record
 from compare.measure.passes.context import OnProgress
 from compare.measure.runners.launchers import launcher_for
-from compare.records.jobs import Build, Job, Role, Settings
+from compare.records.jobs import Build, Job, Role
+from compare.records.options import Settings
 from compare.records.samples import DEVICE_DIED, Failure, Record
 from compare.stats.spread import RecentSpreads
 
@@ -37,7 +38,6 @@ class Session:
     ) -> None:
         check_cpus(builds)
         self._recent = RecentSpreads()
-        self._ahead: dict[str, Record] = {}  # by id: rows that were measured with an earlier one
         with contextlib.ExitStack() as stack:
             stack.enter_context(cleanup.watched())
             self.folder = stack.enter_context(cleanup.scratch_folder())
@@ -87,19 +87,14 @@ class Session:
         folder: Path | None = None,
         on_progress: OnProgress = lambda _: None,
         stored: Record | None = None,
-        rows: Sequence[Job] = (),
     ) -> Record:
-        """Measure one model. Logs and captures go under `folder`, or are dropped at the close.
-
-        `rows` are it and its decoder's other rows, which share its loads and are asked for later.
-        """
-        if reason := info.reason_to_skip(job):
-            return replace(new_record(job), skipped=reason)
+        """Measure one model. Logs and captures go under `folder`, or are dropped at the close."""
+        if lacking := info.lacking_for(job):
+            return replace(new_record(job), skipped="requires", lacking=lacking)
         folder = folder or self.folder
         (folder / "logs").mkdir(exist_ok=True)
         with own_turn(job.own_builds) as is_alone, cleanup.ended_afterwards():
-            record = self._ahead.pop(job.id, None)
-            record = record or self._unpaused(job, rows, folder, on_progress, stored)
+            record = self._unpaused(job, folder, on_progress, stored)
         if not is_alone:
             record.notes.append("another run may have been measuring on this host at the same time")
         if any(DISK_FULL in failure.message for failure in record.failures):
@@ -115,7 +110,6 @@ class Session:
     def _unpaused(
         self,
         job: Job,
-        rows: Sequence[Job],
         folder: Path,
         on_progress: OnProgress,
         stored: Record | None,
@@ -124,14 +118,8 @@ class Session:
         while True:
             try:
                 with contextlib.suppress(Paused), pauses(on_progress) as checked:
-                    learnt = self._recent.spreads()
-                    found = (
-                        measure_rows(rows, self.launchers, folder, learnt, checked) if rows else []
-                    )
-                    if not found:
-                        return measure_model(job, self.launchers, folder, learnt, checked, stored)
-                    self._ahead |= {record.id: record for record in found}
-                    return self._ahead.pop(job.id)
+                    pooled = self._recent.spreads()
+                    return measure_model(job, self.launchers, folder, pooled, checked, stored)
             except Exception as error:  # whatever one model brings about costs only that model
                 if ends_the_run(error):
                     raise

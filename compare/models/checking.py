@@ -3,16 +3,13 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from compare.errors import Error, suggest
+from compare.errors import Error, nearest
 from compare.models.arrays import read_arrays
-from compare.models.decoders.folders import files_beside
 from compare.models.graphs import holds, read_graph
 from compare.models.inputs import check_inputs
 from compare.models.requests import checked_requests
-from compare.models.stream import Stream
 from compare.records.jobs import Model
 
 LFS_POINTER = b"version https://git-lfs"
@@ -22,28 +19,25 @@ class Missing(Error):
     pass
 
 
-def checked(model: Model) -> Model:
-    """Refuse a model whose files are wrong. Returns it with what its requests showed."""
-    path = Path(model.path)
+def require_model(path: Path) -> None:
+    """Raise Error unless the model's file is there, with its weights if it is an OpenVINO IR."""
     require_file(path)
     if path.suffix.lower() == ".xml":
         weights = path.with_suffix(".bin")
         if weights.exists():
             require_file(weights)
-        elif holds(model.path, b'type="Const"'):
+        elif holds(str(path), b'type="Const"'):
             raise Error(
                 f"{path} is an OpenVINO IR without its weights; put {weights.name} beside it"
             )
-    if model.generate:
-        return replace(model, generate=replace(model.generate, files=files_beside(path)))
-    if model.ranges and isinstance(model.inputs, str):
-        raise Error("`inputs` fixes the shapes, so a range would do nothing; remove one of them")
+
+
+def with_inputs_checked(model: Model, cases: Sequence[Model]) -> Model:
+    """Raise Error unless the inputs of each case fit the graph. Read the model's requests too."""
     graph = read_graph(model.path) if model.shapes or model.inputs else None
     if graph:
-        for each in (
-            [end.applied_to(model) for end in Stream(model).ends()] if model.ranges else [model]
-        ):
-            check_inputs(each, graph.inputs)
+        for case in cases:
+            check_inputs(case, graph.inputs)
     return checked_requests(model, graph.inputs if graph else None)
 
 
@@ -79,14 +73,14 @@ def require_file(path: Path) -> None:
         with path.open("rb") as file:
             is_pointer = file.read(len(LFS_POINTER)) == LFS_POINTER
     except (FileNotFoundError, NotADirectoryError):
-        raise Missing(f"{path} does not exist; {_nearest(path)}") from None
+        raise Missing(f"{path} does not exist; {_next_step(path)}") from None
     except OSError as error:
         raise Error(f"{path}: {error.strerror}; check the path") from None
     if is_pointer:
         raise Error(f"{path} is a Git LFS pointer, and not the file itself; run `git lfs pull`")
 
 
-def _nearest(path: Path) -> str:
+def _next_step(path: Path) -> str:
     folder = next(parent for parent in path.parents if parent.is_dir())
-    hint = suggest(path.relative_to(folder).parts[0], sorted(os.listdir(folder)))
-    return hint if hint.startswith("did") else "check the path, and `models_dir` if there is one"
+    found = nearest(path.relative_to(folder).parts[0], sorted(os.listdir(folder)))
+    return f"did you mean '{found}'?" if found else "check the path, and `models_dir` if it has one"

@@ -17,13 +17,14 @@ from compare.config.model_lists import is_address
 from compare.errors import Error, Stopped, suggest
 from compare.models import downloads, graphs
 from compare.models.checking import Missing
-from compare.models.decoders import folders
 from compare.models.digests import file_digest
 
 log = redaction.logger(__name__)
 
 ATTEMPTS, FIRST_WAIT_S = 4, 1.0  # each wait is twice the last
 HUB_ADDRESS = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@([^/]+))?/(.+)", re.IGNORECASE)
+
+Companions = Callable[[PurePosixPath], list[PurePosixPath]]
 
 
 class _Source(NamedTuple):
@@ -50,26 +51,26 @@ class Fetcher:
     """Brings each address to a local file once, and checks any earlier copy against its source."""
 
     def __init__(self) -> None:
-        self._paths: dict[tuple[str, bool], str] = {}
+        self._paths: dict[tuple[str, Companions], str] = {}
         self._offline_hosts: set[str] = set()
         self.unchecked: set[str] = set()  # the addresses whose copies had to be taken on trust
 
-    def local_file(self, location: str, is_decoder: bool = False) -> str:
-        """Return a model's local path. A decoder comes with its configs and tokenizer."""
+    def local_file(self, location: str, companions: Companions = lambda _: []) -> str:
+        """Return a model's local path. Its weights and any `companions` come with it."""
         if not is_address(location):
             return location
         if location.lower().startswith("builtin:"):
             return str(catalog.named(location.partition(":")[2].lower()))
-        if (location, is_decoder) not in self._paths:
-            self._paths[location, is_decoder] = self._fetch(location, is_decoder)
-        return self._paths[location, is_decoder]
+        if (location, companions) not in self._paths:
+            self._paths[location, companions] = self._fetch(location, companions)
+        return self._paths[location, companions]
 
-    def _fetch(self, location: str, is_decoder: bool) -> str:
+    def _fetch(self, location: str, companions: Companions) -> str:
         source = _from_hub(location) if HUB_ADDRESS.fullmatch(location) else _from_url(location)
         copy = _earlier_copy(source)
         if not (copy and source.host in self._offline_hosts):
             try:
-                return _retried(lambda: _with_its_files(source, is_decoder))
+                return _retried(lambda: _with_its_files(source, companions))
             except Stopped:
                 raise
             except Exception as error:  # each client has its own family of errors
@@ -126,14 +127,14 @@ def _may_pass(error: BaseException) -> bool:
     return status in (408, 429) or status >= 500
 
 
-def _with_its_files(source: _Source, is_decoder: bool) -> str:
+def _with_its_files(source: _Source, companions: Companions) -> str:
     source.download(source.name)
     path = str(source.folder / source.name)
     for weights in graphs.weight_files(path):
         if posixpath.isabs(weights) or ".." in Path(weights).parts:
             raise Error(f"its weights are outside its folder, at {weights}")
         source.download(posixpath.join(posixpath.dirname(source.name), weights))
-    for file in folders.files_to_fetch(PurePosixPath(source.name)) if is_decoder else ():
+    for file in companions(PurePosixPath(source.name)):
         try:
             source.download(str(file))
         except Exception as error:

@@ -1,5 +1,6 @@
 """From entries to models: expands folders and globs, and gives each model its id and name."""
 
+import functools
 import glob
 import hashlib
 import json
@@ -15,12 +16,14 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import quote, unquote, urlsplit
 
 from compare.builtin.ops.cases import Case, cases_at
+from compare.config.builds import Config
 from compare.config.files import local_path
-from compare.config.model_lists import Entry, is_address
+from compare.config.model_lists import MODEL_SUFFIXES, Entry, is_address
 from compare.config.schema import InputKeys
 from compare.errors import Error
 from compare.models.decoders import folders
 from compare.models.fetch import check_address
+from compare.records.jobs import Role
 from compare.redaction import without_credentials, without_password
 
 MAX_ID_STEM = 60
@@ -59,6 +62,7 @@ class Found:
             "shapes": keys.shapes,
             "generate": keys.generate and keys.generate.model_dump(),
             "function": keys.function,
+            "workload": keys.workload_keys,
             "device": keys.device and keys.device.lower(),
         }
         return model_id(self.stem, identity)
@@ -70,10 +74,31 @@ def model_id(stem: str, identity: Mapping[str, object]) -> str:
     return f"{stem or 'model'}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
+def find_on_each_side(
+    entries: Mapping[Role, list[Entry]], configs: Mapping[Role, Config]
+) -> dict[Role, dict[str, Found]]:
+    """Return each side's models by id.
+
+    A folder gives only the files that both runtimes read, unless it is one side's own decoder.
+    """
+    readable = {role: MODEL_SUFFIXES[config.build.runtime] for role, config in configs.items()}
+    paths = [{entry.keys.path for entry in side} for side in entries.values()]
+
+    def suffixes_for(role: Role, entry: Entry) -> list[str]:
+        is_shared = all(entry.keys.path in side for side in paths)
+        readers = readable.values() if is_shared or not entry.keys.generate else []
+        return [suffix for suffix in readable[role] if all(suffix in each for each in readers)]
+
+    return {
+        role: find(own, configs[role].models_dir, functools.partial(suffixes_for, role))
+        for role, own in entries.items()
+    }
+
+
 def find(
     entries: list[Entry], models_dir: str | None, suffixes_for: Callable[[Entry], Sequence[str]]
 ) -> dict[str, Found]:
-    """One side's models by id, in the order given. A repeat counts once."""
+    """Return one side's models by id, in the order given. A repeat counts once."""
     models: dict[str, Found] = {}
     for entry in entries:
         for found in expand(entry, models_dir, suffixes_for(entry)):
@@ -113,6 +138,9 @@ def _longer_and_longer(found: Found) -> Iterator[str]:
         prompt = found.entry.shown("generate", row.prompt or "")
         text = prompt and textwrap.shorten(prompt, MAX_PROMPT_MARK, placeholder="..")
         marks = f"[{text or row.prompt_tokens},{row.new_tokens}]"
+    if keys.workload_keys:
+        terms = (f"{k}={found.entry.shown(k, str(v))}" for k, v in keys.workload_keys.items())
+        marks += f"[{','.join(terms)}]"
     if keys.function:
         marks += f":{found.entry.shown('function', keys.function)}"
     if keys.device:

@@ -32,7 +32,6 @@ class Guess:
     rule: InputRule | None = None
     categories: dict[int, list[str]] = field(default_factory=dict)  # by column
     reason: str = ""
-    since: int = 1  # the METRICS_VERSION from which we have guessed so
 
 
 class Guesser:
@@ -51,7 +50,7 @@ class Guesser:
     def guess(self, spec: InputSpec) -> Guess:
         name, kind = spec.name.lower(), np.dtype(spec.dtype).kind
         if own := {at: each for (of, at), each in self.categories.items() if of == spec.name}:
-            return Guess(categories=own, since=2)
+            return Guess(categories=own)
         if "mask" in name and kind != "U":
             return Guess(InputRule(value=1))
         if kind == "b":
@@ -61,14 +60,14 @@ class Guesser:
         if kind in "iu":
             return self._setting(spec, uses) or Guess(self._integers(spec, uses, is_positive))
         if FACTOR.fullmatch(name) and kind == "f" and np.prod(self.shapes[spec.name]) <= FEW:
-            return Guess(InputRule(value=1), since=2)
+            return Guess(InputRule(value=1))
         return Guess(InputRule(range=(0.5, 1.5)) if is_positive else None)
 
     def _setting(self, spec: InputSpec, uses: list[tuple[GraphNode, int]]) -> Guess | None:
         """A length, which sets how much of a sequence is worked on, or a sample rate."""
         name, shape = spec.name.lower(), self.shapes[spec.name]
         if SAMPLE_RATE.fullmatch(name):
-            return Guess(InputRule(value=16000), since=2)
+            return Guess(InputRule(value=16000))
         named = LENGTH.fullmatch(name)
         read = [node.inputs[0] for node, at in uses if (node.op, at) in TAKE_LENGTHS]
         if not (named or read) or any(size != 1 for size in shape[1:]):
@@ -87,7 +86,7 @@ class Guesser:
         if sequence is None:
             return None
         length = self._length(sequence, spec.name, batch=shape[0] if shape else 1)
-        return Guess(InputRule(value=length), reason=f"the length of {sequence.name}", since=2)
+        return Guess(InputRule(value=length), reason=f"the length of {sequence.name}")
 
     def _length(self, sequence: InputSpec, length_name: str, batch: int) -> int:
         """Its size along the axis that is most like time."""

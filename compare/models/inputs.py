@@ -26,7 +26,6 @@ class Fed:
     values: NDArray[Any]
     defaulted: bool = False
     guess: str | None = None
-    since: int = 1  # as a Guess has it
 
 
 def make_inputs(model: Model, specs: list[InputSpec], draw: Draw | None = None) -> dict[str, Fed]:
@@ -52,7 +51,7 @@ def make_inputs(model: Model, specs: list[InputSpec], draw: Draw | None = None) 
             guess = Guess(rule) if rule else guesser.guess(spec)
             values = generate(spec, sizes, position, guess, draw)
             words = None if rule else in_words(spec, guess)
-            fed[spec.name] = Fed(values, defaulted, words, guess.since)
+            fed[spec.name] = Fed(values, defaulted, words)
     return {spec.name: fed[spec.name] for spec in specs}
 
 

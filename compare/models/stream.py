@@ -7,43 +7,14 @@ request comes twice until every one has come.
 import bisect
 import itertools
 import math
-import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 
 from compare.records.jobs import Model, SizeRange
+from compare.records.requests import Request
 
 # For each range, the part of it that a step moves on by. No two keep in time with each other.
 STRIDES = ((math.sqrt(5) - 1) / 2, math.sqrt(2) - 1, math.sqrt(3) - 1, math.sqrt(7) - 2)
 SURVEYED_STEPS = 4096
-
-
-@dataclass(frozen=True)
-class Request:
-    """One of the user's files, or one size from each range."""
-
-    label: str
-    size: int
-    index: int | None = None
-    chosen: tuple[tuple[SizeRange, int], ...] = ()
-
-    def applied_to(self, model: Model) -> Model:
-        """The model with this as its only request."""
-        shapes = dict(model.shapes)
-        for each, size in self.chosen:
-            old = shapes[each.key]
-            if isinstance(old, list):
-                shapes[each.key] = [size if at == each.axis else n for at, n in enumerate(old)]
-            else:
-                shapes[each.key] = size
-        single = replace(model, shapes=shapes, ranges=[], members={}, request_sizes=[])
-        if self.index is None:
-            return single
-        files = {
-            key: os.path.join(model.files[key], names[self.index])
-            for key, names in model.members.items()
-        }
-        return replace(single, inputs=files["inputs"], expected=files.get("expected"))
 
 
 class Stream:
@@ -54,7 +25,7 @@ class Stream:
         # Inputs that have one range along one axis, as ids and their mask do, move together.
         self._together: dict[object, list[SizeRange]] = {}
         for each in model.ranges:
-            tie = each.key if each.axis is None else (each.axis, each.least, each.most)
+            tie = each.key if each.axis is None else (each.axis, each.min, each.max)
             self._together.setdefault(tie, []).append(each)
         self._ranges = [group[0] for group in self._together.values()]
         sizes = model.request_sizes or [0] * len(model.request_files)
@@ -69,7 +40,7 @@ class Stream:
         if self._by_size:
             return self._file(self._by_size[_place(step, self.count, 0)])
         places = (_place(step, each.count, number) for number, each in enumerate(self._ranges))
-        return self._sized([e.least + at for e, at in zip(self._ranges, places, strict=True)])
+        return self._sized([e.min + at for e, at in zip(self._ranges, places, strict=True)])
 
     def from_step(self, first: int, sizes: tuple[int, int] | None = None) -> Iterator[Request]:
         """The requests from that step on, without end. `sizes` keeps to those between two."""
@@ -87,13 +58,13 @@ class Stream:
 
     def ends(self) -> list[Request]:
         """The smallest and the largest request of its ranges."""
-        return [self._sized([getattr(e, end) for e in self._ranges]) for end in ("least", "most")]
+        return [self._sized([getattr(e, end) for e in self._ranges]) for end in ("min", "max")]
 
-    def to_check(self, most_sizes: int) -> list[Request]:
+    def to_check(self, max_sizes: int) -> list[Request]:
         """Every file; or some sizes, with both ends of the ranges."""
         if self._by_size:
             return list(map(self._file, range(self.count)))
-        return list(dict.fromkeys([*self.ends(), *map(self.at, range(most_sizes - 2))]))
+        return list(dict.fromkeys([*self.ends(), *map(self.at, range(max_sizes - 2))]))
 
     def _file(self, index: int) -> Request:
         return Request(self._model.request_files[index], self._file_sizes[index], index)

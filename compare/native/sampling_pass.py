@@ -14,11 +14,11 @@ from compare.measure.passes.context import Context, Pass
 from compare.measure.passes.debug import is_to_debug
 from compare.measure.passes.variant import variant_of
 from compare.measure.runners.runner import Instance, Runner, StartOptions
-from compare.measure.runners.worker import Worker, workers_among
+from compare.measure.runners.worker import Worker
 from compare.measure.schedule.loading import started
 from compare.native import perf, perf_script
 from compare.records.jobs import ROLES, Role
-from compare.records.metrics import PHASES
+from compare.records.metrics import phases
 
 if TYPE_CHECKING:
     from compare.native.function_times import FunctionTimes
@@ -53,14 +53,8 @@ def _sample_both_sides(context: Context) -> None:
             if not context.schedule.has_time_for_a_pair():
                 break
     context.record.functions = matched(times)
-    if phase := _worst_phase(context):
-        context.record.notes.append(f"the native functions are those of {phase}")
-
-
-def _worst_phase(context: Context) -> str:
-    metrics = context.judged.metrics if context.judged else {}
-    ratios = {name: metrics[name].ratio or 1 for name in PHASES if name in metrics}
-    return max(ratios, key=ratios.__getitem__, default="")
+    if (focus := context.workload.focus(context.record, context.judged)) in phases():
+        context.record.notes.append(f"the native functions are those of {focus}")
 
 
 def _sample(
@@ -70,18 +64,17 @@ def _sample(
     files, since = {each: folder / f"{each.role}.data" for each in runners}, time.time() - 1
     options = {
         each: StartOptions(
-            sizes=context.record.profiled_sizes,
-            phase=_worst_phase(context),
+            focus=context.workload.focus(context.record, context.judged),
             wrapper=(*perf.recorder(files[each]), "-q", "--"),
         )
         for each in runners
     }
     slowest_s = max(each.inference_s or SAMPLED_S for each in context.runners)
-    with started(options, "together") as instances:
-        workers = workers_among(instances)
+    with started(options, "together") as processes:
+        workers = processes.workers
         spans = _take_turns(workers, files, slowest_s) if workers else {}
-        for instance in instances:
-            if instance not in workers:
+        for instance in processes.all:
+            if instance in processes.launches:
                 instance.take_turn(math.ceil(5 * SAMPLED_S / slowest_s))
                 _note_whole_launch(instance, context)
             calls, text = instance.observed().calls or 1, perf.samples_text(files[instance.runner])
@@ -126,6 +119,7 @@ def _note_whole_launch(launch: Instance, context: Context) -> None:
 
 
 PASS = Pass(
+    "native",
     lambda context: is_to_debug("native", context),
     _sample_both_sides,
     "there are no times by native function",

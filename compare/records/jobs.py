@@ -2,18 +2,15 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
-from compare.records.metrics import MODES, Mode
-from compare.records.rule import LOOKS, Rule
+from compare.records.metrics import MODES
+from compare.records.options import Settings
+from compare.records.rule import Rule
+from compare.worker.registry import WORKLOADS
 
 Role = Literal["ref", "target"]
 ROLES: tuple[Role, Role] = ("ref", "target")
-Debug = Literal["onednn", "cpudbg", "trace", "native"]
-DEBUG_KINDS: tuple[Debug, ...] = get_args(Debug)
-
-DEFAULT_MAX_PAIRS = LOOKS[-1]
-DEFAULT_TIMEOUT_S = 600.0
 CPU_DEVICES = ("cpu", "cpuexecutionprovider", "local-task", "local-sync")
 
 
@@ -99,13 +96,13 @@ class SizeRange:
     """The sizes that an entry of `shapes`, or one axis of it, takes from call to call."""
 
     key: str
-    least: int
-    most: int
+    min: int
+    max: int
     axis: int | None = None  # None where `key` is a dimension's name
 
     @property
     def count(self) -> int:
-        return self.most - self.least + 1
+        return self.max - self.min + 1
 
 
 @dataclass(frozen=True)
@@ -130,8 +127,8 @@ class Model:
     inputs: str | dict[str, InputRule] | None = None
     expected: str | None = None
     tolerance: float | None = None
-    least_cosine: float | None = None
-    least_top1: float | None = None
+    min_cosine: float | None = None
+    min_top1: float | None = None
     function: str | None = None
     thresholds: dict[str, float] = field(default_factory=dict)
     tags: list[str] = field(default_factory=list)
@@ -142,7 +139,9 @@ class Model:
     extra_options: str | None = None
     check_outputs: bool = True
     generate: Generation | None = None
-    most_kl: float | None = None
+    max_kl: float | None = None
+    # The entry's keys that only a workload knows, as they were written.
+    workload_keys: dict[str, Any] = field(default_factory=dict)
     operator: str | None = None  # where it is a case of `builtin:ops`
     ranges: list[SizeRange] = field(default_factory=list)  # `shapes` has the middle of each
     # Where `inputs` or `expected` is a folder, the names of its files there: one a request.
@@ -159,13 +158,31 @@ class Model:
         return self.members.get("inputs", [])
 
     @property
-    def is_stream(self) -> bool:
-        """Whether its calls take one request after another."""
-        return bool(self.ranges or self.request_files)
+    def workload(self) -> str:
+        """The name of the first workload in the registry that one of the model's keys asks for."""
+        asked_for = (
+            name
+            for name, keys in WORKLOADS.items()
+            if any(key in self.workload_keys or getattr(self, key, None) for key in keys)
+        )
+        return next(asked_for, "repeat")
 
     @property
-    def workload(self) -> str:
-        return "generate" if self.generate else "stream" if self.is_stream else "repeat"
+    def row(self) -> str:
+        """What sets this apart from other rows of the same file, before or after it is checked."""
+        tokens = self.generate and (self.generate.text or self.generate.prompt_tokens)
+        keys = sorted(self.shapes.items()), self.ranges, sorted(self.workload_keys.items())
+        lengths = tokens, self.generate and self.generate.new_tokens
+        return repr((keys, lengths, self.function, (self.device or "").lower()))
+
+    def with_only_its_requests(self) -> "Model":
+        """Return a model with only the keys that say what work the calls do."""
+        keys = ("shapes", "ranges", "inputs", "function", "workload_keys")
+        # The files beside a decoder belong to the model, and its text is covered by its tokens.
+        generate = self.generate and replace(self.generate, files=[], text=None)
+        digests = {key: digest for key, digest in self.digests.items() if key == "inputs"}
+        own = {key: getattr(self, key) for key in keys}
+        return Model("", **own, generate=generate, digests=digests, hidden={})
 
     def beside(self, key: str) -> list[str]:
         """The names of the files, other than weights, that belong with one of `files`."""
@@ -185,22 +202,6 @@ def own_thresholds(sides: Mapping[Role, Model]) -> dict[str, float]:
 
 
 @dataclass(frozen=True)
-class Settings:
-    """How to measure."""
-
-    mode: Mode = "latency"
-    method: Literal["auto", "paired", "sequential"] = "auto"
-    min_time_s: float = 0.0
-    min_iterations: int = 0
-    max_pairs: int = DEFAULT_MAX_PAIRS
-    max_time_s: float | None = None
-    timeout_s: float = DEFAULT_TIMEOUT_S
-    nodes: Literal["auto", "all", "none"] = "auto"
-    debug: tuple[str, ...] = ()
-    jobs: int = 1  # models at a time, on each host
-
-
-@dataclass(frozen=True)
 class Job:
     """One model on both builds. A side that does not list the model is absent from `models`."""
 
@@ -212,10 +213,7 @@ class Job:
     settings: Settings
     rule: Rule  # the suite's
     notes: tuple[str, ...] = ()  # what its record is to say about how its files were obtained
-
-    @property
-    def generates(self) -> bool:
-        return any(model.generate for model in self.models.values())
+    passes: tuple[str, ...] = ()  # the evidence passes to run, each as MODULE:NAME
 
     @property
     def own_builds(self) -> list[Build]:

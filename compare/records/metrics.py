@@ -3,7 +3,7 @@
 import math
 import statistics
 from dataclasses import dataclass, field, replace
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from compare.records import series
 from compare.records.work import Work
@@ -11,7 +11,7 @@ from compare.records.work import Work
 Mode = Literal["latency", "throughput"]  # each is named after its main metric
 MODES: tuple[Mode, ...] = get_args(Mode)
 
-# Raise this when a metric changes its meaning, and give that row the new value as `since`.
+# Raise this when a metric changes its meaning, and list the metric in store/migration.py.
 METRICS_VERSION = 2
 WIDEST = 100.0  # of a log-ratio's interval; two wild pairs could otherwise overflow a float
 
@@ -40,7 +40,16 @@ class Metric:
     least_spread: float = 0.0  # in `unit`; pairs are taken to scatter by at least this
     luck_only_adds: bool = False  # so each side's least reading is its truest
     drifts: bool = True  # it follows the machine's speed
-    since: int = 1  # the METRICS_VERSION from which it has meant what it means now
+    blames_nodes: bool = True  # if it is a time of the calls, a change in it gets a node diff
+    is_phase: bool = False  # it times one phase of a workload that has no `latency`
+    is_typical_call: bool = False  # it is the median of the calls that `throughput` counts
+    stand_in: int | None = None  # its rank among the replacements for a missing main metric
+    label: str | None = None  # a shorter name, for the terminal's table
+
+    @property
+    def times_calls(self) -> bool:
+        """Whether it is a time or a rate of the timed calls."""
+        return self.needs.timed and self.unit in ("ms", "1/s")
 
     @property
     def sign(self) -> int:
@@ -79,7 +88,7 @@ TIMED = Work(timed=True)
 CALL_FLOOR_MS = 0.002  # two releases' Python bindings differ by up to this much
 
 
-def _call_time(reduce: series.Reducer) -> Metric:
+def _call_time(reduce: series.Reducer, **facts: Any) -> Metric:
     """Another view of the times that `latency` is the median of."""
     return Metric(
         "ms",
@@ -88,13 +97,14 @@ def _call_time(reduce: series.Reducer) -> Metric:
         reduce=reduce,
         needs=TIMED,
         binding_floor=CALL_FLOOR_MS,
+        **facts,
     )
 
 
-def _part_of_latency(name: str) -> Metric:
+def _part_of_latency(name: str, **facts: Any) -> Metric:
     """`latency`, over some of the calls. Their change could be lost among all the others."""
     median = series.of(name, statistics.median)
-    return replace(_call_time(median), by_round=True, gated_with="latency")
+    return replace(_call_time(median), by_round=True, gated_with="latency", **facts)
 
 
 def _count(name: str) -> Metric:
@@ -113,20 +123,28 @@ METRICS = {
         by_round=True,
         needs=TIMED,
         binding_floor=CALL_FLOOR_MS,
+        is_typical_call=True,
+        stand_in=1,
     ),
     "latency_small": _part_of_latency("small_ms"),
     "latency_large": _part_of_latency("large_ms"),
-    "next_token": _part_of_latency("next_token_ms"),
-    "first_token": replace(_part_of_latency("first_token_ms"), accepted_by=("latency",)),
-    "latency_avg": _call_time(series.of("call_ms", statistics.fmean)),
-    "latency_min": _call_time(series.of("call_ms", min)),
-    "latency_p95": _call_time(series.percentile("call_ms", 95)),
+    "next_token": _part_of_latency(
+        "next_token_ms", is_phase=True, is_typical_call=True, stand_in=2, label="next"
+    ),
+    "first_token": _part_of_latency(
+        "first_token_ms", accepted_by=("latency",), is_phase=True, stand_in=3, label="first"
+    ),
+    "latency_avg": _call_time(series.of("call_ms", statistics.fmean), stand_in=4),
+    "latency_min": _call_time(series.of("call_ms", min), blames_nodes=False, stand_in=6),
+    "latency_p95": _call_time(series.percentile("call_ms", 95), blames_nodes=False, stand_in=7),
     "latency_p99": Metric(
         "ms",
         0.10,
         reduce=series.percentile("call_ms", 99),
         needs=Work(timed=True, calls=300),  # so that three calls lie beyond it
         binding_floor=CALL_FLOOR_MS,
+        blames_nodes=False,
+        stand_in=8,
     ),
     "throughput": Metric(
         "1/s",
@@ -137,9 +155,16 @@ METRICS = {
         reduce=series.calls_per_second,
         needs=TIMED,
         binding_floor=CALL_FLOOR_MS,
+        stand_in=5,
+        label="tput",
     ),
     "cpu_time": Metric(
-        "ms", 0.10, reduce=series.per_call("cpu_ms"), needs=TIMED, binding_floor=CALL_FLOOR_MS
+        "ms",
+        0.10,
+        reduce=series.per_call("cpu_ms"),
+        needs=TIMED,
+        binding_floor=CALL_FLOOR_MS,
+        blames_nodes=False,
     ),
     "startup": Metric(
         "ms",
@@ -172,7 +197,7 @@ METRICS = {
         least_spread=1.5,
         luck_only_adds=True,
         drifts=False,
-        since=2,
+        stand_in=9,
     ),
     "rss_growth": Metric(
         "MiB per 1,000 inferences",
@@ -186,7 +211,6 @@ METRICS = {
         floor_share=0.25,  # caches that fill on both sides do so in lumps, and not in step
         least_spread=0.5,
         drifts=False,
-        since=2,
     ),
     "host_memory": Metric("MiB", "rss", drifts=False),
     "device_memory": Metric("MiB", "rss", drifts=False),
@@ -197,12 +221,25 @@ METRICS = {
     "involuntary_switches": _count("involuntary_switches"),
 }
 
-PHASES = ("next_token", "first_token")  # of a generation, which has these in place of `latency`
-WHOLE_SPEED = ("latency", *PHASES, "latency_avg", "throughput")
-SPEED = (*WHOLE_SPEED, "latency_small", "latency_large")  # a change in these has nodes to blame
-CALL_TIMES = (*SPEED, "latency_min", "latency_p95", "latency_p99", "cpu_time")
-# In the order that they replace a main metric that was not measured.
-STAND_INS = (*WHOLE_SPEED, "latency_min", "latency_p95", "latency_p99", "rss")
+
+def phases() -> list[str]:
+    return [name for name, metric in METRICS.items() if metric.is_phase]
+
+
+def stand_ins() -> list[str]:
+    """List the metrics in the order in which they replace a main metric that was not measured."""
+    ranks = {name: metric.stand_in for name, metric in METRICS.items() if metric.stand_in}
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def times_calls(name: str | None) -> bool:
+    """Whether a name, which may be a gate's or a symptom's, is a time or a rate of the calls."""
+    return name in METRICS and METRICS[name].times_calls
+
+
+def blames_nodes(name: str | None) -> bool:
+    """Whether a change in that metric has nodes to blame."""
+    return name in METRICS and METRICS[name].times_calls and METRICS[name].blames_nodes
 
 
 def default_thresholds() -> dict[str, float]:
@@ -220,7 +257,7 @@ def default_gates(mode: Mode = "latency") -> tuple[str, ...]:
 
 def headline_metrics() -> list[str]:
     """The ratios that gate by default. Each has a column in reports, and a trend in a history."""
-    gated = (name for name, each in METRICS.items() if each.gated_in or name in PHASES)
+    gated = (name for name, each in METRICS.items() if each.gated_in or each.is_phase)
     return [name for name in gated if METRICS[name].scale == "ratio"]
 
 

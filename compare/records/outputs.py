@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from compare.records.jobs import Role
-from compare.records.tokens import Words
+from compare.records.mismatch import Mismatch
+from compare.records.tokens import Tokens
 
 Precision = Literal["f32", "f16", "quantised", "unknown"]
 
@@ -21,7 +22,7 @@ class OutputError:
     side: Role
     against: Literal["ref", "expected"]
     error: float | None = None
-    mismatch: str | None = None
+    mismatch: Mismatch | None = None
     call: int = 1  # which of its process's calls gave it
     variation: str = ""  # which other inputs gave it, if the usual ones proved nothing
     request: str = ""  # which of a stream's requests gave it
@@ -62,14 +63,14 @@ class Outputs:
     errors: list[OutputError]  # of a stream, only its first request's and its worst ones'
     precision: Precision = "f32"
     tolerance: float | None = None
-    least_cosine: float | None = None
-    least_top1: float | None = None
+    min_cosine: float | None = None
+    min_top1: float | None = None
     tally: Tally | None = None
     saved: dict[Role, str] = field(default_factory=dict)  # the worst outputs, in the run's folder
     problem: str | None = None  # why a check that was asked for could not be made
     culprit: Culprit | None = None
-    words: Words | None = None  # a generation has these in place of `errors`
-    most_kl: float | None = None
+    tokens: Tokens | None = None  # a generation has these in place of `errors`
+    max_kl: float | None = None
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ Members = dict[str, str]  # an array's name within a .npz file, by its output's 
 
 
 @dataclass(frozen=True)
-class SavedAnswers:
+class SavedOutputs:
     """What a build that was measured alone answered. The maps are by variation or by request."""
 
     file: str  # within the run's folder, until it is opened as a side

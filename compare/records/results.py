@@ -7,10 +7,9 @@ from typing import Literal
 
 from compare.errors import Exit
 from compare.records.jobs import Role
+from compare.records.outputs import OutputError
 from compare.records.rule import Acceptance, Rule
 from compare.records.samples import (
-    SAME_ON_BOTH_SIDES,
-    UNIMPLEMENTED,
     Failure,
     Function,
     Node,
@@ -64,17 +63,17 @@ class OutputsResult:
     max_error: float | None = None
     tolerance: float | None = None
     output: str | None = None  # the one that is furthest off
-    detail: str = ""
     requests: int = 0
     matching: int = 0
     cosine: float | None = None
     top1: float | None = None
     worst_request: str | None = None
     node: str | None = None  # the first of the model's own whose result differs
-    # Of a generation.
-    kl: float | None = None
-    steps: int | None = None
-    parts_at: int | None = None  # the first new token that differs, counted from 1
+    # These explain the verdict on tensors.
+    worst: tuple[OutputsVerdict, OutputError] | None = None
+    random: OutputError | None = None  # an output that the ref itself does not repeat
+    wrong_ref: OutputError | None = None  # an output of the ref's that misses `expected`
+    misses_top1: bool = False
 
 
 @dataclass(frozen=True)
@@ -218,17 +217,25 @@ class ModelResult:
     metrics: dict[str, MetricResult] = field(default_factory=dict)
     outputs: OutputsResult = field(default_factory=lambda: OutputsResult("not checked"))
     nodes: NodeDiff | None = None
-    notes: list[str] = field(default_factory=list)
+    node_error: str | None = None  # the exception that kept its node times from being compared
+    outlier_ratio: float | None = None  # of `main` with its outliers, if those all lie on one side
     exit_code: Exit = Exit.OK
     main: str | None = None  # the metric that its verdict goes by
     accepted: bool = False  # it would fail the run, but for `acceptances`
-    acceptances: tuple[Acceptance, ...] = ()
+    acceptances: tuple[Acceptance, ...] = ()  # the entries that cover some of its faults
+    exceeded: tuple[Acceptance, ...] = ()  # the entries whose `up_to` it has passed
+    unaccepted: tuple[str, ...] = ()  # its faults that no entry covers, where others are covered
     calls: Calls | None = None
     sizes: BySize | None = None
     ungated: list[str] = field(default_factory=list)  # the metrics that are worse, and fail nothing
     functions: list[FunctionChange] = field(default_factory=list)  # by time added, most first
     is_slower: bool = False  # its calls take longer, or are suspected to
-    gates: tuple[str, ...] = ()  # its own, which may be more than the run's
+    rule: Rule | None = None  # its own, once its metrics have been judged
+
+    @property
+    def gates(self) -> tuple[str, ...]:
+        """Its own gates, which may be more than the run's."""
+        return self.rule.gates if self.rule else ()
 
     @property
     def guilty(self) -> list[NodeGroup]:
@@ -270,7 +277,7 @@ class Comparison:
     effective: dict[Role, dict[str, str]]  # as read back, over all models
     differences: list[Difference]
     causes: list[SharedCause]
-    notes: list[str]
+    idle_acceptances: list[tuple[Acceptance, Literal["expired", "unused", "unmatched"]]]
     gaps: Gaps
     exit_code: Exit
     main: str  # the rule's, unless most models lack it
@@ -278,7 +285,7 @@ class Comparison:
     @property
     def counted(self) -> list[ModelResult]:
         """The models, less those that are skipped as a matter of course."""
-        quiet = (SAME_ON_BOTH_SIDES, UNIMPLEMENTED)
+        quiet = ("same", "unimplemented")
         return [model for model in self.models if model.record.reason_skipped not in quiet]
 
     @property

@@ -3,21 +3,36 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
-from compare.records.metrics import METRICS, PHASES, STAND_INS, default_gates, default_thresholds
+from compare.records.metrics import METRICS, default_gates, default_thresholds, phases, stand_ins
 
 # The chance that identical builds fail a run, whatever the suite's size.
 FALSE_ALARM_RATE = 0.01
-LOOKS = (4, 6, 8, 10, 12, 16, 20, 26, 32, 40)  # the numbers of pairs at which a change is tested
+INTERIM_TESTS = (
+    4,
+    6,
+    8,
+    10,
+    12,
+    16,
+    20,
+    26,
+    32,
+    40,
+)  # the numbers of pairs at which a change is tested
 DEFAULT_DRIFT = 0.10
 
+# What a run is for. With `--gate outputs` alone, only the outputs are judged.
+Purpose = Literal["performance", "outputs"]
 
-def looks(max_pairs: int) -> list[int]:
+
+def interim_tests(max_pairs: int) -> list[int]:
     """The numbers of pairs at which to decide. The end of the budget is the last."""
-    schedule = list(LOOKS)
+    schedule = list(INTERIM_TESTS)
     while schedule[-1] < max_pairs:
         schedule.append(round(schedule[-1] * 1.25))
-    return [*(look for look in schedule if look < max_pairs), max_pairs]
+    return [*(pairs for pairs in schedule if pairs < max_pairs), max_pairs]
 
 
 @dataclass(frozen=True)
@@ -35,25 +50,25 @@ class Acceptance:
 class Rule:
     main: str = "latency"
     thresholds: dict[str, float] = field(default_factory=default_thresholds)
-    insisted: tuple[str, ...] = ()  # the thresholds that were given, and so beat a model's own
+    overridden: tuple[str, ...] = ()  # the thresholds that were given, and so beat a model's own
     gates: tuple[str, ...] = field(default_factory=default_gates)
     named_gates: tuple[str, ...] = ()  # those that were given, and so must yield something
     models: int = 1
     targets: int = 1  # that one command compares with the ref, this one included
     family: int = 1  # how many tests could fail the run
-    looks: int = len(LOOKS)
+    tests_per_metric: int = len(INTERIM_TESTS)
     strict: bool = False
     drift: float = DEFAULT_DRIFT  # how far the machine's speed may have moved since a stored run
     accepted: tuple[Acceptance, ...] = ()
 
     @property
     def alpha(self) -> float:
-        return FALSE_ALARM_RATE / (self.looks * self.family)
+        return FALSE_ALARM_RATE / (self.tests_per_metric * self.family)
 
     @property
     def alpha_of_gains(self) -> float:
         """A gain fails no run, so it is tested as if its model were alone."""
-        return min(self.alpha * max(1, self.models), FALSE_ALARM_RATE / self.looks)
+        return min(self.alpha * max(1, self.models), FALSE_ALARM_RATE / self.tests_per_metric)
 
     @property
     def gated_metrics(self) -> list[str]:
@@ -61,29 +76,33 @@ class Rule:
 
     @property
     def mains(self) -> list[str]:
-        """The metrics that must be decided: the main one, and a generation's other phase."""
-        phases = [name for name in PHASES if self.main in PHASES and name in self.gates]
-        return list(dict.fromkeys([self.main, *phases]))
+        """The metrics that must be decided: the main one, and any other phase of its workload."""
+        others = [name for name in phases() if self.main in phases() and name in self.gates]
+        return list(dict.fromkeys([self.main, *others]))
 
     @property
-    def is_about_answers(self) -> bool:
-        """Whether only the outputs can fail the run, so that one reading of the rest will do."""
-        return self.gates == ("outputs",)
+    def purpose(self) -> Purpose:
+        return "outputs" if self.gates == ("outputs",) else "performance"
 
     def threshold(self, metric: str) -> float:
         found = self.thresholds.get(metric, METRICS[metric].threshold)
         return self.threshold(found) if isinstance(found, str) else found
 
-    def for_suite(self, models: int, has_one_look: bool = False) -> "Rule":
+    def for_suite(self, models: int, is_tested_once: bool = False) -> "Rule":
         """The rule with the false alarms shared among this many models' tests, on each target."""
         rows = self.targets * (max(1, models) + ("geomean" in self.gates))
         family = max(1, len(self.gated_metrics)) * rows
-        return replace(self, models=models, family=family, looks=1 if has_one_look else self.looks)
+        return replace(
+            self,
+            models=models,
+            family=family,
+            tests_per_metric=1 if is_tested_once else self.tests_per_metric,
+        )
 
     def for_model(self, own_thresholds: Mapping[str, float], measured: Collection[str]) -> "Rule":
         """The rule with a model's own thresholds and gates, and its stand-in for a main metric."""
-        own = {name: value for name, value in own_thresholds.items() if name not in self.insisted}
-        main = next((name for name in (self.main, *STAND_INS) if name in measured), self.main)
+        own = {name: value for name, value in own_thresholds.items() if name not in self.overridden}
+        main = next((name for name in (self.main, *stand_ins()) if name in measured), self.main)
         gates = self.gates
         if main not in gates and main != self.main and self._asks_for(main):
             gates = (*gates, main)
@@ -106,8 +125,8 @@ class Rule:
         return narrow if threshold is None else narrow.with_thresholds({gate: threshold})
 
     def with_thresholds(self, given: Mapping[str, float]) -> "Rule":
-        insisted = tuple(sorted({*self.insisted, *given}))
-        return replace(self, thresholds={**self.thresholds, **given}, insisted=insisted)
+        overridden = tuple(sorted({*self.overridden, *given}))
+        return replace(self, thresholds={**self.thresholds, **given}, overridden=overridden)
 
     def _asks_for(self, stand_in: str) -> bool:
         return self.main in self.gates or METRICS[stand_in].threshold in self.gates

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from compare.records.jobs import Build, Model, Role, Settings
+from compare.records.jobs import Build, Model, Role
 from compare.records.metrics import METRICS_VERSION
-from compare.records.outputs import Outputs, Precision, SavedAnswers
+from compare.records.options import Settings
+from compare.records.outputs import Outputs, Precision, SavedOutputs
 from compare.records.rule import Rule
 from compare.records.work import Work
 
@@ -60,9 +61,9 @@ class Spread:
 # The stages of a failure that is no fault of the model's, so that `--resume` tries it again.
 DEVICE_DIED, FILES_CHANGED = "device", "files"
 OFF_DEVICE = "placement"  # the stage at which a side is found to run no node on its device
-# Why `--only-changed` skips a model.
-SAME_ON_BOTH_SIDES = "its files, settings and builds are the same on both sides"
-UNIMPLEMENTED = "no build implements it"  # why a case of `builtin:ops` is skipped
+# Why a model was skipped: the host lacks what it requires, `--only-changed` found it the same on
+# both sides, or it is an operator's case that no build implements.
+Skip = Literal["requires", "same", "unimplemented"]
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Failure:
     hit_limit: bool = False  # of time, memory or output, so that it may run if given more
     request: str = ""  # the label of the stream's request that it came on
     is_crash: bool = False  # its process ended, where the runtime should have said why
+    own_message: str = ""  # `message` without the request's label, where it has one
 
 
 @dataclass(frozen=True)
@@ -165,7 +167,8 @@ class Record:
     models: dict[Role, Model]
     host: Host
     method: Method = "paired"
-    skipped: str | None = None  # why
+    skipped: Skip | None = None
+    lacking: list[str] = field(default_factory=list)  # what it requires and the host does not have
     measured_at: str | None = None
     seconds: float = 0.0
     inputs: list[Input] = field(default_factory=list)
@@ -175,10 +178,11 @@ class Record:
     on_device: dict[Role, float] = field(default_factory=dict)  # the share of its nodes
     failures: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    failed_passes: list[str] = field(default_factory=list)  # each also has a note
     outputs: Outputs | None = None
-    answers: dict[Role, SavedAnswers] = field(default_factory=dict)
+    saved_outputs: dict[Role, SavedOutputs] = field(default_factory=dict)
     empty_call_ms: float | None = None  # a model that does nothing, where this one does little
-    learnt: dict[str, Spread] = field(default_factory=dict)  # by metric, from the models before
+    pooled: dict[str, Spread] = field(default_factory=dict)  # by metric, from the models before
     pairs: list[Pair] = field(default_factory=list)
     readings: dict[Role, list[Reading]] = field(default_factory=dict)  # where there are no pairs
     nodes: dict[Role, list[Node]] = field(default_factory=dict)
@@ -187,21 +191,23 @@ class Record:
     functions: dict[Role, list[Function]] = field(default_factory=dict)
     format: int = FORMAT  # its own, since a resumed run holds files of several releases
     metrics_version: int = METRICS_VERSION  # says what its metrics mean
+    # Set by a migration, where its readings are not of the work that today's release would time.
+    is_outdated_side: bool = False
 
     def readings_of(self, role: Role) -> list[Reading]:
         return [getattr(pair, role) for pair in self.pairs] or self.readings.get(role, [])
 
     @property
     def is_same_on_both_sides(self) -> bool:
-        return self.skipped == SAME_ON_BOTH_SIDES
+        return self.skipped == "same"
 
     @property
     def operator(self) -> str | None:
         return next((model.operator for model in self.models.values()), None)
 
     @property
-    def reason_skipped(self) -> str | None:
-        """That includes an operator's case which every build refuses outright."""
+    def reason_skipped(self) -> Skip | None:
+        """Why it was skipped, which may be that every build refuses an operator's case."""
         refusing = {
             failure.side
             for failure in self.failures
@@ -210,7 +216,7 @@ class Record:
             if not (failure.is_crash or failure.hit_limit)
         }
         is_unimplemented = self.operator and refusing == set(self.models)
-        return UNIMPLEMENTED if is_unimplemented else self.skipped
+        return "unimplemented" if is_unimplemented else self.skipped
 
     @property
     def timed_by_launches(self) -> list[Role]:
@@ -252,6 +258,9 @@ class StartedBuild:
     packages: dict[str, str] = field(default_factory=dict)  # the version of each one installed
     variables: dict[str, str] = field(default_factory=dict)  # settings that `env` did not give it
     is_unchecked: bool = False  # its packages' source was out of reach, so a cached copy was used
+    unrecorded: tuple[
+        str, ...
+    ] = ()  # how the keys of its identity begin that its run did not store
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,9 @@
 """The ways in which a process's series reduce to one reading.
 
-A workload returns series of its own, `call_ms` among them. The harness adds these:
+A workload returns series of its own, `call_ms` among them. The harness adds these, and each
+workload's module in measure/workloads/ may add more:
 
     warm_call_ms             `call_ms`, less each turn's first call where that finds cold caches
-    size                     where requests vary in size, that of each warm call's
-    small_ms, large_ms       the warm calls on the smallest and the largest quarter of them
-    first_token_ms           a generation's passes over its prompt, which are not among its calls
-    next_token_ms            its later steps, in place of `warm_call_ms`
     wall_ms, cpu_ms          a value a turn, as have the counts of faults and switches
     resident_mib, heap_mib   the memory in use, after as many calls as `memory_at` says
 """

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from compare.records.mismatch import Mismatch
+
 
 @dataclass(frozen=True)
-class Words:
+class Tokens:
     """Both sides were fed the same tokens. Step 0 is the prompt's pass."""
 
     steps: int
@@ -13,7 +15,7 @@ class Words:
     kl: list[float] = field(default_factory=list)  # of each step; empty if a side has no logits
     error: float | None = None  # the largest relative L2 error of a step's logits
     cosine: float | None = None  # the least
-    mismatch: str | None = None  # why the logits have no such numbers
+    mismatch: Mismatch | None = None  # why the logits have no such numbers
     is_constant: bool = False  # the ref's logits are, which proves nothing
     # For some steps, the divergence where the target takes all of their tokens as one prompt.
     kl_uncached: dict[int, float] = field(default_factory=dict)

@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax
 
 from compare.records.jobs import Role
+from compare.records.mismatch import Mismatch
 from compare.records.outputs import OutputError
 
 STRICTEST = 1e-4  # the relative L2 error that float32's rounding stays within
@@ -25,7 +25,7 @@ class Distance(NamedTuple):
     """The fields of an OutputError that two arrays give."""
 
     error: float | None = None
-    mismatch: str | None = None
+    mismatch: Mismatch | None = None
     changed: float | None = None
     step: float | None = None
     cosine: float | None = None
@@ -45,7 +45,7 @@ def errors_between(
         naming = {name for name, array in base.items() if _width(array) > 1 or not _is_real(array)}
     for name, array in base.items():
         if name not in names:
-            errors.append(OutputError(name, side, against, mismatch="is missing"))
+            errors.append(OutputError(name, side, against, mismatch=Mismatch("missing")))
             continue
         theirs = other[names[name]]
         found = distance(array, theirs)
@@ -54,7 +54,7 @@ def errors_between(
         errors.append(OutputError(names[name], side, against, **found._asdict(), **rows))
     if against == "ref":  # a sequence that grew has changed its shape; a new output is no fault
         extra = [name for name in other if name not in names.values() and name.endswith("]")]
-        errors += [OutputError(name, side, against, mismatch="is extra") for name in extra]
+        errors += [OutputError(name, side, against, mismatch=Mismatch("extra")) for name in extra]
     return errors
 
 
@@ -68,13 +68,11 @@ def matched(base: Arrays, other: Arrays) -> dict[str, str]:
 def distance(base: NDArray[Any], other: NDArray[Any]) -> Distance:
     """The relative L2 error, or why there is none. Neither, if both are one constant."""
     if base.shape != other.shape:
-        return Distance(mismatch=f"has the shape {list(other.shape)}, not {list(base.shape)}")
+        return Distance(mismatch=Mismatch("shape", list(other.shape), list(base.shape)))
     base, other = base.reshape(-1), other.reshape(-1)
     if base.dtype.kind in "US" or other.dtype.kind in "US":
         wrong = int(np.sum(base.astype(str) != other.astype(str)))
-        return (
-            Distance(None, f"has {wrong} of {base.size} strings changed") if wrong else Distance(0)
-        )
+        return Distance(None, Mismatch("strings", [wrong], [base.size])) if wrong else Distance(0)
     wide = np.result_type(base, other, np.float64)
     error = norm = other_norm = step = 0.0
     is_same = np.array_equal(base, other)  # the usual case, in which no length matters
@@ -83,10 +81,10 @@ def distance(base: NDArray[Any], other: NDArray[Any]) -> Distance:
         finite = np.isfinite(a)
         if not finite.all():
             if not np.array_equal(a[np.isinf(a)], b[np.isinf(a)]):
-                return Distance(mismatch="has lost an infinity")
+                return Distance(mismatch=Mismatch("lost infinity"))
             a, b = a[finite], b[finite]
         if not np.isfinite(b).all():
-            return Distance(mismatch="has a new NaN or infinity")
+            return Distance(mismatch=Mismatch("new NaN"))
         gaps = np.abs(a - b)
         error, step = math.hypot(error, _norm(gaps)), float(gaps.max(initial=step))
         norm, other_norm = math.hypot(norm, _norm(a)), math.hypot(other_norm, _norm(b))
@@ -99,15 +97,6 @@ def distance(base: NDArray[Any], other: NDArray[Any]) -> Distance:
         return Distance()
     is_vector = other.dtype.kind in "fc" and base.size > 1
     return Distance(relative, cosine=_cosine(norm, other_norm, error) if is_vector else None)
-
-
-def divergence(base: NDArray[Any], other: NDArray[Any]) -> float:
-    """The KL divergence, in nats, of what `other` gives to each token from what `base` does."""
-    known = np.isfinite(base)
-    if not known.any():
-        return 0.0
-    ours, theirs = (log_softmax(each[known].astype(np.float64)) for each in (base, other))
-    return max(0.0, float(np.sum(np.exp(ours) * (ours - theirs))))
 
 
 def is_constant(array: NDArray[Any]) -> bool:

@@ -4,10 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from compare.records.outputs import Culprit, OutputError, Outputs, Precision, Tally
+from compare.records.outputs import OutputError, Outputs, Precision, Tally
 from compare.records.results import OutputsResult, OutputsVerdict
 from compare.stats.distances import STRICTEST
-from compare.stats.token_verdicts import judge_words
 
 # The relative L2 error that still matches, and the one past which outputs surely differ.
 LIMITS: dict[Precision, tuple[float, float]] = {
@@ -29,31 +28,17 @@ def limits_of(outputs: Outputs) -> tuple[float, float]:
     return LIMITS[outputs.precision] if tolerance is None else (tolerance, tolerance)
 
 
-def judge_outputs(outputs: Outputs | None) -> OutputsResult:
-    if outputs and outputs.words:
-        return judge_words(outputs)
-    if outputs is None or not outputs.errors:
+def judge_tensors(outputs: Outputs) -> OutputsResult:
+    if not outputs.errors:
         return OutputsResult("not checked")
     judged = counted(outputs.errors, outputs)
-    verdict, worst = max(judged, key=badness)
-    random = [each for found, each in judged if found == "not checked" and _is_scatter(each)]
-    wrong_refs = [
-        e for e in outputs.errors if e.side == "ref" and verdict_of(e, outputs) == "differ"
-    ]
-    details = [
-        "" if verdict == "not checked" and random else _describe(worst, verdict, outputs),
-        describe_culprit(outputs.culprit) if verdict == "differ" and outputs.culprit else "",
-        *map(_describe_random, random[:1]),
-        *(_describe(each, "differ", outputs) for each in wrong_refs[:1]),
-    ]
+    verdict, worst = worst_judged = max(judged, key=badness)
+    random = (each for found, each in judged if found == "not checked" and _is_scatter(each))
+    refs = (each for each in outputs.errors if each.side == "ref")
     tally = outputs.tally or Tally(requests=1, matching=int(verdict == "match"))
     top1 = 1 - tally.rows_changed / tally.rows if tally.rows else None
-    if top1 is not None and round(top1, 9) < (outputs.least_top1 or 0):
+    if misses_top1 := top1 is not None and round(top1, 9) < (outputs.min_top1 or 0):
         verdict = "differ"
-        details.append(
-            f"the top class changed in {tally.rows_changed:,} of {tally.rows:,} rows "
-            f"(tolerance: top1 {outputs.least_top1:g})"
-        )
     sizes = [each.error for found, each in judged if found != "not checked"]
     is_exact = verdict == "match" and not (worst.error or worst.rows_changed)
     return OutputsResult(
@@ -61,29 +46,32 @@ def judge_outputs(outputs: Outputs | None) -> OutputsResult:
         max_error=max((size for size in sizes if size is not None), default=None),
         tolerance=limits_of(outputs)[0],
         output=worst.name,
-        detail="; ".join(filter(None, details)),
         requests=tally.requests,
         matching=tally.matching,
         cosine=tally.cosine,
         top1=top1,
         worst_request=None if is_exact else worst.request or None,
         node=outputs.culprit.name if verdict == "differ" and outputs.culprit else None,
+        worst=worst_judged,
+        random=next(random, None),
+        wrong_ref=next((each for each in refs if verdict_of(each, outputs) == "differ"), None),
+        misses_top1=misses_top1,
     )
 
 
 def worst_fault(outputs: Outputs | None) -> OutputError | None:
     """The error that most makes the outputs differ, if they do."""
-    if outputs is None or judge_outputs(outputs).verdict != "differ":
+    if outputs is None or judge_tensors(outputs).verdict != "differ":
         return None
     return max(counted(outputs.errors, outputs), key=badness)[1]
 
 
-def least_fault(found: OutputError, outputs: Outputs) -> float:
+def min_fault(found: OutputError, outputs: Outputs) -> float:
     """The error from which a part of the model, or a part of this fault, is no longer rounding."""
-    least = max(limits_of(outputs)[1], OWN_ERROR_FACTOR * (found.own_error or 0))
-    if _comes_of_optimising(found) and outputs.precision != "f32":
-        least = (found.error or 0) / 10  # one value that is quantised otherwise shows already
-    return min(least, found.error / 2 if found.error else LIMITS[outputs.precision][1])
+    limit = max(limits_of(outputs)[1], OWN_ERROR_FACTOR * (found.own_error or 0))
+    if comes_of_optimising(found) and outputs.precision != "f32":
+        limit = (found.error or 0) / 10  # one value that is quantised otherwise shows already
+    return min(limit, found.error / 2 if found.error else LIMITS[outputs.precision][1])
 
 
 def counted(errors: Sequence[OutputError], outputs: Outputs) -> list[Judged]:
@@ -123,7 +111,7 @@ def with_request(tally: Tally, errors: Sequence[OutputError], outputs: Outputs) 
     return replace(
         tally,
         requests=tally.requests + 1,
-        matching=tally.matching + (not (is_off or (changed and outputs.least_top1 is not None))),
+        matching=tally.matching + (not (is_off or (changed and outputs.min_top1 is not None))),
         cosine=min((each for each in cosines if each is not None), default=None),
         rows=tally.rows + sum(each.rows for each in measured),
         rows_changed=tally.rows_changed + changed,
@@ -132,29 +120,29 @@ def with_request(tally: Tally, errors: Sequence[OutputError], outputs: Outputs) 
 
 def has_own_terms(found: OutputError, outputs: Outputs) -> bool:
     """Whether the user has said how close this output must be."""
-    by_cosine = outputs.least_cosine is not None and found.cosine is not None
+    by_cosine = outputs.min_cosine is not None and found.cosine is not None
     return by_cosine or outputs.tolerance is not None or _goes_by_top1(found, outputs)
 
 
 def _goes_by_top1(found: OutputError, outputs: Outputs) -> bool:
     """Whether its top classes are judged, over all of the requests together."""
-    return outputs.least_top1 is not None and found.rows > 0
+    return outputs.min_top1 is not None and found.rows > 0
 
 
 def _is_within(found: OutputError, outputs: Outputs) -> bool:
-    is_labels = _are_labels(found, outputs)
+    is_labels = are_labels(found, outputs)
     if found.mismatch or is_labels:
         is_few = is_labels and (found.changed or 0) <= (outputs.tolerance or 0)
         return is_few or _goes_by_top1(found, outputs)
-    if _is_askew(found, outputs):
+    if misses_cosine(found, outputs):
         return False
     is_free = outputs.tolerance is None and has_own_terms(found, outputs)
     return is_free or (found.error or 0) <= limits_of(outputs)[0]
 
 
-def _is_askew(found: OutputError, outputs: Outputs) -> bool:
-    least = outputs.least_cosine
-    return least is not None and found.cosine is not None and found.cosine < least
+def misses_cosine(found: OutputError, outputs: Outputs) -> bool:
+    limit = outputs.min_cosine
+    return limit is not None and found.cosine is not None and found.cosine < limit
 
 
 def verdict_of(found: OutputError, outputs: Outputs) -> OutputsVerdict:
@@ -163,16 +151,15 @@ def verdict_of(found: OutputError, outputs: Outputs) -> OutputsVerdict:
     if _is_within(found, outputs):
         return "match"
     error = found.error or 0.0
-    differs_past = -math.inf if _are_labels(found, outputs) else limits_of(outputs)[1]
+    differs_past = -math.inf if are_labels(found, outputs) else limits_of(outputs)[1]
     if _is_scatter(found):
         return "not checked"
-    if found.mismatch or has_own_terms(found, outputs) or _comes_of_optimising(found):
+    if found.mismatch or has_own_terms(found, outputs) or comes_of_optimising(found):
         return "differ"
-    is_own_noise = bool(found.own_error) and error <= OWN_ERROR_FACTOR * (found.own_error or 0)
-    return "inconclusive" if error <= differs_past or is_own_noise else "differ"
+    return "inconclusive" if error <= differs_past or is_within_own_error(found) else "differ"
 
 
-def _are_labels(found: OutputError, outputs: Outputs) -> bool:
+def are_labels(found: OutputError, outputs: Outputs) -> bool:
     """Whether changed integers name things, so that a near one is as wrong as a far one.
 
     Narrow ones can be quantities instead: pixels, audio samples, or a quantised tensor.
@@ -191,54 +178,12 @@ def _is_scatter(found: OutputError) -> bool:
     return error is not None and error <= SCATTER_FACTOR * found.scatter
 
 
-def _comes_of_optimising(found: OutputError) -> bool:
+def comes_of_optimising(found: OutputError) -> bool:
     """Whether the ref and both unoptimised runs agree, so that the model magnifies no rounding."""
     errors = (found.own_error, found.error_unoptimised)
     return all(error is not None and error <= STRICTEST for error in errors)
 
 
-def describe_culprit(node: Culprit) -> str:
-    subject = f"{node.op} '{node.name}'"
-    if node.error is not None and node.error <= ROUNDING:
-        return f"no node is wrong: later ones magnify the rounding of {subject} ({node.error:.2g})"
-    if node.fused_with:
-        others = ", ".join(f"'{name}'" for name in node.fused_with[-3:])
-        return f"it goes wrong at {subject}, and only together with {others} before it"
-    return f"it goes wrong at {subject}"
-
-
-def _describe_random(found: OutputError) -> str:
-    how = "differ" if found.scatter == math.inf else f"are {found.scatter:.2g} apart"
-    return f"the output '{found.name}' is random, and was not checked: the ref's own runs {how}"
-
-
-def _describe(found: OutputError, verdict: OutputsVerdict, outputs: Outputs) -> str:
-    if verdict == "match":
-        return ""
-    if verdict == "not checked":
-        return "every output is constant, which proves nothing"
-    subject = f"the {found.side}'s output '{found.name}'"
-    if found.call > 1:
-        subject = f"at call {found.call:,}, though not at the first, {subject}"
-    if found.variation:
-        subject = f"on other inputs ({found.variation}), {subject}"
-    if found.request:
-        subject = f"on the request {found.request}, {subject}"
-    base = "the ref's" if found.against == "ref" else "`expected`"
-    if found.mismatch:
-        return f"{subject} {found.mismatch}, against {base}"
-    tolerance = limits_of(outputs)[0]
-    text = f"{subject} is {found.error:.2g} from {base} (relative L2; tolerance {tolerance:g})"
-    if _is_askew(found, outputs):
-        terms = f"tolerance: cosine {outputs.least_cosine:g}"
-        text = f"{subject} has a cosine of {found.cosine:.6g} to {base} ({terms})"
-    if _are_labels(found, outputs):
-        share = float(f"{(found.changed or 0) * 100:.2g}")
-        text = f"{subject} has {share:g}% of its integers changed, against {base}"
-    if _comes_of_optimising(found):
-        return f"{text}; with its optimisations off, it matches"
-    if verdict == "differ":
-        return text
-    if found.own_error and (found.error or 0) <= OWN_ERROR_FACTOR * found.own_error:
-        return f"{text}, but the ref is {found.own_error:.2g} from its own unoptimised run"
-    return f"{text}, which a healthy quantised model can be; --tolerance sets a limit of your own"
+def is_within_own_error(found: OutputError) -> bool:
+    """Whether the ref is about as far from its own unoptimised run."""
+    return bool(found.own_error) and (found.error or 0) <= OWN_ERROR_FACTOR * (found.own_error or 0)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from compare.records.metrics import METRICS
 from compare.records.results import Estimate
-from compare.records.rule import LOOKS
+from compare.records.rule import INTERIM_TESTS
 from compare.records.samples import Pair, Reading
 from compare.stats.intervals import LEAST_SPREAD, trimmed_mean
 
@@ -25,7 +25,7 @@ def pairs_for(name: str, pairs: Sequence[Pair]) -> tuple[list[Pair], bool]:
     """The pairs to judge by, and whether they are good enough to call a regression."""
     usable = pairs_with(name, pairs)
     full = [pair for pair in usable if pair.work.covers(METRICS[name].needs)]
-    if len(full) >= min(LOOKS[0], len(usable)):
+    if len(full) >= min(INTERIM_TESTS[0], len(usable)):
         return full, True
     return usable, False
 

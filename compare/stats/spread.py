@@ -43,10 +43,10 @@ class RecentSpreads:
         }
 
 
-def borrow_spread(own: Estimate, count: int, learnt: Spread) -> Estimate:
+def borrow_spread(own: Estimate, count: int, pooled: Spread) -> Estimate:
     """The estimate, with its own variance and the learnt one pooled by degrees of freedom."""
-    df = own.df + learnt.df
-    variance = (own.df * (own.error or 0) ** 2 * count + learnt.df * learnt.deviation**2) / df
+    df = own.df + pooled.df
+    variance = (own.df * (own.error or 0) ** 2 * count + pooled.df * pooled.deviation**2) / df
     return replace(own, error=math.sqrt(variance / count), df=df)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from compare.records.metrics import METRICS
 from compare.records.results import MetricResult
-from compare.records.rule import LOOKS, Rule
+from compare.records.rule import INTERIM_TESTS, Rule
 from compare.stats.intervals import critical_t, interval
 
 GIVE_UP_FROM = 12  # pairs; before that, the spread itself is too unsure
@@ -17,7 +17,7 @@ def is_open(name: str, result: MetricResult, rule: Rule) -> bool:
         return False
     # A default gate's first reading is good enough to pass on. That of any other may not be.
     is_default = METRICS[name].gated_in or METRICS[name].gated_with
-    is_barely_read = not is_default and result.count < LOOKS[0]
+    is_barely_read = not is_default and result.count < INTERIM_TESTS[0]
     return name in rule.mains or result.leans_worse or is_barely_read
 
 
@@ -38,10 +38,10 @@ def only_repeats_the_main(name: str, results: Mapping[str, MetricResult], rule: 
     return is_within and (main.verdict == "regressed" or may_yet_be_proven)
 
 
-def is_hopeless(name: str, result: MetricResult, pairs_left: int, rule: Rule) -> bool:
+def is_futile(name: str, result: MetricResult, pairs_left: int, rule: Rule) -> bool:
     """Whether the metric would stay undecided even if the remaining pairs were lucky."""
     found = result.estimate
-    if not rule.strict and result.count >= LOOKS[2] and _is_small_gain(name, result, rule):
+    if not rule.strict and result.count >= INTERIM_TESTS[2] and _is_small_gain(name, result, rule):
         return True
     if not found or not found.error or result.count < GIVE_UP_FROM:
         return False

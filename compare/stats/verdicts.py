@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from compare.records.jobs import ROLES, Role
-from compare.records.metrics import CALL_TIMES, METRICS
+from compare.records.metrics import METRICS, times_calls
 from compare.records.results import Estimate, MetricResult, Verdict
-from compare.records.rule import LOOKS, Rule
+from compare.records.rule import INTERIM_TESTS, Rule
 from compare.records.samples import Pair, Reading, Spread
 from compare.stats import intervals
 from compare.stats.pairs import estimate, least_noise, pairs_for, pairs_with
@@ -18,16 +18,16 @@ from compare.stats.spread import borrow_spread
 def judge_pairs(
     pairs: Sequence[Pair],
     rule: Rule,
-    learnt: Mapping[str, Spread] | None = None,
+    pooled: Mapping[str, Spread] | None = None,
     names: Iterable[str] = METRICS,
 ) -> dict[str, MetricResult]:
     """Judge each of `names` that the pairs have."""
-    judged = {name: _judge_paired(name, pairs, rule, (learnt or {}).get(name)) for name in names}
+    judged = {name: _judge_paired(name, pairs, rule, (pooled or {}).get(name)) for name in names}
     return {name: result for name, result in judged.items() if result}
 
 
 def _judge_paired(
-    name: str, pairs: Sequence[Pair], rule: Rule, learnt: Spread | None
+    name: str, pairs: Sequence[Pair], rule: Rule, pooled: Spread | None
 ) -> MetricResult | None:
     chosen, confirmed = pairs_for(name, pairs)
     if not chosen:
@@ -40,8 +40,8 @@ def _judge_paired(
         targets = [pair.target.metrics[name] for pair in chosen]
         return _judge_without_ratio(name, refs, targets, rule, through_binding)
     result = judge(name, found, ref, count, rule, through_binding)
-    if learnt and _may_borrow(name, result, rule):  # which can clear it, and never convict it
-        borrowed = borrow_spread(found, count, learnt)
+    if pooled and _may_borrow(name, result, rule):  # which can clear it, and never convict it
+        borrowed = borrow_spread(found, count, pooled)
         cleared = judge(name, borrowed, ref, count, rule, through_binding)
         result = cleared if cleared.verdict == "unchanged" else result
     if result.leans_worse and METRICS[name].luck_only_adds and count > 1:
@@ -64,9 +64,9 @@ def _judge_the_least(
 
 def _may_borrow(name: str, result: MetricResult, rule: Rule) -> bool:
     """Whether it has too few pairs to know its own spread, and may go by the other models'."""
-    if result.count < LOOKS[0]:
+    if result.count < INTERIM_TESTS[0]:
         return True
-    is_open = result.verdict == "inconclusive" and result.count < LOOKS[2]
+    is_open = result.verdict == "inconclusive" and result.count < INTERIM_TESTS[2]
     return is_open and has_room(name, result, rule)
 
 
@@ -160,7 +160,7 @@ def judge(
     verdict: Verdict = "inconclusive"
     floor = metric.floor_at(ref, through_binding)
     # A call's floor that is finer than its threshold clears nothing: a rough reading may hit it.
-    if abs(target - ref) < floor and (name not in CALL_TIMES or floor > threshold * ref):
+    if abs(target - ref) < floor and (not times_calls(name) or floor > threshold * ref):
         verdict = "unchanged"
     elif is_proven and worsening > threshold and found.confirmed:
         verdict = "regressed"

@@ -25,7 +25,10 @@ def concealed_record(record: Record) -> Record:
         record,
         source=without_credentials(record.source),
         models={role: concealed(model) for role, model in record.models.items()},
-        failures=[replace(each, message=masked(each.message)) for each in record.failures],
+        failures=[
+            replace(each, message=masked(each.message), own_message=masked(each.own_message))
+            for each in record.failures
+        ],
         notes=list(map(masked, record.notes)),
         effective={
             role: {key: v if key == "version" else masked(v) for key, v in settings.items()}

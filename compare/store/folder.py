@@ -199,7 +199,7 @@ class RunFolder:
             yield concealed_record(replace(record, id=model_id))
 
 
-def answers_file(name: str) -> str:
+def outputs_file(name: str) -> str:
     """Where in a run's folder outputs are kept. `name` is a model's id, with any side after it."""
     return f"outputs/{name}.npz"
 

@@ -22,7 +22,7 @@ class Decoder(ABC):
         """Timed. After the prompt, an engine goes on with the token that it sampled instead."""
 
     @abstractmethod
-    def answer(self, tokens: Any) -> dict[str, Any]:
+    def call(self, tokens: Any) -> dict[str, Any]:
         """Run these very tokens. Gives the next `token`, and if it can, the `logits`."""
 
 
@@ -50,7 +50,7 @@ class GraphDecoder(Decoder):
         self._length += len(tokens)
         self._logits = self.run(feed)
 
-    def answer(self, tokens: Any) -> dict[str, Any]:
+    def call(self, tokens: Any) -> dict[str, Any]:
         self.step(tokens)
         logits = np.asarray(self._logits)
         return scored(logits.reshape(-1, logits.shape[-1])[-1])

@@ -186,16 +186,17 @@ class Begin(Command[Begun]):
 
     workload: str
     inputs: Files
+    keys: dict[str, Any]  # the entry's keys that only the workload knows
 
 
 @dataclass
-class Answered:
+class Called:
     ms: float
     outputs: Files
 
 
 @dataclass
-class Answer(Command[Answered]):
+class Call(Command[Called]):
     """Run one step on its own, and save its outputs if a folder is given."""
 
     step: int

@@ -46,11 +46,12 @@ KINDS = {
 }
 # fmt: on
 
-# Each one's module in worker/.
-WORKLOADS = {
-    "repeat": "workload_repeat",
-    "stream": "workload_stream",
-    "generate": "workload_generate",
+# Each workload, with the keys of a model that ask for it. The first that is asked for is used.
+# Its modules are measure/workloads/NAME and worker/workload_NAME.
+WORKLOADS: dict[str, tuple[str, ...]] = {
+    "generate": ("generate",),
+    "stream": ("ranges", "request_files"),
+    "repeat": (),
 }
 
 DISABLED = "disabled_optimizers"  # ONNX Runtime's option whose value is names, between commas

@@ -101,7 +101,7 @@ class _Sequence(Decoder):
         self._generator.generate_next_token()
         self._is_new = False
 
-    def answer(self, tokens: Any) -> dict[str, Any]:
+    def call(self, tokens: Any) -> dict[str, Any]:
         assert self._generator
         self._generator.append_tokens(tokens.astype("int32"))
         return scored(self._generator.get_logits().reshape(-1))

@@ -75,7 +75,7 @@ class _Sequence(Decoder):
         (output,) = self._handle.read().values()
         self._sampled = output.generated_ids[-1]
 
-    def answer(self, tokens: Any) -> dict[str, Any]:
+    def call(self, tokens: Any) -> dict[str, Any]:
         """It cannot be fed a token, so where it sampled another, it starts anew from all so far."""
         fed = np.concatenate([self._fed, tokens])
         if self._sampled != tokens[-1]:

@@ -27,7 +27,7 @@ class Server:
             messages.Load: self.load,
             messages.Describe: self.describe,
             messages.Begin: self.begin,
-            messages.Answer: self.answer,
+            messages.Call: self.call,
             messages.TakeTurn: self.take_turn,
             messages.ReadMemoryInUse: lambda _: messages.Memory(memory.in_use()),
             messages.ReadPeakMemory: self.read_peak_memory,
@@ -54,7 +54,10 @@ class Server:
 
     def check(self, _: messages.Check) -> messages.Checked:
         self.runtime.check()
-        for module in ("outputs", *WORKLOADS.values()):  # so that no measured process compiles them
+        for module in (
+            "output_files",
+            *(f"workload_{name}" for name in WORKLOADS),
+        ):  # so that no measured process compiles them
             importlib.import_module(f".{module}", __package__)
         word = KINDS[self.runtime_name].engine_of or self.runtime_name
         own = (path for path in system.mapped_libraries() if word in os.path.basename(path))
@@ -121,18 +124,22 @@ class Server:
         )
 
     def begin(self, command: messages.Begin) -> messages.Begun:
-        self.workload = workload.create(command.workload, self.runtime, command.inputs)
+        self.workload = workload.create(
+            command.workload, self.runtime, command.inputs, command.keys
+        )
         self.inferences = 0
         return messages.Begun(self.workload.parallel)
 
-    def answer(self, command: messages.Answer) -> messages.Answered:
-        from . import outputs  # it imports numpy, which has to wait for `import_runtime`
+    def call(self, command: messages.Call) -> messages.Called:
+        from . import output_files  # it imports numpy, which has to wait for `import_runtime`
 
         self.workload.supplied = {command.step: command.inputs} if command.inputs else {}
-        ms, values = self.workload.answer(command.step)
+        ms, values = self.workload.call(command.step)
         self.inferences += 1
         self._end_phase()
-        return messages.Answered(ms, outputs.save(values, command.folder) if command.folder else {})
+        return messages.Called(
+            ms, output_files.save(values, command.folder) if command.folder else {}
+        )
 
     def take_turn(self, command: messages.TakeTurn) -> messages.TurnTaken:
         first, count = command.first, command.count

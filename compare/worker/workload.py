@@ -13,7 +13,6 @@ from typing import Any, Callable
 from . import system
 from .adapter import Adapter, Request
 from .messages import Files, Series, TurnTaken
-from .registry import WORKLOADS
 
 
 class Workload(ABC):
@@ -22,8 +21,8 @@ class Workload(ABC):
     Step N must be the same work in every process, whatever ran before it.
     """
 
-    def __init__(self, runtime: Adapter, inputs: Files) -> None:
-        self.runtime, self.inputs = runtime, inputs
+    def __init__(self, runtime: Adapter, inputs: Files, keys: dict[str, Any]) -> None:
+        self.runtime, self.inputs, self.keys = runtime, inputs, keys
         self.supplied: dict[int, Files] = {}  # the coming steps' own inputs, where they have any
         self.parallel = runtime.parallel()  # how many steps `run` keeps in flight
         # A thread a slot, kept between turns. The runtimes release the GIL while they work.
@@ -34,7 +33,7 @@ class Workload(ABC):
         """Run the steps, and return when none is in flight. `call_ms` has each one's time."""
 
     @abstractmethod
-    def answer(self, step: int) -> tuple[float, dict[str, Any]]:
+    def call(self, step: int) -> tuple[float, dict[str, Any]]:
         """Run one step on its own. Returns its milliseconds, and its outputs by name."""
 
     def take_turn(self, steps: Sequence[int]) -> TurnTaken:
@@ -65,11 +64,11 @@ class Workload(ABC):
         whole = [place % count for place in range(count + -count % self.parallel)]
         return [iter(whole[slot :: self.parallel]) for slot in range(self.parallel)]
 
-    def slots_to_answer(self) -> range:
+    def slots_for_one_call(self) -> range:
         """The first, and if its request would wait for theirs, the rest."""
         return range(self.parallel if self.runtime.fills_batches else 1)
 
-    def answer_to(self, request: Request, *others: Request) -> tuple[float, dict[str, Any]]:
+    def call_once(self, request: Request, *others: Request) -> tuple[float, dict[str, Any]]:
         """`others` are those of the later slots, and only fill its batch."""
         if request.reset:
             request.reset()
@@ -81,5 +80,5 @@ class Workload(ABC):
         return (time.perf_counter() - start) * 1000, self.runtime.outputs(result)
 
 
-def create(name: str, runtime: Adapter, inputs: Files) -> Workload:
-    return importlib.import_module("." + WORKLOADS[name], __package__).Steps(runtime, inputs)
+def create(name: str, runtime: Adapter, inputs: Files, keys: dict[str, Any]) -> Workload:
+    return importlib.import_module(f".workload_{name}", __package__).Steps(runtime, inputs, keys)

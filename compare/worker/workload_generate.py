@@ -17,8 +17,8 @@ from .workload import Workload
 
 
 class Steps(Workload):
-    def __init__(self, runtime: Adapter, inputs: Files) -> None:
-        super().__init__(runtime, inputs)
+    def __init__(self, runtime: Adapter, inputs: Files, keys: dict[str, Any]) -> None:
+        super().__init__(runtime, inputs, keys)
         prompt, later = np.load(inputs["prompt"]), np.load(inputs["later"])
         self.tokens = [prompt, *later[:, None]]
         self.decoder = runtime.decoder(len(prompt) + len(later) + 1)
@@ -36,11 +36,11 @@ class Steps(Workload):
             times.append(((clock() - start) or 1) / 1e6)
         return {"call_ms": times}
 
-    def answer(self, step: int) -> tuple[float, dict[str, Any]]:
+    def call(self, step: int) -> tuple[float, dict[str, Any]]:
         if step == 0:
             self.decoder.reset()
         given = self.supplied.get(step)
         tokens = np.load(given["token"]) if given else self.tokens[step]
         start = time.perf_counter()
-        outputs = self.decoder.answer(tokens)
+        outputs = self.decoder.call(tokens)
         return (time.perf_counter() - start) * 1000, {"fed": tokens[-1:], **outputs}

@@ -19,8 +19,8 @@ RESET_EVERY = 16
 
 
 class Steps(Workload):
-    def __init__(self, runtime: Adapter, inputs: Files) -> None:
-        super().__init__(runtime, inputs)
+    def __init__(self, runtime: Adapter, inputs: Files, keys: dict[str, Any]) -> None:
+        super().__init__(runtime, inputs, keys)
         feed = {name: np.load(path) for name, path in inputs.items()}
         self.requests = [runtime.request(feed, slot) for slot in range(self.parallel)]
 
@@ -29,8 +29,8 @@ class Steps(Workload):
         times = self.in_each_slot(lambda slot: _time_each(self.requests[slot], shares[slot]))
         return {"call_ms": list(itertools.chain.from_iterable(times))}
 
-    def answer(self, step: int) -> tuple[float, dict[str, Any]]:
-        return self.answer_to(*(self.requests[slot] for slot in self.slots_to_answer()))
+    def call(self, step: int) -> tuple[float, dict[str, Any]]:
+        return self.call_once(*(self.requests[slot] for slot in self.slots_for_one_call()))
 
 
 def _time_each(request: Request, steps: Iterator[int]) -> list[float]:

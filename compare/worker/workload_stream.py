@@ -40,10 +40,10 @@ class Steps(Workload):
         self.in_each_slot(serve)
         return {"call_ms": call_ms}
 
-    def answer(self, step: int) -> tuple[float, dict[str, Any]]:
+    def call(self, step: int) -> tuple[float, dict[str, Any]]:
         feed = self._read(step)
-        return self.answer_to(
-            *(self.runtime.request(feed, slot) for slot in self.slots_to_answer())
+        return self.call_once(
+            *(self.runtime.request(feed, slot) for slot in self.slots_for_one_call())
         )
 
     def _request(self, index: int, slot: int) -> Request:

@@ -15,7 +15,7 @@ from compare.config.builds import BuildSource, Config
 from compare.errors import Error, Exit, Stopped
 from compare.records.bisection import Bisection, Step
 from compare.records.jobs import Role
-from compare.records.metrics import METRICS, SPEED
+from compare.records.metrics import METRICS, blames_nodes
 from compare.records.results import Comparison
 from compare.report.commands.bisection import short
 from compare.report.wording import sentences, text
@@ -190,14 +190,18 @@ class _Search:
 
     def _compare(self, ref: str, target: str, kind: str) -> tuple[Comparison, str]:
         name = re.sub(r"[^\w.+-]", "_", f"{kind}-{short(ref)}-{short(target)}")
-        is_speed = kind == "step" and self.found.symptom in SPEED
+        is_speed = kind == "step" and blames_nodes(self.found.symptom)
         settings = replace(self.request.settings, nodes="all" if is_speed else "none")
         builds: dict[Role, BuildSource | Config] = {
             "ref": self.line.config(ref),
             "target": self.line.config(target),
         }
-        request = replace(self.request, builds=builds, settings=settings, output=self.folder / name)
+        request = replace(self.request, builds=builds, settings=settings)
         # Resuming a finished run checks its builds and models, and measures only what has changed.
-        result, _ = run(replace(request, resume=True), show_progress=kind == "ends")
+        result, _ = run(
+            request.with_options(
+                output_dir=self.folder / name, resume=True, progress=kind == "ends"
+            )
+        )
         assert isinstance(result, Comparison)
         return result, name

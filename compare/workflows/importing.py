@@ -18,8 +18,9 @@ from compare.errors import Error
 from compare.models.finding import model_id
 from compare.parsers import logs, node_times
 from compare.parsers.parsed import Parsed, failed
-from compare.records.jobs import ROLES, Build, Model, Role, Settings
-from compare.records.metrics import SPEED
+from compare.records.jobs import ROLES, Build, Model, Role
+from compare.records.metrics import blames_nodes
+from compare.records.options import Settings
 from compare.records.rule import Rule
 from compare.records.samples import FORMAT, Failure, Host, Node, Reading, Record, Run, StartedBuild
 from compare.store.folder import RunFolder
@@ -63,7 +64,7 @@ def import_logs(
         raise Error(_nothing_to_compare(files, folder, bool(models)))
     records = [_record(name, sides) for name, sides in models.items()]
     builds = {role: _build(role, given.get(role, ()), list(models.values())) for role in ROLES}
-    rule = rule.for_suite(paired, has_one_look=True)
+    rule = rule.for_suite(paired, is_tested_once=True)
     started = datetime.now(UTC).isoformat(timespec="seconds")
     ids = [record.id for record in records]
     with RunFolder.claimed(output, COMPARISON) as stored:
@@ -202,7 +203,8 @@ def _record(name: str, sides: Sides) -> Record:
         record.nodes[role] = _nodes([each.log for each in side if each.log.streams])
     record.notes += _unlike_timing(sides)
     is_timed = (
-        any(m in r.metrics for r in each for m in SPEED) for each in record.readings.values()
+        any(blames_nodes(name) for r in each for name in r.metrics)
+        for each in record.readings.values()
     )
     if all(record.nodes.values()) and not all(is_timed):
         record.notes.append("the logs hold only node times, so latency_avg is their sum")
@@ -213,11 +215,12 @@ def _record(name: str, sides: Sides) -> Record:
 
 
 def _unlike_timing(sides: Sides) -> list[str]:
+    timings = [each.log.timing for side in sides.values() for each in side]
     ref, target = (merged(each.log.timing for each in sides.get(role, [])) for role in ROLES)
     changes = [
         f"{key.replace('_', ' ')} {ref[key]} -> {target[key]}"
         for key in ref
-        if key in target and (ref[key] != target[key] or " or " in ref[key])
+        if key in target and len({each[key] for each in timings if key in each}) > 1
     ]
     advice = "so a change need not be the builds'; run both with the same flags"
     return [f"the logs time different things ({', '.join(changes)}), {advice}"] if changes else []
@@ -241,8 +244,9 @@ def _nodes(repeats: list[Parsed]) -> list[Node]:
 
 def _build(role: Role, given: Sequence[Path], models: list[Sides]) -> StartedBuild:
     read = [each.log for sides in models for each in sides.get(role, []) if each.log.format]
-    said = merged(
-        {"format": e.format} | {"build": str(e.facts.get("build", ""))} for e in read if not e.error
+    facts = (
+        {"format": e.format, "build": str(e.facts.get("build", ""))} for e in read if not e.error
     )
+    said = merged({key: value for key, value in each.items() if value} for each in facts)
     build = Build(said.get("format", "logs"), given[0].absolute().stem if len(given) == 1 else role)
-    return StartedBuild(build, said.get("build", "").removeprefix(" or ") or None)
+    return StartedBuild(build, said.get("build"))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from compare import redaction
 from compare.analysis.model import judge_model
@@ -12,14 +12,15 @@ from compare.config.rule import amend_rule
 from compare.errors import Error
 from compare.identity import is_same_model, run_changes
 from compare.records.jobs import ROLES
+from compare.records.options import Options
 from compare.records.samples import Record, Run
-from compare.store.folder import RunFolder, answers_file
+from compare.store.folder import RunFolder, outputs_file
 from compare.store.ownership import layout_of
 
 log = redaction.logger(__name__)
 
 
-def merge(paths: Sequence[Path], output: Path | None, **rule_changes: Any) -> RunFolder:
+def merge(paths: Sequence[Path], output: Path | None, options: Options) -> RunFolder:
     """Copy the runs into a new folder, which remembers the rule that it is to be judged by."""
     folders = [RunFolder(path) for path in {path.resolve(): path for path in paths}.values()]
     # The latest first, so that nothing depends on the order in which they were given.
@@ -29,7 +30,7 @@ def merge(paths: Sequence[Path], output: Path | None, **rule_changes: Any) -> Ru
         changed = run_changes(runs[0], run, is_same_host=False)
         if run.shards != runs[0].shards:
             changed.append(f"shards {runs[0].shards} -> {run.shards}")
-        elif run.shards > 1 and not _have_one_list(runs[0], run):
+        elif run.shards > 1 and run.suite != runs[0].suite:
             changed.append("they are shards of different lists of models")
         if changed:
             raise Error(
@@ -37,7 +38,7 @@ def merge(paths: Sequence[Path], output: Path | None, **rule_changes: Any) -> Ru
                 f"{'; '.join(changed)}. Report them apart"
             )
     whole = _whole(runs)
-    whole = replace(whole, rule=amend_rule(whole.rule, **rule_changes))
+    whole = replace(whole, rule=amend_rule(whole.rule, options))
     versions = defaultdict(list)
     for folder, run in parts:
         for record in folder.read_records(run):
@@ -55,12 +56,6 @@ class _Version(NamedTuple):
     at: str
     record: Record
     folder: RunFolder
-
-
-def _have_one_list(one: Run, other: Run) -> bool:
-    if one.suite and other.suite:
-        return one.suite == other.suite
-    return one.rule.models == other.rule.models
 
 
 def _age(part: tuple[RunFolder, Run]) -> tuple[str, str]:
@@ -90,8 +85,8 @@ def _chosen(versions: list[_Version], run: Run) -> _Version:
 def _copy(version: _Version, merged: RunFolder) -> None:
     merged.write_record(version.record, durable=False)
     for name in (version.record.id, *(f"{version.record.id}.{role}" for role in ROLES)):
-        if (file := version.folder.path / answers_file(name)).is_file():
-            merged.write(answers_file(name), file.read_bytes())
+        if (file := version.folder.path / outputs_file(name)).is_file():
+            merged.write(outputs_file(name), file.read_bytes())
 
 
 def _whole(runs: list[Run]) -> Run:

@@ -2,12 +2,11 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
 
 from compare import redaction
 from compare.analysis.overview import overview_of
 from compare.errors import Error, Exit, Stopped
+from compare.records.options import Options
 from compare.records.overview import Column, Overview
 from compare.records.results import Comparison
 from compare.report.commands import overview as render
@@ -24,10 +23,12 @@ log = redaction.logger(__name__)
 
 def check(common: RunRequest, targets: Sequence[Target]) -> str:
     """Refuse what is wrong with any target before the first is measured. Returns their plans."""
-    RunFolder.refuse_if_taken(common.output, OVERVIEW, common.resume)
-    refuse_foreign_archive(common.tarball)
-    if common.output and RunFolder(common.output).holds_a_run:
-        raise Error(f"{common.output}: holds a run of one target; choose another folder with -o")
+    RunFolder.refuse_if_taken(common.options.output_dir, OVERVIEW, common.options.resume)
+    refuse_foreign_archive(common.options.capture_tarball)
+    if common.options.output_dir and RunFolder(common.options.output_dir).holds_a_run:
+        raise Error(
+            f"{common.options.output_dir}: holds a run of one target; choose another folder with -o"
+        )
     return "\n".join(dry_run(target.request) for target in targets)
 
 
@@ -35,7 +36,7 @@ def run(common: RunRequest, targets: Sequence[Target]) -> tuple[Overview, RunFol
     """Measure the targets in turn. Whatever ends that early, the overview so far is written."""
     check(common, targets)
     names = {target.folder: target.name for target in targets}
-    with RunFolder.locked(common.output) as folder:
+    with RunFolder.locked(common.options.output_dir) as folder:
         # A run that is killed leaves this list, from which `report` finds the finished targets.
         unmeasured = [Column(name, subfolder, None) for subfolder, name in names.items()]
         folder.write(
@@ -46,34 +47,37 @@ def run(common: RunRequest, targets: Sequence[Target]) -> tuple[Overview, RunFol
         try:
             for number, (name, subfolder, request) in enumerate(targets, 1):
                 log.info("Target %d of %d: %s", number, len(targets), name)
-                result, _ = execute.run(replace(request, output=folder.path / subfolder), True)
-                if common.fail_fast and result.exit_code in (Exit.REGRESSED, Exit.NOT_MEASURED):
+                result, _ = execute.run(request.with_options(output_dir=folder.path / subfolder))
+                if common.options.fail_fast and result.exit_code in (
+                    Exit.REGRESSED,
+                    Exit.NOT_MEASURED,
+                ):
                     break
         except (KeyboardInterrupt, Error) as stop:
             with contextlib.suppress(Error):
-                so_far = _publish(folder, names)
+                so_far = _publish(folder, names, Options())
                 if isinstance(stop, Stopped) and so_far.exit_code == Exit.REGRESSED:
                     stop.exit_code = Exit.REGRESSED
             raise
-        if common.tarball:
-            folder.archive_captures(common.tarball, list(names))
-        return _publish(folder, names), folder
+        if common.options.capture_tarball:
+            folder.archive_captures(common.options.capture_tarball, list(names))
+        return _publish(folder, names, Options()), folder
 
 
-def judge_again(folder: RunFolder, **changes: Any) -> Overview:
-    """Rewrite every report of a stored overview. `changes` are as `report.read` takes them."""
-    overview = _publish(folder, folder.read_targets(), **changes)
+def judge_again(folder: RunFolder, options: Options) -> Overview:
+    """Rewrite every report of a stored overview. `options` may change the rule."""
+    overview = _publish(folder, folder.read_targets(), options)
     for column in overview.columns:
         if column.comparison:
             report.publish(column.comparison, RunFolder(folder.path / column.folder))
     return overview
 
 
-def _publish(folder: RunFolder, names: Mapping[str, str], **changes: Any) -> Overview:
+def _publish(folder: RunFolder, names: Mapping[str, str], options: Options) -> Overview:
     columns = []
     for subfolder, name in names.items():
         own = RunFolder(folder.path / subfolder)
-        result = report.read(own, **changes) if own.holds_a_run else None
+        result = report.read(own, options) if own.holds_a_run else None
         columns.append(Column(name, subfolder, result if isinstance(result, Comparison) else None))
     if not any(column.comparison for column in columns):
         raise Error(f"{folder.path}: holds none of its targets' runs; measure them again")

@@ -1,11 +1,10 @@
 """Judges and renders stored samples. A fresh run is reported this way too."""
 
-from typing import Any
-
 from compare.analysis.measurement import summarise
 from compare.analysis.suite import compare
 from compare.config.rule import amend_rule
 from compare.errors import Error
+from compare.records.options import Options
 from compare.records.results import Comparison, Measurement
 from compare.report import files
 from compare.report.formats.nodes import nodes_file
@@ -14,12 +13,12 @@ from compare.store.folder import RunFolder
 Result = Comparison | Measurement
 
 
-def read(folder: RunFolder, **changes: Any) -> Result:
-    """`changes` are to the run's own rule, as `amend_rule` takes them."""
+def read(folder: RunFolder, options: Options | None = None) -> Result:
+    """Judge a stored run by its own rule, with any changes that `options` make to that."""
     run = folder.read_run()
     if "target" not in run.builds:
         return summarise(run, folder.read_records(run))
-    return compare(run, folder.read_records(run), amend_rule(run.rule, **changes))
+    return compare(run, folder.read_records(run), amend_rule(run.rule, options or Options()))
 
 
 def judge(folder: RunFolder) -> Comparison:

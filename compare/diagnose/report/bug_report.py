@@ -11,16 +11,15 @@ from compare.diagnose.findings import Cut, Repro
 from compare.diagnose.report import cures, graph_changes
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, Build, Role
-from compare.records.metrics import METRICS, PHASES
+from compare.records.metrics import METRICS, phases
 from compare.records.outputs import OutputError
 from compare.records.results import MetricResult
 from compare.records.samples import Failure
 from compare.redaction import HIDDEN, VARIABLE
 from compare.report.formats.screen import INDENT, wrapped
 from compare.report.formats.templating import fill
-from compare.report.wording import figures, functions, sentences, text
+from compare.report.wording import figures, functions, output_details, output_lines, sentences, text
 from compare.report.wording.text import markdown
-from compare.stats.output_verdicts import describe_culprit
 
 LONGEST_ERROR = 4000
 
@@ -153,12 +152,12 @@ def _bug_report(found: Repro, cut: Cut) -> str:
 def _whole_model(found: Repro, cut: Cut) -> list[str]:
     model = found.model
     if isinstance(cut.evidence, OutputError):
-        return ["## In the whole model", markdown(_capitalised(model.outputs.detail))]
+        return ["## In the whole model", markdown(_capitalised(output_lines.detail(model)))]
     if not isinstance(cut.evidence, MetricResult):
         return []
     change = figures.change_with_interval(model.metrics[found.symptom])
     names = {name for name, _ in cut.nodes}
-    phase = found.symptom if found.symptom in PHASES else model.main
+    phase = found.symptom if found.symptom in phases() else model.main
     rows = [
         [
             markdown(sentences.node_title(group)),
@@ -205,7 +204,7 @@ def _title(found: Repro, cut: Cut) -> str:
         return f"{ops} fails to {verb} in {target}, but not in {ref}"
     if isinstance(evidence, OutputError):
         return f"{ops} gives other results in {target} than in {ref}"
-    if found.symptom in ("latency", "throughput", *PHASES) and evidence.ratio:
+    if found.symptom in ("latency", "throughput", *phases()) and evidence.ratio:
         factor = evidence.ratio ** METRICS[found.symptom].sign
         return f"{ops} is {factor:.2f}x slower in {target} than in {ref}"
     return f"{ops} has worse {found.symptom} in {target} than in {ref}"
@@ -214,7 +213,7 @@ def _title(found: Repro, cut: Cut) -> str:
 def _findings(found: Repro) -> list[str]:
     runtime = found.comparison.run.builds["target"].config.runtime
     lines = [f"{each}." for each in functions.sentences(found.functions, _labels(found), runtime)]
-    return [_capitalised(describe_culprit(found.culprit)), *lines] if found.culprit else lines
+    return [_capitalised(output_details.culprit(found.culprit)), *lines] if found.culprit else lines
 
 
 def _capitalised(words: str) -> str:
@@ -239,7 +238,8 @@ def _reading(found: Repro, cut: Cut) -> str:
         cause = cause_of(evidence.message).rstrip(".")
         return f"the ref runs, and the target fails at {evidence.stage}{when}: {cause}"
     if isinstance(evidence, OutputError):
-        how = evidence.mismatch or f"is {evidence.error:.2g} from the ref's (relative L2)"
+        how = evidence.mismatch and output_details.mismatch(evidence.mismatch)
+        how = how or f"is {evidence.error:.2g} from the ref's (relative L2)"
         return f"the target's output '{evidence.name}' {how}{when}"
     values = figures.before_and_after(found.symptom, evidence)
     return f"{found.symptom} goes {values}, {figures.change_with_interval(evidence)}"

@@ -7,7 +7,7 @@ from typing import Any
 from compare.diagnose.findings import GraphChange, Repro
 from compare.records.metrics import headline_metrics
 from compare.records.results import NodeGroup
-from compare.report.wording import figures, sentences, text
+from compare.report.wording import figures, output_lines, sentences, text
 from compare.report.wording.text import markdown
 
 MOST_ROWS, LONGEST_DETAIL = 300, 200
@@ -76,7 +76,7 @@ def _costs(found: Repro) -> list[str]:
         for name in names
         if (result := model.metrics.get(name))
     ]
-    return [*costs, f"outputs: {model.outputs.detail or model.outputs.verdict}"]
+    return [*costs, f"outputs: {output_lines.detail(model) or model.outputs.verdict}"]
 
 
 def _group(found: Repro, change: GraphChange) -> NodeGroup | None:

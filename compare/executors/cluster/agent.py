@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 
 from compare.errors import Error, Stopped
 from compare.executors.cluster.transfer import FileSet, moved_build, moved_model, moved_record
-from compare.executors.lanes import Lanes, open_session
+from compare.executors.executor import HostExecutor, HostSetup
+from compare.executors.local import on_this_host
 from compare.hosts.cleanup import scratch_folder
-from compare.measure.session import Session, contents
-from compare.records.jobs import Build, Job, Role, Settings
+from compare.measure.session import contents
+from compare.records.jobs import Job, Role
 from compare.records.samples import Record, StartedBuild
 from compare.version import __version__
 
@@ -30,10 +31,7 @@ class TaskInput:
     """With no `job`, it only starts the builds."""
 
     run: str
-    builds: dict[Role, Build]
-    settings: Settings
-    options: list[str]  # as `open_session` takes them
-    threads: int  # likewise
+    setup: HostSetup
     file_sets: list[FileSet]
     job: Job | None = None
     stored: Record | None = None
@@ -54,7 +52,7 @@ class _Agent:
         self._changed = threading.Condition()
         self._users = 0  # of the session
         self._run, self._dismissed = "", set[str]()
-        self._session: Session | Lanes | None = None
+        self._session: HostExecutor | None = None
         self._idle: threading.Timer | None = None
 
     def work(self, given: TaskInput) -> TaskResult:
@@ -74,9 +72,9 @@ class _Agent:
             self._close_if_idle(wait_s=0)
 
     @contextlib.contextmanager
-    def _using(self, given: TaskInput, places: dict[str, str]) -> Iterator[Session | Lanes]:
+    def _using(self, given: TaskInput, places: dict[str, str]) -> Iterator[HostExecutor]:
         def has_room() -> bool:
-            return self._users < (given.settings.jobs if self._run == given.run else 1)
+            return self._users < (given.setup.settings.jobs if self._run == given.run else 1)
 
         with self._changed:
             self._changed.wait_for(has_room)
@@ -91,7 +89,7 @@ class _Agent:
                 self._close_after(0 if given.run in self._dismissed else IDLE_S)
 
     def _result(
-        self, given: TaskInput, session: Session | Lanes, places: dict[str, str]
+        self, given: TaskInput, session: HostExecutor, places: dict[str, str]
     ) -> TaskResult:
         def go_on(_: str) -> None:
             if given.run in self._dismissed:
@@ -110,13 +108,15 @@ class _Agent:
                 session.started, [], replace(record, models=given.job.models), contents(folder)
             )
 
-    def _session_for(self, given: TaskInput, places: dict[str, str]) -> Session | Lanes:
+    def _session_for(self, given: TaskInput, places: dict[str, str]) -> HostExecutor:
         if self._session is None or self._run != given.run:
             self._close()
-            builds = {role: moved_build(build, places) for role, build in given.builds.items()}
+            builds = {
+                role: moved_build(build, places) for role, build in given.setup.builds.items()
+            }
             hidden = {name: os.environ.pop(name) for name in DASKS_VARIABLES if name in os.environ}
             try:
-                self._session = open_session(builds, given.settings, given.options, given.threads)
+                self._session = on_this_host(replace(given.setup, builds=builds))
             finally:
                 os.environ.update(hidden)
             self._run = given.run
@@ -147,7 +147,7 @@ _AGENT = _Agent()
 
 
 def work(given: TaskInput) -> TaskResult:
-    if given.settings.jobs > 1:
+    if given.setup.settings.jobs > 1:
         from distributed import secede
 
         secede()  # it only waits for a lane, so the worker's one thread may take the next

@@ -7,10 +7,10 @@ import time
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any
 
 from compare import redaction
 from compare.config.secrets import register_variables
@@ -18,10 +18,12 @@ from compare.errors import Error, Stopped
 from compare.executors.cluster import agent
 from compare.executors.cluster.agent import TaskInput, TaskResult
 from compare.executors.cluster.transfer import file_sets_of
+from compare.executors.executor import Executor, Finished, HostSetup
+from compare.executors.journal import MAX_DEATHS, Journal
 from compare.identity import build_changes
-from compare.measure.model import MOST_DEATHS, failed_record
-from compare.records.jobs import Build, Job, Role, Settings
-from compare.records.samples import Record, StartedBuild
+from compare.measure.model import failed_record
+from compare.records.jobs import Job, Role
+from compare.records.samples import StartedBuild
 
 log = redaction.logger(__name__)
 
@@ -36,17 +38,12 @@ class _Task:
     fallback: TaskResult | None = None  # stands, if no other host is left to try
 
 
-class Cluster:
-    """Starts the builds on one host when made, as a Session does."""
+class Cluster(Executor):
+    """Starts the builds on one host when it is made, and on each other host with its first job."""
 
-    def __init__(
-        self,
-        address: str,
-        builds: Mapping[Role, Build],
-        settings: Settings,
-        options: list[str],
-        threads: int,
-    ) -> None:
+    has_other_devices = True
+
+    def __init__(self, address: str, setup: HostSetup) -> None:
         try:
             import distributed
         except ImportError:
@@ -61,14 +58,7 @@ class Cluster:
             ) from None
         self._dask, self._dropped = distributed, set[str]()
         self._news = threading.Event()
-        self._start = TaskInput(
-            uuid.uuid4().hex,
-            dict(builds),
-            settings,
-            options,
-            threads,
-            file_sets_of(builds.values(), ()),
-        )
+        self._start = TaskInput(uuid.uuid4().hex, setup, file_sets_of(setup.builds.values(), ()))
         self.started: dict[Role, StartedBuild] = {}
         try:
             ((_, result),) = self._results(deque([_Task(self._start)]))
@@ -77,26 +67,18 @@ class Cluster:
             raise
         self.started, self.files = result.started, result.files
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def close(self) -> None:
         with contextlib.suppress(Exception):  # workers that are out of reach close by themselves
             if self._client.status == "running":
                 self._client.run(agent.dismiss, self._start.run, on_error="ignore")
         self._client.close()
 
-    def measure_all(
-        self, jobs: Sequence[Job], stored: Callable[[Job], Record | None]
-    ) -> Iterator[tuple[Job, Record, dict[str, bytes]]]:
-        """Each job with its record and files, as they finish."""
-        tasks = deque(_Task(replace(self._start, job=job, stored=stored(job))) for job in jobs)
-        for job, result in self._results(tasks):
+    def measure_all(self, jobs: Sequence[Job], journal: Journal) -> Finished:
+        inputs = (replace(self._start, job=job, stored=journal.stored(job)) for job in jobs)
+        for job, result in self._results(deque(map(_Task, inputs))):
             assert job and result.record
-            yield job, result.record, result.files
+            journal.store(result.record, result.files)
+            yield job, result.record
 
     def _results(self, waiting: deque[_Task]) -> Iterator[tuple[Job | None, TaskResult]]:
         # By host and lane: the future and its worker.
@@ -118,7 +100,9 @@ class Cluster:
             for task in [each for each in waiting if each.fallback and each.avoid >= hosts.keys()]:
                 waiting.remove(task)
                 yield task.given.job, task.fallback or TaskResult()
-            places = ((host, lane) for lane in range(self._start.settings.jobs) for host in hosts)
+            places = (
+                (host, lane) for lane in range(self._start.setup.settings.jobs) for host in hosts
+            )
             for host, lane in (place for place in places if place not in running):
                 if free := next((each for each in waiting if host not in each.avoid), None):
                     waiting.remove(free)
@@ -142,7 +126,7 @@ class Cluster:
         return {each: self._dask.comm.get_address_host(each) for each in addresses}
 
     def _wait_for_a_host(self, has_workers: bool, waited_s: float) -> None:
-        if has_workers or waited_s > self._start.settings.timeout_s:
+        if has_workers or waited_s > self._start.setup.settings.timeout_s:
             raise Stopped(
                 "the cluster has no usable host; start `dask worker` on one, and add --resume"
             )
@@ -153,7 +137,7 @@ class Cluster:
     def _submit(self, task: _Task, worker: str) -> Any:
         given, task.given = task.given, replace(task.given, sent={})
         models = given.job.models if given.job else {}
-        live = (models[role] for role in given.builds if role in models)
+        live = (models[role] for role in given.setup.builds if role in models)
         file_sets = file_sets_of((), live, given.stored)
         # As a partial, or Dask would search all of the task's data for tasks.
         call = functools.partial(agent.work, replace(given, file_sets=given.file_sets + file_sets))
@@ -179,7 +163,7 @@ class Cluster:
             )
             return (
                 self._failed(job, "the worker died under it twice")
-                if task.deaths >= MOST_DEATHS
+                if task.deaths >= MAX_DEATHS
                 else None
             )
         except (Error, OSError, ImportError) as error:
@@ -205,7 +189,7 @@ class Cluster:
         if result.record.lost_its_device:
             task.deaths += 1
             self._drop(host, result.record.failures[0].message)
-        if (result.record.skipped or result.record.lost_its_device) and task.deaths < MOST_DEATHS:
+        if (result.record.skipped or result.record.lost_its_device) and task.deaths < MAX_DEATHS:
             task.avoid.add(host)
             task.fallback = result
             return None

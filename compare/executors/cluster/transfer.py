@@ -62,7 +62,7 @@ def file_sets_of(
     builds: Iterable[Build], models: Iterable[Model], stored: Record | None = None
 ) -> list[FileSet]:
     paths = [item for build in builds for item in build.packages if item.endswith(".whl")]
-    paths += [each.file for each in stored.answers.values()] if stored else []
+    paths += [each.file for each in stored.saved_outputs.values()] if stored else []
     members: dict[str, list[str]] = {path: [] for path in paths}
     beside: dict[str, list[str]] = {}
     for model in models:
@@ -92,5 +92,7 @@ def moved_model(model: Model, places: dict[str, str]) -> Model:
 
 
 def moved_record(stored: Record, places: dict[str, str]) -> Record:
-    answers = {r: replace(a, file=places.get(a.file, a.file)) for r, a in stored.answers.items()}
-    return replace(stored, answers=answers)
+    saved = {
+        r: replace(a, file=places.get(a.file, a.file)) for r, a in stored.saved_outputs.items()
+    }
+    return replace(stored, saved_outputs=saved)

@@ -7,19 +7,18 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from compare.errors import Error
-from compare.measure.outputs.sources import Answers
-from compare.measure.passes.context import Context
+from compare.measure.outputs.sources import OutputSource
 from compare.models.arrays import Arrays, read_arrays, with_names
-from compare.models.stream import Request
 from compare.records.jobs import ROLES, Job, Role
 from compare.records.outputs import OutputError, Outputs, Precision, Tally
+from compare.records.requests import Request
 from compare.stats.distances import STRICTEST, errors_between, matched
 from compare.stats.output_verdicts import badness, counted, with_request
 
 LEAST_PRECISE_LAST: list[Precision] = ["f32", "unknown", "f16", "quantised"]
 
 
-class Answered(NamedTuple):
+class RequestOutputs(NamedTuple):
     """Both sides' outputs for one request, which is None outside a stream."""
 
     request: Request | None
@@ -36,7 +35,7 @@ def least_precise(bits: Sequence[int], graphs: Sequence[Precision]) -> Precision
     return max(found, key=LEAST_PRECISE_LAST.index)
 
 
-def terms_of(job: Job) -> Outputs:
+def tolerances_of(job: Job) -> Outputs:
     """The looser of the sides' own tolerances."""
 
     def given(term: str) -> list[float]:
@@ -45,26 +44,26 @@ def terms_of(job: Job) -> Outputs:
     return Outputs(
         errors=[],
         tolerance=max(given("tolerance"), default=None),
-        least_cosine=min(given("least_cosine"), default=None),
-        least_top1=min(given("least_top1"), default=None),
-        most_kl=max(given("most_kl"), default=None),
+        min_cosine=min(given("min_cosine"), default=None),
+        min_top1=min(given("min_top1"), default=None),
+        max_kl=max(given("max_kl"), default=None),
     )
 
 
 class Checker:
-    def __init__(self, context: Context, sides: Sequence[Answers]) -> None:
-        self._context, self._sides = context, sides
-        self._has_an_error, self._terms = False, terms_of(context.job)
+    def __init__(self, job: Job, live: Sequence[Role], sides: Sequence[OutputSource]) -> None:
+        self._job, self._live, self._sides = job, live, sides
+        self._has_an_error, self._terms = False, tolerances_of(job)
         self.tally = Tally()
         self.problem: str | None = None
         # Each output's worst request: a random output's must not hide another's fault.
-        self._worst: dict[str, tuple[tuple[float, ...], Answered]] = {}
+        self._worst: dict[str, tuple[tuple[float, ...], RequestOutputs]] = {}
 
     @property
-    def worst(self) -> list[Answered]:
+    def worst(self) -> list[RequestOutputs]:
         """Those requests, the worst of all first."""
         ranked = sorted(self._worst.values(), key=lambda each: each[0], reverse=True)
-        return list({answered.request: answered for _, answered in ranked}.values())
+        return list({outputs.request: outputs for _, outputs in ranked}.values())
 
     def add(self, request: Request | None, ref: Arrays, target: Arrays) -> None:
         label = request.label if request else ""
@@ -74,7 +73,7 @@ class Checker:
         for judged in counted(errors, terms):
             output, size = re.sub(r"\[\d+\]", "", judged[1].name), badness(judged)
             if output not in self._worst or size > self._worst[output][0]:
-                self._worst[output] = size, Answered(request, ref, target, errors)
+                self._worst[output] = size, RequestOutputs(request, ref, target, errors)
 
     def errors(self, request: Request | None, ref: Arrays, target: Arrays) -> list[OutputError]:
         """The target's errors against the ref, and each side's against `expected`."""
@@ -88,7 +87,7 @@ class Checker:
     def between(
         self, base: Arrays, other: Arrays, side: Role, against: Literal["ref", "expected"]
     ) -> list[OutputError]:
-        found = errors_between(base, other, side, against, self._terms.least_top1 is not None)
+        found = errors_between(base, other, side, against, self._terms.min_top1 is not None)
         self._has_an_error |= any((each.error or 0) > STRICTEST or each.changed for each in found)
         return found
 
@@ -106,8 +105,8 @@ class Checker:
 
     def _expected(self, request: Request | None, ref: Arrays, target: Arrays) -> dict[Role, Arrays]:
         """Each side's `expected` under its own names. One that cannot be used is a problem."""
-        models = self._context.job.models
-        live = [r.role for r in self._context.runners] or ROLES  # a stored side's may be gone
+        models = self._job.models
+        live = self._live or ROLES  # a stored side's may be gone
         paths = {
             role: (request.applied_to(models[role]) if request else models[role]).expected
             for role in live

@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from compare.measure.outputs.sources import USUAL, Answers
-from compare.measure.passes.context import Context
-from compare.records.jobs import ROLES
+from compare.measure.outputs.sources import USUAL, OutputSource
+from compare.records.jobs import ROLES, Job
 from compare.records.outputs import OutputError, Outputs
 from compare.stats.distances import distance, errors_between, matched
 from compare.stats.output_verdicts import (
@@ -17,9 +16,9 @@ from compare.stats.output_verdicts import (
 
 
 def without_unsteady_calls(
-    context: Context, outputs: Outputs, ref: Answers, target: Answers
-) -> Outputs:
-    """Drop the late calls of the outputs that the ref itself does not repeat."""
+    outputs: Outputs, ref: OutputSource, target: OutputSource
+) -> tuple[Outputs, str | None]:
+    """Drop the late calls of the outputs that the ref itself does not repeat, and name one."""
     first, *later = ref.calls(USUAL).values()
     limit = limits_of(outputs)[0] / OWN_ERROR_FACTOR
     unsteady = {
@@ -29,20 +28,14 @@ def without_unsteady_calls(
         if each.mismatch or each.changed or (each.error or 0) > limit
     }
     if not unsteady:
-        return outputs
-    is_seeded = any(runner.traits.is_seeded for runner in context.runners)
-    context.record.notes.append(
-        f"the ref's output '{min(unsteady)}' changes from call to call, as a random model's does, "
-        f"so only its first counts{', with the runtime seeded' if is_seeded else ''}"
-    )
+        return outputs, None
     names = matched(first, target.calls(USUAL)[1])
-    unsteady |= {names.get(name, name) for name in unsteady}
-    return replace(
-        outputs, errors=[e for e in outputs.errors if e.call == 1 or e.name not in unsteady]
-    )
+    either = unsteady | {names.get(name, name) for name in unsteady}
+    errors = [each for each in outputs.errors if each.call == 1 or each.name not in either]
+    return replace(outputs, errors=errors), min(unsteady)
 
 
-def explained(context: Context, outputs: Outputs, ref: Answers, target: Answers) -> Outputs:
+def explained(job: Job, outputs: Outputs, ref: OutputSource, target: OutputSource) -> Outputs:
     """Add the ref's scatter and the unoptimised runs to each error that is no match."""
     names = matched(ref.calls(USUAL)[1], target.calls(USUAL)[1])
     refs_name = {theirs: ours for ours, theirs in names.items()}
@@ -68,7 +61,7 @@ def explained(context: Context, outputs: Outputs, ref: Answers, target: Answers)
             for index, name in still_open(case).items()
             if not (errors[index].mismatch or has_own_terms(errors[index], outputs))
         }
-        own, unoptimised = _unoptimised_errors(context, ref, target, case) if rounded else ({}, {})
+        own, unoptimised = _unoptimised_errors(job, ref, target, case) if rounded else ({}, {})
         for index, name in rounded.items():
             errors[index] = replace(errors[index], own_error=own.get(name))
             if (errors[index].side, errors[index].against) == ("target", "ref"):
@@ -89,12 +82,12 @@ def _is_a_fault(error: OutputError, outputs: Outputs) -> bool:
 
 
 def _unoptimised_errors(
-    context: Context, ref: Answers, target: Answers, case: str
+    job: Job, ref: OutputSource, target: OutputSource, case: str
 ) -> tuple[dict[str, float], dict[str, float]]:
     """How far the ref is from its own unoptimised run, and from the target's, by its outputs."""
     first = ref.calls(case)[1]
 
-    def errors_from(side: Answers) -> dict[str, float]:
+    def errors_from(side: OutputSource) -> dict[str, float]:
         plain = side.unoptimised(case)
         found = {
             ours: distance(first[ours], plain[theirs])
@@ -107,7 +100,7 @@ def _unoptimised_errors(
         return own, {}
     unoptimised = errors_from(target)
     # Where the ref's options leave its arithmetic as it is, nothing shows how rounding would grow.
-    options = [context.job.builds[r].for_model(context.job.models[r]).options for r in ROLES]
+    options = [job.builds[r].for_model(job.models[r]).options for r in ROLES]
     if options[0] != options[1]:
         unoptimised = {name: error for name, error in unoptimised.items() if own.get(name)}
     return own, unoptimised

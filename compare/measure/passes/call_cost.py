@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from compare.builtin import catalog
+from compare.measure.effort import effort_for
 from compare.measure.passes.context import Context, Pass
 from compare.measure.runners.inputs import Inputs
-from compare.measure.runners.launchers import runner_for
 from compare.measure.runners.runner import Runner, StartOptions
 from compare.measure.schedule.loading import started
+from compare.measure.workloads.base import workload_of
 from compare.records.jobs import Model
 from compare.records.samples import rounded
 from compare.worker.messages import Profiling
@@ -32,18 +33,19 @@ def _on_the_empty_model(context: Context, usual: Runner) -> Runner:
     empty = Model(str(catalog.empty()), device=side.model.device)
     job = replace(context.job, models={side.role: empty})
     inputs = Inputs(Path(tempfile.mkdtemp(dir=side.scratch)))
-    return runner_for(job, context.launchers[side.role], side.log, inputs)
+    return workload_of(job).runner(context.launchers[side.role], side.log, inputs)
 
 
 def _is_tiny(context: Context) -> bool:
     runner = context.runners[0]
-    is_tiny = (runner.inference_s or 0) <= TINY_S and not context.job.rule.is_about_answers
+    is_tiny = (runner.inference_s or 0) <= TINY_S and effort_for(context.job.rule).explains_speed
     return is_tiny and _can_run_it(runner)
 
 
 def _time_empty_call(context: Context) -> None:
     runner = _on_the_empty_model(context, context.runners[0])
-    with started({runner: StartOptions()}, "alone") as (instance,):
+    with started({runner: StartOptions()}, "alone") as processes:
+        (instance,) = processes.all
         instance.take_turn(CALLS)
         (turn,) = instance.observed().turns
     context.record.empty_call_ms = rounded(statistics.median(turn["warm_call_ms"]))
@@ -65,14 +67,16 @@ def _profile_empty_node(context: Context) -> None:
         each: StartOptions(profile=Profiling(tempfile.mkdtemp(dir=each.side.scratch), False))
         for each in runners
     }
-    with started(options, "together") as instances:
-        for instance in instances * PROFILED_TURNS:
+    with started(options, "together") as processes:
+        for instance in processes.all * PROFILED_TURNS:
             instance.take_turn(PROFILED_CALLS)
-        for instance in instances:
+        for instance in processes.all:
             turns = instance.profile(None)[""].profile.turns
             us = statistics.median(max(stream) for turn in turns for stream in turn)
             context.record.profiler_us[instance.runner.role] = rounded(us)
 
 
-CALL = Pass(_is_tiny, _time_empty_call, "the cost of the Python call is not known")
-PROFILER = Pass(_has_small_nodes, _profile_empty_node, "the profiler's own cost is not known")
+CALL = Pass("call cost", _is_tiny, _time_empty_call, "the cost of the Python call is not known")
+PROFILER = Pass(
+    "profiler cost", _has_small_nodes, _profile_empty_node, "the profiler's own cost is not known"
+)

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compare.analysis.model import Judged, judge_metrics
+from compare.measure.outputs.check import OutputCheck
 from compare.measure.runners.launchers import Launchers
 from compare.measure.runners.runner import Runner
 from compare.measure.schedule.pairs import Schedule
+from compare.measure.workloads.base import Workload
 from compare.records.jobs import Job
 from compare.records.samples import Record
 
@@ -21,8 +23,10 @@ class Context:
     """A model that has been sampled. A pass adds what it finds to `record`."""
 
     job: Job
+    workload: Workload
     launchers: Launchers
     schedule: Schedule
+    outputs: OutputCheck
     record: Record
     folder: Path  # the run's
     on_progress: OnProgress
@@ -42,6 +46,7 @@ class Context:
 
 
 class Pass(NamedTuple):
+    name: str
     is_wanted: Callable[[Context], bool]
     run: Callable[[Context], None]
     if_it_fails: str  # how the note begins

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from compare.analysis.model import regressed_gates
+from compare.analysis.model import judge_outputs, regressed_gates
 from compare.analysis.nodes.primitives import primitive_of
 from compare.errors import Error
 from compare.hosts.process import SideFailed
@@ -13,7 +13,6 @@ from compare.measure.passes.variant import run_to_the_end, variant_of
 from compare.measure.runners.runner import Runner
 from compare.parsers import onednn, openvino_debug
 from compare.records.samples import Node
-from compare.stats.output_verdicts import judge_outputs
 
 
 def is_to_debug(kind: str, context: Context) -> bool:
@@ -35,7 +34,7 @@ class _DebugLog:
 
     def as_pass(self) -> Pass:
         is_wanted = functools.partial(is_to_debug, self.name)
-        return Pass(is_wanted, self._log_each_side, f"--debug {self.name} failed")
+        return Pass(self.name, is_wanted, self._log_each_side, f"--debug {self.name} failed")
 
     def _log_each_side(self, context: Context) -> None:
         silent = [runner.role for runner in context.runners if not self._log(context, runner)]

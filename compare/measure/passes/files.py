@@ -23,4 +23,4 @@ def _describe_files(context: Context) -> None:
         )
 
 
-PASS = Pass(_is_wanted, _describe_files, "the files were not described", takes_time=False)
+PASS = Pass("files", _is_wanted, _describe_files, "the files were not described", takes_time=False)

@@ -59,6 +59,7 @@ def _find_shares(context: Context) -> None:
 
 
 PASS = Pass(
+    "placement",
     lambda context: bool(_may_fall_back(context)),
     _find_shares,
     "whether its nodes ran on the device is not known",

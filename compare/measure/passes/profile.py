@@ -4,26 +4,27 @@ import statistics
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from compare.analysis.model import diff_nodes
 from compare.analysis.nodes.attribution import attribute
 from compare.analysis.nodes.samples import add_times
-from compare.analysis.sizes import band, by_size
+from compare.measure.effort import effort_for
 from compare.measure.passes.context import Context, Pass
 from compare.measure.runners.runner import Profiled, Runner, StartOptions
 from compare.measure.schedule.loading import started
 from compare.models.graphs import read_graph
 from compare.records.jobs import Role
-from compare.records.metrics import SPEED
+from compare.records.metrics import blames_nodes
 from compare.records.profiles import Profile
 from compare.records.results import NodeDiff
 from compare.records.samples import Node
 from compare.worker.messages import Profiling
 
-PROFILE_LOOKS = (4, 8)
-STEPS_APART = 50  # of a stream, between one pair's first and the next's
+PROFILED_PAIRS = (4, 8)
+STEPS_APART = 50  # between the first steps of one profiled pair and the next
 LIGHT_PROFILE = 0.8  # of a profiled inference is within nodes
 
 
@@ -32,6 +33,7 @@ def profile_once(
     runners: Sequence[Runner],
     keep_as: str | None,
     with_graph: bool,
+    focus: Any = None,
     first_step: int = 1,
 ) -> dict[Role, dict[str, Profiled]]:
     """Profile one process of each runner. `keep_as` names the copy of its file in the captures."""
@@ -40,7 +42,7 @@ def profile_once(
             runner: StartOptions(
                 profile=Profiling(tempfile.mkdtemp(dir=folder), with_graph),
                 first_step=first_step,
-                sizes=context.record.profiled_sizes,
+                focus=focus,
             )
             for runner in runners
         }
@@ -48,9 +50,11 @@ def profile_once(
         def kept(role: Role) -> Path | None:
             return context.captures / f"{role}.{keep_as}" if keep_as else None
 
-        with started(options, "together") as instances:
-            context.schedule.turns.take_profiled(instances)
-            return {each.runner.role: each.profile(kept(each.runner.role)) for each in instances}
+        with started(options, "together") as processes:
+            context.schedule.turns.take_profiled(processes)
+            return {
+                each.runner.role: each.profile(kept(each.runner.role)) for each in processes.all
+            }
 
 
 def _is_wanted(context: Context) -> bool:
@@ -64,7 +68,7 @@ def _is_wanted(context: Context) -> bool:
 
 
 def _speed_changed(context: Context) -> bool:
-    if context.judged is None or context.job.rule.is_about_answers:
+    if context.judged is None or not effort_for(context.job.rule).explains_speed:
         return False
     rule, metrics = context.judged
     # The name of an operator's case says where its gain is.
@@ -72,19 +76,19 @@ def _speed_changed(context: Context) -> bool:
     return any(
         result.verdict in telling or result.suspect
         for name, result in metrics.items()
-        if name in SPEED and (name in rule.gates or name == rule.main)
+        if blames_nodes(name) and (name in rule.gates or name == rule.main)
     )
 
 
 def _profile(context: Context) -> None:
     record, judged, nodes = context.record, context.judged, dict[Role, list[Node]]()
-    if judged and (sizes := by_size(record, judged.metrics, judged.rule)) and sizes.slower:
-        record.profiled_sizes = sizes.slower.least, sizes.slower.most
-    for index in range(PROFILE_LOOKS[-1]):
+    if judged:
+        context.workload.narrow_profile(record, judged)
+    for index in range(PROFILED_PAIRS[-1]):
         context.on_progress(f"nodes {index + 1}")
         _add_pair(context, index, nodes)
         is_out_of_time = not context.schedule.has_time_for_a_pair()
-        if index + 1 in PROFILE_LOOKS or is_out_of_time:
+        if index + 1 in PROFILED_PAIRS or is_out_of_time:
             record.nodes |= nodes
             if is_out_of_time or not (judged and _speed_changed(context)):
                 return
@@ -95,9 +99,10 @@ def _profile(context: Context) -> None:
 def _add_pair(context: Context, index: int, nodes: dict[Role, list[Node]]) -> None:
     """Give each node one more time."""
     found: dict[Role, dict[str, Profiled]] = {}
+    focus = context.workload.focus(context.record, context.judged)
     for group in context.schedule.groups(index):
         keep_as, first_step = None if index else "profile", 1 + index * STEPS_APART
-        found |= profile_once(context, group, keep_as, not index, first_step)
+        found |= profile_once(context, group, keep_as, not index, focus, first_step)
     for phase in next(iter(found.values())):
         _add_phase(context, phase, {role: each[phase] for role, each in found.items()}, nodes)
 
@@ -119,9 +124,8 @@ def _add_phase(
 
 
 def _unprofiled_ms(context: Context, role: Role, metric: str) -> float | None:
-    if sizes := context.record.profiled_sizes:
-        slower = band(context.record.pairs, *sizes)
-        return slower.ref_ms * (slower.ratio if role == "target" else 1)
+    if narrowed_ms := context.workload.unprofiled_ms(context.record, role):
+        return narrowed_ms
     if context.judged and (latency := context.judged.metrics.get(metric)):
         return latency.ref if role == "ref" else latency.target
     readings = context.record.readings.get(role, [])
@@ -157,4 +161,4 @@ def _drift(profiled: Profiled, unprofiled_ms: float | None) -> float:
     return 1.0
 
 
-PASS = Pass(_is_wanted, _profile, "the node diff is missing or partial")
+PASS = Pass("nodes", _is_wanted, _profile, "the node diff is missing or partial")

@@ -24,7 +24,9 @@ def _trace_each_side(context: Context) -> None:
             if trace := runner.side.build.trace:
                 _run_instrumented(context, runner, trace)
             else:
-                profile_once(context, [runner], "trace", with_graph=False)
+                profile_once(
+                    context, [runner], "trace", False, context.workload.focus(context.record, None)
+                )
         except (SideFailed, Error) as error:  # the other side's may still be of use
             context.record.notes.append(f"--debug trace failed on the {runner.role}: {error}")
 
@@ -63,5 +65,8 @@ def _capturing(programs: Programs, trace: Trace, file: Path) -> Iterator[None]:
 
 
 PASS = Pass(
-    lambda context: "trace" in context.job.settings.debug, _trace_each_side, "--debug trace failed"
+    "trace",
+    lambda context: "trace" in context.job.settings.debug,
+    _trace_each_side,
+    "--debug trace failed",
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from compare.measure.passes.context import Context
 from compare.measure.runners.inputs import Inputs
-from compare.measure.runners.launchers import launcher_for, runner_for
+from compare.measure.runners.launchers import launcher_for
 from compare.measure.runners.runner import Runner
 from compare.measure.schedule.loading import briefly_run
 from compare.records.jobs import Build
@@ -23,7 +23,7 @@ def variant_of(context: Context, runner: Runner, build: Build, log: Path) -> Ite
     with tempfile.TemporaryDirectory(dir=runner.side.scratch) as folder:
         launcher = launcher_for(runner.role, build, context.job.settings, Path(folder))
         with contextlib.closing(launcher):
-            yield runner_for(context.job, launcher, log, Inputs(Path(folder)))
+            yield context.workload.runner(launcher, log, Inputs(Path(folder)))
 
 
 def run_to_the_end(runner: Runner) -> None:

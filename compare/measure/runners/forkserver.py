@@ -10,7 +10,8 @@ from compare.builds.launch import prepare
 from compare.errors import Error
 from compare.hosts.process import KILLED, Pending, Process, SideFailed
 from compare.models.graphs import holds
-from compare.records.jobs import Build, Role, Settings
+from compare.records.jobs import Build, Role
+from compare.records.options import Settings
 from compare.records.samples import StartedBuild
 from compare.worker import messages
 from compare.worker.messages import Command, Reply

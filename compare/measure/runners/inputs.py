@@ -14,10 +14,10 @@ from compare.errors import Error
 from compare.hosts.process import SideFailed
 from compare.models.digests import file_digest
 from compare.models.inputs import make_inputs
-from compare.models.stream import Request, Stream
 from compare.models.values import Draw
 from compare.records.graphs import InputSpec
 from compare.records.jobs import Model, Role
+from compare.records.requests import Request
 from compare.records.samples import Input
 
 # Of each variation. Several make up for small inputs, which reach little of a model each.
@@ -26,17 +26,14 @@ KEPT_REQUESTS, KEPT_BYTES = 512, 64 * 2**20  # of a stream's, on disk
 
 
 class Inputs:
-    """Those of one request: by default the only one, or a stream's first."""
+    """The inputs of one request."""
 
-    def __init__(
-        self, folder: Path, draw: Draw | None = None, request: Request | None = None
-    ) -> None:
-        self.folder, self._draw, self._request = folder, draw, request
-        self.since = 1  # the METRICS_VERSION from which they have been made like this
+    def __init__(self, folder: Path, draw: Draw | None = None) -> None:
+        self.folder, self._draw = folder, draw
         self._made: dict[str, tuple[Input, Path]] = {}
         self._bytes = 0
         self._varied: dict[str, list[Inputs]] = {}
-        self._streamed: dict[Request, Inputs] = {}
+        self._by_request: dict[Request, Inputs] = {}
 
     def varied(self, variation: str) -> list["Inputs"]:
         """Other inputs of the same shapes, likewise shared."""
@@ -48,15 +45,15 @@ class Inputs:
             ]
         return self._varied[variation]
 
-    def streamed(self, requests: Sequence[Request]) -> list["Inputs"]:
-        """The inputs of a stream's coming requests. Earlier ones may be deleted to make room."""
-        kept = self._streamed
+    def of_requests(self, requests: Sequence[Request]) -> list["Inputs"]:
+        """Return the inputs of the coming requests. Earlier ones may be deleted to make room."""
+        kept = self._by_request
         if len(kept) > KEPT_REQUESTS or sum(each._bytes for each in kept.values()) > KEPT_BYTES:
             for request in kept.keys() - requests:
                 shutil.rmtree(kept.pop(request).folder, ignore_errors=True)
         for request in requests:
             if request not in kept:
-                kept[request] = Inputs(self._new_folder(), request=request)
+                kept[request] = Inputs(self._new_folder())
         return [kept[request] for request in requests]
 
     def digest(self) -> str:
@@ -93,12 +90,9 @@ class Inputs:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
     def _make(self, model: Model, specs: list[InputSpec]) -> None:
-        if model.is_stream:
-            model = (self._request or Stream(model).at(0)).applied_to(model)
         for position, (name, fed) in enumerate(make_inputs(model, specs, self._draw).items()):
             path = self.folder / f"input-{position}.npy"
             np.save(path, np.asarray(fed.values, order="C"))
             dtype, shape = specs[position].dtype or fed.values.dtype.name, list(fed.values.shape)
             self._made[name] = Input(name, dtype, shape, fed.defaulted, fed.guess), path
             self._bytes += fed.values.nbytes
-            self.since = max(self.since, fed.since)

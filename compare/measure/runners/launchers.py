@@ -11,9 +11,9 @@ from compare.measure.runners.inputs import Inputs
 from compare.measure.runners.runner import Runner, Side
 from compare.measure.runners.tool import ToolLauncher, ToolRunner
 from compare.measure.runners.worker import WorkerRunner
-from compare.measure.workloads.generate.runner import GeneratingRunner
 from compare.models.graphs import copy_model
-from compare.records.jobs import Build, Job, Model, Role, Settings
+from compare.records.jobs import Build, Job, Model, Role
+from compare.records.options import Settings
 from compare.worker.registry import KINDS
 
 Launcher = ForkServer | ToolLauncher
@@ -27,16 +27,10 @@ def launcher_for(role: Role, build: Build, settings: Settings, scratch: Path) ->
     return kind(role, build, settings, scratch)
 
 
-def runners_for(job: Job, launchers: Launchers, logs: Path, inputs: Inputs) -> list[Runner]:
-    """A runner for each launcher, which logs to the model's own file in `logs`."""
-    return [
-        runner_for(job, launcher, logs / f"{job.id}.{role}.log", inputs)
-        for role, launcher in launchers.items()
-    ]
-
-
-def runner_for(job: Job, launcher: Launcher, log: Path, inputs: Inputs) -> Runner:
-    """Its processes write beside the inputs."""
+def runner_for(
+    job: Job, launcher: Launcher, log: Path, inputs: Inputs, worker_runner: type[WorkerRunner]
+) -> Runner:
+    """Return the runner of a job's model on one build. Its processes write beside the inputs."""
     model = _under_a_plain_name(job.models[launcher.role], inputs.folder)
     build = launcher.build.for_model(model)
     side = Side(
@@ -44,10 +38,8 @@ def runner_for(job: Job, launcher: Launcher, log: Path, inputs: Inputs) -> Runne
     )
     if isinstance(launcher, ToolLauncher):
         return ToolRunner(side, build.runtime)
-    if model.generate:
-        return GeneratingRunner(side, launcher)
     helper = KINDS[build.runtime].helper
-    return WorkerRunner(side, launcher, ToolRunner(side, helper) if helper else None)
+    return worker_runner(side, launcher, ToolRunner(side, helper) if helper else None)
 
 
 def _under_a_plain_name(model: Model, scratch: Path) -> Model:

@@ -2,18 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from compare.builds.launch import Launch
 from compare.measure.readings import Observed
 from compare.measure.runners.inputs import Inputs
-from compare.models.stream import Request, Stream
-from compare.records.jobs import Build, Model, Role, Settings
+from compare.records.jobs import Build, Model, Role
+from compare.records.options import Settings
 from compare.records.profiles import Profile
+from compare.records.requests import Request
 from compare.tools.tool import Prepared
 from compare.worker.messages import Profiling, Traits
+
+if TYPE_CHECKING:
+    from compare.measure.runners.worker import Worker
 
 
 @dataclass(frozen=True)
@@ -32,14 +36,13 @@ class Side:
 
 @dataclass(frozen=True)
 class StartOptions:
-    fresh: bool = False
-    saves_outputs: bool = False  # of its first call
+    fresh: bool = False  # start a new interpreter, and not a fork
+    saves_outputs: bool = False  # of the first call
     unoptimised: bool = False
     seed: int = 0  # for the runtime's random numbers
     profile: Profiling | None = None
-    first_step: int = 1  # of a stream, for its first timed call
-    sizes: tuple[int, int] | None = None  # keeps a stream to the requests between these
-    phase: str = ""  # of a generation: the only one that its turns take; by default the later steps
+    first_step: int = 1  # the workload's step for the first timed call
+    focus: Any = None  # the part of the workload that the turns keep to; see `Workload.focus`
     wrapper: tuple[str, ...] = ()  # a command to start a tool's program under
 
 
@@ -49,59 +52,71 @@ class Profiled(NamedTuple):
     took_turns: bool
 
 
-class Runner(ABC):
-    """Starts the processes of one side, and keeps what the first ones showed."""
+@dataclass
+class Processes:
+    """The processes that are alive together. Workers run on command, and a launch times itself."""
 
-    can_freeze = False  # and so can take turns with the other side
+    workers: "list[Worker]" = field(default_factory=list)
+    launches: "list[Instance]" = field(default_factory=list)
+
+    @property
+    def all(self) -> "list[Instance]":
+        return [*self.workers, *self.launches]
+
+
+class Runner(ABC):
+    """Starts the processes of one side, and keeps what the first of them showed."""
+
+    can_freeze = False  # a side that can be frozen can take turns with the other
     can_fork = False
-    can_answer = False  # it gives its outputs
+    gives_outputs = False
     can_profile = True
+    loads_the_file = False  # it runs the model's file as it is, so it can run a part of it too
 
     def __init__(self, side: Side) -> None:
         self.side, self.role = side, side.role
-        self.effective: dict[str, str] = {}  # for reports only; `traits` are for decisions
+        self.effective: dict[str, str] = {}  # for reports only; decisions go by `traits`
         self.traits = Traits()
         self.notes: Sequence[str] = ()
-        self.parallel = 1  # calls in flight at once
+        self.parallel = 1  # the number of calls in flight at once
         self.inference_s: float | None = None  # a rough figure, to size turns and launches by
-        self.most_calls = 0  # that one of its processes has been asked for
-        self.start_s = 0.0  # how long it last took to have a process that had made one call
-        self.stream = Stream(side.model) if side.model.is_stream else None
-        self.last_requests: list[Request] = []  # of the stream: those of the latest command
+        self.max_calls = 0  # the most calls that one of its processes has been asked for
+        self.start_s = 0.0  # how long the last process took to start and make its first call
+        self.last_requests: list[Request] = []  # those of the last command, where requests vary
 
     @abstractmethod
     def prepare(self) -> Prepared:
         """Compile the model, if the runtime needs that. Only the first call does any work."""
 
     @abstractmethod
-    def start(self, options: StartOptions) -> "Instance":
-        """Begin a process, and do not wait for it."""
+    def start(self, options: StartOptions, processes: Processes) -> None:
+        """Add a new process to `processes`, without waiting for it."""
 
 
 class Instance(ABC):
-    """One process of a side. A tool's has a single turn, in which it also starts and loads."""
+    """One process of a side. A tool's process has one turn, in which it also starts and loads."""
 
     runner: Runner
 
     @abstractmethod
     def take_turn(self, count: int | None) -> None:
-        """Run and time `count` calls. None leaves the number to it, while its pace is unknown."""
+        """Run and time `count` calls. With None the process chooses, as its pace is not known."""
 
     @abstractmethod
     def observed(self) -> Observed: ...
 
     @abstractmethod
     def profile(self, keep_as: Path | None) -> dict[str, Profiled]:
-        """The node times of its turns, by phase, which is "" outside a generation.
+        """Return the node times of the turns by phase. A workload without phases has only "".
 
-        `keep_as` is where the file goes, less its suffix.
+        `keep_as` is where a copy of the profile goes, less its suffix.
         """
 
     def finish(self, timeout_s: float) -> None:  # noqa: B027
-        """Let it exit by itself, which is when summaries and traces are written."""
+        """Let the process exit by itself, which is when summaries and traces are written."""
 
     def kill(self) -> None:  # noqa: B027
-        """Begin to end it, and do not wait."""
+        """Begin to end the process, without waiting for it."""
 
     @abstractmethod
     def close(self) -> None: ...

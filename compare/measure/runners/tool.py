@@ -12,10 +12,11 @@ from compare.errors import Error
 from compare.hosts.process import FailureKind, SideFailed, failure_kind
 from compare.measure.readings import Observed
 from compare.measure.runners.programs import Programs, ending
-from compare.measure.runners.runner import Instance, Profiled, Runner, Side, StartOptions
+from compare.measure.runners.runner import Instance, Processes, Profiled, Runner, Side, StartOptions
 from compare.models.graphs import read_graph
 from compare.parsers.parsed import CUT_OFF, Parsed
-from compare.records.jobs import Build, Role, Settings
+from compare.records.jobs import Build, Role
+from compare.records.options import Settings
 from compare.records.samples import StartedBuild
 from compare.tools import tool
 from compare.tools.tool import BadSetting, Invocation, Prepared
@@ -78,14 +79,14 @@ class ToolRunner(Runner):
             self.notes = ready.notes
         return self._prepared
 
-    def start(self, options: StartOptions) -> Instance:
+    def start(self, options: StartOptions, processes: Processes) -> None:
         # One engine for every launch would leave the scatter among engines out of the interval.
         if self._is_launched and self.prepare().is_tuned and not options.profile:
             shutil.rmtree(self._folder, ignore_errors=True)
             self._prepared = None
             self.prepare()
         self._is_launched = True
-        return ToolLaunch(self, options)
+        processes.launches.append(ToolLaunch(self, options))
 
     def run_helper(self, stage: str, command: list[str]) -> tuple[str, float]:
         """Run another of the build's programs, and return its output and its milliseconds."""
@@ -118,7 +119,7 @@ class ToolLaunch(Instance):
     def take_turn(self, count: int | None) -> None:
         runner, side, program = self.runner, self.runner.side, self.runner.tool
         prepared = runner.prepare()
-        runner.most_calls = max(runner.most_calls, count or 0)
+        runner.max_calls = max(runner.max_calls, count or 0)
         inputs = side.inputs.for_side(side.role, side.model, prepared.specs or [])
         self._invocation = Invocation(
             side.model, prepared, inputs, self._folder, count, bool(self._options.profile)

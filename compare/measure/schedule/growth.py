@@ -7,59 +7,60 @@ from compare.records import series
 from compare.records.jobs import Job
 from compare.records.metrics import METRICS
 
-# While memory rises, a pair runs on, this many times as long between one look and the next.
-RUN_ON_FACTOR = 1.4
-# It has not levelled off if it still rises after both of the first two, or has risen by the third.
-RUN_ON_S, RUN_ON_CALLS, RUN_ON_MIB = 3.0, 40, 512
+# While memory rises, each memory sample comes after this many times the calls of the last one.
+SAMPLE_SPACING = 1.4
+# Memory counts as leaking if it is still rising after both this time and this many calls.
+LEAK_AFTER_S = 3.0
+LEAK_AFTER_CALLS = 40
+# It also counts as leaking once it has risen by this much.
+LEAK_MIB = 512
 
 
 class Growth:
-    def __init__(self, job: Job, is_stream: bool) -> None:
-        self._is_stream, self._is_one_reading = is_stream, job.rule.is_about_answers
-        self._least_rise = job.model_rule().threshold("rss_growth") / 2
-        self._rises_alike = False  # a pair that ran on has shown both sides to do the same
+    """Follows one model's memory, from pair to pair."""
+
+    def __init__(self, job: Job) -> None:
+        self._min_rise = job.model_rule().threshold("rss_growth") / 2
+        self._sides_rise_alike = False  # an earlier pair ran on, and showed that they do
         self.has_risen = False  # in any process so far
 
-    def run_on(
+    def follow(
         self, workers: Sequence[Worker], run_more: Callable[[], None], has_time: Callable[[], bool]
     ) -> None:
-        watch_memory(workers)
-        is_rising = not self._is_one_reading and self._is_rising(workers)
-        self.has_risen |= is_rising
-        if not is_rising:
+        """Run the workers on for as long as their memory rises."""
+        if not self._is_rising(workers):
             return
-        if self._rises_alike and not self._are_apart(workers, series.recent_rise):
-            for worker in workers:  # stopped short, it would read as growth
+        self.has_risen = True
+        if self._sides_rise_alike and not self._differ(workers, series.recent_rise):
+            for worker in workers:  # samples that stop short of the plateau would read as growth
                 worker.memory.clear()
             return
-        while self._is_rising(workers) and has_time():
-            if any(map(_has_run_long_enough, workers)):
-                break
-            calls = workers[0].calls * RUN_ON_FACTOR
+        while self._is_rising(workers) and has_time() and not any(map(_is_leaking, workers)):
+            calls = workers[0].calls * SAMPLE_SPACING
             while workers[0].calls < calls and has_time():
                 run_more()
-            watch_memory(workers)
-        is_paired = len(workers) == 2 and not self._is_stream
-        self._rises_alike = is_paired and not self._are_apart(workers, series.lasting_growth)
+            sample_memory(workers)
+        self._sides_rise_alike = self._rose_alike(workers)
 
     def _is_rising(self, workers: Sequence[Worker]) -> bool:
-        if self._is_stream and len(workers) == 2:  # new shapes fill both sides' caches for long
-            return self._are_apart(workers, series.recent_rise)
-        return any(series.recent_rise(worker.memory) > self._least_rise for worker in workers)
+        return any(series.recent_rise(worker.memory) > self._min_rise for worker in workers)
 
-    def _are_apart(self, workers: Sequence[Worker], rate: series.Reducer) -> bool:
-        """Whether two sides' memory rises at rates that differ by half of what would matter."""
+    def _rose_alike(self, workers: Sequence[Worker]) -> bool:
+        return len(workers) == 2 and not self._differ(workers, series.lasting_growth)
+
+    def _differ(self, workers: Sequence[Worker], rate: series.Reducer) -> bool:
+        """Whether the two sides' memory rises at rates that differ by half of what would matter."""
         slower, faster = sorted(rate(worker.memory) for worker in workers)
         share = METRICS["rss_growth"].floor_share / 2
-        return faster - slower > max(self._least_rise, share * slower)
+        return faster - slower > max(self._min_rise, share * slower)
 
 
-def watch_memory(workers: Sequence[Worker]) -> None:
+def sample_memory(workers: Sequence[Worker]) -> None:
     for worker in workers:
-        worker.watch_memory()
+        worker.sample_memory()
 
 
-def _has_run_long_enough(worker: Worker) -> bool:
+def _is_leaking(worker: Worker) -> bool:
     resident = worker.memory["resident_mib"]
-    is_long = worker.timed_s + worker.feeding_s >= RUN_ON_S and worker.calls >= RUN_ON_CALLS
-    return is_long or resident[-1] - resident[0] >= RUN_ON_MIB
+    is_long = worker.timed_s + worker.feeding_s >= LEAK_AFTER_S and worker.calls >= LEAK_AFTER_CALLS
+    return is_long or resident[-1] - resident[0] >= LEAK_MIB

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from compare.hosts import info
 from compare.measure.runners.runner import Runner
 from compare.measure.schedule.loading import briefly_run
-from compare.records.jobs import Settings
+from compare.records.options import Settings
 from compare.records.samples import Method
 
 # Until a process has been seen, its peak is taken to be at most this much of its files.

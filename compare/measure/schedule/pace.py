@@ -11,14 +11,13 @@ from dataclasses import dataclass
 from compare.hosts.threads import CAN_SEE_WAITS
 from compare.measure.runners.runner import Runner
 from compare.measure.runners.worker import Worker
-from compare.records.jobs import Settings
-from compare.records.rule import looks
+from compare.records.options import Settings
+from compare.records.rule import interim_tests
 from compare.records.series import Series
 
 TURN_S = {"latency": 0.005, "throughput": 0.05}
 LONGEST_TURN_S = 0.2  # for the slower side
 THROUGHPUT_CALLS = 20  # so that filling and draining the queue is a small part of a turn
-STREAM_CALLS = 32  # at most; each has a file, which may take longer to make than to run
 LAUNCH_S = 0.4  # of calls in a tool's launch; the closer two launches are, the better
 # One call is a whole turn: above the first figure if it starts warm, above the second always.
 MAY_RUN_ALONE_S, RUNS_ALONE_S = 0.002, 0.02
@@ -43,8 +42,9 @@ class _Habits:
 
 
 class Pace:
-    def __init__(self, settings: Settings, runners: Sequence[Runner]) -> None:
-        self._settings, self._runners = settings, runners
+    def __init__(self, settings: Settings, runners: Sequence[Runner], max_calls: float) -> None:
+        """`max_calls` is the workload's own limit on the calls in a turn."""
+        self._settings, self._runners, self._max_calls = settings, runners, max_calls
         self._habits: dict[Runner, _Habits] = {}
 
     @property
@@ -67,8 +67,7 @@ class Pace:
         """Calls a turn: the same on both sides, so that each runs the same schedule."""
         mode, fastest = self._settings.mode, min(self._call_times())
         wanted, most = math.ceil(TURN_S[mode] / fastest), int(LONGEST_TURN_S / self.slowest_s)
-        if any(runner.stream for runner in self._runners):
-            wanted = min(wanted, STREAM_CALLS)
+        wanted = int(min(wanted, self._max_calls))
         if mode == "throughput":
             wave = max(runner.parallel for runner in self._runners)
             return wave * max(2, round(min(max(wanted, THROUGHPUT_CALLS), most) / wave))
@@ -91,7 +90,7 @@ class Pace:
         if not rates:
             return None
         # The first launch has no count, so the rest before the first look make up `-t`.
-        launches = max(1, looks(settings.max_pairs)[0] - 1)
+        launches = max(1, interim_tests(settings.max_pairs)[0] - 1)
         owed = max(settings.min_time_s * max(rates), settings.min_iterations) / launches
         usual = min(LAUNCH_S * max(rates), 5 * LAUNCH_S * min(rates))
         return math.ceil(max(2, least_calls, owed, usual))

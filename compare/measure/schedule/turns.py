@@ -3,94 +3,105 @@
 import itertools
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from compare.measure.budget import Budget
-from compare.measure.readings import Observed, change_by_round
-from compare.measure.runners.runner import Instance, Runner
-from compare.measure.runners.worker import Worker, workers_among
-from compare.measure.schedule.growth import Growth, watch_memory
+from compare.measure.effort import effort_for
+from compare.measure.readings import Observed, change_by_round, make_pair
+from compare.measure.runners.runner import Processes, Runner
+from compare.measure.runners.worker import Worker
+from compare.measure.schedule.growth import Growth, sample_memory
 from compare.measure.schedule.pace import Pace
 from compare.measure.schedule.slicing import in_slices
-from compare.records.jobs import Job
+from compare.records.jobs import Job, Role
 from compare.records.metrics import METRICS
-from compare.records.rule import looks
+from compare.records.rule import interim_tests
+from compare.records.samples import Pair
+from compare.records.work import Work
 
-LEAST_ROUNDS, LEAST_CALLS = 6, 10  # ten, so that one slow call in ten is seen
-STREAM_CALLS = 24  # likewise, so that every twentieth part of the sizes is
-LEAST_WITHIN_S = 0.5  # per side; those give way to this, down to two rounds
-LEAST_STREAM_CALLS = 6  # and for a stream, down to this: one from each quarter of its sizes
-# A fast model can afford enough calls to meet one stall in fifty. The limit has room for a host
-# that is slow for a while.
-FAST_MS, FAST_CALLS = 5.0, 60
-# What a noisy pair may spend on more rounds, a side and beside its load's time. A proof needs many
-# pairs anyway, so only one that looks for a rare stall takes the second figure.
-EXTRA_S, LONGEST_EXTRA_S = 0.2, 0.4
-
-MOST_PROFILED = {"latency": 8, "throughput": 40}  # a turn; ONNX Runtime logs 1 kB a node and call
+MIN_ROUNDS = 6
+# A slow model gets fewer rounds and calls, down to two rounds, to stay within this time a side.
+MIN_WORK_LIMIT_S = 0.5
+# A model is fast if a call takes less than this. The limit has room for a slow spell of the host.
+FAST_MS = 5.0
+# A fast model can afford enough calls to meet one stall in fifty.
+FAST_MIN_CALLS = 60
+# A pair that looks for a rare stall may spend this long a side on more rounds.
+STALL_SEARCH_S = 0.4
+# ONNX Runtime logs 1 kB for each node and call, so a profiled turn is kept short.
+MAX_PROFILED_CALLS = {"latency": 8, "throughput": 40}
 
 AnyWorker = TypeVar("AnyWorker", bound=Worker)
 
 
 class Turns:
-    extra_s = EXTRA_S
+    """The turns of a workload whose calls are all alike. Other workloads extend this class."""
+
+    usual_calls = 10  # enough to see one slow call in ten, unless the model is too slow for that
+    min_calls = 0  # however slow the model is
+    max_calls_in_a_turn = math.inf
+    # What a noisy pair may spend on more rounds, for each side and on top of its load's time.
+    extra_s = 0.2
+    growth_class = Growth
 
     def __init__(self, job: Job, runners: Sequence[Runner], budget: Budget) -> None:
         self._settings, self._budget = job.settings, budget
-        self._is_stream = any(runner.stream for runner in runners)
-        self._is_one_reading = job.rule.is_about_answers
-        self._growth = Growth(job, self._is_stream)
-        self._pace = Pace(job.settings, runners)
+        self._effort = effort_for(job.rule)
+        self._growth = self.growth_class(job)
+        self._pace = Pace(job.settings, runners, self.max_calls_in_a_turn)
         self._random = random.Random(job.id)
 
-    def take(self, instances: list[Instance], least_calls: int, precision: float) -> None:
-        """Time the processes, until their ratio has this standard error or costs too much."""
-        workers = workers_among(instances)
-        for launch in (each for each in instances if each not in workers):
+    def take(
+        self, processes: Processes, min_calls: int, precision: float, earlier: Sequence[Observed]
+    ) -> None:
+        """Time the processes, until their ratio has that standard error or costs too much.
+
+        `earlier` holds the other side's process, where the two sides are not alive together.
+        """
+        for launch in processes.launches:
             is_paced = launch.runner.inference_s is not None
-            launch.take_turn(self._pace.launch_size(least_calls) if is_paced else None)
-        if not workers:
-            return
+            launch.take_turn(self._pace.launch_size(min_calls) if is_paced else None)
+        if processes.workers:
+            self._take_rounds(processes.workers, min_calls, precision)
+
+    def take_profiled(self, processes: Processes) -> None:
+        """Run the processes for long enough to give node times."""
+        for launch in processes.launches:
+            launch.take_turn(self._pace.launch_size())
+        if processes.workers:
+            self._take_profiled_rounds(processes.workers)
+
+    def make_pair(self, sides: Mapping[Role, Observed], work: Work) -> Pair:
+        return make_pair(sides, work)
+
+    def _take_rounds(self, workers: Sequence[Worker], min_calls: int, precision: float) -> None:
         self._pace.warm_up(workers)
-        calls, count = STREAM_CALLS if self._is_stream else LEAST_CALLS, self._pace.turn_size()
-        wanted = max(LEAST_ROUNDS, math.ceil(calls / count))
-        least_rounds = self._fitting(wanted, count, LEAST_WITHIN_S)
+        count = self._pace.turn_size()
+        wanted = max(MIN_ROUNDS, math.ceil(self.usual_calls / count))
+        min_rounds = self._rounds_within(wanted, count, MIN_WORK_LIMIT_S)
         self._two_rounds(workers)
         while self._has_time(workers) and (
-            len(workers[0].turns) < least_rounds
-            or self._owes_calls(workers, least_calls)
+            len(workers[0].turns) < min_rounds
+            or self._needs_more_calls(workers, min_calls)
             or self._is_noisy(workers, self._settings.mode, precision)
         ):
             self._two_rounds(workers)
-        self._run_on(workers)
+        self._follow_growth(workers)
 
-    def repeat(self, worker: Worker, like: Observed) -> None:
-        """Give a side that runs alone the turns that the other had, and so the same requests."""
-        self._pace.warm_up([worker])
-        for turn in like.turns:
-            worker.take_turn(len(turn["call_ms"]))
-            if worker.calls in like.memory["memory_at"]:
-                worker.watch_memory()
-
-    def take_profiled(self, instances: list[Instance]) -> None:
-        """Run the processes for long enough to give node times."""
-        workers = workers_among(instances)
-        for launch in (each for each in instances if each not in workers):
-            launch.take_turn(self._pace.launch_size())
-        if not workers:
-            return
+    def _take_profiled_rounds(self, workers: Sequence[Worker]) -> None:
         for worker in workers:
             worker.warm_up(worker.runner.parallel)
         parallel = max(worker.runner.parallel for worker in workers)
-        count = min(self._pace.turn_size(), max(MOST_PROFILED[self._settings.mode], 2 * parallel))
-        for _ in range(self._fitting(LEAST_ROUNDS, count, LEAST_WITHIN_S / 2) // 2):
+        limit = max(MAX_PROFILED_CALLS[self._settings.mode], 2 * parallel)
+        count = min(self._pace.turn_size(), limit)
+        for _ in range(self._rounds_within(MIN_ROUNDS, count, MIN_WORK_LIMIT_S / 2) // 2):
             for order in self._orders(workers):
                 for worker in order:
                     worker.take_turn(count)
 
     def _orders(self, workers: Sequence[AnyWorker]) -> tuple[list[AnyWorker], list[AnyWorker]]:
-        """The orders of two rounds, ABBA or BAAB: random, and yet a steady drift cancels."""
+        """Order two rounds as ABBA or BAAB at random. A steady drift cancels in either."""
         order = self._random.sample(list(workers), len(workers))
         return order, order[::-1]
 
@@ -102,59 +113,57 @@ class Turns:
             else:
                 for worker in order:
                     worker.take_turn(count)
-            # After rounds 1, 2, 4, 8...: a look walks the heap, which can take a millisecond.
+            # A memory sample can take a millisecond, so only rounds 1, 2, 4, 8... get one.
             if len(workers[0].turns).bit_count() == 1:
-                watch_memory(workers)
+                sample_memory(workers)
 
     def _has_time(self, workers: Sequence[Worker]) -> bool:
         """Whether two more rounds fit in the budget."""
         return self._budget.allows(2 * sum(w.timed_s / len(w.turns) for w in workers))
 
-    def _fitting(self, rounds: int, count: int, seconds: float) -> int:
-        """The even number of rounds nearest to `rounds` that fits in `seconds`, and at least 2."""
+    def _rounds_within(self, rounds: int, count: int, seconds: float) -> int:
+        """Return the even number nearest to `rounds` that fits in `seconds`, and at least 2."""
         fit = int(seconds / (count * self._pace.slowest_s))
         return 2 * max(1, min(math.ceil(rounds / 2), fit // 2))
 
-    def _owes_calls(self, workers: Sequence[Worker], least_calls: int) -> bool:
+    def _needs_more_calls(self, workers: Sequence[Worker], min_calls: int) -> bool:
         """Whether a metric, a fast model, `--iterations` or `-t` asks for more calls."""
-        settings = self._settings
-        if self._is_stream:
-            least_calls = max(least_calls, LEAST_STREAM_CALLS)
-        if all(_fastest_ms(worker) < FAST_MS for worker in workers):
-            least_calls = max(least_calls, FAST_CALLS)
-        pairs = looks(settings.max_pairs)[0]  # the options are spread over those before a look
+        settings, min_calls = self._settings, max(min_calls, self.min_calls)
+        if all(self._call_ms(worker) < FAST_MS for worker in workers):
+            min_calls = max(min_calls, FAST_MIN_CALLS)
+        # The two options are spread over the pairs that come before the first interim test.
+        pairs = interim_tests(settings.max_pairs)[0]
         return any(
-            worker.calls < max(least_calls, settings.min_iterations / pairs)
+            worker.calls < max(min_calls, settings.min_iterations / pairs)
             or worker.timed_s < settings.min_time_s / pairs
             for worker in workers
         )
 
+    def _call_ms(self, worker: Worker) -> float:
+        """Return the time of the shortest early call, which a noisy host disturbs least."""
+        calls = (turn["call_ms"] for turn in worker.turns if "call_ms" in turn)
+        return min(map(min, itertools.islice(calls, MIN_ROUNDS)))
+
     def _is_noisy(self, workers: Sequence[Worker], metric: str, precision: float) -> bool:
-        """Whether more rounds would help. They cost less than more processes."""
-        extra_s = self.extra_s if precision else LONGEST_EXTRA_S
+        """Whether more rounds would help. They cost less than more processes do."""
+        extra_s = self.extra_s if precision else STALL_SEARCH_S
         is_spent = any(each.timed_s + each.feeding_s > extra_s + each.load_s for each in workers)
-        if len(workers) < 2 or is_spent or self._is_one_reading:
+        if len(workers) < 2 or is_spent or not self._effort.refines_readings:
             return False
         reduce = METRICS[metric].reduce
         assert reduce
         found = change_by_round(reduce, workers[0].turns, workers[1].turns)
         return (found.error or 0) > max(precision, abs(found.change) / 20)
 
-    def _run_on(self, workers: Sequence[Worker]) -> None:
-        self._growth.run_on(
-            workers, lambda: self._two_rounds(workers), lambda: self._has_time(workers)
-        )
+    def _follow_growth(self, workers: Sequence[Worker]) -> None:
+        sample_memory(workers)
+        if self._effort.refines_readings:
+            self._growth.follow(
+                workers, lambda: self._two_rounds(workers), lambda: self._has_time(workers)
+            )
 
 
 def sliced_round(workers: Sequence[Worker], slice_s: float) -> None:
-    sent = {worker: worker.send_step() for worker in workers}
+    sent = {worker: worker.send_sliced_turn() for worker in workers}
     for worker, (taken, seconds) in in_slices(sent, slice_s).items():
         worker.add_sliced_turn(taken, seconds)
-
-
-def _fastest_ms(worker: Worker) -> float:
-    """Its shortest early call, which a noisy host disturbs least. A stream's is no guide."""
-    if worker.runner.stream:
-        return 1000 * worker.timed_s / worker.calls
-    early = itertools.islice((t["call_ms"] for t in worker.turns if "call_ms" in t), LEAST_ROUNDS)
-    return min(map(min, early))

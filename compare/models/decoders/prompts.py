@@ -20,7 +20,7 @@ LEAST_VOCABULARY = 256  # any model has a token for each byte
 def with_one_prompt(sides: Mapping[Role, Model], builds: Mapping[Role, Build]) -> dict[Role, Model]:
     """The sides that generate, each with the same prompt. Refuses what one of them cannot run."""
     rows = {role: model.generate for role, model in sides.items() if model.generate}
-    if not rows:
+    if not rows:  # no side is live
         return {}
     paths, wanted = {role: sides[role].path for role in rows}, next(iter(rows.values()))
     tools = [builds[role].runtime for role in rows if KINDS[builds[role].runtime].is_tool]
@@ -74,10 +74,7 @@ def spelt(token: int, path: str) -> str:
 def _check_fit(path: str, runtime: str) -> None:
     if KINDS[runtime].is_tool:
         return
-    try:
-        layout = layout_of(path)
-    except Error as error:
-        raise Error(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
+    layout = layout_of(path)
     if runtime == "onnxruntime-genai" and not Path(path).with_name(folders.GENAI_CONFIG).is_file():
         raise Error(
             f"{path}: has no {folders.GENAI_CONFIG} beside it; export it with "

@@ -10,9 +10,9 @@ from colorama import Fore
 from compare.records.metrics import METRICS
 from compare.records.results import Measured, Measurement
 from compare.report.formats import tables
-from compare.report.formats.json_report import FORMAT, build_fields, generate_fields, number
+from compare.report.formats.json_report import FORMAT, build_fields, number
 from compare.report.formats.screen import INDENT, Cell, Screen, wrapped
-from compare.report.wording import sentences, text
+from compare.report.wording import sentences, text, tokens
 
 COLUMNS = (
     "latency",
@@ -52,10 +52,10 @@ def _model(model: Measured) -> dict[str, Any]:
         "name": record.name,
         "source": record.source,
         "error": next(({"stage": f.stage, "message": f.message} for f in record.failures), None),
-        "skipped": record.reason_skipped,
+        "skipped": sentences.skip_reason(record) or None,
         "processes": record.count,
         "inputs": [asdict(each) for each in record.inputs],
-        "generate": generate_fields(record),
+        **tokens.model_fields(record),
         "metrics": {
             name: {"unit": METRICS[name].unit} | {k: number(v) for k, v in asdict(figure).items()}
             for name, figure in model.figures.items()
@@ -103,7 +103,7 @@ def _table(models: list[Measured], screen: Screen) -> list[str]:
         lines += [line, *screen.paragraph(_failure(model), INDENT, Fore.RED)]
         lines += [
             each
-            for note in [model.record.reason_skipped or "", *model.record.notes]
+            for note in [sentences.skip_reason(model.record), *model.record.notes]
             for each in wrapped(note, INDENT)
         ]
     return lines

@@ -15,6 +15,7 @@ from compare.report.formats import json_report, markdown
 from compare.report.formats.screen import COLOURS, INDENT, Cell, Screen, closing_colour, wrapped
 from compare.report.formats.templating import fill
 from compare.report.wording import closing, figures, sentences, text
+from compare.report.wording.views import view_of
 
 FORMAT = 1
 LONGEST_NAME, LONGEST_KEY, LONGEST_LINE = 120, 12, 500
@@ -130,13 +131,7 @@ def _closing(column: Column) -> str:
 
 
 def _legend(overview: Overview) -> str:
-    if overview.comparisons[0].rule.is_about_answers:
-        return "Each target's outputs, against the ref's."
-    marks = figures.legend(figures.MARKS)
-    return (
-        f"Each target's change in {overview.comparisons[0].main} from the ref ({marks}). The best "
-        "is marked only where it is proven to beat every other target by more than the threshold."
-    )
+    return view_of(overview.comparisons[0]).overview_legend()
 
 
 def _header(overview: Overview) -> list[str]:
@@ -150,9 +145,9 @@ def _header(overview: Overview) -> list[str]:
 
 def _body(overview: Overview) -> list[list[Entry]]:
     rows = [[Entry(row.name), _ref(row), *_results(row)] for row in overview.rows]
-    main = overview.comparisons[0].main
-    means = [c.comparison.geomean.get(main) if c.comparison else None for c in overview.columns]
-    if len(rows) < 2 or overview.comparisons[0].rule.is_about_answers:
+    view = view_of(overview.comparisons[0])
+    means = [view.geomean(c.comparison) if c.comparison else None for c in overview.columns]
+    if len(rows) < 2 or not any(means):
         return rows
     return [*rows, [Entry("geomean"), Entry(""), *map(_change, means)]]
 

@@ -7,7 +7,7 @@ from compare.records.metrics import METRICS, threshold_text
 from compare.records.results import Comparison, MetricResult
 from compare.report.formats.html_details import LONGEST_LABEL, details
 from compare.report.formats.templating import fill
-from compare.report.wording import figures, operators, output_lines, sentences, text
+from compare.report.wording import figures, operators, sentences, text
 from compare.report.wording.description import ABSOLUTE, Change, Row, describe
 
 MOST_FINDINGS = 3
@@ -50,7 +50,6 @@ def render(comparison: Comparison) -> str:
     results = [model.metrics[main] for model in models if main in model.metrics]
     axis = Axis(results, comparison.rule.threshold(main))
     rows = [_row(row, said.columns, axis) for row in said.rows]
-    is_about_answers = comparison.rule.is_about_answers
     return fill(
         "report.html",
         said=said,
@@ -59,7 +58,7 @@ def render(comparison: Comparison) -> str:
         files=FILES,
         worst=[row for row, m in zip(rows, models, strict=True) if m.exit_code][:MOST_FINDINGS],
         threshold=threshold_text(main, comparison.rule.threshold(main)),
-        answers=[output_lines.HEADER, *map(output_lines.row, models)] if is_about_answers else [],
+        answers=said.view.outputs_table(models),
         operators_header=operators.HEADER,
         operators=operators.rows(comparison),
         axis=axis,

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from compare.records.jobs import ROLES
-from compare.records.metrics import METRICS, PHASES
+from compare.records.metrics import METRICS, phases
 from compare.records.results import BySize, FunctionChange, ModelResult, NodeDiff, NodeGroup
 from compare.report.formats.nodes import nodes_file
 from compare.report.wording import functions, sentences, text
@@ -40,8 +40,8 @@ def details(said: Description) -> dict[str, Any]:
 def _model(
     said: Description, row: Row, model: ModelResult, words: _Words, most_nodes: int
 ) -> dict[str, Any]:
-    shown = [name for name in PHASES if name in model.metrics] or [model.main or said.columns[0]]
-    phases = (model.nodes.phases or {"": model.nodes}) if model.nodes else {}
+    shown = [name for name in phases() if name in model.metrics] or [model.main or said.columns[0]]
+    diffs = (model.nodes.phases or {"": model.nodes}) if model.nodes else {}
     facts = [fact.words for fact in row.facts]
     facts += [sentences.explained(model.nodes)] if model.nodes else []
     if model.metrics:
@@ -56,7 +56,7 @@ def _model(
         "samples": [[name, METRICS[name].unit, *_samples(model, name)] for name in shown],
         "nodes": [
             [phase, len(diff.groups), [_node(each, words) for each in _kept(diff, most_nodes)]]
-            for phase, diff in phases.items()
+            for phase, diff in diffs.items()
         ],
         "functions": _function_bars(model.functions),
         "sizes": model.sizes and _sizes(model.sizes),

@@ -10,10 +10,10 @@ from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff, NodeGroup
-from compare.records.samples import Failure, Record, StartedBuild
+from compare.records.samples import Failure, StartedBuild
 from compare.report.formats.nodes import nodes_file
 from compare.report.formats.tables import metric_figures
-from compare.report.wording import functions
+from compare.report.wording import functions, output_lines, sentences, tokens
 from compare.report.wording.description import Row, describe
 
 FORMAT = 1
@@ -39,7 +39,7 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
             for role in ROLES
         },
         "differences": [asdict(each) for each in comparison.differences],
-        "notes": comparison.notes,
+        "notes": said.notes,
         "unattempted": comparison.gaps.unattempted,
         "geomean": geomean_fields(comparison),
         "causes": [
@@ -81,6 +81,7 @@ def _model(model: ModelResult, row: Row) -> dict[str, Any]:
         "source": record.source,
         "operator": record.operator,
         "verdict": model.verdict,
+        "skipped": record.reason_skipped,
         "because": model.because,
         "why": [fact.words for fact in row.facts],
         "next": row.step and str(row.step),
@@ -94,16 +95,14 @@ def _model(model: ModelResult, row: Row) -> dict[str, Any]:
         "calls": model.calls and asdict(model.calls),
         "seconds": record.seconds,
         "inputs": [asdict(each) for each in record.inputs],
-        "generate": generate_fields(record),
+        **tokens.model_fields(record),
         "files": {role: asdict(each) for role, each in record.files.items()} or None,
         "sizes": model.sizes and asdict(model.sizes),
-        "outputs": asdict(model.outputs)
-        | {"tolerance": number(model.outputs.tolerance)}
-        | {"saved": record.outputs.saved if record.outputs else {}},
+        "outputs": _outputs(model),
         "metrics": {name: _metric(name, result) for name, result in model.metrics.items()},
         "metrics_version": record.metrics_version,
         "ungated": model.ungated,
-        "notes": model.notes,
+        "notes": row.notes,
         "functions": list(map(functions.fields, model.functions)),
         "nodes_file": nodes_file(model) if model.nodes else None,
         "node_totals": _totals(model.nodes) if model.nodes else None,
@@ -111,16 +110,25 @@ def _model(model: ModelResult, row: Row) -> dict[str, Any]:
     }
 
 
-def generate_fields(record: Record) -> dict[str, Any] | None:
-    row = next((each.generate for each in record.models.values() if each.generate), None)
-    if row is None:
-        return None
-    return {"prompt_tokens": row.prompt_tokens, "new_tokens": row.new_tokens, "prompt": row.text}
+def _outputs(model: ModelResult) -> dict[str, Any]:
+    found, stored = model.outputs, model.record.outputs
+    measures = ("requests", "matching", "cosine", "top1", "worst_request", "node")
+    return {
+        "verdict": found.verdict,
+        "max_error": found.max_error,
+        "tolerance": number(found.tolerance),
+        "output": found.output,
+        "detail": output_lines.detail(model),
+        **{key: getattr(found, key) for key in measures},
+        **tokens.output_fields(model),
+        "saved": stored.saved if stored else {},
+    }
 
 
 def _failure(failure: Failure) -> dict[str, str]:
-    fields = {"side": failure.side, "stage": failure.stage, "message": failure.message}
-    return fields | {"cause": cause_of(failure.message)}
+    message = sentences.failure_message(failure)
+    fields = {"side": failure.side, "stage": failure.stage, "message": message}
+    return fields | {"cause": cause_of(message)}
 
 
 def _metric(name: str, result: MetricResult) -> dict[str, Any]:

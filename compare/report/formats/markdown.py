@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison
-from compare.report.wording import figures, operators, output_lines, text
+from compare.report.wording import figures, operators, text
 from compare.report.wording.description import Change, Description, Row, describe
 from compare.report.wording.text import markdown
 
@@ -56,12 +56,8 @@ def _table(said: Description, rows: Sequence[Row], budget: int) -> str:
     main, *others = said.columns
     header = ["model", "ref", "target", main, "95% interval", *others, "verdict"]
     cells = [_row(row, main) for row in rows[: budget // 40]]
-    if said.comparison.rule.is_about_answers:
-        header, models = (
-            output_lines.HEADER,
-            (row.model for row in rows[: budget // 20] if row.model),
-        )
-        cells = [[_name(model.name), *output_lines.row(model)[1:]] for model in models]
+    if table := said.view.outputs_table([row.model for row in rows[: budget // 20] if row.model]):
+        header, cells = table[0], [[_name(name), *rest] for name, *rest in table[1:]]
     lines = text.markdown_table(header, cells, range(1, len(header) - 1)).split("\n")
     kept = within(budget, lines)
     return "\n".join(kept) + _remainder(len(rows) + 2 - len(kept))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult
-from compare.report.wording import text
+from compare.report.wording import sentences, text, tokens
 from compare.report.wording.description import describe
 
 if TYPE_CHECKING:
@@ -62,19 +62,12 @@ def _row(model: ModelResult) -> Row:
         "method": model.record.method,
         "pairs": model.record.count,
         "outputs": model.outputs.verdict,
-        "error": model.error and text.one_line(model.error.message),
+        "error": model.error and text.one_line(sentences.failure_message(model.error)),
     }
     for name, result in model.metrics.items():
         fields = {**metric_figures(name, result), "verdict": result.verdict}
         row |= {f"{name}_{key}": value for key, value in fields.items()}
     row["calls"] = model.calls.total if model.calls else None
-    measures: tuple[str, ...] = (
-        "requests",
-        "matching",
-        "max_error",
-        "cosine",
-        "top1",
-        "worst_request",
-    )
-    measures += ("kl", "parts_at") if model.outputs.steps else ()
-    return row | {f"outputs_{key}": getattr(model.outputs, key) for key in measures}
+    measures = ("requests", "matching", "max_error", "cosine", "top1", "worst_request")
+    outputs = {key: getattr(model.outputs, key) for key in measures} | tokens.csv_fields(model)
+    return row | {f"outputs_{key}": value for key, value in outputs.items()}

@@ -8,12 +8,11 @@ from colorama import Fore, Style
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, ModelResult
 from compare.report.formats.screen import COLOURS, INDENT, Cell, Screen, closing_colour, wrapped
-from compare.report.wording import figures, operators, output_lines, text
+from compare.report.wording import figures, operators, text
 from compare.report.wording.description import Change, Description, Row, describe
 
 LONG_SUITE = 20  # models; past this, only those that need attention have a row
 MODELS_WITH_FACTS = 20  # past this many, the reader wants the shared cause and not each list
-SHORT_LABELS = {"throughput": "tput", "first_token": "first", "next_token": "next"}
 LABEL_WIDTH = 8
 
 
@@ -48,8 +47,8 @@ def _models(said: Description, screen: Screen) -> list[str]:
             [r for r in rows if r.needs_attention],
             [r for r in rows if not r.needs_attention],
         )
-    is_about_answers = said.comparison.rule.is_about_answers
-    header, *table = (_answers if is_about_answers else _changes)(said, rows, screen)
+    outputs = _outputs(said, rows, screen)
+    header, *table = outputs or _changes(said, rows, screen)
     lines = [header]
     for rank, (line, row) in enumerate(zip(table, rows, strict=False)):
         lines += [line, *_facts(row, screen, is_brief=rank >= MODELS_WITH_FACTS)]
@@ -58,13 +57,13 @@ def _models(said: Description, screen: Screen) -> list[str]:
         verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in counts)
         lines += wrapped(f"{len(quiet):,} need no attention, and are in report.html: {verdicts}")
     lines += table[len(rows) :]
-    return lines if is_about_answers else lines + screen.paragraph(said.legend, style=Style.DIM)
+    return lines if outputs else lines + screen.paragraph(said.legend, style=Style.DIM)
 
 
 def _changes(said: Description, rows: list[Row], screen: Screen) -> list[str]:
     main, *others = said.columns
     header = ["model", "ref", "target", f"{main} ", "95% interval"]
-    header += [*(f"{SHORT_LABELS.get(name, name)} " for name in others), "verdict"]
+    header += [*(f"{METRICS[name].label or name} " for name in others), "verdict"]
     cells = []
     for row in [*rows, *filter(None, [said.geomean])]:
         (change, *rest), times, interval = map(_change, row.changes), [Cell("")] * 2, ""
@@ -79,12 +78,15 @@ def _changes(said: Description, rows: list[Row], screen: Screen) -> list[str]:
     return screen.table(header, cells, left=(0, last), spare=[*range(last - 1, 4, -1), 4, 2, 1])
 
 
-def _answers(said: Description, rows: list[Row], screen: Screen) -> list[str]:
-    cells = []
-    for model in (row.model for row in rows if row.model):
-        *words, verdict = output_lines.row(model)
-        cells.append([*map(Cell, words), Cell(verdict, _colour(model))])
-    return screen.table(output_lines.HEADER, cells, left=(0, len(output_lines.HEADER) - 1))
+def _outputs(said: Description, rows: list[Row], screen: Screen) -> list[str]:
+    models = [row.model for row in rows if row.model]
+    if not (table := said.view.outputs_table(models)):
+        return []
+    cells = [
+        [*map(Cell, words[:-1]), Cell(words[-1], _colour(model))]
+        for model, words in zip(models, table[1:], strict=True)
+    ]
+    return screen.table(table[0], cells, left=(0, len(table[0]) - 1))
 
 
 def _operators(said: Description, screen: Screen) -> list[str]:

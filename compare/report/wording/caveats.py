@@ -2,58 +2,95 @@
 
 import statistics
 
+from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES
-from compare.records.metrics import METRICS, threshold_text
-from compare.records.results import MetricResult, NodeDiff, OutputsResult
+from compare.records.metrics import METRICS, threshold_text, times_calls
+from compare.records.results import PASSING, MetricResult, ModelResult, NodeDiff
 from compare.records.rule import Rule
 from compare.records.samples import PLAIN_GUESS, Record
-from compare.report.wording import figures, text
-from compare.stats import intervals, pairs
+from compare.report.wording import figures, output_lines, sentences, text
 
 CALL_SHARE_WORTH_SAYING = 0.2
 LITTLE_EXPLAINED = 0.5
 GROWTH_WORTH_SAYING_MIB = 2
 FED_STAGES = ("inputs", "first inference", "warm-up", "inference")
-# An ungated time is read too seldom to be proven, and is named all the same past both of these.
-GLARING_RATIO, GLARING_MS = 1.5, 250
 
 
-def model_notes(
-    record: Record,
-    metrics: dict[str, MetricResult],
-    outputs: OutputsResult,
-    nodes: NodeDiff | None,
-    rule: Rule,
-) -> list[str]:
+def model_notes(model: ModelResult, suite_main: str, undecided: str) -> list[str]:
+    """Return every note on a model. `undecided` is the view's own note on its open metrics."""
+    record, metrics, rule = model.record, model.metrics, model.rule
+    if record.reason_skipped:
+        return [sentences.skip_reason(record)]
+    if rule is None:
+        return [*_acceptances(model), *(_failure_notes(record) if record.failures else [])]
     notes = [
-        outputs.detail,
-        "" if rule.is_about_answers else _undecided(record, metrics, rule),
+        *_acceptances(model),
+        output_lines.detail(model),
+        undecided,
         _placement(record),
         _launches(record),
         _growth(record, metrics, rule),
-        _outliers(record, rule),
+        _outliers(model),
         _slow_calls(metrics, rule),
-        _outside_nodes(nodes),
+        _outside_nodes(model.nodes),
         _call_overhead(record, metrics),
         _default_shapes(record),
         _guessed_values(record),
         *record.notes,
+        model.node_error and f"the node times could not be compared: {model.node_error}",
+        record.outputs and not model.error and record.outputs.problem,
+        # Beside any other verdict these mostly repeat it, and are only listed.
+        *(_ungated(model) if model.verdict in PASSING else []),
     ]
+    if rule.main != suite_main and not METRICS[rule.main].is_phase:  # each phase has its own line
+        notes.append(
+            f"judged by {rule.main}, which changed by {figures.change(metrics[rule.main])}"
+        )
     return [note for note in notes if note]
 
 
-def failure_notes(record: Record) -> list[str]:
-    """The record's notes. Where no side could run the inputs that we made up, those too."""
-    guessed = [each for each in record.inputs if each.guess]
-    were_fed = [each for each in record.failures if each.stage in FED_STAGES]
-    if not guessed or len(were_fed) < len(record.models):
-        return list(record.notes)
-    inputs = [f"{each.name} {each.dtype} {each.shape} ({each.guess})" for each in guessed]
-    hint = (
-        f"its inputs were generated, and may be the cause: {text.names(inputs, 6)}. Give real ones "
-        "with --inputs FILE.npz, or `inputs` and `shapes` in its entry"
-    )
-    return [hint, *record.notes]
+def floors(model: ModelResult) -> list[str]:
+    """Point out the floor of a call's time. The line on the run's gates names the other floors."""
+    result = model.metrics.get(model.main or "")
+    if not (result and times_calls(model.main) and figures.mark(result) == "~"):
+        return []
+    return [f"{model.main} changed by less than 2 us a call, as two releases' Python bindings can"]
+
+
+def own_thresholds(model: ModelResult, suite_rule: Rule) -> list[str]:
+    own = [
+        figures.limits(name, result.threshold)
+        for name, result in model.metrics.items()
+        if name in (*model.gates, model.main) and result.threshold != suite_rule.threshold(name)
+    ]
+    return [f"its own thresholds: {', '.join(own)}"] if own else []
+
+
+def _acceptances(model: ModelResult) -> list[str]:
+    if model.accepted:
+        return [f"accepted: {entry.reason or entry.metric}" for entry in model.acceptances]
+    notes = [
+        f"{each.metric} is past the {threshold_text(each.metric, each.up_to or 0)} that is accepted"
+        for each in model.exceeded
+    ]
+    return notes + ([f"not accepted: {', '.join(model.unaccepted)}"] if model.unaccepted else [])
+
+
+def _failure_notes(record: Record) -> list[str]:
+    """Add what the ref said, and our own inputs if no side could run them, to a record's notes."""
+    notes, guessed = list(record.notes), [each for each in record.inputs if each.guess]
+    if guessed and sum(each.stage in FED_STAGES for each in record.failures) >= len(record.models):
+        inputs = [f"{each.name} {each.dtype} {each.shape} ({each.guess})" for each in guessed]
+        hint = (
+            f"its inputs were generated, and may be the cause: {text.names(inputs, 6)}. Give real "
+            "ones with --inputs FILE.npz, or `inputs` and `shapes` in its entry"
+        )
+        notes.insert(0, hint)
+    by_side = {failure.side: failure for failure in record.failures}
+    ref, target = by_side.get("ref"), by_side.get("target")
+    if ref and target and ref.message != target.message:
+        notes.append(f"the ref failed too, at {ref.stage}: {cause_of(ref.message)}")
+    return notes
 
 
 def _placement(record: Record) -> str:
@@ -94,9 +131,12 @@ def _growth(record: Record, metrics: dict[str, MetricResult], rule: Rule) -> str
     return f"{words}. It was still growing ({rates}); --iterations finds its peak"
 
 
-def _undecided(record: Record, metrics: dict[str, MetricResult], rule: Rule) -> str:
-    reasons, unit = [], "pairs" if record.pairs else "readings a side"
-    for name, result in metrics.items():
+def undecided(model: ModelResult) -> str:
+    """Say how far each open metric has got."""
+    if (rule := model.rule) is None:
+        return ""
+    reasons, unit = [], "pairs" if model.record.pairs else "readings a side"
+    for name, result in model.metrics.items():
         is_open = result.leans_worse and name in rule.gates
         if not (is_open or (name in rule.mains and result.verdict == "inconclusive")):
             continue
@@ -120,18 +160,8 @@ def _ends(result: MetricResult) -> str | None:
     return None
 
 
-def worse_ungated(metrics: dict[str, MetricResult], rule: Rule) -> list[str]:
-    """The metrics that are proven worse, or glaringly so, and that fail nothing."""
-    return [
-        name
-        for name, result in metrics.items()
-        if name not in rule.gates and (result.verdict == "regressed" or _is_glaring(name, result))
-    ]
-
-
-def ungated_notes(metrics: dict[str, MetricResult], rule: Rule) -> list[str]:
-    """A note for each of those, with its figures and the flag that would gate it."""
-    worse = {name: metrics[name] for name in worse_ungated(metrics, rule)}
+def _ungated(model: ModelResult) -> list[str]:
+    worse = {name: model.metrics[name] for name in model.ungated}
     return [
         f"{name} {'is' if result.verdict == 'regressed' else 'looks'} worse, and is not gated: "
         f"{figures.before_and_after(name, result)}; add --gate +{name} to fail on it"
@@ -139,27 +169,19 @@ def ungated_notes(metrics: dict[str, MetricResult], rule: Rule) -> list[str]:
     ]
 
 
-def _is_glaring(name: str, result: MetricResult) -> bool:
-    is_large = result.target > max(GLARING_RATIO * result.ref, result.ref + GLARING_MS)
-    return METRICS[name].unit == "ms" and result.leans_worse and is_large
-
-
-def _outliers(record: Record, rule: Rule) -> str:
-    if METRICS[rule.main].scale != "ratio":
-        return ""
-    logs = pairs.changes(rule.main, pairs.pairs_for(rule.main, record.pairs)[0])
-    mean = intervals.lopsided_outliers(logs, rule.threshold(rule.main)) if logs else None
-    if mean is None:
+def _outliers(model: ModelResult) -> str:
+    if model.outlier_ratio is None:
         return ""
     return (
-        f"some pairs were far out, all on one side; with them, {rule.main} would read "
-        f"{mean - 1:+.1%}. Either a build has a slow mode, or the machine was disturbed"
+        f"some pairs were far out, all on one side; with them, {model.main} would read "
+        f"{model.outlier_ratio - 1:+.1%}. Either a build has a slow mode, or the machine was "
+        "disturbed"
     )
 
 
 def _slow_calls(metrics: dict[str, MetricResult], rule: Rule) -> str:
     verdicts = [metrics[name].verdict for name in (rule.main, "throughput") if name in metrics]
-    if rule.main in ("latency", "next_token") and verdicts == ["unchanged", "regressed"]:
+    if METRICS[rule.main].is_typical_call and verdicts == ["unchanged", "regressed"]:
         return "the typical call is as fast as before, but some calls are much slower"
     return ""
 

@@ -3,16 +3,17 @@
 Users' text is not escaped yet.
 """
 
-import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from compare.errors import Exit
 from compare.records.jobs import ROLES
-from compare.records.metrics import CALL_TIMES, MODES, PHASES, headline_metrics
+from compare.records.metrics import MODES, headline_metrics
 from compare.records.results import PASSING, Comparison, MetricResult, ModelResult
 from compare.report.wording import (
+    caveats,
     closing,
     figures,
     functions,
@@ -22,6 +23,8 @@ from compare.report.wording import (
     text,
 )
 from compare.report.wording.next_step import RUN_FOLDER, Step, next_step
+from compare.report.wording.run_notes import run_notes
+from compare.report.wording.views import PerformanceView, view_of
 
 MOST_NODES = 3
 ABSOLUTE = ("load", "rss")
@@ -46,6 +49,7 @@ class Row:
     """A model, or the geomean."""
 
     name: str
+    kind: str  # its bare verdict
     verdict: str  # with its reasons
     changes: list[Change]  # one for each of the description's columns
     facts: list[Fact]
@@ -53,8 +57,8 @@ class Row:
     model: ModelResult | None = None
 
     @property
-    def kind(self) -> str:
-        return self.verdict.partition(" ")[0]
+    def notes(self) -> list[str]:
+        return [fact.words for fact in self.facts if fact.kind == "note"]
 
     @property
     def needs_attention(self) -> bool:
@@ -74,6 +78,8 @@ class Row:
 @dataclass(frozen=True)
 class Description:
     comparison: Comparison
+    view: PerformanceView
+    notes: list[str]
     headline: str
     closing: str
     setting: list[tuple[str, str]]  # what was compared and how, each with a label
@@ -95,7 +101,7 @@ class Description:
             f"{name} {each.words}"
             + (
                 f" ({figures.interval(each.result)})"
-                if each.result.low and "~" not in each.words
+                if each.result.low and figures.mark(each.result) != "~"
                 else ""
             )
             for name, each in zip(self.columns, row.changes, strict=True)
@@ -112,30 +118,33 @@ class Description:
 
 
 def describe(comparison: Comparison, folder: str = RUN_FOLDER) -> Description:
-    main = comparison.main
+    main, view, notes = comparison.main, view_of(comparison), run_notes(comparison)
     others = [name for name in headline_metrics() if name != main and name in comparison.geomean]
     columns, names = [main, *others], Counter(model.name for model in comparison.models)
     rows = [
         Row(
             model.name,
+            model.verdict,
             sentences.verdict(model, main),
             _changes(model.metrics, columns),
-            _facts(comparison, model, columns),
+            _facts(view, model, columns),
             next_step(comparison, model, folder, has_own_name=names[model.name] == 1),
             model,
         )
         for model in comparison.models
     ]
-    geomean = _geomean(comparison, columns)
+    geomean = _geomean(view, columns)
     cells = [each for row in [*rows, *filter(None, [geomean])] for each in row.changes]
     findings = [("cases", words) for words in operators.summary(comparison)]
     findings += [("cause", words) for words in sentences.shared_causes(comparison)]
-    findings += [("calls", words) for words in [sentences.calls(comparison)] if words]
+    findings += [("calls", words) for words in [view.calls()] if words]
     return Description(
         comparison,
+        view,
+        notes,
         closing.headline(comparison),
         closing.summary(comparison),
-        _setting(comparison),
+        [*_setting(comparison), *(("note", note) for note in notes)],
         findings,
         columns,
         rows,
@@ -160,7 +169,7 @@ def _setting(comparison: Comparison) -> list[tuple[str, str]]:
         if name in measured or name in ("outputs", "geomean")
     ]
     facts += [("gates", ", ".join(limits))] if measured else []
-    return facts + [("note", note) for note in comparison.notes]
+    return facts
 
 
 def _changes(metrics: dict[str, MetricResult], columns: list[str]) -> list[Change]:
@@ -173,29 +182,30 @@ def _changes(metrics: dict[str, MetricResult], columns: list[str]) -> list[Chang
     ]
 
 
-def _geomean(comparison: Comparison, columns: list[str]) -> Row | None:
-    mean = comparison.geomean.get(comparison.main)
-    if mean is None or mean.count < 2 or comparison.rule.is_about_answers:
+def _geomean(view: PerformanceView, columns: list[str]) -> Row | None:
+    comparison = view.comparison
+    mean = view.geomean(comparison)
+    if mean is None or mean.count < 2:
         return None
     is_belied = mean.verdict in PASSING and comparison.exit_code == Exit.REGRESSED
     verdict = f"{mean.verdict} ({comparison.main} only)" if is_belied else mean.verdict
-    return Row(f"geomean of {mean.count:,}", verdict, _changes(comparison.geomean, columns), [])
+    changes = _changes(comparison.geomean, columns)
+    return Row(f"geomean of {mean.count:,}", mean.verdict, verdict, changes, [])
 
 
-def _facts(comparison: Comparison, model: ModelResult, columns: list[str]) -> list[Fact]:
-    is_about_answers = comparison.rule.is_about_answers
+def _facts(view: PerformanceView, model: ModelResult, columns: list[str]) -> list[Fact]:
     facts = [Fact("cause", sentences.failure(model))] if model.error else []
-    for name, result in model.metrics.items():
-        if _needs_a_line(comparison, model, name, columns):
-            words = (
-                f"{figures.before_and_after(name, result)}, {figures.change_with_interval(result)}"
-            )
-            kind: Literal["cause", "evidence"] = (
-                "cause" if result.verdict == "regressed" else "evidence"
-            )
-            facts.append(Fact(kind, f"{name}: {words}, {result.verdict}"))
+    covered = [name for name in model.metrics if _needs_a_line(view, model, name, columns)]
+    for name in covered:
+        result = model.metrics[name]
+        words = f"{figures.before_and_after(name, result)}, {figures.change_with_interval(result)}"
+        kind: Literal["cause", "evidence"] = (
+            "cause" if result.verdict == "regressed" else "evidence"
+        )
+        facts.append(Fact(kind, f"{name}: {words}, {result.verdict}"))
     facts += [Fact("node", words) for words in _nodes(model)]
-    outputs = output_lines.lines(model, is_in_the_table=is_about_answers)
+    measures, files = view.output_lines(model), output_lines.saved_files(model)
+    outputs = [*measures, *files]
     if outputs and model.outputs.verdict == "differ":
         facts.append(Fact("cause", outputs.pop(0)))
     evidence = [
@@ -203,28 +213,24 @@ def _facts(comparison: Comparison, model: ModelResult, columns: list[str]) -> li
         *_files(model),
         *_slower_sizes(model),
         *outputs,
+        *view.on_thresholds(model),
     ]
-    if not is_about_answers:
-        evidence += [*_floors(model), *_own_thresholds(comparison, model)]
-    if model.ungated and model.verdict not in PASSING:  # or else each has a note
+    if model.ungated and model.verdict not in PASSING:  # a passing model has a note for each
         evidence.append(f"worse, and not gated without --gate +{','.join(model.ungated)}")
     facts += [Fact("evidence", words) for words in evidence]
-    facts += [Fact("figures", words) for words in [_figures(model, facts)] if words]
-    return facts + [Fact("note", note) for note in model.notes]
+    if words := _figures(model, [*covered, "outputs"] if measures else covered):
+        facts.append(Fact("figures", words))
+    notes = caveats.model_notes(model, view.comparison.main, view.undecided(model))
+    return facts + [Fact("note", note) for note in notes]
 
 
-def _needs_a_line(
-    comparison: Comparison, model: ModelResult, name: str, columns: list[str]
-) -> bool:
+def _needs_a_line(view: PerformanceView, model: ModelResult, name: str, columns: list[str]) -> bool:
     """Whether a metric matters here, beyond what a table's row says of it."""
-    rule = comparison.rule
-    if name == comparison.main:
-        return False
-    return (
-        (name in rule.named_gates and name not in columns)
+    return name != view.comparison.main and (
+        (name in view.comparison.rule.named_gates and name not in columns)
         or (model.verdict == "regressed" and name in model.because and name not in MODES)
-        or (bool(model.record.files) and name in ABSOLUTE)  # a choice between two files
-        or (model.main in PHASES and not rule.is_about_answers and name in (*PHASES, "throughput"))
+        or (bool(model.record.files) and name in ABSOLUTE)  # the user is choosing between two files
+        or name in view.extra_metrics(model)
     )
 
 
@@ -272,32 +278,13 @@ def _slower_sizes(model: ModelResult) -> list[str]:
     ]
 
 
-def _floors(model: ModelResult) -> list[str]:
-    """The run's gates name the other floors."""
-    result = model.metrics.get(model.main or "")
-    if not (result and model.main in CALL_TIMES and figures.mark(result) == "~"):
-        return []
-    return [f"{model.main} changed by less than 2 us a call, as two releases' Python bindings can"]
-
-
-def _own_thresholds(comparison: Comparison, model: ModelResult) -> list[str]:
-    own = [
-        figures.limits(name, result.threshold)
-        for name, result in model.metrics.items()
-        if name in (*model.gates, model.main)
-        and result.threshold != comparison.rule.threshold(name)
-    ]
-    return [f"its own thresholds: {', '.join(own)}"] if own else []
-
-
-def _figures(model: ModelResult, said: list[Fact]) -> str:
-    """Load and memory as amounts, and the outputs, where no other fact has them."""
-    starts = {re.split("[ :]", fact.words)[0] for fact in said}
+def _figures(model: ModelResult, covered: Collection[str]) -> str:
+    """Give load, memory and the outputs' verdict, except those that another fact covers."""
     parts = [
         f"{name} {figures.before_and_after(name, model.metrics[name])}"
         for name in ABSOLUTE
-        if name in model.metrics and name not in starts
+        if name in model.metrics and name not in covered
     ]
-    if model.metrics and "outputs" not in starts:
+    if model.metrics and "outputs" not in covered:
         parts.append(f"outputs {output_lines.verdict(model)}")
     return ", ".join(parts)

@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, ModelResult
-from compare.report.wording import figures, sentences, text
+from compare.report.wording import figures, output_lines, sentences, text
 
 HEADER = ["operator", "cases", "worst case", "ref", "change", "verdict"]
 MOST_GAINS = 12
 
 
-class Row(NamedTuple):
+class OperatorRow(NamedTuple):
     cells: list[str]
     worst: ModelResult
     facts: list[str]
 
 
-def rows(comparison: Comparison) -> list[Row]:
+def rows(comparison: Comparison) -> list[OperatorRow]:
     """Worst first. An operator gets one if any of its cases regressed, failed or fails the run."""
     found = []
     for operator, cases in comparison.operators.items():
@@ -25,7 +25,7 @@ def rows(comparison: Comparison) -> list[Row]:
             worst, count = bad[0], f"{len(bad)} of {len(cases)}"
             verdict = sentences.verdict(worst, comparison.main)
             cells = [operator, count, _label(worst), *_figures(worst), verdict]
-            found.append(Row(cells, worst, _facts(bad)))
+            found.append(OperatorRow(cells, worst, _facts(bad)))
     return found
 
 
@@ -67,7 +67,7 @@ def _facts(bad: list[ModelResult]) -> list[str]:
     """The first failure and the first wrong answer, which a slower case could hide."""
     failures = (f"{_label(case)}: {sentences.failure(case)}" for case in bad if case.error)
     wrong = (
-        f"{_label(case)}: outputs differ: {case.outputs.detail}"
+        f"{_label(case)}: outputs differ: {output_lines.detail(case)}"
         for case in bad
         if case.outputs.verdict == "differ"
     )

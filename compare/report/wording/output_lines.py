@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from compare.records.results import ModelResult
-from compare.records.tokens import Words
+from compare.records.results import Comparison, ModelResult
+from compare.report.wording import output_details, sentences, text, tokens
 
 HEADER = ["model", "requests", "match", "worst error", "least cosine", "top-1", "outputs"]
 
@@ -19,27 +19,34 @@ def row(model: ModelResult) -> list[str]:
         f"{found.matching:,}",
         "-" if found.max_error is None else f"{found.max_error:.2g}",
         "-" if found.cosine is None else _cosine(found.cosine),
-        "-" if found.top1 is None else _share(found.top1),
+        "-" if found.top1 is None else text.share(found.top1),
         found.verdict,
     ]
 
 
 def lines(model: ModelResult, is_in_the_table: bool) -> list[str]:
-    """The measures, where they are worth a line, and where the worst outputs are."""
-    found, record = model.outputs, model.record
-    has_own_data = any(each.request_files for each in record.models.values())
-    is_notable = has_own_data or record.files or found.verdict in ("differ", "inconclusive")
-    said = []
-    if record.outputs and record.outputs.words:
-        return [_words(model, record.outputs.words)]
-    if found.requests and is_notable and not is_in_the_table:
-        said.append(f"outputs {verdict(model)}{_measures(model)}")
-    if record.outputs and record.outputs.saved and is_notable:
-        worst = f"the worst request is {found.worst_request}; " if found.worst_request else ""
-        said.append(
-            f"{worst}both sides' outputs are in {' and '.join(record.outputs.saved.values())}"
-        )
-    return said
+    """Give the outputs' verdict with their measures, where that is worth a line."""
+    outputs = model.record.outputs
+    if outputs and outputs.tokens:
+        return ["; ".join([f"outputs {verdict(model)}", *tokens.measures(outputs.tokens)])]
+    if model.outputs.requests and _is_notable(model) and not is_in_the_table:
+        return [f"outputs {verdict(model)}{_measures(model)}"]
+    return []
+
+
+def saved_files(model: ModelResult) -> list[str]:
+    """Say where both sides' worst outputs are."""
+    outputs, request = model.record.outputs, model.outputs.worst_request
+    if not (outputs and outputs.saved and _is_notable(model)):
+        return []
+    worst = f"the worst request is {request}; " if request else ""
+    return [f"{worst}both sides' outputs are in {' and '.join(outputs.saved.values())}"]
+
+
+def _is_notable(model: ModelResult) -> bool:
+    has_own_data = any("inputs" in each.members for each in model.record.models.values())
+    is_off = model.outputs.verdict in ("differ", "inconclusive")
+    return has_own_data or bool(model.record.files) or is_off
 
 
 def closing(models: Sequence[ModelResult]) -> str:
@@ -56,13 +63,27 @@ def verdict(model: ModelResult) -> str:
     return f"{words}: {found.matching:,} of {found.requests:,} requests match"
 
 
-def _words(model: ModelResult, words: Words) -> str:
-    parts = [f"outputs {verdict(model)}"]
-    parts += [] if words.mean_kl is None else [f"mean KL {words.mean_kl:.2g}"]
-    parts.append(f"top-1 agreement {_share(words.top1)} over {words.steps:,} tokens")
-    if words.changed:
-        parts.append(f"they part at token {words.changed[0] + 1:,}: {' -> '.join(words.parting)}")
-    return "; ".join(parts)
+def detail(model: ModelResult) -> str:
+    """Say why the outputs are not a plain match."""
+    has_tokens = model.metrics and model.record.outputs and model.record.outputs.tokens
+    return tokens.detail(model) if has_tokens else output_details.of_tensors(model)
+
+
+def by_verdict(comparison: Comparison) -> list[str]:
+    """Say how many models' outputs match, and name the other models."""
+    if "outputs" in comparison.gaps.idle_gates:
+        return []
+    tried = [model for model in comparison.counted if model.record.outputs and not model.error]
+    labels = {"differ": "differ", "inconclusive": "undecided", "not checked": "not checked"}
+    parts = [
+        f"Outputs {label}: {text.names(found, 10)}."
+        for outcome, label in labels.items()
+        if (found := [sentences.brief_name(m) for m in tried if m.outputs.verdict == outcome])
+    ]
+    matching = sum(model.outputs.verdict == "match" for model in tried)
+    if matching and matching == len(comparison.counted):
+        return ["Outputs match." if matching == 1 else "All outputs match."]
+    return parts + ([f"Outputs match in {text.counted(matching, 'model')}."] if matching else [])
 
 
 def _measures(model: ModelResult) -> str:
@@ -73,8 +94,3 @@ def _measures(model: ModelResult) -> str:
 
 def _cosine(value: float) -> str:
     return f"{value:.4f}" if value < 0.9999 else f"{value:.6f}"
-
-
-def _share(value: float) -> str:
-    """One changed class among thousands is not 100%."""
-    return "100%" if value == 1 else f"{min(value, 0.999):.1%}"

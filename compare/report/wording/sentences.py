@@ -3,10 +3,11 @@
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, Role
 from compare.records.results import Comparison, ModelResult, NodeDiff, NodeGroup
-from compare.records.samples import FILES_CHANGED, StartedBuild
+from compare.records.samples import FILES_CHANGED, Failure, Record, StartedBuild
 from compare.report.wording import figures, text
 
 NOBODYS_FAULT = (FILES_CHANGED, "config", "stored", "harness", "outputs", "judging")  # stages
+LONGEST_NAME = 80
 OFFSET_WORTH_SAYING = 0.1
 
 
@@ -42,6 +43,10 @@ def build_facts(comparison: Comparison) -> list[str]:
     return [*facts, f"settings that differ: {words}"] if words else facts
 
 
+def brief_name(model: ModelResult) -> str:
+    return text.shortened(model.name, LONGEST_NAME)
+
+
 def reasons(model: ModelResult, main: str) -> str:
     """The gates behind a verdict. Empty where it rests on the main metric alone."""
     # Throughput is taken from the same calls, and follows the main metric.
@@ -54,12 +59,28 @@ def verdict(model: ModelResult, main: str) -> str:
     return f"{model.verdict} ({why})" if why else model.verdict
 
 
+def skip_reason(record: Record) -> str:
+    reasons = {
+        "requires": f"this host lacks {', '.join(record.lacking)}",
+        "same": "its files, settings and builds are the same on both sides",
+        "unimplemented": "no build implements it",
+    }
+    return reasons.get(record.reason_skipped or "", "")
+
+
+def failure_message(error: Failure) -> str:
+    """Return a failure's message. The failures that judging finds come without one."""
+    if error.stage == "judging":
+        return f"its samples gave {error.message}"
+    return error.message or "the two sides share no figure of speed or memory"
+
+
 def failure(model: ModelResult) -> str:
     assert model.error
     if model.error.stage in NOBODYS_FAULT:
-        return f"not measured: {text.one_line(model.error.message)}"
+        return f"not measured: {text.one_line(failure_message(model.error))}"
     who = "both sides" if model.error.side == "both" else f"the {model.error.side}"
-    return f"{who} failed at {model.error.stage}: {cause(model.error.message)}"
+    return f"{who} failed at {model.error.stage}: {cause(failure_message(model.error))}"
 
 
 def cause(message: str) -> str:
@@ -126,7 +147,7 @@ def outcome(model: ModelResult, main: str) -> str:
 def calls(comparison: Comparison) -> str:
     """How many calls stand behind the models' verdicts, and what that many cannot rule out."""
     known = [model.calls for model in comparison.models if model.calls]
-    if not known or comparison.rule.is_about_answers:
+    if not known:
         return ""
     least, most = (pick(each.total for each in known) for pick in (min, max))
     total = f"{least:,}" if least == most else f"{least:,} to {most:,}"

@@ -99,3 +99,8 @@ def amount(value: float, unit: str, like: float | None = None) -> str:
     if unit == "ms":
         return duration(value, like)
     return figure(value) + (unit.removeprefix("1") if unit.startswith("1/") else f" {unit}")
+
+
+def share(value: float) -> str:
+    """Write a share as a percentage. One changed class among thousands does not read as 100%."""
+    return "100%" if value == 1 else f"{min(value, 0.999):.1%}"

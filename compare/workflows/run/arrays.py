@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from compare.config.builds import BuildSource
+from compare.config.options import listed
 from compare.errors import Error
 from compare.models.arrays import write_arrays
 from compare.records.jobs import Role
 from compare.store.folder import RunFolder, writing
 from compare.store.ownership import MEASUREMENT
-from compare.workflows.run.request import listed
 
 ARRAYS_FOLDER = "compare-perf-arrays"  # no user has one, while many have an inputs.npz
 
@@ -19,8 +19,8 @@ ARRAYS_FOLDER = "compare-perf-arrays"  # no user has one, while many have an inp
 class ArrayWriter:
     """`folder` is the run's. It is made only if there is something to write."""
 
-    def __init__(self, folder: Path | None, resumes: bool = False) -> None:
-        self.folder, self._resumes = folder, resumes
+    def __init__(self, folder: str | os.PathLike[str] | None, resumes: bool = False) -> None:
+        self.folder, self._resumes = Path(folder) if folder else None, resumes
         self._is_claimed = False
 
     def config(self, source: BuildSource, role: Role) -> BuildSource:

@@ -12,11 +12,11 @@ from compare.config.secrets import concealed
 from compare.errors import Error
 from compare.identity import changed_keys, of_workload
 from compare.measure.model import failed_record
-from compare.parsers.trtexec import release_of
 from compare.records.jobs import ROLES, Job, Model, Role
-from compare.records.metrics import METRICS, METRICS_VERSION, Mode
-from compare.records.samples import Reading, Record, Run, StartedBuild
-from compare.store.folder import RunFolder, answers_file
+from compare.records.metrics import Mode
+from compare.records.samples import Record, Run, StartedBuild
+from compare.store.folder import RunFolder, outputs_file
+from compare.store.migration import outdated_metrics
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,7 @@ def open_stored(source: BuildSource, role: Role, mode: Mode) -> Stored | None:
         )
     records = list(folder.read_records(run))
     measured = [record for record in records if record.count or record.failures]
-    oldest = min((record.metrics_version for record in measured), default=METRICS_VERSION)
-    outdated = tuple(name for name, metric in METRICS.items() if metric.since > oldest)
+    outdated = tuple({n: None for each in measured for n in outdated_metrics(each.metrics_version)})
     build = replace(run.builds["ref"], stored_on=run.host, stored_at=run.started, outdated=outdated)
     sides = {record.id: _as_side(record, role, folder) for record in measured}
     is_unfinished = len(records) < len(run.model_ids) and not build.error
@@ -72,8 +71,8 @@ def stored_record(sides: Mapping[Role, Stored], job: Job) -> Record | None:
         if role in job.models and job.id not in side.records:
             message = f"the stored {role} has no samples of it; finish that measurement"
             return failed_record(job, message, "stored")
-        if role in job.models and _timed_other_things(side.records[job.id], role):
-            message = f"an older release had the stored {role} time less work; measure it again"
+        if role in job.models and side.records[job.id].is_outdated_side:
+            message = f"an older release gave the stored {role} other work; measure it again"
             return failed_record(job, message, "stored")
     if why := _why_not_comparable(sides, job):
         return failed_record(job, why, "stored")
@@ -88,14 +87,8 @@ def stored_record(sides: Mapping[Role, Stored], job: Job) -> Record | None:
         failures=ref.failures + target.failures,
         readings=ref.readings | target.readings,
         nodes=ref.nodes | target.nodes,
-        answers=ref.answers | target.answers,
+        saved_outputs=ref.saved_outputs | target.saved_outputs,
     )
-
-
-def _timed_other_things(record: Record, role: Role) -> bool:
-    """Whether it is of trtexec 11 at its own defaults, which our first release left alone."""
-    release = release_of(f"TensorRT {record.effective.get(role, {}).get('version')}")
-    return record.metrics_version == 1 and (release or (0, 0)) >= (11, 0)
 
 
 def _why_not_comparable(sides: Mapping[Role, Stored], job: Job) -> str | None:
@@ -123,30 +116,26 @@ def _why_not_comparable(sides: Mapping[Role, Stored], job: Job) -> str | None:
 
 
 def _as_side(record: Record, role: Role, folder: RunFolder) -> Record:
-    file = str(folder.path.absolute() / answers_file(record.id))
-    readings = [_still_valid(each, record.metrics_version) for each in record.readings_of("ref")]
+    file = str(folder.path.absolute() / outputs_file(record.id))
+    outdated = outdated_metrics(record.metrics_version)
+    readings = [
+        replace(each, metrics={k: v for k, v in each.metrics.items() if k not in outdated})
+        for each in record.readings_of("ref")
+    ]
     return replace(
         record,
         method="stored",
         notes=[],
         models=_moved(record.models, role),
         failures=[f if f.side == "both" else replace(f, side=role) for f in record.failures],
-        answers=_moved({r: replace(each, file=file) for r, each in record.answers.items()}, role),
+        saved_outputs=_moved(
+            {r: replace(each, file=file) for r, each in record.saved_outputs.items()}, role
+        ),
         effective=_moved(record.effective, role),
         on_device=_moved(record.on_device, role),
         readings={role: readings},
         nodes=_moved(record.nodes, role),
     )
-
-
-def _still_valid(reading: Reading, version: int) -> Reading:
-    """The reading, less the metrics that meant something else when it was stored."""
-    kept = {
-        name: reading.metrics[name]
-        for name, metric in METRICS.items()
-        if name in reading.metrics and metric.since <= version
-    }
-    return replace(reading, metrics=kept)
 
 
 def _moved(by_role: dict[Role, Any], role: Role) -> dict[Role, Any]:

@@ -7,7 +7,7 @@ from compare import redaction
 from compare.identity import has_same_sides, side_differences
 from compare.measure.model import new_record
 from compare.records.jobs import Job, Role
-from compare.records.samples import SAME_ON_BOTH_SIDES, Record, StartedBuild
+from compare.records.samples import Record, StartedBuild
 
 log = redaction.logger(__name__)
 
@@ -20,7 +20,7 @@ def same_on_both_sides(
         log.info("The builds differ in %s, so every model counts as changed", ", ".join(keys))
         return {}
     return {
-        job.id: replace(new_record(job), skipped=SAME_ON_BOTH_SIDES)
+        job.id: replace(new_record(job), skipped="same")
         for job in jobs
         if has_same_sides(job.models)
     }

@@ -15,13 +15,14 @@ def dry_run(request: RunRequest) -> str:
     request.refuse_taken_outputs()
     plan = make_plan(request)
     jobs = with_files(plan, download=False)
-    skipped = {job.id: reason for job in jobs if (reason := info.reason_to_skip(job))}
+    lacking = {job.id: names for job in jobs if (names := info.lacking_for(job))}
+    skipped = {key: f"this host lacks {', '.join(names)}" for key, names in lacking.items()}
     done, stale = resume.earlier_results(request, jobs)
     # It downloads nothing, so it cannot tell whether a model at an address has changed.
     remote = {job.id for job in jobs if any(is_address(m.path) for m in job.models.values())}
     skipped |= dict.fromkeys(done | (stale & remote), "done before")
     builds = {role: side.build.config for role, side in plan.stored.items()} | plan.builds
-    if request.only_changed:
+    if request.options.only_changed:
         same = same_on_both_sides(jobs, {role: StartedBuild(each) for role, each in builds.items()})
         skipped |= dict.fromkeys(same, "the same on both sides")
     return render.render({role: builds[role] for role in request.builds}, plan.rule, jobs, skipped)

@@ -5,15 +5,16 @@ from collections.abc import Mapping
 from compare.builtin import catalog
 from compare.config.builds import refuse_idle_keys
 from compare.config.rule import thresholds
-from compare.config.schema import ModelKeys, ToleranceKeys
+from compare.config.schema import ToleranceKeys
 from compare.errors import Error
+from compare.measure.workloads.base import workload_class
 from compare.models.finding import Found
 from compare.models.requests import find_files
-from compare.records.jobs import Build, Generation, InputRule, Model, Role, SizeRange
-from compare.worker.registry import KINDS
+from compare.records.jobs import Build, InputRule, Model, SizeRange
+from compare.workflows.run.request import RunRequest
 
 
-def model_of(found: Found, build: Build, ignores_requires: bool) -> Model:
+def model_of(found: Found, build: Build, request: RunRequest) -> Model:
     keys, origin, templates = found.entry.keys, found.entry.origin, found.entry.templates
     if in_models_dir := build.templates.get("models_dir"):
         templates = templates | {"path": [*templates.get("path", ()), *in_models_dir]}
@@ -22,7 +23,7 @@ def model_of(found: Found, build: Build, ignores_requires: bool) -> Model:
     rules = keys.inputs if isinstance(keys.inputs, dict) else {}
     tolerance = keys.tolerance or ToleranceKeys()
     shapes, ranges = _shapes_and_ranges(keys.shapes or {})
-    return Model(
+    model = Model(
         path=catalog.in_form_for(build.runtime, found.location),
         shapes=shapes,
         ranges=ranges,
@@ -32,44 +33,28 @@ def model_of(found: Found, build: Build, ignores_requires: bool) -> Model:
         expected=files.get("expected"),
         members=members,
         tolerance=tolerance.error,
-        least_cosine=tolerance.cosine,
-        least_top1=tolerance.top1,
+        min_cosine=tolerance.cosine,
+        min_top1=tolerance.top1,
         function=keys.function,
         thresholds=thresholds(keys.threshold or (), f"{origin}: threshold"),
         tags=keys.tags or [],
-        requires=[] if ignores_requires else keys.requires or [],
+        requires=[] if request.options.ignore_requires else keys.requires or [],
         device=keys.device,
         threads=keys.threads,
         options=keys.options or {},
         extra_options=keys.extra_options,
         check_outputs=keys.check_outputs is not False,
-        generate=_generation(keys, build, origin),
-        most_kl=tolerance.kl,
+        generate=keys.generation,
+        max_kl=tolerance.kl,
         operator=found.operator,
         templates=templates,
+        workload_keys=keys.workload_keys,
     )
-
-
-def refuse_streams_for_tools(sides: Mapping[Role, Model], builds: Mapping[Role, Build]) -> None:
-    for role, model in sides.items():
-        if model.is_stream and KINDS[builds[role].runtime].is_tool:
-            raise Error(
-                f"{builds[role].runtime} is a tool, which runs one fixed request; give one shape "
-                "or one file, or use the runtime itself"
-            )
-
-
-def _generation(keys: ModelKeys, build: Build, origin: str) -> Generation | None:
-    if keys.generate is None:
-        if KINDS[build.runtime].only_generates:
-            raise Error(f"{origin}: {build.runtime} only generates; add --generate 128,32")
-        if keys.tolerance and keys.tolerance.kl is not None:
-            raise Error(f"{origin}: `tolerance` has kl, which only a generation has; remove it")
-        return None
-    for key in ("shapes", "inputs", "expected"):
-        if getattr(keys, key):
-            raise Error(f"{origin}: `{key}` would do nothing beside `generate`; remove one of them")
-    return Generation(keys.generate.prompt_tokens, keys.generate.new_tokens, keys.generate.prompt)
+    try:
+        workload_class(model).check_entry(model, build, request.settings)
+    except Error as error:
+        raise Error(f"{origin}: {error}") from None
+    return model
 
 
 def _files(found: Found) -> tuple[dict[str, str], dict[str, list[str]]]:
@@ -95,9 +80,9 @@ def _shapes_and_ranges(
     def size(key: str, axis: int | None, value: int | str) -> int:
         if isinstance(value, int):
             return value
-        least, most = map(int, value.split(".."))
-        ranges.append(SizeRange(key, least, most, axis))
-        return least + ranges[-1].count // 2
+        low, high = map(int, value.split(".."))
+        ranges.append(SizeRange(key, low, high, axis))
+        return low + ranges[-1].count // 2
 
     shapes: dict[str, int | list[int]] = {}
     for key, value in written.items():

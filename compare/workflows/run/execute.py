@@ -16,7 +16,7 @@ from compare.version import __version__
 from compare.workflows import report
 from compare.workflows.run import resume
 from compare.workflows.run.changed import same_on_both_sides
-from compare.workflows.run.dispatch import measure_jobs, open_site
+from compare.workflows.run.dispatch import measure_jobs, open_executor
 from compare.workflows.run.fetching import with_files
 from compare.workflows.run.plan import Plan, make_plan
 from compare.workflows.run.request import RunRequest
@@ -24,22 +24,24 @@ from compare.workflows.run.request import RunRequest
 log = redaction.logger(__name__)
 
 
-def run(request: RunRequest, show_progress: bool) -> tuple[report.Result, RunFolder]:
+def run(request: RunRequest) -> tuple[report.Result, RunFolder]:
     """Measure, store and report. An interrupt is raised again once the reports are written."""
     request.refuse_taken_outputs()
-    plan = make_plan(request)
+    options, plan = request.options, make_plan(request)
     jobs = with_files(plan)
     done, stale = resume.earlier_results(request, jobs)
     ids, jobs = [job.id for job in jobs], [job for job in jobs if job.id not in done]
     # The folder is made only once the config has passed, so that a typo leaves nothing behind.
     with (
-        open_site(request, plan) as site,
-        RunFolder.claimed(request.output, layout_of(len(request.builds)), request.resume) as folder,
+        open_executor(request, plan) as executor,
+        RunFolder.claimed(
+            options.output_dir, layout_of(len(request.builds)), options.resume
+        ) as folder,
     ):
         builds = {
-            role: site.started.get(role) or plan.stored[role].build for role in request.builds
+            role: executor.started.get(role) or plan.stored[role].build for role in request.builds
         }
-        for build in site.started.values():  # they may have been started in another process
+        for build in executor.started.values():  # they may have been started in another process
             register_variables(build.variables)
         described = resume.continued(folder, _describe(request, plan, builds, ids))
         folder.write_run(described)
@@ -48,18 +50,18 @@ def run(request: RunRequest, show_progress: bool) -> tuple[report.Result, RunFol
             folder.drop_record(job.id)
         try:
             with stopping_if_full(folder.path):
-                folder.write_all(site.files)
+                folder.write_all(executor.files)
                 if not any(build.error for build in builds.values()):
-                    if request.only_changed:
+                    if options.only_changed:
                         jobs = _changed(jobs, builds, folder)
-                    stopped = measure_jobs(request, plan, jobs, site, folder, show_progress)
+                    stopped = measure_jobs(request, plan, jobs, executor, folder)
                     folder.write_run(replace(described, stopped=stopped))
         except (KeyboardInterrupt, Stopped) as stop:
             if folder.holds_a_run:
                 _report_so_far(folder, stop)
             raise
-        if request.tarball:
-            folder.archive_captures(request.tarball)
+        if options.capture_tarball:
+            folder.archive_captures(options.capture_tarball)
         return report.conclude(folder), folder
 
 

@@ -3,20 +3,20 @@
 import contextlib
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 
 from compare import redaction
 from compare.config.model_lists import is_address
 from compare.errors import Error, Stopped, suggest
 from compare.hosts import info
-from compare.models.checking import Missing, check_same_inputs, checked
-from compare.models.decoders.prompts import with_one_prompt
+from compare.measure.workloads.base import workload_class
+from compare.models.checking import Missing, check_same_inputs, require_model
 from compare.models.digests import model_digests
 from compare.models.fetch import Fetcher
 from compare.models.graphs import read_graph
 from compare.models.shapes import dimension_names
 from compare.records.jobs import Job, Model
 from compare.report.wording import text
-from compare.workflows.run.entries import refuse_streams_for_tools
 from compare.workflows.run.plan import Plan
 
 log = redaction.logger(__name__)
@@ -105,10 +105,9 @@ def _with_files(plan: Plan, job: Job, fetcher: Fetcher | None) -> tuple[Job, Err
             if role == "ref":
                 del models[role]
     try:
-        refuse_streams_for_tools(models, job.builds)
         live = {role: m for role, m in models.items() if m.digests and role not in plan.stored}
         check_same_inputs(list(live.values()))
-        models |= with_one_prompt(live, job.builds)
+        models |= workload_class(next(iter(job.models.values()))).settled(live, job.builds)
     except Error as error:
         raise Error(f"{plan.origins[job.id]}: {job.name}: {error}") from None
     is_unchecked = fetcher and any(m.path in fetcher.unchecked for m in job.models.values())
@@ -116,9 +115,12 @@ def _with_files(plan: Plan, job: Job, fetcher: Fetcher | None) -> tuple[Job, Err
 
 
 def _local_file(model: Model, fetcher: Fetcher | None) -> str:
-    return fetcher.local_file(model.path, bool(model.generate)) if fetcher else model.path
+    companions = workload_class(model).companion_files
+    return fetcher.local_file(model.path, companions) if fetcher else model.path
 
 
 def _checked(model: Model, fetcher: Fetcher | None) -> Model:
-    local = checked(replace(model, path=_local_file(model, fetcher)))
+    local = replace(model, path=_local_file(model, fetcher))
+    require_model(Path(local.path))
+    local = workload_class(model).with_files_checked(local)
     return replace(local, digests=model_digests(local))

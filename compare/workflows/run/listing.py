@@ -1,6 +1,5 @@
 """Which models each side has, and which of them are one and the same."""
 
-import functools
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
@@ -49,7 +48,7 @@ def list_models(
         if side.is_unfinished and not has_a_list:
             raise Error(f"{origin}: was interrupted, and lacks some of its models; --resume it")
         for key, model in side.models.items():
-            if key in listed or not (request.models and configs):
+            if key in listed or not (request.options.models and configs):
                 record = side.records[key]
                 sides = listed.setdefault(key, Listed(record.name, record.source, origin, {})).sides
                 sides[role] = model
@@ -63,12 +62,11 @@ def list_models(
 
 
 def _live_models(request: RunRequest, configs: dict[Role, Config]) -> dict[str, Listed]:
-    found = _find_models(request, configs)
+    entries = entries_of(request, configs)
+    _refuse_missing_files(entries, configs, request.choice)
+    found = finding.find_on_each_side(entries, configs)
     models = {
-        role: {
-            key: model_of(each, configs[role].build, request.ignore_requires)
-            for key, each in side.items()
-        }
+        role: {key: model_of(each, configs[role].build, request) for key, each in side.items()}
         for role, side in found.items()
     }
     if len(found) == 2:
@@ -103,18 +101,7 @@ def _same_files(own: Models, others: Models, by_content: bool) -> dict[str, str]
 
 def _by_identity(models: Models, file_of: Callable[[Model], str | None]) -> dict[Hashable, str]:
     """Each model's id, by its file and by what else is part of an id. Look-alikes are left out."""
-    identities = {
-        key: (
-            file,
-            repr((sorted(model.shapes.items()), model.ranges)),
-            model.function,
-            model.generate and (model.generate.text or model.generate.prompt_tokens),
-            model.generate and model.generate.new_tokens,
-            (model.device or "").lower(),
-        )
-        for key, model in models.items()
-        if (file := file_of(model))
-    }
+    identities = {key: (file, m.row) for key, m in models.items() if (file := file_of(m))}
     counts = Counter(identities.values())
     return {identity: key for key, identity in identities.items() if counts[identity] == 1}
 
@@ -135,7 +122,7 @@ def _fed_alike(sides: dict[Role, Model]) -> dict[Role, Model]:
     fed = next((model for model in sides.values() if model.inputs), None)
     if fed is None:
         return sides
-    files = {"inputs": fed.request_files} if fed.request_files else {}
+    files = {key: names for key, names in fed.members.items() if key == "inputs"}
     templates = {key: found for key, found in fed.templates.items() if key == "inputs"}
     return {
         role: m
@@ -149,7 +136,7 @@ def _fed_alike(sides: dict[Role, Model]) -> dict[Role, Model]:
 
 def entries_of(request: RunRequest, configs: dict[Role, Config]) -> dict[Role, list[Entry]]:
     """Each side's entries, with the options that are for every model."""
-    items = [as_text(item) for item in request.models]
+    items = [as_text(item) for item in request.options.models]
     given = read_entries(items, Path.cwd(), "--models") if items else None
     shared: list[Entry] = next((config.models for config in configs.values() if config.models), [])
     return {
@@ -159,24 +146,6 @@ def entries_of(request: RunRequest, configs: dict[Role, Config]) -> dict[Role, l
             for row in with_options(entry, request.model_keys)
         ]
         for role, config in configs.items()
-    }
-
-
-def _find_models(request: RunRequest, configs: dict[Role, Config]) -> dict[Role, dict[str, Found]]:
-    """A folder gives only what both runtimes read, unless it is one side's own decoder."""
-    readable = {role: MODEL_SUFFIXES[config.build.runtime] for role, config in configs.items()}
-    entries = entries_of(request, configs)
-    _refuse_missing_files(entries, configs, request.choice)
-    paths = [{entry.keys.path for entry in side} for side in entries.values()]
-
-    def suffixes_for(role: Role, entry: Entry) -> list[str]:
-        is_shared = all(entry.keys.path in side for side in paths)
-        readers = readable.values() if is_shared or not entry.keys.generate else []
-        return [suffix for suffix in readable[role] if all(suffix in each for each in readers)]
-
-    return {
-        role: finding.find(own, configs[role].models_dir, functools.partial(suffixes_for, role))
-        for role, own in entries.items()
     }
 
 

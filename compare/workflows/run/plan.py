@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from compare.builds.session_entries import unchecked_names
 from compare.config.builds import BuildSource, Config, read_config
@@ -14,9 +14,10 @@ from compare.identity import suite_digest
 from compare.records.jobs import ROLES, Build, Job, Role
 from compare.records.rule import Rule
 from compare.report.wording import text
-from compare.worker.registry import KINDS
+from compare.workflows.passes import EVIDENCE_PASSES
 from compare.workflows.run.baseline import Stored, open_stored
-from compare.workflows.run.listing import Listed, entries_of, list_models
+from compare.workflows.run.engines import with_runtimes_settled
+from compare.workflows.run.listing import Listed, list_models
 from compare.workflows.run.request import RunRequest
 
 
@@ -38,7 +39,7 @@ class Plan:
         return {role: config.build for role, config in self.configs.items()}
 
     @property
-    def most_threads(self) -> int:
+    def max_threads(self) -> int:
         """That any model is set to run on."""
         builds = [build for job in self.jobs for build in job.own_builds]
         return max([1, *(max(each.threads or 1, each.streams or 1) for each in builds)])
@@ -68,16 +69,22 @@ def make_plan(request: RunRequest) -> Plan:
         raise Error(
             f"-f, --include and --exclude leave none of the {len(listed)} models; widen them"
         )
-    generating = (each for each in chosen.values() if any(m.generate for m in each.sides.values()))
-    if settings.mode == "throughput" and (first := next(generating, None)):
-        raise Error(f"{first.origin}: `generate` runs one sequence at a time; remove --tput")
     if not any(side.build.error for side in stored.values()):
         _refuse_if_nothing_would_run(chosen.values(), request)
     # Counted before sharding, so that a model is judged alike in a shard and in the whole.
     compared = sum(len(model.sides) == 2 for model in chosen.values())
-    rule = request.rule.for_suite(compared, has_one_look=bool(stored))
+    rule = request.rule.for_suite(compared, is_tested_once=bool(stored))
     jobs = [
-        Job(key, model.name, model.source, model.sides, builds, settings, rule)
+        Job(
+            key,
+            model.name,
+            model.source,
+            model.sides,
+            builds,
+            settings,
+            rule,
+            passes=EVIDENCE_PASSES,
+        )
         for key, model in chosen.items()
         if request.choice.is_own(key)
     ]
@@ -87,7 +94,7 @@ def make_plan(request: RunRequest) -> Plan:
         rule,
         jobs,
         {key: model.origin for key, model in chosen.items()},
-        not request.scheduler,
+        not request.options.scheduler,
         list(request.model_keys.get("shapes", [()])[0]),
         suite_digest({k: m.sides for k, m in chosen.items()})
         if request.choice.shards > 1
@@ -101,15 +108,15 @@ def make_plan(request: RunRequest) -> Plan:
 def read_sides(request: RunRequest) -> tuple[dict[Role, Config], dict[Role, Stored]]:
     """The configs of the builds to start, and the sides that are stored."""
     mode, configs, stored = request.settings.mode, {}, {}
-    sources = build_sources(list(request.builds.values()), request.models)
+    sources = build_sources(list(request.builds.values()), request.options.models)
     for role, source in zip(request.builds, sources, strict=True):
         if isinstance(source, Config):
             configs[role] = source
         elif len(request.builds) == 2 and (side := open_stored(source, role, mode)):
             stored[role] = side
         else:
-            configs[role] = read_config(source, role, request.overrides, mode)
-    return _without_idle_engines(request, configs, stored), stored
+            configs[role] = read_config(source, role, request.options.overrides, mode)
+    return with_runtimes_settled(request, configs, stored), stored
 
 
 def build_sources(
@@ -122,22 +129,6 @@ def build_sources(
     if models:
         raise Error(f"{texts[0]}: is a model, and so --models has no place; remove one of them")
     return model_configs(texts)
-
-
-def _without_idle_engines(
-    request: RunRequest, configs: dict[Role, Config], stored: dict[Role, Stored]
-) -> dict[Role, Config]:
-    """Where no model generates, an engine's package stands for the runtime that it comes with."""
-    plain = {
-        role: replace(config, build=replace(config.build, runtime=runtime))
-        for role, config in configs.items()
-        if config.is_runtime_guessed and (runtime := KINDS[config.build.runtime].engine_of)
-    }
-    if not plain:
-        return configs
-    rows = [e.keys.generate for side in entries_of(request, configs).values() for e in side]
-    generates = any(rows) or any(m.generate for s in stored.values() for m in s.models.values())
-    return configs if generates else configs | plain
 
 
 def _refuse_if_nothing_would_run(chosen: Collection[Listed], request: RunRequest) -> None:
@@ -153,7 +144,7 @@ def _refuse_if_nothing_would_run(chosen: Collection[Listed], request: RunRequest
             f"target has {target}. To compare two files, give both the same `name`"
         )
     lacking = [info.lacks(r for m in model.sides.values() for r in m.requires) for model in shared]
-    if all(lacking) and not request.scheduler:
+    if all(lacking) and not request.options.scheduler:
         names = text.names(list(dict.fromkeys(name for each in lacking for name in each)))
         raise Error(
             f"every model would be skipped, since this host lacks {names}; check the spelling in "
@@ -169,7 +160,7 @@ def _refuse_jobs_that_do_not_fit(plan: Plan, count: int) -> None:
                 f"--jobs {count}: they would share the device {build.device}; remove --jobs"
             )
     if plan.is_local:
-        cores_by_lane(plan.builds, count, plan.most_threads)
+        cores_by_lane(plan.builds, count, plan.max_threads)
 
 
 def _texts(model: Listed, builds: dict[Role, Build]) -> list[str]:

@@ -24,12 +24,16 @@ class Earlier(NamedTuple):
 
 
 def earlier_results(request: RunRequest, jobs: Sequence[Job]) -> Earlier:
-    found = Earlier(set(), set())
-    if not (request.resume and request.output and RunFolder(request.output).holds_a_run):
+    found, options = Earlier(set(), set()), request.options
+    if not (options.resume and options.output_dir and RunFolder(options.output_dir).holds_a_run):
         return found
-    folder, by_id = RunFolder(request.output), {job.id: job for job in jobs}
+    folder, by_id = RunFolder(options.output_dir), {job.id: job for job in jobs}
     for record in folder.read_records(folder.read_run(), skip_damaged=True):
-        is_skipped = request.skip in ("attempted", "failed" if record.failures else "successful")
+        is_skipped = options.skip in (
+            None,
+            "attempted",
+            "failed" if record.failures else "successful",
+        )
         if record.id in by_id and not is_same_model(record.models, by_id[record.id].models):
             found.stale.add(record.id)
         elif is_skipped and not (record.was_disrupted or record.is_same_on_both_sides):

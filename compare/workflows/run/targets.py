@@ -25,18 +25,19 @@ class Target(NamedTuple):
 def make_targets(common: RunRequest, given: Sequence[str], sweeps: Sequence[str]) -> list[Target]:
     """`common` has the ref, and what all of the targets share."""
     combinations = swept_settings(sweeps, len(given))
-    ref, *sources = build_sources([common.builds["ref"], *given], common.models)
+    ref, *sources = build_sources([common.builds["ref"], *given], common.options.models)
     rule = replace(common.rule, targets=len(given) * len(combinations))
-    targets = []
+    targets, output = [], common.options.output_dir
     for written, source in zip(given, sources, strict=True):
         for settings in combinations:
-            overrides = [*common.overrides, *(f"target.{each}" for each in settings)]
+            overrides = [*common.options.overrides, *(f"target.{each}" for each in settings)]
             builds = dict(zip(ROLES, (ref, source), strict=True))
-            request = replace(common, builds=builds, overrides=overrides, rule=rule, tarball=None)
+            request = replace(common, builds=builds, rule=rule)
+            request = request.with_options(overrides=tuple(overrides), capture_tarball=None)
             build, shown = _build_name(request, written, settings), _shown(settings, combinations)
             name = " ".join([build, *shown] if len(given) > 1 else shown)
             folder = _folder(without_credentials(written), build, settings)
-            request = replace(request, output=common.output and common.output / folder)
+            request = request.with_options(output_dir=output and output / folder)
             long_name = " ".join([without_credentials(written), *shown])
             targets.append((Target(name, folder, request), long_name))
     counts = Counter(target.name for target, _ in targets)

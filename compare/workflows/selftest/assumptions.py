@@ -10,12 +10,14 @@ from compare.analysis.model import judge_model
 from compare.errors import Error
 from compare.measure.passes import placement
 from compare.measure.session import Session
-from compare.records.jobs import ROLES, Job, Model, Settings
+from compare.records.jobs import ROLES, Job, Model
+from compare.records.options import Settings
 from compare.records.results import ModelResult
 from compare.records.rule import Rule
 from compare.records.samples import OFF_DEVICE, Record
 from compare.records.selftest import Check
 from compare.report.wording import sentences, text
+from compare.workflows.passes import EVIDENCE_PASSES
 from compare.workflows.selftest.models import Recipe
 
 # Rows of the dense model: a light one, and heavier ones until a device has to work at it.
@@ -39,7 +41,8 @@ def check_device(
         }
         builds = {role: each.config for role, each in session.started.items()}
         own, name = replace(settings, max_pairs=2, nodes=nodes), f"dense-{ref_rows}-{rows}"
-        job = Job(name, name, name, sides, builds, own, Rule(settings.mode, gates=(settings.mode,)))
+        rule = Rule(settings.mode, gates=(settings.mode,))
+        job = Job(name, name, name, sides, builds, own, rule, passes=EVIDENCE_PASSES)
         return judge_model(session.measure(job), job.rule)
 
     for rows in HEAVY:
@@ -78,7 +81,7 @@ def _on_the_device(record: Record) -> Check:
     device = record.effective.get("ref", {}).get("device")
     if share := record.on_device.get("ref"):
         return Check(ON_THE_DEVICE, True, f"{share:.0%} of them ran on {device or 'it'}")
-    if device is None or any(note.startswith(placement.PASS.if_it_fails) for note in record.notes):
+    if device is None or placement.PASS.name in record.failed_passes:
         return Check(ON_THE_DEVICE, None, "it does not say where they ran")
     return Check(ON_THE_DEVICE, True, f"the loaded model reads back {device}")
 

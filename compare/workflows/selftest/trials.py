@@ -16,17 +16,20 @@ from typing import NamedTuple
 from compare.analysis.model import judge_model
 from compare.builds.twin import bytes_to_copy, unlike_twin
 from compare.config.builds import BuildSource, read_config
+from compare.config.secrets import concealed
 from compare.errors import Error
 from compare.hosts import cleanup
 from compare.hosts.info import this_host
 from compare.hosts.noise import noise_sources
 from compare.measure.session import Session
-from compare.records.jobs import ROLES, Build, Job, Model, Role, Settings
+from compare.records.jobs import ROLES, Build, Job, Model, Role
 from compare.records.metrics import METRICS, MODES
+from compare.records.options import Settings
 from compare.records.results import ModelResult
 from compare.records.rule import Rule
 from compare.records.samples import StartedBuild
 from compare.records.selftest import Planted, Selftest
+from compare.redaction import masked
 from compare.report.wording import sentences
 from compare.stats.pairs import changes, pairs_for
 from compare.stats.spread import least_threshold
@@ -70,8 +73,10 @@ def selftest(
         made = make_models([*recipes.values(), *dense], alike)
         chains = {trial: made[recipe] for trial, recipe in recipes.items()}
         checks = assumptions.check_device(alike, made, settings)
-        name = f"{build.name} ({build.runtime} {started.version or ''}".strip() + ")"
-        found = Selftest(name, build.device, this_host(), settings.mode, checks, noise)
+        checks = [replace(check, evidence=masked(check.evidence)) for check in checks]
+        shown = concealed(build)
+        name = f"{shown.name} ({build.runtime} {started.version or ''}".strip() + ")"
+        found = Selftest(name, shown.device, this_host(), settings.mode, checks, noise)
         if len(checks) == 1:
             return found
         folder = stack.enter_context(cleanup.scratch_folder(_fits_in_memory(started)))

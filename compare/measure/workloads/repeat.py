@@ -1,0 +1,5 @@
+"""The workload of one request, again and again."""
+
+from compare.measure.workloads.base import Workload
+
+WORKLOAD = Workload

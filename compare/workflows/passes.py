@@ -1,0 +1,16 @@
+"""The passes that explain a result, in the order that they run.
+
+A job carries them by name, so that `measure/` need not import the features that provide them.
+"""
+
+EVIDENCE_PASSES = (
+    "compare.measure.passes.files:PASS",
+    "compare.diagnose.culprit_pass:PASS",
+    "compare.measure.passes.call_cost:CALL",
+    "compare.measure.passes.profile:PASS",
+    "compare.measure.passes.call_cost:PROFILER",
+    "compare.measure.passes.debug:ONEDNN",
+    "compare.measure.passes.debug:CPUDBG",
+    "compare.native.sampling_pass:PASS",
+    "compare.measure.passes.trace:PASS",
+)

@@ -1,0 +1,79 @@
+"""`--accept`, and a model's own thresholds."""
+
+import pytest
+from helpers import (
+    amended,
+    blank_models,
+    fake,
+    judged,
+    record_of,
+    write,
+)
+
+import compare
+from compare.records.rule import Rule
+from compare.records.samples import Failure
+from compare.report.formats import terminal
+
+pytestmark = pytest.mark.pure
+
+
+def accepting(*entries, **changes):
+    return amended(Rule(), accept=write("accept.yaml", list(entries)), **changes)
+
+
+@pytest.mark.parametrize(
+    ("entry", "exit_code", "words"),
+    [
+        ({"up_to": "40%", "reason": "known LRN bug"}, 0, "accepted: known LRN bug"),
+        ({"metric": "Throughput", "up_to": "30%"}, 0, "1 accepted: slow"),
+        ({"model": "SL*", "expires": "2999-01-01"}, 0, "No new regression"),
+        ({"up_to": "20%"}, 1, "past the 20% that is accepted"),
+        ({"expires": "2020-01-01"}, 1, "expired on 2020-01-01"),
+        ({"metric": "rss"}, 1, "is unused"),
+        ({"model": "sloe"}, 1, "no model has that name"),
+    ],
+)
+def test_accept(entry, exit_code, words):
+    rule = accepting(
+        {"model": "slow", "metric": "latency"} | entry, gate="latency,throughput,geomean"
+    )
+    result = judged(record_of("slow", 1.3), record_of("fine"), rule=rule)
+    slow = result.models[0]
+    assert (slow.verdict, slow.accepted, result.exit_code) == (
+        "regressed",
+        not exit_code,
+        exit_code,
+    )
+    assert words in terminal.render(result, "", colour=False)
+
+
+def test_a_failure_can_be_accepted():
+    broken = record_of("m", count=0, failures=[Failure("target", "load", "no")])
+    assert judged(broken, rule=accepting({"model": "m", "metric": "failure"})).exit_code == 0
+    assert judged(broken, rule=accepting({"model": "m", "metric": "latency"})).exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        ({"metric": "latncy"}, "did you mean 'latency'"),
+        ({"up_to": "40"}, "as in 3%"),
+        ({"expires": "soon"}, "expires"),
+    ],
+)
+def test_a_wrong_accept_entry_is_refused(entry, words):
+    with pytest.raises(compare.Error, match=words):
+        accepting({"model": "m", "metric": "latency"} | entry)
+
+
+def test_a_models_own_threshold_holds_unless_one_is_given():
+    model = {"path": blank_models("m")[0], "threshold": "30%"}
+    result = compare.run(fake(), fake({"m": {"ms": 30}}), model, gate="latency", iterations=1)
+    assert result.models[0]["verdict"] == "unchanged"
+    assert compare.load(result.folder, threshold="3%").models[0]["verdict"] == "regressed"
+
+
+def test_an_accepted_regression_needs_no_reason():
+    rule = amended(Rule(), accept=write("a.yaml", "- model: slow\n  metric: latency\n  reason:"))
+    assert judged(record_of("slow", 1.3), rule=rule).exit_code == 0

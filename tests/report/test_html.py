@@ -1,0 +1,254 @@
+"""report.html and history.html in a real browser."""
+
+import itertools
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import hostile_comparison, judged, large_comparison, record_of, write
+from nights import eventful_nights
+from outcomes import NODE, every_outcome
+from playwright.sync_api import expect, sync_playwright
+
+from compare.records.samples import Failure
+from compare.report.files import render_all
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-quic"])
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens a comparison or a file. A console message, error, dialog or request fails the test."""
+    page, events = browser.new_page(), []
+    path = tmp_path / "report.html"
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda what: events.append(str(what)))
+    page.on(
+        "request", lambda sent: sent.url.startswith(tmp_path.as_uri()) or events.append(sent.url)
+    )
+
+    def open_page(comparison, address=""):
+        if isinstance(comparison, Path):
+            page.goto(comparison.absolute().as_uri() + address)
+        else:
+            for name, content in render_all(comparison):
+                write(tmp_path / name, content)
+            page.goto(path.as_uri() + address)
+        return page
+
+    yield open_page
+    page.close()
+    assert events == []
+
+
+def shown(page):
+    return page.locator("#models > tr[data-kind]:not([hidden]) > th").all_text_contents()
+
+
+def test_sorting_and_filtering(opened):
+    crash = record_of("crash", count=0, failures=[Failure("target", "load", "boom")])
+    page = opened(judged(record_of("m10", 0.5), record_of("m9", 12), record_of("m2", 2), crash))
+    assert shown(page) == ["m9", "m2", "crash", "m10"]
+    for heading, order in [
+        ("model", ["crash", "m2", "m9", "m10"]),
+        ("latency", ["m9", "m2", "m10", "crash"]),
+        ("latency", ["m10", "m2", "m9", "crash"]),
+    ]:
+        page.get_by_role("button", name=heading).click()
+        assert shown(page) == order
+    page.fill("#filter", "M1")
+    assert (shown(page), page.inner_text("#shown")) == (["m10"], "1 of 4 models")
+    page.fill("#filter", "")
+    page.select_option("#verdict", "regressed")
+    assert shown(page) == ["m2", "m9"]
+
+
+def test_the_table_reads_without_scripts(browser):
+    write("report.html", dict(render_all(judged(record_of("m", 2))))["report.html"])
+    with browser.new_context(java_script_enabled=False) as context:
+        page = context.new_page()
+        page.goto(Path("report.html").absolute().as_uri())
+        assert page.is_visible("#models .verdict")
+        assert not page.is_visible("#filter")
+
+
+def test_details_show_samples_and_nodes_as_text(opened):
+    page = opened(hostile_comparison())
+    assert page.locator(".samples circle").count() == page.locator(".samples rect").count() == 6
+    assert "=1+1|<script>alert(1)</script>" in page.inner_text(".bars")
+    page.get_by_role("button", name="@team").click()
+    assert "=cmd() [link]" in page.locator(".details").nth(1).inner_text()
+    assert page.locator("img").count() == 0
+    page.fill("#filter", "alert(1)")
+    assert shown(page) == ["red\\x1b[31m"]
+
+
+def opened_models(page):
+    return page.locator('#models [aria-expanded="true"]').all_text_contents()
+
+
+def test_a_model_a_filter_and_a_sort_are_in_the_address_and_survive_back_and_reload(opened):
+    page = opened(every_outcome())
+    everything = shown(page)
+    page.locator("#filter").press_sequentially("fa")
+    page.get_by_role("button", name="model", exact=True).click()
+    page.get_by_role("button", name="faster").click()
+    assert page.url.endswith("#filter=fa&sort=model&model=faster-0")
+    for leave_and_return in (page.reload, lambda: (page.goto("about:blank"), page.go_back())):
+        leave_and_return()
+        assert (shown(page), opened_models(page)) == (
+            ["fast_and_wrong", "faster", "fat"],
+            ["faster"],
+        )
+        assert page.input_value("#filter") == "fa"
+    page.go_back(), page.go_back()
+    expect(page.locator("[aria-sort]")).to_have_count(0)
+    assert shown(page) == ["fat", "fast_and_wrong", "faster"]
+    page.go_back()
+    expect(page.locator("#filter")).to_have_value("")
+    assert shown(page) == everything
+
+
+def test_links_lead_to_a_model_and_to_its_files(opened, tmp_path):
+    page = opened(every_outcome(), "#model=mended-0")
+    assert opened_models(page) == ["mended"]
+    expect(page.get_by_role("button", name="mended")).to_be_in_viewport()
+    page.get_by_role("link", name="slow", exact=True).click()
+    expect(page.get_by_role("button", name="slow")).to_have_attribute("aria-expanded", "true")
+    files = page.locator('a:not([href^="#"])').evaluate_all(
+        "all => all.map(a => a.getAttribute('href'))"
+    )
+    assert [name for name in files if not (tmp_path / name).is_file()] == ["samples/slow-0.json"]
+    assert {"report.md", "nodes/slow-0.md", "nodes/slow-0.csv"} <= set(files)
+
+
+def test_every_node_can_be_found_and_read_as_text(opened):
+    page = opened(every_outcome())
+    page.get_by_text("All 11 nodes").click()
+    rows = page.locator(".details tbody tr")
+    assert rows.count() == 11
+    for words in ("500 µs", "900 µs", "+80.0% (", "jit_matmul", "regressed"):
+        assert words in rows.first.inner_text()
+    for words, name in (("conv", "Conv stem"), ("layer.9/", NODE.format(9))):
+        page.fill("#filter", words)
+        assert (shown(page), rows.count(), name in rows.inner_text()) == (["slow"], 1, True)
+
+
+def test_undecided_cells_are_marked_and_the_legend_comes_first(opened):
+    page = opened(every_outcome())
+    assert "?" in page.locator('[id="model=noisy-0"] .main').inner_text()
+    assert "40.0 MiB → 42.9 MiB" in page.locator('[id="model=small-0"]').inner_text()
+    legend, table = (page.locator(each).bounding_box() for each in (".legend", "#table"))
+    assert (legend["y"] < table["y"], "? past its threshold" in page.inner_text(".legend")) == (
+        True,
+        True,
+    )
+
+
+def test_the_keyboard_opens_a_model_and_never_hides_the_focus(opened):
+    page = opened(judged(*(record_of(f"m{index:02}") for index in range(60))))
+    page.get_by_role("button", name="m59").focus()
+    for key, wanted in (("Enter", ["m59"]), ("Space", [])):
+        page.keyboard.press(key)
+        assert opened_models(page) == wanted
+    for _ in range(40):
+        page.keyboard.press("Shift+Tab")
+        header, focus = (page.locator(each).first.bounding_box() for each in ("thead th", ":focus"))
+        assert focus["y"] >= header["y"] + header["height"]
+
+
+def is_within_the_width(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_phone_shows_the_change_the_verdict_and_the_node_without_scrolling(opened):
+    page = opened(every_outcome())
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.get_by_text("All 11 nodes").click()
+    assert is_within_the_width(page)
+    for part in (".main", ".verdict", ".verdict small"):
+        box = page.locator(f'[id="model=slow-0"] {part}').bounding_box()
+        assert 0 <= box["x"] < box["x"] + box["width"] <= 390
+    page.evaluate("scrollTo(0, 0)")
+    first = page.locator(".findings li").first
+    expect(first).to_be_in_viewport(ratio=1)
+    assert all(words in first.inner_text() for words in ("regressed", "+40.0%", NODE.format(0)))
+
+
+@pytest.mark.parametrize("width", [980, 1180, 1600])
+def test_a_wider_screen_holds_the_whole_table_and_no_label_of_the_axis_overlaps(opened, width):
+    page = opened(every_outcome())
+    page.set_viewport_size({"width": width, "height": 800})
+    assert is_within_the_width(page)
+    boxes = page.eval_on_selector_all(
+        ".axis text", "all => all.map(e => e.getBoundingClientRect())"
+    )
+    spans = sorted((box["x"], box["x"] + box["width"]) for box in boxes)
+    assert len(spans) > 1
+    assert all(left[1] <= right[0] for left, right in itertools.pairwise(spans))
+
+
+@pytest.fixture
+def history(opened, cli):
+    eventful_nights()
+    cli("history", "runs", "-o", "out")
+    return opened(Path("out/history.html"))
+
+
+def charts(page):
+    return page.locator("section:not([hidden]) h2").all_text_contents()
+
+
+def test_a_history_shows_its_findings_and_hides_the_quiet_charts(history):
+    telling = ["stepped latency", "last_night latency", "always latency", "gained latency"]
+    assert sorted(charts(history)) == sorted(telling)
+    history.locator("#all").focus()
+    history.keyboard.press("Space")
+    history.reload()
+    assert (len(charts(history)), history.url.endswith("#all=1")) == (32, True)
+    history.go_back()
+    expect(history.locator("section:not([hidden])")).to_have_count(4)
+    history.fill("#filter", "flat rss")
+    assert (charts(history), history.url.endswith("#filter=flat+rss")) == (["flat rss"], True)
+
+
+def test_a_historys_finding_links_to_its_charts_and_to_that_runs_report(history):
+    history.get_by_role("link", name="stepped").press("Enter")
+    expect(history.locator("section:not([hidden])")).to_have_count(4)
+    history.get_by_role("link", name="That run's report").click()
+    assert (
+        history.url.endswith("/runs/94/report.html#model=stepped-0"),
+        opened_models(history),
+    ) == (True, ["stepped"])
+    history.go_back()
+    assert {each.split()[0] for each in charts(history)} == {"stepped"}
+
+
+def test_a_history_fits_a_phone(history):
+    history.set_viewport_size({"width": 390, "height": 844})
+    history.check("#all")
+    assert is_within_the_width(history)
+    expect(history.locator(".findings li").first).to_be_in_viewport(ratio=1)
+
+
+def test_the_dark_scheme_swaps_page_and_ink(opened):
+    page, colours = opened(judged(record_of("a"))), []
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        colours.append(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+    assert colours == ["rgb(255, 255, 255)", "rgb(20, 24, 29)"]
+
+
+@pytest.mark.slow
+def test_2000_models(opened, tmp_path):
+    page = opened(large_comparison(2000))
+    assert (tmp_path / "report.html").stat().st_size < 10_000_000
+    page.fill("#filter", "1999model")
+    assert shown(page) == ["1999model"]
