@@ -191,7 +191,7 @@ def concealed_build(build: StartedBuild) -> StartedBuild:
 
 
 def _of_method(run: Run) -> Identity:
-    """Return the options that chose how to measure. The rule is one: it said when to stop."""
+    """Return the options that chose how to measure. Thresholds count, as they stop the sampling."""
     rule = run.rule
     method = {option: getattr(run.settings, field) for field, option in METHOD_OPTIONS.items()}
     if not all(each.config.threads for each in run.builds.values()):  # --jobs then sets the threads

@@ -66,5 +66,5 @@ def _worsening(accepted: str, fault: str, model: ModelResult) -> float:
         return math.inf
     if terms.sign == own.sign:
         return terms.worsening(found.change)
-    # The limit was not chosen with this one's noise in mind, so its kinder end counts.
+    # The limit was not chosen for this metric's noise, so use the lower end of its interval.
     return min(terms.worsening(-end) for end in interval(found) or [found.change])

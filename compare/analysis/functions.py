@@ -9,21 +9,21 @@ from compare.records.results import FunctionChange
 from compare.records.samples import Function
 from compare.stats import intervals
 
-FALSE_BLAME_RATE = 0.005  # for each function that is past the two sizes below
-LEAST_SHARE = 0.02  # of the ref's whole time
-LEAST_CHANGE = 0.10  # of its own
-LEAST_SPREAD = 0.002  # of the whole time: a few samples
-ABSENT = 0.02  # of its time on the other side
+FALSE_BLAME_RATE = 0.005  # per function that passes the two limits below
+MIN_SHARE = 0.02  # the smallest change, as a fraction of the ref's total time
+MIN_CHANGE = 0.10  # the smallest change, as a fraction of the function's own time
+MIN_SPREAD = 0.002  # as a fraction of the total time; a few samples
+ABSENT = 0.02  # a function under this fraction of the other side's time counts as absent
 
 
 def function_changes(sides: dict[Role, list[Function]]) -> list[FunctionChange]:
-    """Every function, by time added. Threads that wait come last: they only mirror the others."""
+    """List every function by time added. Idle loops come last, since they only mirror others."""
     if not all(sides.get(role) for role in ROLES):
         return []
     ref, target = ({each.key: each for each in sides[role]} for role in ROLES)
     totals = [math.fsum(pair) for pair in zip(*(each.us for each in sides["ref"]), strict=True)]
     whole_us = statistics.median(totals)
-    # The machine's speed moves between pairs, and alike for both sides of one.
+    # Rescale each pair, since the machine's speed varies between pairs.
     scales = [whole_us / (total or 1) for total in totals]
     rows = []
     for key, function in (ref | target).items():
@@ -43,9 +43,9 @@ def function_changes(sides: dict[Role, list[Function]]) -> list[FunctionChange]:
 
 def _is_proven(before: list[float], after: list[float], whole_us: float) -> bool:
     added = [b - a for a, b in zip(before, after, strict=True)]
-    estimate = intervals.trimmed_mean(added, least_spread=LEAST_SPREAD * whole_us, trim=0)
-    least = max(LEAST_SHARE * whole_us, LEAST_CHANGE * statistics.fmean(before))
-    return abs(estimate.change) > least and intervals.p_value(estimate) < FALSE_BLAME_RATE
+    estimate = intervals.trimmed_mean(added, min_spread=MIN_SPREAD * whole_us, trim=0)
+    min_change = max(MIN_SHARE * whole_us, MIN_CHANGE * statistics.fmean(before))
+    return abs(estimate.change) > min_change and intervals.p_value(estimate) < FALSE_BLAME_RATE
 
 
 def _named(row: FunctionChange) -> FunctionChange:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from compare.analysis.exit_code import PRECEDENCE
 from compare.analysis.suite import WORST_FIRST
 from compare.records.metrics import METRICS
-from compare.records.overview import Column, Overview, Row
+from compare.records.overview import Column, Overview, OverviewRow
 from compare.records.results import Estimate, ModelResult
 from compare.records.rule import FALSE_ALARM_RATE, Rule
 from compare.stats.intervals import difference, p_value
 
 
 def overview_of(columns: list[Column]) -> Overview:
-    """At least one column has to have been attempted."""
+    """Build the overview. At least one column must have been attempted."""
     comparisons = [column.comparison for column in columns]
     rule = next(each.rule for each in comparisons if each)
     by_id = [{model.id: model for model in each.models} if each else {} for each in comparisons]
@@ -20,16 +20,16 @@ def overview_of(columns: list[Column]) -> Overview:
     rows = []
     for key, name in names.items():
         results = [models.get(key) for models in by_id]
-        rows.append(Row(key, name, results, best_of(results, rule)))
+        rows.append(OverviewRow(key, name, results, best_of(results, rule)))
     exit_code = min((column.exit_code for column in columns), key=PRECEDENCE.index)
     return Overview(columns, sorted(rows, key=_rank), exit_code)
 
 
 def best_of(results: Sequence[ModelResult | None], rule: Rule) -> int | None:
-    """The one that beats each other by more than the threshold, and provably.
+    """Return the column that is proven faster than every other by more than the threshold.
 
-    A target that fails the model or changes its answers is out of the running. One whose speed is
-    not known might have won.
+    A target that fails the model or changes its outputs cannot win. If any other target's speed is
+    unknown, there is no winner.
     """
     running = {at: each for at, each in enumerate(results) if not (each and _is_broken(each))}
     main = next((each.main for each in running.values() if each), None)
@@ -41,7 +41,7 @@ def best_of(results: Sequence[ModelResult | None], rule: Rule) -> int | None:
     gaps = (difference(each, estimates[best]) for at, each in estimates.items() if at != best)
     is_apart = all(
         metric.worsening(gap.change) > rule.threshold(main)
-        and p_value(gap) < FALSE_ALARM_RATE / len(estimates)  # any of them could have come first
+        and p_value(gap) < FALSE_ALARM_RATE / len(estimates)  # corrected for choosing the best
         for gap in gaps
     )
     return best if is_apart else None
@@ -55,5 +55,5 @@ def _estimate(model: ModelResult | None, main: str | None) -> Estimate | None:
     return model.metrics[main].estimate if model and main in model.metrics else None
 
 
-def _rank(row: Row) -> tuple[int, str]:
+def _rank(row: OverviewRow) -> tuple[int, str]:
     return min(WORST_FIRST.index(each.verdict) for each in row.results if each), row.name

@@ -1,4 +1,4 @@
-"""How the change in a call's time goes with the size of its request."""
+"""Finds how the change in a call's time depends on the size of its request."""
 
 import itertools
 import math
@@ -13,17 +13,18 @@ from compare.records.rule import Rule
 from compare.records.samples import Pair, Record
 from compare.stats.intervals import interval, p_value, trimmed_mean
 
-PLOTTED_BANDS, LEAST_IN_A_BAND = 32, 3
-MOST_EDGES = 512  # that are tried as the ends of the slower sizes
+PLOTTED_BANDS = 32
+MIN_IN_A_BAND = 3
+MAX_EDGES = 512  # candidate ends for the range of slower sizes
 FALSE_SPLIT_RATE = 0.001
 
 
 def by_size(record: Record, metrics: Mapping[str, MetricResult], rule: Rule) -> BySize | None:
-    """None unless the sizes varied. Slower ones are looked for only once a slowdown is proven."""
+    """Return the change by size, or None if sizes did not vary."""
     sizes, logs = _calls(record.pairs)
     if len(set(sizes)) < 2:
         return None
-    count = min(PLOTTED_BANDS, max(2, len(sizes) // LEAST_IN_A_BAND))
+    count = min(PLOTTED_BANDS, max(2, len(sizes) // MIN_IN_A_BAND))
     edges = [*_edges(sizes, count), len(sizes)]
     bands = [
         band(record.pairs, sizes[start], sizes[end - 1]) for start, end in itertools.pairwise(edges)
@@ -43,24 +44,24 @@ def band(pairs: Sequence[Pair], least: int, most: int) -> SizeBand:
 
 
 def _calls(pairs: Sequence[Pair]) -> tuple[np.ndarray, np.ndarray]:
-    """Every call's size and log-ratio, by size."""
+    """Return every call's size and log-ratio, sorted by size."""
     calls = sorted((size, math.log(b / a)) for pair in pairs for size, a, b in pair.by_size)
     return np.array([size for size, _ in calls]), np.array([log for _, log in calls])
 
 
 def _edges(sizes: np.ndarray, most: int) -> list[int]:
-    """Where bands of about equal counts begin. One size is never split."""
+    """Return the starts of bands with about equal counts. One size is never split."""
     wanted = sizes[np.arange(most) * len(sizes) // most]
     return np.unique(np.searchsorted(sizes, wanted)).tolist()
 
 
 def _slower_part(sizes: np.ndarray, logs: np.ndarray, threshold: float) -> np.ndarray | None:
-    """Which calls lie in the one stretch of sizes that holds the slowdown, if one does."""
+    """Return a mask of the calls in the one range of sizes that got slower, if there is one."""
     inside = _best_stretch(sizes, np.clip(logs, *np.quantile(logs, [0.02, 0.98])))
     slow, rest = trimmed_mean(list(logs[inside])), trimmed_mean(list(logs[~inside]))
-    if min(inside.sum(), (~inside).sum()) < LEAST_IN_A_BAND:
+    if min(inside.sum(), (~inside).sum()) < MIN_IN_A_BAND:
         return None
-    # Its ends are placed again by which level each call is nearer to, which no wild call moves.
+    # Refit the ends with values clipped to the two levels, so that outliers cannot move them.
     inside = _best_stretch(sizes, np.clip(logs, rest.change, slow.change))
     gap = Estimate(
         slow.change - rest.change,
@@ -75,8 +76,8 @@ def _slower_part(sizes: np.ndarray, logs: np.ndarray, threshold: float) -> np.nd
 
 
 def _best_stretch(sizes: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The stretch whose values stand furthest above the others', by least squares."""
-    edges = np.array([*_edges(sizes, min(MOST_EDGES, len(sizes))), len(sizes)])
+    """Return a mask of the range whose values are furthest above the rest, by least squares."""
+    edges = np.array([*_edges(sizes, min(MAX_EDGES, len(sizes))), len(sizes)])
     sums = np.concatenate([[0.0], np.cumsum(values - values.mean())])[edges]
     starts, ends = np.triu_indices(len(edges), 1)
     counts = edges[ends] - edges[starts]

@@ -20,7 +20,7 @@ WORST_FIRST += ["fixed", "added", "removed", "skipped"]
 def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
     models = sorted((judge_model(record, rule) for record in records), key=_rank)
     main = main_metric(models, rule)
-    # A side that failed read nothing back, which would look like a difference.
+    # Skip models where a side failed, since its missing settings would look like differences.
     read_back = [m.record.effective for m in models if len(m.record.effective) == len(ROLES)]
     effective = {role: merged(each[role] for each in read_back) for role in ROLES}
     missing = gaps(run, rule, models)
@@ -48,7 +48,7 @@ def _rank(model: ModelResult) -> tuple[int, float, str]:
 
 
 def merged(read_back: Iterable[dict[str, str]]) -> dict[str, str]:
-    """Each setting, with every value that some model had."""
+    """Merge the settings of many models, listing every value that occurs."""
     values: dict[str, set[str]] = {}
     for settings in read_back:
         for key, value in settings.items():
@@ -57,7 +57,7 @@ def merged(read_back: Iterable[dict[str, str]]) -> dict[str, str]:
 
 
 def _differences(run: Run, effective: dict[Role, dict[str, str]]) -> list[Difference]:
-    # Two runtimes have few settings in common.
+    # List the settings that differ. A read-back setting counts only if both sides report it.
     shared = (effective["ref"].keys() & effective["target"].keys()) - {"version"}
     sides = []
     for role in ROLES:
@@ -83,7 +83,7 @@ def _differences(run: Run, effective: dict[Role, dict[str, str]]) -> list[Differ
 
 
 def _packages_to_compare(run: Run) -> list[str]:
-    """List both sides' packages, less the runtime where each build's line has its version."""
+    """List both sides' packages, except the runtime itself, whose version is shown already."""
     builds = run.builds.values()
     if not all(build.packages for build in builds):
         return []

@@ -1,1 +1,1 @@
-"""Environments, and what is in them."""
+"""Creates the environments of builds, and identifies their contents."""

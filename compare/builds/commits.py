@@ -1,4 +1,4 @@
-"""The commits between two of a repository, each built once, in a checkout of its own."""
+"""Lists the commits between two revisions, and builds each once in its own checkout."""
 
 import contextlib
 import os
@@ -26,7 +26,7 @@ COMPILER_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", 
 
 
 class Commits:
-    """`config` is the one that runs a built commit. With none, `overrides` or a wheel must do."""
+    """A range of commits. `config` runs a built commit; without it, `overrides` or a wheel does."""
 
     def __init__(
         self,
@@ -59,14 +59,14 @@ class Commits:
         self.labels = list(self.titles)
 
     def config(self, label: str) -> Config:
-        """Builds the commit if need be. A relative path is then one within its checkout."""
+        """Build the commit if needed, and return its config. Relative paths are in its checkout."""
         checkout = self._built(label)
         source: Path | dict[str, str] = self._config or {}
         if self._config and self._config.is_relative_to(self._repo):
             source = checkout / self._config.relative_to(self._repo)
             source.parent.mkdir(parents=True, exist_ok=True)
             source.unlink(missing_ok=True)  # it may be a link that leads out of the checkout
-            shutil.copyfile(self._config, source)  # today's, which an old commit may lack
+            shutil.copyfile(self._config, source)  # an old commit may lack the config
         wheels = sorted(checkout.glob("dist/*.whl"))
         with contextlib.chdir(checkout):
             if not source and len(wheels) == 1:
@@ -77,7 +77,7 @@ class Commits:
         return replace(config, build=build, models=entries or config.models)
 
     def _entries(self, item: str, checkout: Path) -> list[Entry]:
-        """A model that a commit holds or builds is that commit's own."""
+        """Read a --models item, preferring the commit's own copy of a file in the repository."""
         base, path = Path.cwd(), Path(item).absolute()
         if not is_address(item) and path.is_relative_to(self._repo):
             base, item = self._repo, path.relative_to(self._repo).as_posix()
@@ -92,7 +92,7 @@ class Commits:
     def _build(self, commit: str, checkout: Path, ready: Path) -> None:
         log.info("Building %s (once): %s", commit[:10], self.titles[commit])
         shutil.rmtree(checkout, ignore_errors=True)
-        # A clone that borrows the objects, since `git worktree` would write to the original.
+        # Use a shared clone, since `git worktree` would write to the user's repository.
         _git(self._repo, "clone", "--quiet", "--shared", "--no-checkout", ".", str(checkout))
         with contextlib.suppress(Error):  # for submodules and LFS
             origin = _git(self._repo, "remote", "get-url", "origin")

@@ -23,7 +23,7 @@ from compare.records.samples import SYSTEM_LIBRARIES, StartedBuild
 LIBRARY = re.compile(r"\.(so(\.[\d.]+)?|pyd|dll|dylib)$", re.IGNORECASE)
 SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".bat", ".cmd", ".ps1", ".pl", ".jar")
 SYSTEM_FOLDER = re.compile(r"/(usr/)?(lib\w*|s?bin)/(?!python.*-packages/)|/etc/")
-# A program writes the file that follows one of these, so that file is no part of the build.
+# The file after one of these flags is an output, and so is not part of the build.
 OUTPUT_FLAG = re.compile(r"\d?>>?|tee|-o|--?[\w-]*(out|output|export|report|log|results?)[\w-]*")
 RUNTIME_VARIABLE = re.compile(
     r"(G?OMP|KMP|MKL|OPENBLAS|ONEDNN|DNNL|ORT|OV|TBB|CUDA|CUDNN|CUBLAS|HIP|ATEN|IREE|GGML|MALLOC)_"
@@ -87,13 +87,13 @@ def files_in_command(command: str, folder: str | None) -> list[Path]:
 
 
 def command_checksum(command: str, folder: str | None) -> str:
-    """Sum up the files that a command line names, and the scripts and programs that those use."""
+    """Checksum the files that a command line names, and the scripts and programs that they use."""
     named = files_in_command(command, folder)
     return checksum({*named, *_used_by(named, os.environ, False)})
 
 
 def checksum(paths: Iterable[Path]) -> str:
-    """Sum up the content of some files, wherever they lie.
+    """Checksum the content of some files, regardless of their paths.
 
     A CRC is enough to notice a rebuild, and is several times as fast as a cryptographic hash.
     """
@@ -149,7 +149,7 @@ def _used_by(files: Sequence[Path], env: Mapping[str, str], with_system: bool = 
 
 
 def _named_in_script(script: Path, env: Mapping[str, str]) -> Iterator[Path]:
-    """Yield the programs, scripts and libraries that a script names. Data may be its output."""
+    """Yield the programs, scripts and libraries that a script names, but not data files."""
     content = _first_bytes(script, MAX_SCRIPT_BYTES)
     is_script = content.startswith(b"#!") or script.suffix.lower() in SCRIPT_SUFFIXES
     if not is_script or b"\0" in content or _is_system(script):
@@ -203,7 +203,7 @@ def _installed(search_path: Sequence[str]) -> dict[str, Path]:
 
 
 def _records_checksum(packages: Iterable[Path]) -> str:
-    """Sum up the installers' own hashes of every file, which notices a rebuilt wheel cheaply."""
+    """Checksum the packages' RECORD files, which is a cheap way to notice a rebuilt wheel."""
     records = [record for folder in packages if (record := folder / "RECORD").is_file()]
     sums = [_record_crc(record, _version(str(record))) for record in records]
     return f"{zlib.crc32(repr(sums).encode()):08x}"
@@ -211,7 +211,7 @@ def _records_checksum(packages: Iterable[Path]) -> str:
 
 @functools.cache
 def _record_crc(record: Path, _version: tuple[int, ...]) -> int:
-    # Scripts and the installer's notes hold the environment's path.
+    # Checksum a RECORD file, without the entries that depend on the environment's path.
     lines = (line for line in record.read_bytes().splitlines() if b",sha256=" in line)
     placed = (b"../", b"__editable__")
     own = (e for e in lines if not (e.startswith(placed) or b".dist-info/" in e or b".pth," in e))
@@ -230,7 +230,7 @@ def _variables(build: Build, launch: Launch) -> dict[str, str]:
 
 
 def _runtime_checksum(build: StartedBuild) -> str | None:
-    """Sum up the runtime's own libraries, for the `fingerprint` that reports show."""
+    """Checksum the runtime's own libraries, for the `fingerprint` that reports show."""
     paths = tuple(filter(os.path.isfile, build.libraries or [build.imported_from or ""]))
     crc = _crc(paths, tuple(map(_version, paths)))
     return f"{crc:08x}" if crc else None

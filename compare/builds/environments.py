@@ -58,7 +58,7 @@ def environment_for(
     try:
         contents = _contents(packages, base, sources)
     except Error as error:
-        # An open requirement asks for the newest release, which no earlier copy can stand for.
+        # An unpinned requirement asks for the newest release, so an earlier copy will not do.
         is_exact = all(PINNED.match(line) or re.search(r"^-|://", line) for line in lines)
         earlier = is_exact and UNREACHABLE.search(str(error)) and _latest_for(request)
         if not earlier:
@@ -144,7 +144,7 @@ def _install(
     if needs_numpy_1(packages, folder):
         install.append("numpy<2")
         uv.run(packages, *install)
-    if replaceable:  # even a refresh goes by a file's time, so those come past uv's cache
+    if replaceable:  # even --refresh trusts a file's time, so bypass uv's cache
         uv.run(packages, *install, "--no-cache", *(f"--reinstall-package={n}" for n in replaceable))
     for note in folder.glob("**/site-packages/*.dist-info/direct_url.json"):
         note.write_text(masked(note.read_text(encoding="utf-8")), encoding="utf-8")

@@ -12,7 +12,7 @@ from packaging.version import Version
 from compare.config.files import MAX_LIST_MIB, read_text
 from compare.config.secrets import register_keys
 
-# Older wheels need numpy 1, and do not say so.
+# Older wheels need numpy 1, but do not declare that.
 FIRST_WITH_NUMPY_2 = {
     "openvino": Version("2024.1"),
     **{f"onnxruntime{kind}": Version("1.19") for kind in ("", "-gpu", "-openvino", "-directml")},
@@ -20,7 +20,7 @@ FIRST_WITH_NUMPY_2 = {
 
 
 def unmet(packages: list[str], folder: Path) -> list[str]:
-    """What the environment has in place of each requirement that it does not meet."""
+    """Describe each requirement that the environment does not meet."""
     installed, found = _installed(folder), []
     for wanted, is_file in _requirements(packages):
         own = installed.get(canonicalize_name(wanted.name))
@@ -34,7 +34,7 @@ def unmet(packages: list[str], folder: Path) -> list[str]:
 
 
 def needs_numpy_1(packages: list[str], folder: Path) -> bool:
-    """Whether it has numpy 2, unasked, beside a runtime that does not work with that."""
+    """Whether the environment has numpy 2, unrequested, beside a runtime that needs numpy 1."""
     if any(canonicalize_name(each.name) == "numpy" for each, _ in _requirements(packages)):
         return False
     versions = {name: Version(each.version) for name, each in _installed(folder).items()}

@@ -1,4 +1,4 @@
-"""From a Build to the interpreter and the variables that its processes start with."""
+"""Works out the interpreter and the environment variables that a build's processes start with."""
 
 import contextlib
 import json
@@ -23,7 +23,7 @@ from compare.redaction import tail
 log = redaction.logger(__name__)
 
 LIBRARY_PATH = {"darwin": "DYLD_LIBRARY_PATH", "win32": "PATH"}.get(sys.platform, "LD_LIBRARY_PATH")
-# Running any command sets these.
+# A shell sets these variables for any command.
 SHELLS_OWN = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "LC_CTYPE", cleanup.VARIABLE)
 DUMP_ENVIRONMENT = "import json, os, sys; open(sys.argv[1], 'w').write(json.dumps({**os.environ}))"
 
@@ -36,9 +36,9 @@ class Launch:
     is_unchecked: bool = False  # its environment's source could not be reached
 
     def with_bytecode_in(self, folder: Path) -> "Launch":
-        """The launch with .pyc files of its own, for an installation that has none.
+        """Return this launch with its own .pyc folder, for an installation without .pyc files.
 
-        Compiling in every process would add to its start-up and its memory.
+        Compiling in every process would add to its start-up time and its memory.
         """
         env = {key: value for key, value in self.env.items() if key != "PYTHONDONTWRITEBYTECODE"}
         return replace(self, env=env | {"PYTHONPYCACHEPREFIX": str(folder)})
@@ -49,10 +49,10 @@ def prepare(build: Build, timeout_s: float) -> Launch:
     if build.packages:
         from compare.builds.environments import environment_for
 
-        importer = ["onnx"] if build.runtime.startswith("iree") else []  # it does not ask for that
+        importer = ["onnx"] if build.runtime.startswith("iree") else []  # IREE's importer needs it
         python, is_unchecked = environment_for(build.packages, build.python, ["numpy", *importer])
     env = dict(os.environ)
-    if python:  # ours would shadow that environment's own packages
+    if python:  # our own paths would shadow that environment's packages
         env.pop("PYTHONPATH", None)
         env.pop("PYTHONHOME", None)
     if build.extra_cmd:
@@ -68,7 +68,7 @@ def prepare(build: Build, timeout_s: float) -> Launch:
         _prepend(env, "PYTHONPATH", folder / "python", folder)
         _prepend(env, LIBRARY_PATH, folder, folder / "lib")
         _prepend(env, "PATH", folder)
-        _prepend(env, "OPENVINO_LIB_PATHS", folder)  # on Windows, its bindings look nowhere else
+        _prepend(env, "OPENVINO_LIB_PATHS", folder)  # OpenVINO's bindings need this on Windows
     env |= telemetry.CHILD_SWITCHES
     return Launch(python or sys.executable, env, frozenset(exported), is_unchecked)
 
@@ -79,7 +79,7 @@ def _prepend(env: dict[str, str], name: str, *folders: Path) -> None:
 
 
 def _after_command(build: Build, env: dict[str, str], timeout_s: float) -> dict[str, str]:
-    """The variables that `extra_cmd` leaves behind."""
+    """Run `extra_cmd`, and return the environment that it leaves."""
     log.debug("$ %s", build.extra_cmd)
     with tempfile.TemporaryDirectory() as folder:
         dump = Path(folder, "env.json")
@@ -101,9 +101,9 @@ def _after_command(build: Build, env: dict[str, str], timeout_s: float) -> dict[
 def run_shell(
     script: str, folder: str | None, env: dict[str, str], timeout_s: float | None
 ) -> str | None:
-    """A user's shell command. Returns how it failed, with the end of its output, if it did."""
+    """Run a user's shell command. Return None, or how it failed with the end of its output."""
     shell = None if os.name == "nt" else shutil.which("bash")  # `source` is not in every sh
-    # A file and not a pipe, which a command's background jobs would hold open.
+    # Write to a file, since the command's background jobs would hold a pipe open.
     with (
         tempfile.TemporaryFile() as output,
         cleanup.dying_with_us(env) as marked,

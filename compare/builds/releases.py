@@ -17,7 +17,7 @@ class Releases:
     def __init__(self, ref: Config, target: Config) -> None:
         self._template = replace(target, models=target.models or ref.models)
         old, new = _pins(ref.build.packages), _pins(target.build.packages)
-        # More than one may move, if they move together, as IREE's two do.
+        # Several packages may change, if they share a version, as IREE's compiler and runtime do.
         self._moving = [name for name in new if old.get(name, new[name]) != new[name]]
         ends = {(old[name], new[name]) for name in self._moving}
         if len(ends) != 1:

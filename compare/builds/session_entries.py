@@ -1,6 +1,6 @@
-"""Checks the names that ONNX Runtime takes without a word, whatever their spelling.
+"""Checks the dotted options and optimiser names that ONNX Runtime accepts without checking.
 
-Those are dotted options and optimisers. It cannot list them, but each is a string in its library.
+ONNX Runtime cannot list the valid names, but each is a string in its library.
 """
 
 import difflib
@@ -13,7 +13,7 @@ from compare.errors import Error
 from compare.records.samples import StartedBuild
 from compare.worker.registry import DISABLED
 
-# ep.PROVIDER.OPTION is put together at run time, and so is in no library.
+# Keys of the form ep.PROVIDER.OPTION are built at run time, so they are not in any library.
 PROVIDERS_OWN = re.compile(r"ep\.[^.]+\..+")
 LIBRARY = re.compile(r"\.(so|pyd|dll|dylib)(\.|$)")
 NAMES = re.compile(rb"(?<=\0)(?:[a-z_]+(?:\.\w+)+|[A-Z]\w{7,60})(?=\0)")
@@ -29,7 +29,7 @@ def unchecked_names(options: Mapping[str, str]) -> list[str]:
 def refuse_unknown_entries(names: Collection[str], builds: Iterable[StartedBuild]) -> None:
     """Raise Error for a name that none of the builds holds."""
     own = [_libraries(build) for build in builds if build.config.runtime == "onnxruntime"]
-    if not all(own):  # a build that cannot be looked into may know any key
+    if not all(own):  # a build whose libraries cannot be found may know any key
         return
     libraries = list(dict.fromkeys(path for each in own for path in each))
     for key in names:
@@ -41,7 +41,7 @@ def refuse_unknown_entries(names: Collection[str], builds: Iterable[StartedBuild
 
 
 def _libraries(build: StartedBuild) -> list[Path]:
-    """Those that it loaded, and then its providers'."""
+    """List the libraries that the build loaded, and then its providers' libraries."""
     beside = Path(build.imported_from).parent.glob("capi/*") if build.imported_from else []
     found = [*map(Path, build.libraries), *sorted(beside)]
     return [path for path in found if LIBRARY.search(path.name) and path.stat().st_size]
@@ -53,7 +53,8 @@ def _holds(library: Path, key: str) -> bool:
             m.start()
             for m in re.finditer(re.escape(key.encode(errors="replace")) + rb"\0", content)
         ]
-        # The end of a longer key does not count. A linker may store an optimiser's name as one.
+        # A key must not be the end of a longer key. An optimiser's name may be, since linkers
+        # merge.
         whole = (not re.match(rb"[a-z_.]", content[start - 1 : start]) for start in starts)
         return any(whole) if "." in key else bool(starts)
 

@@ -10,7 +10,7 @@ from compare.hosts import child
 
 log = redaction.logger(__name__)
 
-RECIPE = 1  # raise this when a made model's bytes change
+RECIPE = 1  # increase this when a generated model's bytes change
 NETWORKS = (
     "alexnet",
     "densenet121",
@@ -33,7 +33,7 @@ def named(name: str) -> Path:
 
 
 def in_form_for(runtime: str, location: str) -> str:
-    """`builtin:decoder`, in the first of its forms that the runtime reads. Any other as it is."""
+    """Resolve `builtin:decoder` to a format that the runtime reads. Leave other locations alone."""
     forms = [suffix for suffix in DECODER_FORMS if suffix in MODEL_SUFFIXES[runtime]]
     is_other = location == "builtin:decoder" and forms and forms[0] != ".onnx"
     return location + forms[0] if is_other else location
@@ -44,28 +44,28 @@ def network(name: str) -> Path:
 
 
 def decoder(suffix: str = ".onnx") -> Path:
-    """A small language model, in a folder as an exporter would write it."""
+    """Return a small language model, in a folder laid out as an exporter would write it."""
     name = f"decoder-{suffix[1:]}/{'openvino_model' if suffix == '.xml' else 'model'}{suffix}"
     return _made(name, f"decoder.as_{suffix[1:]}", "write")
 
 
 def ops_index() -> Path:
-    """The list of the operators' cases, whose models lie beside it."""
+    """Return the index file of the operator cases. Their models are in the same folder."""
     return _made("ops/index.json", "ops.making", "write")
 
 
 def chain(length: int) -> Path:
-    """`length` equal MatMuls in a row. Any two lengths give the same outputs."""
+    """Return a model of `length` equal MatMuls. Every length gives the same outputs."""
     return _made(f"chain{length}.onnx", "networks", "chain", length)
 
 
 def dense(rows: int) -> Path:
-    """A model whose work goes with `rows`, while its nodes, inputs and outputs stay the same."""
+    """Return a model whose work grows with `rows`, with the same nodes, inputs and outputs."""
     return _made(f"dense{rows}.onnx", "networks", "dense", rows)
 
 
 def empty() -> Path:
-    """A model that does next to nothing, to time the call itself."""
+    """Return a model that does almost nothing, to time the overhead of a call."""
     return _made("empty.onnx", "networks", "empty")
 
 

@@ -11,13 +11,13 @@ from onnx import TensorProto, helper, numpy_helper
 
 # The onnx package stamps its newest version, which older runtimes refuse.
 IR_VERSION = 7
-# With fewer rows, two threads mostly wait for each other, and a link's cost is no longer fixed.
+# With fewer rows, two threads mostly wait for each other, and the cost per MatMul varies.
 CHAIN_ROWS, CHAIN_WIDTH, DENSE_WIDTH = 128, 128, 512
 LOGIT_SPREAD = 2.0
 
 
 def network(path: str, name: str) -> None:
-    """A classic network from the onnx wheel, whose weights there are all one constant."""
+    """Write a classic network from the onnx wheel, with seeded weights in place of its own."""
     folder = Path(onnx.__file__).parent / "backend/test/data/light"
     model = onnx.load(next(folder.glob(f"light_*{name}.onnx")))
     graph = model.graph
@@ -39,7 +39,7 @@ def network(path: str, name: str) -> None:
         return helper.make_model(whole, ir_version=IR_VERSION, opset_imports=model.opset_import)
 
     if nodes[-1].op_type == "Softmax":
-        # A saturated or flat softmax would hide a wrong answer, so scale the last layer to fit.
+        # A saturated or flat softmax would hide a wrong output, so rescale the last layer.
         logits = helper.make_tensor_value_info(nodes[-1].input[0], TensorProto.FLOAT, None)
         spread = _spread(assemble([logits]), rng)
         last = next(node for node in reversed(nodes) if node.op_type in ("Conv", "Gemm"))
@@ -52,7 +52,7 @@ def network(path: str, name: str) -> None:
 def _seeded(
     name: str, shape: tuple[int, ...], nodes: list[onnx.NodeProto], rng: np.random.Generator
 ) -> NDArray[np.float32]:
-    """Values that keep the activations' scale, chosen by what consumes them."""
+    """Generate weights that keep the activations' scale, based on the node that uses them."""
     node = next(node for node in nodes if name in node.input)
     while node.op_type in ("Unsqueeze", "Reshape"):
         name = node.output[0]
@@ -75,7 +75,7 @@ def _spread(model: onnx.ModelProto, rng: np.random.Generator) -> float:
 
 
 def chain(path: str, length: int) -> None:
-    # One identity matrix serves every link: each costs the same, and none changes the answer.
+    # Write a chain of MatMuls with an identity matrix, so that length changes only the time.
     names = ["x", *(f"t{index}" for index in range(1, length)), "y"]
     nodes = [
         helper.make_node("MatMul", [names[index], "w"], [names[index + 1]], f"link{index}")

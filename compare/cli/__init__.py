@@ -62,7 +62,7 @@ def invoke(arguments: Sequence[str]) -> int:
         return Exit.USAGE
     except Error as error:
         return _ending(str(error), error.exit_code)
-    except OSError as error:  # the machine's fault, and none of ours
+    except OSError as error:  # a fault of the machine, and not a bug
         subject = f"{error.filename}: " if error.filename else ""
         message = f"{subject}{error.strerror or error}; put that right, and run it again"
         return _ending(message, Exit.NOT_MEASURED)

@@ -21,7 +21,7 @@ def is_active() -> bool:
 
 
 def stop_commands() -> str:
-    """Until `resume_commands`, so that the runner takes no model's name for a command."""
+    """Disable workflow commands, so that the runner takes no model's name for a command."""
     return f"::stop-commands::{_RESUME}\n"
 
 

@@ -9,7 +9,7 @@ AGAIN_AFTER_S = 0.5
 
 
 class _Interrupt(KeyboardInterrupt):
-    """Comes again if it is dropped, as Python drops whatever is raised inside a finaliser."""
+    """An interrupt that raises itself again if it is dropped, as happens inside a finaliser."""
 
     def __del__(self) -> None:
         if signal.getsignal(signal.SIGINT) is _interrupt:
@@ -20,7 +20,8 @@ class _Interrupt(KeyboardInterrupt):
 
 @contextlib.contextmanager
 def interruptible() -> Iterator[None]:
-    for number in (signal.SIGINT, signal.SIGTERM):  # a shell's background job ignores the first
+    # a shell's background job starts with SIGINT ignored
+    for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
         signal.signal(signal.SIGHUP, _hang_up)
@@ -35,5 +36,5 @@ def _interrupt(number: int, frame: object) -> None:
 
 
 def _hang_up(number: int, frame: object) -> None:
-    signal.signal(number, signal.SIG_IGN)  # a closing terminal sends two, and reports take a while
+    signal.signal(number, signal.SIG_IGN)  # a closing terminal sends SIGHUP twice
     raise _Interrupt

@@ -43,7 +43,7 @@ def wants_colour(color: str) -> bool:
 
 
 def say(report: str, stream: TextIO | None = None) -> None:
-    """A reader that has left, like `head`, does not change the exit code."""
+    """Print a report. A closed pipe, as after `head`, does not change the exit code."""
     import colorama
 
     colorama.just_fix_windows_console()

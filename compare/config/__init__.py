@@ -1,1 +1,1 @@
-"""What the user wrote, validated."""
+"""Reads and validates what the user wrote."""

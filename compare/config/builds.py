@@ -1,4 +1,4 @@
-"""One side's config: a file with those that it extends, and `--set` on top."""
+"""Reads one side's config: its file, the files that it extends, and `--set` on top."""
 
 import functools
 import os
@@ -24,7 +24,7 @@ Layer = dict[str, Any]
 
 MAPS = ("options", "env", "metrics", "trace", "templates")
 SHELL_KEYS = ("extra_cmd", "health_cmd")
-NOT_EXPANDED = (*SHELL_KEYS, "models")  # the shell and each entry do that
+NOT_EXPANDED = (*SHELL_KEYS, "models")  # the shell and each entry expand their own
 MAX_EXTENDED_FILES = 50
 
 
@@ -33,7 +33,7 @@ class Config:
     build: Build
     models_dir: str | None
     models: list[Entry] | None
-    is_runtime_guessed: bool = False  # from a package's name
+    is_runtime_guessed: bool = False  # the runtime was inferred from a package's name
 
 
 def read_config(source: BuildSource, role: Role, overrides: Sequence[str], mode: Mode) -> Config:
@@ -70,7 +70,7 @@ def overridden_keys(overrides: Sequence[str], role: Role) -> Layer:
 
 
 def shown_setting(setting: str) -> str:
-    """Return a `KEY=VALUE` of `--set` or `--sweep`, less any secret in its value."""
+    """Return a `KEY=VALUE` of `--set` or `--sweep` with any secret hidden."""
     path, equals, text = setting.partition("=")
     key = re.sub(r"^(ref|target)\.", "", path.strip())
     is_a_map = key in ("env", "trace", "trace.env") or (key == "options" and text.startswith("{"))
@@ -98,7 +98,7 @@ def _source_layer(source: BuildSource, role: Role, origin: str) -> Layer:
     path = Path(source).expanduser()
     suffix = path.suffix.lower()
     if suffix in YAML_SUFFIXES or (path.is_file() and suffix != ".whl"):
-        # A name is not inherited: two sides often extend one file.
+        # A name is not inherited, because both sides often extend the same file.
         data = files.read_yaml(path) or {}
         name = {} if isinstance(data, dict) and data.get("name") else {"name": path.stem}
         layer = _layer(data, path.absolute().parent, origin, [path.resolve()])
@@ -107,7 +107,7 @@ def _source_layer(source: BuildSource, role: Role, origin: str) -> Layer:
 
 
 def as_text(value: Any) -> Any:
-    """Python values as YAML would give them."""
+    """Convert Python values to strings, as our YAML reader would give them."""
     if isinstance(value, Mapping):
         return {key: as_text(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -123,7 +123,7 @@ def _layer(
     read: list[Path] | None = None,
     inherited: Sequence[str] = (),
 ) -> Layer:
-    """One file's keys over those that it extends, with paths made absolute.
+    """Merge one file's keys over the files that it extends, and make their paths absolute.
 
     `inherited` are the texts with `${VAR}` that led to the file.
     """
@@ -188,7 +188,7 @@ def _package(item: str, base: Path, origin: str) -> str:
 
 
 def _library(item: str, base: Path, origin: str) -> str:
-    """A file's path, or a package's name as it is imported."""
+    """Resolve a library to a file's path, or to a package's import name."""
     if re.fullmatch(r"[\w-]+", item) and not (base / item).is_file():
         return item.lower().replace("-", "_")
     path = files.local_path(item, base)
@@ -224,7 +224,8 @@ def _override_layer(override: str, role: Role) -> Layer:
 
 def _interpreter(python: str, origin: str, is_base: bool) -> str:
     if not os.path.isabs(python):
-        found = python if is_base else shutil.which(python)  # uv finds a base by its version
+        # uv resolves a base Python such as "3.12"
+        found = python if is_base else shutil.which(python)
     elif os.path.isdir(python):
         found = str(environment_python(Path(python)) or "")
     else:

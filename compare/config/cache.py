@@ -12,13 +12,13 @@ from compare.errors import Stopped
 
 
 def cache_folder(kind: str) -> Path:
-    """Where things of one kind are kept. It may not exist yet, and may be read-only."""
+    """Return the cache folder for one kind of item. It may be missing or read-only."""
     root = os.environ.get("COMPARE_PERF_CACHE") or platformdirs.user_cache_dir("compare-perf")
     return Path(root).absolute() / kind
 
 
 def make_once(path: Path, is_ready: Callable[[], bool], make: Callable[[], None]) -> None:
-    """Make an entry unless it is there. That needs no writing, so a full cache may be read-only."""
+    """Create a cache entry if it is missing. An existing entry needs no write access."""
     if is_ready():
         return
     with writing_to(path.parent), FileLock(path.with_suffix(".lock")):
@@ -33,7 +33,7 @@ def writing_to(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
-        if not error.filename:  # such as a connection's
+        if not error.filename:  # not a file error, but for example a failed connection
             raise
         raise Stopped(
             f"{error.filename}: cannot write to the cache: {error.strerror}; set "

@@ -17,10 +17,10 @@ class Choice:
     exclude: tuple[re.Pattern[str], ...] = ()
     shard: int = 1
     shards: int = 1
-    only: str | None = None  # an id
+    only: str | None = None  # a single model's id
 
     def wants(self, texts: Sequence[str]) -> bool:
-        """`texts` are a model's name, path, tags and device."""
+        """Whether the filters select a model. `texts` are its name, path, tags and device."""
         has_word = any(word in text.casefold() for word in self.words for text in texts)
         included, excluded = (
             any(pattern.search(text) for pattern in patterns for text in texts)
@@ -29,7 +29,7 @@ class Choice:
         return (has_word or not self.words) and (included or not self.include) and not excluded
 
     def is_own(self, model_id: str) -> bool:
-        """By the id alone, so that no model changes shard when the list does."""
+        """Whether a model is in this shard. Only its id decides, so the rest of the list cannot."""
         if self.only:
             return model_id == self.only
         return shard_of(model_id, self.shards) == self.shard

@@ -12,13 +12,13 @@ from ruamel.yaml.error import YAMLError
 
 from compare.errors import Error
 
-# Left to choose among all, it takes a short file with an accent or two for Cyrillic.
+# Limit the candidates, or a short file with a few accents is detected as Cyrillic.
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 MAX_YAML_MIB = 4
 MAX_LIST_MIB = 32
 MAX_LOG_MIB = 128
 MAX_YAML_DEPTH = 20
-MAX_YAML_VALUES = 500_000  # that aliases add, once they are written out
+MAX_YAML_VALUES = 500_000  # values added by expanding aliases
 
 
 class NotText(Error):
@@ -40,7 +40,7 @@ def read_text(path: Path, limit_mib: int) -> str:
 
 
 def local_path(text: str, base: Path) -> Path:
-    """A path as typed on any system. Links stay, since a model's name may be a link's."""
+    """Make a path absolute, accepting either slash. Links are kept, since they name models."""
     try:
         os.fsencode(text)
     except UnicodeEncodeError:
@@ -81,7 +81,7 @@ def parse_yaml(text: str, origin: str) -> Any:
 
 
 def _refuse_giants(text: str, origin: str) -> None:
-    """Count nesting and aliases from the stream of events, before anything is built of them."""
+    """Check the limits on nesting and aliases from the parser's events, before building values."""
     open_anchors: list[tuple[str | None, int]] = []
     sizes: dict[str, int] = {}
     total = added = 0
@@ -92,7 +92,7 @@ def _refuse_giants(text: str, origin: str) -> None:
             added += sizes.get(event.anchor, 0)
         elif isinstance(event, events.CollectionStartEvent):
             open_anchors.append((event.anchor, total))
-            if event.anchor:  # until it closes, an alias to it would be endless
+            if event.anchor:  # an alias inside its own anchor would expand forever
                 sizes[event.anchor] = MAX_YAML_VALUES + 1
         elif isinstance(event, events.CollectionEndEvent):
             anchor, start = open_anchors.pop()

@@ -11,7 +11,7 @@ SHORT = re.compile(
 
 
 def generations(value: Any) -> list[Any]:
-    """One item for each row that `value` asks for. Two bare numbers are one."""
+    """Split `value` into one item per row. A list of two numbers is a single item."""
     if not isinstance(value, list | tuple):
         return [value]
     is_pair = len(value) == 2 and all(str(each).isdecimal() for each in value)
@@ -19,7 +19,7 @@ def generations(value: Any) -> list[Any]:
 
 
 def generation_keys(value: Any) -> Any:
-    """The keys that `128,32` or `prompt=TEXT,32` stands for. A map is returned as it is."""
+    """Parse `128,32` or `prompt=TEXT,32` into keys. A map is returned unchanged."""
     if isinstance(value, dict):
         return value
     match = SHORT.fullmatch(",".join(map(str, value)) if isinstance(value, list) else str(value))

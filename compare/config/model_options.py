@@ -47,7 +47,7 @@ def with_options(entry: Entry, options: Mapping[str, Any]) -> list[Entry]:
         return [entry]
     changed = dict(options)
     if "inputs" in options and entry.keys.inputs:
-        changed["expected"] = None  # those are the answers to other requests
+        changed["expected"] = None  # the entry's expected outputs belong to its own inputs
     own = entry.keys.shapes or {}
     shapes = [{"shapes": own | each} for each in options.get("shapes", ())] or [{}]
     generate = [{"generate": each} for each in options.get("generate", ())] or [{}]

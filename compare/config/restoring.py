@@ -56,7 +56,7 @@ def restored_build(build: Build, role: Role, overrides: Sequence[str], mode: Mod
             if value is not None and secrets.value_digest(key, value) == hashes.get(key):
                 return value
         if key in ("name", "revision", "config_file") or key.startswith("trace."):
-            return stored  # no process of a repro gets these
+            return stored  # a repro does not need these
         log.warning(
             "The %s's %s was not stored, and the value that the run had was not found; give it "
             "with --set %s.%s=VALUE",

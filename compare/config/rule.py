@@ -43,7 +43,7 @@ def split_commas(given: str | Sequence[str]) -> list[str]:
 
 
 def thresholds(given: Thresholds, origin: str) -> dict[str, float]:
-    """Thresholds by metric. A bare value is for the modes' main metrics."""
+    """Parse thresholds by metric. A bare value applies to latency and throughput."""
     terms = [
         term
         for each in ([given] if isinstance(given, str | Mapping) else given)
@@ -63,7 +63,7 @@ def thresholds(given: Thresholds, origin: str) -> dict[str, float]:
 
 
 def _gates(given: Sequence[str], rule: Rule) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """All of the gates, and those that the user has named. A `+` keeps the rule's own."""
+    """Return all gates, and the gates that the user named. A `+` adds to the rule's gates."""
     words, known = split_commas(given), [*METRICS, "outputs", "geomean"]
     named = {word.removeprefix("+").strip().lower() for word in words}
     for name in sorted(named - set(known)):

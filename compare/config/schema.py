@@ -39,7 +39,7 @@ def _runtime(text: str) -> str:
 
 
 def _command_line(value: Any) -> Any:
-    """Text as a shell would split it, or a list with an argument each."""
+    """Accept a command line as a string or as a list of arguments, and return a string."""
     text = shlex.join(map(str, value)) if isinstance(value, list) else value
     try:
         shlex.split(str(text or ""))
@@ -92,7 +92,7 @@ def _listed(value: Any) -> Any:
 
 
 def _size(value: Any) -> int | str:
-    """A whole number, or a range of them as the text `LEAST..MOST`."""
+    """Parse a whole number, or a range, which is returned as the text `MIN..MAX`."""
     match = re.fullmatch(r"\s*(\d{1,12})\s*(?:\.\.\s*(\d{1,12})\s*)?", str(value))
     if not match:
         raise ValueError(
@@ -268,7 +268,7 @@ def validate(schema: type[Schema], data: Any, origin: str) -> Schema:
     try:
         return schema.model_validate(data)
     except ValidationError as error:
-        # Of a union's several complaints, the one that got deepest is about what was meant.
+        # A union reports one error per member. The deepest error is about the intended member.
         problem = max(error.errors(), key=lambda each: len(each["loc"]))
     keys = [str(part) for part in problem["loc"] if not re.search(r"\[|^constrained-", str(part))]
     where = f"{origin}: {'.'.join(keys)}" if keys else origin
@@ -283,7 +283,7 @@ def validate(schema: type[Schema], data: Any, origin: str) -> Schema:
 
 
 def size_of_change(name: str, text: str, origin: str) -> float:
-    """A threshold or a limit: a percentage for a ratio, and a plain number for a difference."""
+    """Parse a threshold or limit: a percentage for a ratio, and a number for a difference."""
     metric = METRICS[name]
     if metric.scale == "ratio":
         return percentage(text, origin)

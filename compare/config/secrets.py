@@ -24,7 +24,7 @@ Templates = dict[str, list[str]]  # by key: the texts with `${VAR}` that its val
 COMMAND_KEYS = ("extra_cmd", "health_cmd", "command", "extra_options", "compile_options")
 FILE_KEYS = ("path", "inputs", "expected")  # their content identifies them, so they need no hash
 ADDRESS_KEYS = ("name", "revision", "packages", "models_dir", "path")
-WORD_KEYS = ("runtime", "precision")  # only our own words pass their validation
+WORD_KEYS = ("runtime", "precision")  # these only accept fixed words
 OUR_WORDS = (*KINDS, "pytorch", "bf16", "fp16", "fp32")
 
 # Runtime variables whose values are words. Numbers and paths are shown for any variable.
@@ -37,7 +37,7 @@ KNOWN_VARIABLES = re.compile(
     r"|OV_CPU_(DEBUG_LOG|DISABLE)|GLIBC_TUNABLES|MALLOC_CONF|PYTHONMALLOC|LANG|LC_ALL|TZ"
     r"|PATH|PYTHONPATH|(DY)?LD_LIBRARY_PATH|LD_PRELOAD"
 )
-# A name never shows that a value is harmless, but it can show that even a number is a password.
+# A name cannot prove that a value is harmless, but it can mark even a number as secret.
 SECRET_NAME = re.compile(
     r"PASSW|SECRET|CREDENTIAL|AUTHORIZATION|(^|[_.-])(TOKEN|PASS|PIN|(API)?KEY|AUTH|PAT)($|[_.-])",
     re.IGNORECASE,
@@ -84,12 +84,12 @@ def register_keys(keys: Mapping[str, Any]) -> None:
 
 
 def register_variables(variables: Mapping[str, str]) -> None:
-    """Do the same for variables that no config lists, such as those that `extra_cmd` exported."""
+    """Register the secrets in variables that no config lists, such as `extra_cmd`'s exports."""
     register_keys({"env": dict(variables)})
 
 
 def register_inherited() -> None:
-    """Do the same for our own environment's credentials, which every build inherits."""
+    """Register the credentials in our own environment, which every build inherits."""
     for name, value in os.environ.items():
         _register_addresses(value)
         if SECRET_NAME.search(name) and len(value) >= redaction.MIN_EMBEDDED_LENGTH:

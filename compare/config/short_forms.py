@@ -12,8 +12,8 @@ from compare.errors import Error
 from compare.redaction import without_credentials
 from compare.worker.registry import KINDS
 
-# The start of a distribution's name, and the runtime that it holds. An engine's name begins with
-# that of its runtime, and so comes first.
+# Maps a distribution's name prefix to its runtime. Engines come first, since their names begin with
+# their runtime's name.
 DISTRIBUTIONS = {
     start: name for name, kind in reversed(KINDS.items()) for start in kind.distributions.split()
 }
@@ -21,7 +21,7 @@ DECODER_CONFIGS = ("config.json", "genai_config.json")
 
 
 def short_form(text: str) -> dict[str, Any]:
-    """The keys that `text` stands for. `runtime` is None where it cannot be told."""
+    """Return the config keys for a short form. `runtime` is None if it cannot be inferred."""
     path = Path(text).expanduser()
     if path.is_dir():
         return _environment(path)
@@ -37,23 +37,23 @@ def short_form(text: str) -> dict[str, Any]:
             "onnxruntime==1.21.0, a wheel, or a virtual environment's folder"
         )
     runtime, packages = _runtime_of(requirement.name), [text]
-    if runtime == "iree":  # its two halves only work at one version
+    if runtime == "iree":  # its compiler and runtime must have the same version
         packages = [f"iree-base-{half}{requirement.specifier}" for half in ("compiler", "runtime")]
     return {"name": text, "runtime": runtime, "packages": packages}
 
 
 def readers_of(source: str) -> list[str]:
-    """The runtimes that read such a model, the usual one first. Empty if it is no model."""
+    """List the runtimes that read this model, the default first. Empty if it is not a model."""
     path = PurePosixPath(source.partition("?")[0])
     suffixes = {path.suffix.lower() or (".onnx" if source.lower().startswith("builtin:") else "")}
-    if Path(source).is_dir():  # only a decoder is one model in a folder
+    if Path(source).is_dir():  # a folder is a single model only if it is a decoder
         is_decoder = any(Path(source, name).is_file() for name in DECODER_CONFIGS)
         suffixes = {each.suffix.lower() for each in Path(source).iterdir() if is_decoder}
     return [name for name, own in MODEL_SUFFIXES.items() if suffixes.intersection(own)]
 
 
 def model_configs(sources: Sequence[str]) -> list[dict[str, Any]]:
-    """A config for each model, on a runtime that reads them all if there is one."""
+    """Make a config for each model, on one runtime that reads them all if possible."""
     paths = [PurePosixPath(without_credentials(source).replace("\\", "/")) for source in sources]
     are_namesakes = len({path.name for path in paths}) < len(set(paths))
     stems = list(dict.fromkeys(p.name if Path(p).is_dir() else p.stem for p in paths))

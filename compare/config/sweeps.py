@@ -13,7 +13,10 @@ _VALUE = re.compile(r"(?:\[[^\]]*\]|\{[^}]*\}|[^,])+")  # a list or a map keeps 
 
 
 def swept_settings(sweeps: Sequence[str], targets: int) -> list[tuple[str, ...]]:
-    """Every combination of the values, as `KEY=VALUE`s. With no sweep, one that is empty."""
+    """List every combination of the values as `KEY=VALUE`s.
+
+    Without a sweep, there is one, empty.
+    """
     by_key: dict[str, list[str]] = {}
     for sweep in sweeps:
         key, _, text = sweep.partition("=")

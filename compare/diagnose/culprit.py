@@ -1,8 +1,8 @@
-"""Finds the node at which the target's answer goes wrong.
+"""Finds the node at which the target's output goes wrong.
 
-The target runs the model up to some node, and the ref runs the rest on what that gave. Only the
-tensors at that cut are exposed, so every fusion before it still happens. And the error is judged at
-the model's own outputs: a node that only inherits or magnifies one does the same on the ref.
+The target runs the model up to some node, and the ref runs the rest on that result. Only the
+tensors at the cut are exposed, so every fusion before it still happens. The error is judged at the
+model's own outputs, so a node that only inherits or magnifies an error is not blamed.
 """
 
 import contextlib
@@ -20,13 +20,13 @@ from compare.stats.distances import errors_between
 from compare.stats.output_verdicts import ROUNDING
 from compare.stats.search import Level, find_steps
 
-MOST_STEPS = 40  # a search needs about ten, but some places cannot be cut
+MAX_STEPS = 40  # a search needs about ten, but some places cannot be cut
 
 
 def fault_between(
     ref: Arrays, target: Arrays, tolerance: float, names: Collection[str] = ()
 ) -> OutputError | None:
-    """The largest error past the tolerance, among the outputs that are named or else all."""
+    """Return the largest error past the tolerance, among the named outputs or else all."""
     errors = errors_between(ref, target, "target", "ref")
     errors = [each for each in errors if each.name in names] or errors
     worst = max(errors, key=lambda each: (bool(each.mismatch), each.error or 0), default=None)
@@ -43,9 +43,9 @@ class CulpritSearch:
     steps: int = 0
 
     def find(self, piece: Piece, output: str) -> tuple[Op, Culprit] | None:
-        """None if the fault is in no node, or the search could not get to one."""
+        """Find the wrong node. Return None if no node is wrong, or the search cannot reach it."""
         with contextlib.suppress(CannotCut, SideFailed):
-            if output in piece.outline.outputs:  # others may be random
+            if output in piece.outline.outputs:  # drop the other outputs, which may be random
                 piece = self.trials.reduced(piece, outline.computing(piece.outline, [output]))
             if self._fault_in(piece, self.tolerance):
                 return self._search(piece, self.tolerance)
@@ -77,7 +77,7 @@ class CulpritSearch:
         return node, Culprit(node.name, node.type, error)
 
     def _level(self, piece: Piece, count: int, tolerance: float) -> Level | None:
-        """1 if the target's first `count` nodes are enough to make the outputs wrong."""
+        """Return 1 if the target's first `count` nodes are enough to make the outputs wrong."""
         if self._is_spent():
             return None
         self.steps += 1
@@ -98,11 +98,11 @@ class CulpritSearch:
             return Level(
                 bool(fault_between(from_good, self._finished(piece, tail, bad), tolerance))
             )
-        except (CannotCut, SideFailed):  # so wrong that the rest cannot take it
+        except (CannotCut, SideFailed):  # the values are so wrong that the rest fails on them
             return Level(1)
 
     def _finished(self, piece: Piece, tail: Outline, so_far: Arrays) -> Arrays:
-        """The model's outputs, with the ref running the rest of it."""
+        """Return the model's outputs, with the ref running the rest of the model."""
         known = piece.feeds[0] | so_far
         if not known.keys() >= set(tail.inputs) - set(piece.outline.inputs):
             raise CannotCut
@@ -117,7 +117,7 @@ class CulpritSearch:
         return fault_between(good, bad, tolerance, names)
 
     def _alters_what_it_is_fed(self, piece: Piece, tolerance: float) -> bool:
-        """Whether even a model of no nodes goes wrong, as with a fault in the binding."""
+        """Whether even a model without nodes goes wrong, as with a fault in the Python binding."""
         inputs = piece.outline.inputs
         with contextlib.suppress(SideFailed):
             empty = replace(piece, outline=Outline(inputs, (), inputs))
@@ -125,4 +125,4 @@ class CulpritSearch:
         return False
 
     def _is_spent(self) -> bool:
-        return self.steps >= MOST_STEPS or not self.budget.allows()
+        return self.steps >= MAX_STEPS or not self.budget.allows()

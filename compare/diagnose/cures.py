@@ -9,7 +9,7 @@ from typing import TypeVar
 from compare import redaction
 from compare.diagnose.findings import ConfigKeys, Cure
 from compare.diagnose.report import cures as words
-from compare.diagnose.symptoms import MOST_PAIRS, Fails, Symptom, Unclear, measured
+from compare.diagnose.symptoms import MAX_PAIRS, Fails, Symptom, Unclear, measured
 from compare.diagnose.trials import Trials
 from compare.errors import Error
 from compare.hosts.process import SideFailed
@@ -28,13 +28,13 @@ log = redaction.logger(__name__)
 
 Reply = TypeVar("Reply")
 
-MOST_COSTLY = 3  # cures that regress something else; later ones are only more drastic
+MAX_COSTLY = 3  # stop after this many cures that regress something else
 STAYS = "the symptom stays"
 PLAIN_KEYS, MAPS = ("precision", "threads", "streams"), ("options", "env")
 
 
 def ask_unloaded(trials: Trials, role: Role, command: Command[Reply]) -> Reply:
-    """Put a command to a worker that has loaded no model."""
+    """Send a command to a worker that has loaded no model."""
     with (
         trials.runner(role, trials.job.models[role]) as runner,
         contextlib.closing(Worker(runner, StartOptions())) as worker,
@@ -50,22 +50,22 @@ class _NoCure(Exception):
 
 
 class CureSearch:
-    """Each candidate is tried on the cut, which is quick, and must then pass on the whole model."""
+    """Tries each candidate on the cut, which is quick, and then confirms it on the whole model."""
 
     def __init__(
         self, session: Session, symptom: Symptom, cut: Model, whole: Model, budget: Budget
     ):
         self._session, self._symptom, self._budget = session, symptom, budget
-        self._cut, self._whole = cut, whole  # `whole` is on the inputs that show the symptom
+        self._cut, self._whole = cut, whole  # `whole` has the inputs that show the symptom
         self._trials, self._job = symptom.trials, symptom.trials.job
         self.tried: list[tuple[ConfigKeys, str]] = []
         self.untried = 0
 
     def find(self) -> Cure | None:
-        """The first cure with which the whole run passes, or else the first."""
+        """Return the first cure with which the whole model passes, or else the first cure."""
         costly: list[Cure] = []
         for keys in self._candidates():
-            if len(costly) == MOST_COSTLY:
+            if len(costly) == MAX_COSTLY:
                 break
             if not self._budget.allows():
                 self.untried += 1
@@ -85,7 +85,7 @@ class CureSearch:
         ref, target = self._job.builds["ref"], self._job.builds["target"]
         try:
             listed = ask_unloaded(self._trials, "target", ListCandidates(self._cut.path))
-        except SideFailed:  # looking at the model was enough to crash it
+        except SideFailed:  # loading the model crashed it
             listed = ask_unloaded(self._trials, "target", ListCandidates(None))
         every = [*_ways_back(ref, target), *listed.changes]
         return [
@@ -101,12 +101,12 @@ class CureSearch:
             raise _NoCure(keys, objection)
         narrow = self._narrowed(keys, on_the_cut)
         if objection := on_the_whole(narrow):
-            # The rest of the model may need more of the list than the cut does.
+            # The whole model may need more items of the list than the cut does.
             if narrow == keys or on_the_whole(keys):
                 raise _NoCure(narrow, objection)
             narrow = self._narrowed(keys, on_the_whole)
         with self._applied(narrow):
-            result = self._measured(self._job.rule, MOST_PAIRS)
+            result = self._measured(self._job.rule, MAX_PAIRS)
             code = ask_unloaded(self._trials, "target", WriteCode()).load
         if objection := self._fault_in(result):
             raise _NoCure(narrow, objection)
@@ -127,7 +127,7 @@ class CureSearch:
         return {"options": {option: minimise(names, will_do)}}
 
     def _objection(self, look: Callable[[], str], keys: ConfigKeys) -> str:
-        """Why these keys are no cure. Empty if there is no reason."""
+        """Return why these keys are not a cure, or nothing if they are."""
         try:
             with self._applied(keys):
                 return look()
@@ -142,7 +142,7 @@ class CureSearch:
         return STAYS if self._symptom.seen_in(model) else ""
 
     def _fault_in_the_whole(self) -> str:
-        # It may take more calls to fail than a measurement makes.
+        # Check the whole model. A failure may need more calls than a measurement makes.
         stays = self._symptom_in(self._whole) if isinstance(self._symptom, Fails) else ""
         return stays or self._fault_in(self._measured(self._job.rule.narrowed_to("outputs"), 1))
 
@@ -172,7 +172,7 @@ def with_keys(build: Build, keys: ConfigKeys) -> Build:
 
 
 def _completed(build: Build, keys: ConfigKeys) -> ConfigKeys:
-    """The keys, with each list holding what the build's own already has."""
+    """Return the keys, with each list extended by the items that the build already has."""
 
     def whole(key: str, value: object) -> object:
         if not isinstance(value, list):
@@ -185,7 +185,7 @@ def _completed(build: Build, keys: ConfigKeys) -> ConfigKeys:
 
 
 def _ways_back(ref: Build, target: Build) -> Iterator[ConfigKeys]:
-    """Each setting in which the target differs, as the ref has it; and then all of them."""
+    """Yield changes that revert the target's settings to the ref's: one at a time, then all."""
     if ref.runtime != target.runtime:
         return
     every: ConfigKeys = {}
@@ -196,7 +196,8 @@ def _ways_back(ref: Build, target: Build) -> Iterator[ConfigKeys]:
     for name in MAPS:
         ours, theirs = getattr(target, name), getattr(ref, name)
         for key in ours | theirs:
-            if ours.get(key) != theirs.get(key) and not key.endswith("PATH"):  # that is the build
+            # a path is the build itself
+            if ours.get(key) != theirs.get(key) and not key.endswith("PATH"):
                 every.setdefault(name, {})[key] = theirs.get(key)
                 yield {name: {key: theirs.get(key)}}
     yield every

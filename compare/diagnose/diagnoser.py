@@ -43,26 +43,32 @@ from compare.worker.messages import WriteCode
 
 log = redaction.logger(__name__)
 
-SHRINKING_SHARE = 0.6  # of the time that is left; the rest is the cure's
-LATE_CALLS, LATE_S = (3, 100, 2000), 10  # how far to run for a failure that did not come at once
-HUNG_S, HUNG_FACTOR = 10, 20  # a cut has hung after this long, plus this many of the ref's starts
-MOST_REQUESTS, MOST_REQUEST_BYTES = 256, 256 * 2**20
+SHRINKING_SHARE = 0.6  # the share of the time left for shrinking; the cure gets the rest
+# Call counts, and a time limit, for a late failure.
+LATE_CALLS = (3, 100, 2000)
+LATE_S = 10
+# A cut has hung after 10 s plus 20 times the ref's start.
+HUNG_S = 10
+HUNG_FACTOR = 20
+MAX_REQUESTS = 256
+MAX_REQUEST_BYTES = 256 * 2**20
 
 Attempt = tuple[list[Arrays], int]  # the requests, and how many calls to make
 
 
 class Diagnoser:
-    """Fills in `found`."""
+    """Shrinks a failing model, searches for a workaround, and records both in `found`."""
 
     def __init__(self, session: Session, job: Job, found: Repro, budget: Budget) -> None:
         self._session, self._found, self._budget = session, found, budget
         source = open_source(job.models["target"].path)
         self._trials = Trials(job, session.launchers, source, session.folder)
 
-    def follow(self, suspects: Sequence[str], insists: bool) -> Path | None:
-        """Returns the folder of the cut, if there is one.
+    def follow(self, suspects: Sequence[str], must_keep: bool) -> Path | None:
+        """Diagnose the model. Return the folder of the cut, if a cut shows the symptom.
 
-        `suspects` are the nodes to start from, likeliest first. With `insists`, a cut keeps one.
+        `suspects` are the nodes to start from, likeliest first. With `insists`, a cut must keep
+        one.
         """
         found, symptom = self._found, self._symptom()
         is_whole = workload_of(self._trials.job).calls_stand_alone
@@ -72,10 +78,10 @@ class Diagnoser:
             cause = cause_of(str(failed))
             raise Error(f"the ref no longer runs {found.model.name}: {cause}") from None
         whole = with_requests(Path(self._trials.job.models["target"].path), feeds, self._folder())
-        pieces = self._shrunk(symptom, feeds, suspects, insists)
-        # The smallest may have passed its quick look by luck.
+        pieces = self._shrunk(symptom, feeds, suspects, must_keep)
+        # Also try a larger cut, since the smallest may have passed its quick trial by chance.
         tries: list[Piece | None] = [*pieces[-1:], *pieces[len(pieces) // 2 : -1][:1]]
-        for piece in tries if insists else [*tries, None]:
+        for piece in tries if must_keep else [*tries, None]:
             if cut := self._proven(symptom, piece, feeds):
                 found.code = {role: self._code(role) for role in ROLES}
                 self._find_cure(symptom, cut, whole)
@@ -97,7 +103,7 @@ class Diagnoser:
         return Worse(trials, self._session, name, model.metrics[name], self._budget)
 
     def _feeds_that_show(self, symptom: Symptom) -> list[Arrays]:
-        """The first attempt that shows the symptom on the whole model, or else the last."""
+        """Return the first inputs that show the symptom on the whole model, or else the last."""
         with self._trials.runner("ref", self._trials.job.models["ref"]) as ref:
             with started({ref: StartOptions()}, "alone") as processes:
                 call_s = processes.workers[0].call("inference", False) / 1000
@@ -114,7 +120,7 @@ class Diagnoser:
         return feeds
 
     def _step_that_shows(self, symptom: Symptom) -> list[Arrays]:
-        """Likewise, of a generation's steps."""
+        """Return the first step of a generation that shows the symptom, or else the last."""
         *steps, last = likely_steps(self._trials, self._found)
         feed, sentence = next((step for step in steps if self._shows(symptom, [step[0]])), last)
         self._found.notes.append(sentence)
@@ -140,16 +146,16 @@ class Diagnoser:
         if stream and model.record.profiled_sizes:
             slower = next(stream.from_step(0, model.record.profiled_sizes))
             attempts = [([loaded(ref.files_of([slower])[0])], 1)]
-        if stream:  # it may take requests that vary
+        if stream:  # the symptom may need varying requests
             attempts.append((list(_some_requests(ref, stream)), 1))
         if model.error:
             attempts += [(one, calls) for calls in LATE_CALLS if calls * call_s < LATE_S]
         return attempts
 
     def _shrunk(
-        self, symptom: Symptom, feeds: list[Arrays], suspects: Sequence[str], insists: bool
+        self, symptom: Symptom, feeds: list[Arrays], suspects: Sequence[str], must_keep: bool
     ) -> list[Piece]:
-        """Ever smaller cuts that seem to show it."""
+        """Return ever smaller cuts that showed the symptom in a quick trial."""
         if self._trials.source is None:
             self._found.notes.append("only ONNX models and OpenVINO IR can be cut")
             return []
@@ -158,18 +164,18 @@ class Diagnoser:
             whole = self._trials.whole(feeds)
         except CannotCut:
             return []
-        anchors = suspects if insists else []
-        if isinstance(symptom, Differs) and not insists:
+        anchors = suspects if must_keep else []
+        if isinstance(symptom, Differs) and not must_keep:
             suspects = anchors = self._culprit(symptom, whole, budget)
         shrinker = Shrinker(symptom, budget, anchors)
-        if shrinker.start_around(whole, suspects) or (not insists and shrinker.start_from(whole)):
+        if shrinker.start_around(whole, suspects) or (not must_keep and shrinker.start_from(whole)):
             shrinker.shrink(likeliest=suspects)
         if shrinker.ran_out_of_time:
             self._found.notes.append("time ran out before the cut was minimal; raise --max-time")
         return shrinker.shown
 
     def _culprit(self, symptom: Differs, whole: Piece, budget: Budget) -> list[str]:
-        """Find the wrong node, and have the symptom look at that node's own result."""
+        """Find the wrong node, and add its result to the outputs that the symptom checks."""
         search = CulpritSearch(
             self._trials,
             symptom.tolerance,
@@ -188,7 +194,7 @@ class Diagnoser:
         return [node.name]
 
     def _proven(self, symptom: Symptom, piece: Piece | None, feeds: list[Arrays]) -> Model | None:
-        """Write a piece, or the whole model. If it bears a full look, it is the repro's cut."""
+        """Write a piece, or the whole model. If a full trial confirms it, record it as the cut."""
         folder = self._folder()
         if piece:
             model, feeds = self._trials.write(piece, folder), piece.feeds
@@ -232,10 +238,10 @@ class Diagnoser:
 
 def _some_requests(ref: WorkerRunner, stream: Stream) -> Iterator[Arrays]:
     held = 0
-    for request in itertools.islice(stream.from_step(0), min(stream.count, MOST_REQUESTS)):
+    for request in itertools.islice(stream.from_step(0), min(stream.count, MAX_REQUESTS)):
         yield (feed := loaded(ref.files_of([request])[0]))
         held += sum(array.nbytes for array in feed.values())
-        if held > MOST_REQUEST_BYTES:
+        if held > MAX_REQUEST_BYTES:
             return
 
 
@@ -247,7 +253,7 @@ def _nodes_of(piece: Piece | None, model: Model) -> list[tuple[str, str]]:
 
 
 def _sequences(model: Model) -> list[str]:
-    """The inputs that are sequences, which a file of arrays holds stacked."""
+    """List the inputs that are sequences, which a file of arrays stores stacked."""
     graph = read_graph(model.path)
     specs = graph.inputs if graph else []
     return [spec.name for spec in specs if (spec.shape or [])[:1] == [f"{spec.name}.items"]]

@@ -14,7 +14,7 @@ ConfigKeys = dict[str, Any]  # for the target's config. None unsets a key
 
 @dataclass(frozen=True)
 class GraphChange:
-    """A node that two model files do not have alike, with its name in each."""
+    """A node that differs between two model files, with its name in each."""
 
     kind: Literal["added", "removed", "changed"]
     op: str
@@ -32,16 +32,16 @@ class Cut:
     evidence: Evidence
     inputs: list[Input]
     requests: int = 1
-    calls: int = 1  # that it takes to show a failure or a wrong answer
+    calls: int = 1  # the calls needed to show a failure or a wrong output
     tolerance: float = 0.0  # the error past which an output is wrong
     is_whole: bool = False  # it is the model's own file
-    sequences: list[str] = field(default_factory=list)  # those of its inputs that are
+    sequences: list[str] = field(default_factory=list)  # the inputs that are sequences
 
 
 @dataclass(frozen=True)
 class Cure:
     keys: ConfigKeys
-    code: list[str]  # that loads a model with it
+    code: list[str]  # Python that loads a model with the cure
     result: ModelResult  # of the whole model: the ref against the target with the cure
 
 
@@ -53,7 +53,7 @@ class Repro:
     cut: Cut | None = None
     culprit: Culprit | None = None
     cure: Cure | None = None
-    tried: list[tuple[ConfigKeys, str]] = field(default_factory=list)  # each with why it is none
+    tried: list[tuple[ConfigKeys, str]] = field(default_factory=list)  # each with why it failed
     untried: int = 0  # the candidates that there was no time for
     functions: list[FunctionChange] = field(default_factory=list)
     code: dict[Role, list[str]] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""One step of a generation as an ordinary request, which can be cut and replayed like any other."""
+"""Turns one step of a generation into an ordinary request, which can be cut and replayed."""
 
 import tempfile
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from compare.worker.decoder import empty_cache, step_inputs
 
 
 def likely_steps(trials: Trials, found: Repro) -> Iterator[tuple[Arrays, str]]:
-    """The inputs of each step that may show the symptom, with a sentence on what they are."""
+    """Yield the inputs of each step that may show the symptom, with a description."""
     model = trials.job.models["target"]
     assert model.generate
     decoding, (prompt, later) = layout_of(model.path), tokens_of(model.generate)

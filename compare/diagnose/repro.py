@@ -1,4 +1,4 @@
-"""Follows what is wrong with one model of a run, and writes what a bug report needs."""
+"""`repro`: diagnoses one model of a run, and writes what a bug report needs."""
 
 import shutil
 from collections.abc import Sequence
@@ -34,8 +34,8 @@ from compare.workflows.passes import EVIDENCE_PASSES
 from compare.workflows.report import judge
 
 FIRST_SYMPTOMS = ("outputs", "load", "rss", "rss_growth")  # after a failure, and before speed
-MOST_GROUPS = 3
-ENOUGH = 0.8  # of the guilty nodes' added time
+MAX_GROUPS = 3
+ENOUGH = 0.8  # start from the nodes that make this fraction of the added time
 
 
 def repro(
@@ -46,7 +46,7 @@ def repro(
     max_time_s: float,
     overrides: Sequence[str] = (),
 ) -> Repro:
-    """Files are written to `output` only if something shows the symptom."""
+    """Run a repro. Files are written to `output` only if something shows the symptom."""
     budget = Budget(max_time_s)
     if output.exists() and not (output.is_dir() and not any(output.iterdir())):
         raise Error(f"{output}: is not an empty folder; choose another with -o")
@@ -67,7 +67,7 @@ def repro(
                 raise Error(f"the {role} no longer starts: {cause_of(build.error)}; restore it")
         started = concealed_run(replace(comparison.run, builds=session.started))
         found.comparison = replace(comparison, run=started)
-        folder = Diagnoser(session, job, found, budget).follow(suspects, insists=bool(node))
+        folder = Diagnoser(session, job, found, budget).follow(suspects, must_keep=bool(node))
         _conceal(found)
         if folder:
             _write(found, output)
@@ -101,7 +101,7 @@ def _what_changed(comparison: Comparison, model: ModelResult) -> Repro:
 
 
 def _symptoms(model: ModelResult) -> list[str]:
-    """What is wrong with it, gravest first. What fails the run goes before what does not."""
+    """List the model's symptoms, most serious first. Ungated ones count only if it passes."""
     if model.error:
         return ["failure"] if model.error.side == "target" else []
     gated = model.because if model.verdict == "regressed" else []
@@ -124,7 +124,7 @@ def _symptom(model: ModelResult, node: str | None) -> str:
 
 
 def _named(model: ModelResult, job: Job, node: str) -> list[str]:
-    """The model's own nodes that a name stands for, which may be a runtime's name for them."""
+    """Resolve a node's name, which may be the runtime's, to nodes of the user's model."""
     groups = model.nodes.groups if model.nodes else []
     known = {name: g.sources for g in groups for name in [*g.ref, *g.target, *g.sources]}
     if node not in known and (source := open_source(job.models["target"].path)):
@@ -142,7 +142,7 @@ def _blamed(found: Repro) -> list[str]:
     nodes = nodes.phases.get(found.symptom, nodes) if nodes else None
     guilty = [group for group in nodes.guilty if group.sources] if nodes else []
     chosen = []
-    for group in guilty[:MOST_GROUPS]:
+    for group in guilty[:MAX_GROUPS]:
         chosen.append(group)
         if sum(g.added_us for g in chosen) >= ENOUGH * sum(g.added_us for g in guilty):
             break
@@ -165,7 +165,7 @@ def _on_disk(model: ModelResult, role: Role) -> Model:
 
 
 def _job(found: Repro, run: Run, overrides: Sequence[str]) -> Job:
-    """Both builds on the target's file, judged as in the run, and on speed and outputs too."""
+    """Make a job that runs both builds on the target's file, gated on speed and outputs too."""
     rule, stored = found.comparison.rule, found.model.record.models
     sides = {role: restored_model(model, found.model.name) for role, model in stored.items()}
     for role, side in run.builds.items():

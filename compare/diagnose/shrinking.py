@@ -19,7 +19,7 @@ WIDENINGS = (0, 1, 2, 4, 8)
 
 
 class Shrinker:
-    """`anchors` are the names of nodes that a cut must keep."""
+    """Shrinks a model. `anchors` are the names of nodes of which a cut must keep one."""
 
     def __init__(self, symptom: Symptom, budget: Budget, anchors: Collection[str] = ()) -> None:
         self._symptom, self._budget, self._anchors = symptom, budget, set(anchors)
@@ -37,7 +37,7 @@ class Shrinker:
         return self._accepts(lambda: whole)
 
     def shrink(self, likeliest: Sequence[str] = ()) -> None:
-        """Go on until no node can go. Those among `likeliest` go last, and in reverse."""
+        """Remove nodes until no more can go. The `likeliest` nodes are tried last."""
         ranks = {name: rank for rank, name in enumerate(likeliest)}
         while True:
             nodes = sorted(self.shown[-1].outline.nodes, key=lambda op: ranks.get(op.name, 1e9))
@@ -51,7 +51,7 @@ class Shrinker:
         return is_anchored and self._accepts(lambda: self._trials.cut(piece, nodes))
 
     def _opens_a_body(self) -> bool:
-        """Put a branch of an If, or one trip of a Loop, in its place."""
+        """Try replacing an If with one branch, or a Loop with one iteration."""
         piece = self.shown[-1]
         for node in (op for op in piece.outline.nodes if op.bodies):
             with contextlib.suppress(CannotCut):
@@ -61,7 +61,7 @@ class Shrinker:
         return False
 
     def _thin_the_bodies(self) -> None:
-        """Take nodes out of the bodies that have to stay."""
+        """Remove nodes from the bodies that have to stay."""
         piece = self.shown[-1]
         inner = piece.outline.inner_nodes
 

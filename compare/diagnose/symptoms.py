@@ -1,4 +1,4 @@
-"""Each kind of thing that can be wrong with a model, and how to tell whether another shows it."""
+"""The kinds of symptom that a model can have, and how to test a cut for each."""
 
 import difflib
 import re
@@ -21,9 +21,10 @@ from compare.records.options import Debug
 from compare.records.results import MetricResult, ModelResult
 from compare.records.samples import Failure
 
-ALIKE = 0.8  # of two errors' words
-QUICK_PAIRS, MOST_PAIRS = 2, 16
-STRONG = 3  # times its threshold and its floor: a change that is worth reporting by itself
+ALIKE = 0.8  # two errors are the same if they share this fraction of their words
+QUICK_PAIRS = 2
+MAX_PAIRS = 16
+STRONG = 3  # a change of this many thresholds, and floors, is worth reporting by itself
 
 
 class Unclear(Exception):
@@ -32,19 +33,19 @@ class Unclear(Exception):
 
 class Symptom(ABC):
     name: str
-    calls = 1  # that a process must make to show it
+    calls = 1  # the calls that a process must make to show it
     tolerance = 0.0
 
     def __init__(self, trials: Trials) -> None:
         self.trials = trials
-        self._last: tuple[Model, list[Arrays]] | None = None  # one cut meets many cures
+        self._last: tuple[Model, list[Arrays]] | None = None  # the ref's last outputs
 
     @abstractmethod
     def seen_in(self, model: Model) -> Evidence | None:
-        """A quick look. None means that the model is good on both sides. Raises Unclear."""
+        """Run a quick trial. Return None if the model is good on both sides. May raise Unclear."""
 
     def proven_in(self, model: Model) -> Evidence | None:
-        """A look that a report can rest on."""
+        """Run a trial that is thorough enough to report."""
         return self.seen_in(model)
 
     def lingers_in(self, whole: ModelResult) -> bool:
@@ -99,14 +100,14 @@ class Differs(Symptom):
 
 
 class Worse(Symptom):
-    """A metric. A cut must keep half of the whole's change, or else enough to be plain."""
+    """A metric got worse. A cut must keep half of the whole model's change, or a strong change."""
 
     def __init__(
         self, trials: Trials, session: Session, name: str, whole: MetricResult, budget: Budget
     ) -> None:
         super().__init__(trials)
         self.name, self._session, self._whole, self._budget = name, session, whole, budget
-        self._in_cut = "latency" if name in phases() else name  # a cut is one step, again and again
+        self._in_cut = "latency" if name in phases() else name  # a cut repeats a single step
         self.last_proof: ModelResult | None = None
 
     def seen_in(self, model: Model) -> Evidence | None:
@@ -114,12 +115,12 @@ class Worse(Symptom):
         # On a busy host, two pairs of identical builds can read 15% apart.
         beyond_doubt = max(GLARING, _worsening(self.name, self._whole) / 2)
         if self._is_large(found) and _worsening(self.name, found) < beyond_doubt:
-            found = self._measured(model, MOST_PAIRS).metrics[self._in_cut]
+            found = self._measured(model, MAX_PAIRS).metrics[self._in_cut]
         return found if self._is_large(found) else None
 
     def proven_in(self, model: Model) -> Evidence | None:
         debug: tuple[Debug, ...] = ("native",) if times_calls(self.name) else ()
-        self.last_proof = self._measured(model, MOST_PAIRS, debug)
+        self.last_proof = self._measured(model, MAX_PAIRS, debug)
         found = self.last_proof.metrics[self._in_cut]
         return found if found.verdict == "regressed" else None
 
@@ -133,10 +134,10 @@ class Worse(Symptom):
         metric, whole = METRICS[self.name], self._whole
         threshold = self.trials.job.model_rule().threshold(self.name)
         floor = metric.floor_at(found.ref, found.through_binding)
-        least_change = max(threshold, min(STRONG * threshold, _worsening(self.name, whole) / 2))
-        least_size = max(floor, min(STRONG * floor, abs(whole.target - whole.ref)) / 2)
+        min_change = max(threshold, min(STRONG * threshold, _worsening(self.name, whole) / 2))
+        min_size = max(floor, min(STRONG * floor, abs(whole.target - whole.ref)) / 2)
         size, change = abs(found.target - found.ref), _worsening(self.name, found)
-        return size > least_size and change > least_change
+        return size > min_size and change > min_change
 
     def _measured(self, model: Model, pairs: int, debug: tuple[Debug, ...] = ()) -> ModelResult:
         whole = self.trials.job
@@ -163,7 +164,7 @@ def _worsening(name: str, result: MetricResult) -> float:
 def _are_alike(one: Failure, other: Failure) -> bool:
     if (one.stage == "load") != (other.stage == "load") or one.hit_limit != other.hit_limit:
         return False
-    # Corrupted memory ends a process by one signal or another, and with any last words.
+    # Any two crashes match, since memory corruption varies in its signal and message.
     if one.hit_limit or (one.is_crash and other.is_crash):
         return True
     causes = [cause_of(each.own_message or each.message) for each in (one, other)]

@@ -1,4 +1,4 @@
-"""Runs parts of one model on either build, fed what reaches them in the whole."""
+"""Runs parts of one model on either build, with the inputs that they get in the whole model."""
 
 import contextlib
 import shutil
@@ -11,7 +11,7 @@ import numpy as np
 
 from compare.diagnose.cuts import outline
 from compare.diagnose.cuts.outline import Op, Outline
-from compare.diagnose.cuts.source import Fed, Source
+from compare.diagnose.cuts.source import InputType, Source
 from compare.hosts.process import SideFailed
 from compare.measure.runners.inputs import Inputs
 from compare.measure.runners.launchers import Launchers
@@ -29,7 +29,7 @@ MAP_PARTS = (".keys", ".values")
 
 
 class CannotCut(Exception):
-    """The ref cannot give what would cross the cut: a sequence, say, or a type that numpy lacks."""
+    """The ref cannot produce a tensor at the cut, such as a sequence or a type that numpy lacks."""
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,13 @@ class Piece:
 
 
 class Trials:
-    """`source` is None for a model that cannot be cut, and so is only ever run whole."""
+    """Runs pieces of a model. `source` is None for a model that can only be run whole."""
 
     def __init__(self, job: Job, launchers: Launchers, source: Source | None, folder: Path) -> None:
         self.job, self.launchers, self.source, self.folder = job, launchers, source, folder
 
     def whole(self, feeds: list[Arrays]) -> Piece:
-        """The whole model. An input that the runtime knows by no name of ours goes by position."""
+        """Return the whole model as a piece. Inputs that the runtime renamed go by position."""
         assert self.source
         whole = self.source.outline
         unnamed = [name for name in whole.inputs if not _own(feeds[0], [name])]
@@ -60,7 +60,7 @@ class Trials:
         return self.reduced(piece, outline.cut(piece.outline, nodes))
 
     def opened(self, piece: Piece, node: Op) -> Iterator[Piece]:
-        """The piece with each of a node's bodies in its place; first, the branch that it takes."""
+        """Yield the piece with each of a node's bodies in its place, the branch taken first."""
         bodies = list(node.bodies)
         if node.type == "If" and not self.tensors(piece, node.inputs[:1])[0][node.inputs[0]].all():
             bodies.reverse()
@@ -71,13 +71,13 @@ class Trials:
                 yield self.reduced(known, outline.inlined(piece.outline, node, body))
 
     def reduced(self, piece: Piece, smaller: Outline) -> Piece:
-        """`smaller` with the inputs that the ref gives it within `piece`."""
+        """Return `smaller` with the inputs that it gets on the ref within `piece`."""
         if not smaller.outputs:
             raise CannotCut
         return Piece(smaller, self.tensors(piece, smaller.inputs))
 
     def tensors(self, piece: Piece, names: Sequence[str]) -> list[Arrays]:
-        """Those of the piece's tensors, on the ref."""
+        """Compute the named tensors of the piece on the ref, for each request."""
         found = [_own(each, names) for each in piece.feeds]
         if missing := [name for name in names if not _own(found[0], [name])]:
             probe = outline.computing(piece.outline, missing)
@@ -93,11 +93,14 @@ class Trials:
         return found
 
     def outputs(self, role: Role, piece: Piece, calls: int = 1) -> list[Arrays]:
-        """One side's outputs for each request, under the outline's names. Raises SideFailed."""
+        """Return one side's outputs for each request, by the outline's names.
+
+        May raise SideFailed.
+        """
         with self.written(piece) as model:
             found = self.outputs_of_model(role, model, calls)
         names = piece.outline.outputs
-        # A runtime may rename an output. Only a sequence, which gives several, breaks the order.
+        # A runtime may rename an output, so go by position, unless a sequence gives several.
         is_plain = len(found[0]) == len(names) and not any(
             f"{name}[0]" in found[0] for name in names
         )
@@ -127,7 +130,7 @@ class Trials:
             yield runner
 
     def job_of(self, model: Model) -> Job:
-        """The job of running this file on both sides, each with its own settings."""
+        """Return the job that runs this file on both sides, each with its own settings."""
         own = {role: self.job.models[role] for role in ROLES}
         models = {
             role: replace(model, device=each.device, threads=each.threads, options=each.options)
@@ -152,7 +155,7 @@ class Trials:
 
 
 def with_requests(path: Path, feeds: list[Arrays], folder: Path) -> Model:
-    """The model on these requests, which are written to `folder`."""
+    """Write these requests to `folder`, and return the model that runs them."""
     if len(feeds) == 1:
         return Model(str(path), inputs=str(write_arrays(folder / "inputs.npz", feeds[0])))
     names = [f"{index:03}.npz" for index in range(len(feeds))]
@@ -169,7 +172,7 @@ def with_requests(path: Path, feeds: list[Arrays], folder: Path) -> Model:
 
 
 def feeds_behind(runner: WorkerRunner, request: str = "", variation: str = "") -> list[Arrays]:
-    """The inputs that an error or a failure came on. A variation has several draws."""
+    """Return the inputs on which an error or a failure occurred. A variation has several draws."""
     if variation:
         return list(map(loaded, runner.varied_inputs(variation)))
     stream = stream_of(runner)
@@ -186,11 +189,11 @@ def loaded(files: Files) -> Arrays:
 
 
 def _own(feed: Arrays, names: Collection[str]) -> Arrays:
-    """The arrays of those inputs. A map has two."""
+    """Select the arrays of the named inputs. A map has two arrays."""
     keys = (name + part for name in names for part in ("", *MAP_PARTS))
     return {key: feed[key] for key in keys if key in feed}
 
 
-def _fed(arrays: list[np.ndarray]) -> Fed:
+def _fed(arrays: list[np.ndarray]) -> InputType:
     sizes = zip(*(array.shape for array in arrays), strict=False)
-    return Fed(arrays[0].dtype, [each[0] if len(set(each)) == 1 else None for each in sizes])
+    return InputType(arrays[0].dtype, [each[0] if len(set(each)) == 1 else None for each in sizes])

@@ -21,16 +21,16 @@ class HostSetup:
 
     builds: dict[Role, Build]
     settings: Settings
-    unchecked_options: Collection[str]  # names for ONNX Runtime, which one build has to know
-    max_threads: int  # the most that any model is set to run on
+    unchecked_options: Collection[str]  # ONNX Runtime option names that some build must know
+    max_threads: int  # the largest thread count that any model asks for
 
 
 class Executor(ABC):
-    """Starts the builds when it is made, and measures jobs until it is closed."""
+    """Starts the builds on construction, and measures jobs until it is closed."""
 
     started: dict[Role, StartedBuild]
-    files: dict[str, bytes]  # what the builds printed as they started, by name in a run's folder
-    has_other_devices = False  # so the run can go on after a device has died
+    files: dict[str, bytes]  # the builds' start-up logs, by name in the run's folder
+    has_other_devices = False  # whether the run can continue after a device has died
 
     @abstractmethod
     def measure_all(self, jobs: Sequence[Job], journal: Journal) -> Finished:

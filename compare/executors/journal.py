@@ -22,11 +22,11 @@ Measure = Callable[[Job, Path, OnProgress, Record | None], Record]
 @dataclass(frozen=True)
 class Journal:
     folder: RunFolder
-    stored: Callable[[Job], Record | None]  # gives what the stored sides hold of a model
+    stored: Callable[[Job], Record | None]  # returns a model's record from the stored sides
     on_progress: Callable[[str, str], None]  # takes a model's name, and what is being done
 
     def attempt(self, job: Job, measure: Measure) -> tuple[Job, Record]:
-        """Measure and store one model, unless it has taken the run down with it too often."""
+        """Measure and store one model, unless the run has died during it too often."""
         folder = self.folder
         folder.require_run()
         try:

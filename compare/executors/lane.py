@@ -1,6 +1,6 @@
-"""A Session in a process of its own, on some of the host's cores. This is both of its ends.
+"""Both ends of a lane: a Session in its own process, pinned to some of the host's cores.
 
-A thread would not do: turns are timed to the millisecond, and Python's threads take turns too.
+A lane cannot be a thread, because turns are timed to the millisecond and threads share the GIL.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ from compare.measure.session import Session
 from compare.records.jobs import Job, Role
 from compare.records.samples import Record, StartedBuild
 
-# It keeps to its CPUs before any import starts a thread.
+# The lane pins itself before any import can start a thread.
 _PROGRAM = """
 import os, sys
 os.sched_setaffinity(0, map(int, sys.argv[3:]))
@@ -49,7 +49,7 @@ class Started:
 
 
 class Lane:
-    """Begins to start the builds when made. They get one CPU of each core."""
+    """The harness's end of a lane. It starts the builds at once, on one CPU of each core."""
 
     def __init__(self, cores: Sequence[Core], setup: HostSetup) -> None:
         own = [core.cpus[0] for core in cores]
@@ -93,12 +93,12 @@ class Lane:
                 [sys.executable, "-P", "-c", _PROGRAM, *arguments],
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C and Ctrl-Z are for the harness alone
+                start_new_session=True,  # only the harness should get Ctrl-C and Ctrl-Z
             )
         self._send((self._setup, logging.getLogger("compare").getEffectiveLevel()))
 
     def _send(self, message: object) -> None:
-        with contextlib.suppress(OSError):  # its death shows in the reply
+        with contextlib.suppress(OSError):  # a dead lane is detected when its reply is read
             self._connection.send(message)
 
     def _reply(self, on_progress: OnProgress) -> Any:
@@ -144,6 +144,6 @@ def _measure_on_request(connection: Connection) -> None:
 
 
 def _interrupt_once_stdin_ends() -> None:
-    """The harness has closed this lane, or has died."""
+    """Interrupt the lane when stdin ends, which means that the harness closed it or died."""
     os.read(0, 1)
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)

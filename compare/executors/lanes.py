@@ -1,4 +1,4 @@
-"""`--jobs`: several lanes behind a Session's methods, which that many threads may call at once."""
+"""`--jobs`: measures several models at once, each in its own lane."""
 
 import contextlib
 import math
@@ -33,11 +33,11 @@ class Lanes(HostExecutor):
     def __init__(self, setup: HostSetup) -> None:
         builds, settings = setup.builds, setup.settings
         shares = cores_by_lane(builds, settings.jobs, setup.max_threads)
-        # An `extra_cmd` may build something, so its first run has no other beside it.
+        # An `extra_cmd` may build something, so let it run once alone first.
         at_once = 1 if any(build.extra_cmd for build in builds.values()) else len(shares)
-        self._changed, self._door = threading.Condition(), threading.Lock()
+        self._changed, self._entry_lock = threading.Condition(), threading.Lock()
         self._idle: list[Lane] = []
-        self._reserved_mib: dict[Lane, float] = {}  # by each lane that is busy
+        self._reserved_mib: dict[Lane, float] = {}  # for each busy lane
         self.count = settings.jobs
         self._ending: BaseException | None = None
         try:
@@ -54,7 +54,8 @@ class Lanes(HostExecutor):
         self._room_mib = MEMORY_HEADROOM * info.free_memory_mib()
 
     def measure_all(self, jobs: Sequence[Job], journal: Journal) -> Finished:
-        # Those that were under way when the run died go first and alone, to find the one to blame.
+        # Measure the jobs. Those running when the last run died go first and alone, to assign
+        # blame.
         suspects = {job.id: job for job in jobs if journal.folder.deaths(job.id)}
         yield from (journal.attempt(job, self.measure) for job in suspects.values())
         with ThreadPoolExecutor(self.count) as pool:
@@ -67,7 +68,7 @@ class Lanes(HostExecutor):
                 self.close()
 
     def close(self) -> None:
-        """Any thread that is measuring, or waiting to, raises Stopped, or what ended the run."""
+        """Close every lane. Threads in `measure` raise Stopped, or the error that ended the run."""
         with self._changed:
             self._ending = self._ending or Stopped("the run has ended")
             lanes = [*self._idle, *self._reserved_mib]
@@ -86,14 +87,14 @@ class Lanes(HostExecutor):
     ) -> Record:
         """Measure one model, once a lane and its memory are free."""
         for needed_mib in (_needed_mib(job), math.inf):
-            record = self._in_a_lane(needed_mib, job, folder, on_progress, stored)
+            record = self._measure_in_lane(needed_mib, job, folder, on_progress, stored)
             if not any(failure.hit_limit for failure in record.failures):
                 break
             if needed_mib < math.inf:
                 log.info("%s ran out of time or memory, and is tried again alone", job.name)
         return replace(record, host=info.this_host())
 
-    def _in_a_lane(
+    def _measure_in_lane(
         self, mib: float, job: Job, folder: Path, on_progress: OnProgress, stored: Record | None
     ) -> Record:
         with self._reserved(mib) as lane:
@@ -111,13 +112,16 @@ class Lanes(HostExecutor):
             fits = sum(self._reserved_mib.values()) + mib <= self._room_mib
             return bool(self._ending or (self._idle and (fits or not self._reserved_mib)))
 
-        with self._door, self._changed:  # the door keeps small models from passing a large one
+        with (
+            self._entry_lock,
+            self._changed,
+        ):  # the outer lock stops small models overtaking a large one
             self._changed.wait_for(can_go)
             self._raise_if_closed()
             self._reserved_mib[lane := self._idle.pop()] = mib
         try:
             yield lane
-        except BaseException as error:  # the lane is in the middle of something
+        except BaseException as error:  # the lane's state is unknown, so end the run
             self._ending = self._ending or error
             self.close()
             raise
@@ -149,6 +153,6 @@ def _require_builds(lanes: Sequence[Started]) -> None:
 def _needed_mib(job: Job) -> float:
     needed = 0.0
     for model in job.models.values():
-        with contextlib.suppress(OSError, Error):  # it fails when it is loaded
+        with contextlib.suppress(OSError, Error):  # the load reports an unreadable model
             needed += guessed_peak_mib(size_of(model.path) / 2**20)
     return needed

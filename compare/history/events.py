@@ -1,4 +1,4 @@
-"""What a history has to tell: its trends' findings, and the runs in which a model had trouble."""
+"""Lists a history's events: changes in a metric, and runs in which a model had trouble."""
 
 import itertools
 import math
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from compare.history.records import Direction, Event, Finding, MetricHistory, Trend, Trouble
 from compare.records.metrics import METRICS
 
-# A model in one run: None where it was compared and its outputs did not differ.
+# A model's trouble in one run, or None if it was compared and its outputs did not differ.
 State = tuple[Trouble, str] | None
 Trends = Sequence[tuple[MetricHistory, Trend]]
 
@@ -15,7 +15,7 @@ Trends = Sequence[tuple[MetricHistory, Trend]]
 def events_of(
     trends: Trends, states: Mapping[tuple[str, str], Mapping[int, State]], runs: int
 ) -> list[Event]:
-    """The most pressing first. `states` are by a model's id and name, and then by run."""
+    """Return the events, most urgent first. `states` is keyed by (id, name), and then by run."""
     events = [e for (key, name), own in states.items() for e in _troubles(key, name, own)]
     changes = [
         Event(
@@ -47,7 +47,7 @@ def events_of(
 
 
 def _troubles(key: str, name: str, states: Mapping[int, State]) -> Iterable[Event]:
-    """Each stretch of runs with one kind of trouble."""
+    """Yield an event for each series of consecutive runs with the same kind of trouble."""
     for trouble, group in itertools.groupby(states.items(), lambda each: each[1] and each[1][0]):
         stretch = list(group)
         last, state = stretch[-1]
@@ -65,14 +65,14 @@ def _size(event: Event) -> float:
 
 
 def _explains(main: Event, rate: Event, threshold: float) -> bool:
-    """Whether a change in throughput only repeats one in the time of the same calls."""
+    """Whether a change in throughput merely repeats a change in latency."""
     overlaps = main.first <= rate.last + 1 and rate.first <= main.last + 1
     is_no_larger = _size(rate) <= 1.25 * _size(main) + threshold
     return overlaps and is_no_larger and main.direction == rate.direction
 
 
 def _urgency(event: Event, runs: int) -> tuple[int, float, str]:
-    """Trouble that lasts, changes for the worse, trouble that has passed, gaps, and then gains."""
+    """Order events: current trouble, regressions, past trouble, gaps, and then improvements."""
     is_past = event.trouble and event.last < runs - 1
     rank = {"worse": 0, "unknown": 2, "better": 4}[event.direction] + bool(is_past)
     return rank, -_size(event), event.name

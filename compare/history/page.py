@@ -13,13 +13,15 @@ from compare.report.commands.bisection import short
 from compare.report.formats.templating import fill
 from compare.report.wording import text
 
-WIDTH, HEIGHT = 1000, 100  # of a plot, in its own units
-MOST_EVENTS = 2000
-KINDS = {"worse": "regressed", "better": "improved", "unknown": "note"}  # the page's classes
+# The size of a plot, in SVG units.
+WIDTH = 1000
+HEIGHT = 100
+MAX_EVENTS = 2000
+KINDS = {"worse": "regressed", "better": "improved", "unknown": "note"}  # CSS classes
 
 
 def render(history: History, folder: Path) -> str:
-    """`folder` is where the page goes. Its links to the runs are relative to that."""
+    """Render the page for `folder`. Its links to the runs are relative to that folder."""
     by_model = defaultdict(list)
     for event in history.events:
         by_model[event.id].append(event)
@@ -30,8 +32,8 @@ def render(history: History, folder: Path) -> str:
         closing=words.closing(history),
         span=words.span(history),
         notes=history.notes,
-        events=[_event(history, each, folder) for each in history.events[:MOST_EVENTS]],
-        more_events=len(history.events[MOST_EVENTS:]),
+        events=[_event(history, each, folder) for each in history.events[:MAX_EVENTS]],
+        more_events=len(history.events[MAX_EVENTS:]),
         plots=plots,
         quiet=sum(plot["is_quiet"] for plot in plots),
         ends=[
@@ -71,9 +73,9 @@ def _plot(
         [level + z * error for level, error in zip(trend.levels, trend.errors, strict=True)]
         for z in (-trend.reach, trend.reach)
     )
-    least = math.log1p(series.threshold)
-    bottom, top = min(-least, *lows), max(least, *highs)
-    half = max(2, round(WIDTH / 2 / len(history.runs)))  # of a run's width
+    min_change = math.log1p(series.threshold)
+    bottom, top = min(-min_change, *lows), max(min_change, *highs)
+    half = max(2, round(WIDTH / 2 / len(history.runs)))  # half the width of a run
 
     def x(run: int) -> int:
         return round(WIDTH * (run + 0.5) / len(history.runs))
@@ -105,7 +107,7 @@ def _plot(
 
 
 def _now(trend: Trend) -> str:
-    """Where it stands, and why that is not the size of its findings, if it is not."""
+    """Describe the current level, and explain any difference from the sum of the findings."""
     ratio, low, high = words.now(trend)
     said = f"now {text.change(ratio)} ({text.interval(low, high)}) against the first ref"
     found = [each for each in (*trend.findings, *trend.open_findings) if each.kind != "standing"]

@@ -1,4 +1,4 @@
-"""Trends over many runs. Their folders are the only store."""
+"""Reads run folders and builds their history. There is no other database."""
 
 import contextlib
 import itertools
@@ -31,11 +31,11 @@ Points = dict[tuple[str, str, str], Point]  # by a model's id, its name and the 
 
 class _Read(NamedTuple):
     run: PastRun
-    by_code: PastRun | None  # the same, with its builds told apart by all of their files
+    by_code: PastRun | None  # the same run, with its builds identified by content
     mode: str
     points: Points
     states: dict[tuple[str, str], State]  # by a model's id and name
-    absent: State  # that of any other model
+    absent: State  # the state of a model that this run does not list
 
 
 def history(
@@ -60,7 +60,7 @@ def history(
     series: dict[tuple[str, str], MetricHistory] = {}
     states: dict[tuple[str, str], dict[int, State]] = {}
     for position, one in enumerate(read):
-        for model in {*states, *one.states}:  # from the run that first lists it
+        for model in {*states, *one.states}:  # a model counts from its first run on
             states.setdefault(model, {})[position] = one.states.get(model, one.absent)
         for (model_id, name, metric), point in one.points.items():
             threshold = max(rule.threshold(metric), point.floor)
@@ -80,7 +80,7 @@ def history(
 
 
 def _run_folders(paths: Sequence[Path]) -> list[RunFolder]:
-    """Each path is a run, or a folder of runs."""
+    """Find the run folders. Each path is a run, or a folder of runs."""
     folders: dict[Path, RunFolder] = {}
     for path in paths:
         inside = (
@@ -91,7 +91,7 @@ def _run_folders(paths: Sequence[Path]) -> list[RunFolder]:
         if not path.exists():
             raise Error(f"{path}: does not exist; give runs' folders, or a folder of them")
         if not inside and not (path / "history.json").exists():
-            inside = [path]  # to be left out with a note, as a run that died at its start
+            inside = [path]  # probably a run that died at its start; it gets a note later
         folders |= {each.resolve(): RunFolder(each) for each in inside}
     if not folders:
         raise Error(f"{paths[0]}: is a history, and no run; give runs' folders")
@@ -99,7 +99,7 @@ def _run_folders(paths: Sequence[Path]) -> list[RunFolder]:
 
 
 def _read(folder: RunFolder) -> _Read:
-    """From report.json, if that is whole: judging a year of samples would take minutes."""
+    """Read a run, from report.json if that is complete. Judging a year of samples takes minutes."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError, ArithmeticError):
         report = migrated_report(json.loads((folder.path / "report.json").read_bytes()))
         stored = {path.stem for path in folder.path.glob("samples/*.json")}
@@ -132,7 +132,7 @@ def _state(model: Report) -> State:
 
 def _past_runs(path: Path, report: Report) -> tuple[PastRun, PastRun | None]:
     def revision(build: Report) -> str | None:
-        # A `${VAR}` reads the same on every night.
+        # Return the build's revision, unless it is a `${VAR}`, which looks the same every night.
         return None if VARIABLE.search(build["revision"] or "") else build["revision"]
 
     ref, target = builds = report["builds"]["ref"], report["builds"]["target"]

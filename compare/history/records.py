@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class PastRun:
-    """A run. `ref` and `target` tell builds apart, and `label` is the target's for people."""
+    """One run. `ref` and `target` identify its builds, and `label` is shown for the target."""
 
     folder: str
     started: str
@@ -18,20 +18,20 @@ class PastRun:
 
 @dataclass(frozen=True, slots=True)
 class Point:
-    run: int  # its position among the runs
+    run: int  # the run's index in the history
     log_ratio: float
     error: float | None
-    is_proven: bool  # the run itself called it a change
-    floor: float = 0.0  # the metric's, as a fraction of the ref's reading
-    is_outdated: bool = False  # its metric has changed its meaning since
-    df: float = 3.0  # of `error`
+    is_proven: bool  # the run's own verdict was regressed or improved
+    floor: float = 0.0  # the metric's smallest meaningful change, as a fraction of the ref
+    is_outdated: bool = False  # the metric's definition has changed since
+    df: float = 3.0  # the degrees of freedom of `error`
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A step came in at `first`, and a creep built up from `first` to `last`.
+    """A change in a metric. A step happens at `first`, and a creep from `first` to `last`.
 
-    A change in the last run alone is not yet a step. A standing one was there from the first.
+    A change in only the last run is not yet a step. A standing change was already in the first run.
     """
 
     kind: Literal["step", "creep", "last run", "standing"]
@@ -51,8 +51,8 @@ class Trend:
     errors: list[float]
     is_chained: bool
     findings: list[Finding]  # steps and creeps
-    reach: float = 1.96  # of a 95% interval, in standard errors
-    open_findings: list[Finding] = field(default_factory=list)  # the other kinds
+    reach: float = 1.96  # the half-width of a 95% interval, in standard errors
+    open_findings: list[Finding] = field(default_factory=list)  # last-run and standing changes
 
 
 @dataclass
@@ -70,7 +70,7 @@ Trouble = Literal["failed", "outputs", "gap"]
 
 @dataclass(frozen=True)
 class Event:
-    """Something to tell of a model, from the run at `first` to that at `last`."""
+    """A finding or a trouble of one model, from run `first` to run `last`."""
 
     id: str
     name: str
@@ -78,8 +78,8 @@ class Event:
     last: int
     direction: Direction
     trouble: Trouble | None = None
-    detail: str = ""  # of the trouble, in its last run
-    metric: str | None = None  # with `finding`
+    detail: str = ""  # the trouble's description in its last run
+    metric: str | None = None  # set together with `finding`
     finding: Finding | None = None
 
     @property
@@ -90,7 +90,7 @@ class Event:
 @dataclass(frozen=True)
 class History:
     runs: list[PastRun]
-    trends: list[tuple[MetricHistory, Trend]]  # those with the worst findings first
-    events: list[Event]  # the most pressing first
+    trends: list[tuple[MetricHistory, Trend]]  # the worst first
+    events: list[Event]  # the most urgent first
     models: int
     notes: list[str]

@@ -1,4 +1,4 @@
-"""A history in words, for the terminal and as JSON. Users' text is not escaped in the words."""
+"""Describes a history for the terminal and as JSON. Callers must escape the sentences."""
 
 import itertools
 import json
@@ -16,11 +16,12 @@ from compare.report.formats.screen import INDENT, Cell, Screen, wrapped
 from compare.report.wording import text
 
 BLOCKS, SPARK = "▁▂▃▄▅▆▇█", 30
-MOST_EVENTS, MOST_ROWS = 40, 40
-LONGEST_DETAIL = 200
+MAX_EVENTS = 40
+MAX_ROWS = 40
+MAX_DETAIL_LENGTH = 200
 COLOURS = {"worse": Fore.RED, "better": Fore.GREEN, "unknown": Fore.YELLOW}
 TROUBLES = {"failed": "failed", "outputs": "gave other outputs", "gap": "was not compared"}
-# How the closing line counts the models that have each kind of event, where that is no gain.
+# The closing line's phrase for each kind of event, other than improvements.
 COUNTED = {
     "failed": "failed",
     "outputs": "gave other outputs",
@@ -37,11 +38,11 @@ def render(history: History, folder: str, colour: bool) -> str:
     setting = wrapped(span(history), "runs    ")
     setting += [line for note in history.notes for line in wrapped(note, "note    ")]
     events = []
-    for event in history.events[:MOST_EVENTS]:
+    for event in history.events[:MAX_EVENTS]:
         words, run = f"{event.name}: {sentence(history, event)}", run_to_see(history, event)
         events += screen.paragraph(words, f"{event.direction:<8}", COLOURS[event.direction])
         events += [INDENT * 2 + text.printable(str(page_of(run)))] if run.has_page else []
-    if rest := history.events[MOST_EVENTS:]:
+    if rest := history.events[MAX_EVENTS:]:
         events.append(f"and {len(rest):,} more")
     end = [*wrapped(closing(history)), f"The page is {text.printable(folder)}/history.html"]
     sections = [setting, events, _trends(history, screen), end]
@@ -49,10 +50,10 @@ def render(history: History, folder: str, colour: bool) -> str:
 
 
 def _trends(history: History, screen: Screen) -> list[str]:
-    """Those with something to say; or, where none has, the first few."""
+    """Tabulate the trends that have events, or the first few trends if none has."""
     telling = {(event.id, event.metric) for event in history.events}
     shown = [(s, trend) for s, trend in history.trends if (s.id, s.metric) in telling]
-    shown = (shown or history.trends)[:MOST_ROWS]
+    shown = (shown or history.trends)[:MAX_ROWS]
     rows = []
     for series, trend in shown:
         ratio, low, high = now(trend)
@@ -99,12 +100,12 @@ def to_json(history: History) -> str:
 
 
 def now(trend: Trend) -> list[float]:
-    """The last level, and its interval."""
+    """Return the latest ratio against the first ref, and the ends of its interval."""
     return [math.exp(trend.levels[-1] + z * trend.reach * trend.errors[-1]) for z in (0, -1, 1)]
 
 
 def _spark(series: MetricHistory, trend: Trend) -> str:
-    """Never on a scale finer than the threshold, on which noise would look like news."""
+    """Draw a sparkline. Its scale spans at least the threshold, so that noise looks flat."""
     count = min(SPARK, len(trend.levels))
     edges = [index * len(trend.levels) // count for index in range(count + 1)]
     means = [statistics.fmean(trend.levels[a:b]) for a, b in itertools.pairwise(edges)]
@@ -113,7 +114,7 @@ def _spark(series: MetricHistory, trend: Trend) -> str:
 
 
 def run_to_see(history: History, event: Event) -> PastRun:
-    """The one whose report shows it best."""
+    """Choose the run whose report best shows the event."""
     return history.runs[event.first if event.kind == "step" else event.last]
 
 
@@ -141,7 +142,7 @@ def sentence(history: History, event: Event) -> str:
         when = f"in the last run, {at}" if count == 1 else f"in the last {stretch}"
     else:
         when = at if count == 1 else f"in {stretch}"
-    detail = text.shortened(text.one_line(event.detail), LONGEST_DETAIL)
+    detail = text.shortened(text.one_line(event.detail), MAX_DETAIL_LENGTH)
     return ": ".join(filter(None, [f"{TROUBLES[event.kind]} {when}", detail]))
 
 

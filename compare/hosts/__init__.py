@@ -1,1 +1,1 @@
-"""The machine that we run on: its processes, its lock, and what it is."""
+"""The machine that we run on: its description, its lock, and the processes that we start."""

@@ -1,4 +1,4 @@
-"""Calls a function in a short-lived process, so that a model's weights never enter ours."""
+"""Calls a function in a short-lived process, to keep a model's weights out of our memory."""
 
 import importlib
 import os
@@ -17,15 +17,15 @@ _PROGRAM = (
 
 
 def call(module: str, function: str, *arguments: Any) -> Any:
-    """`compare.MODULE.FUNCTION(*arguments)`. Its failure is raised as an Error."""
+    """Call `compare.MODULE.FUNCTION(*arguments)` in a child. Raise Error if it fails."""
     done = run_to_end(
         [sys.executable, "-P", "-c", _PROGRAM, str(Path(__file__).parents[2])],
         stdin=pickle.dumps((module, function, arguments)),
         env=telemetry.CHILD_SWITCHES,
     )
     if done.returncode:
-        last_words = done.stderr.decode(errors="replace").strip().splitlines()[-1:]
-        raise Error(last_words[0] if last_words else f"exit status {done.returncode}")
+        last_output = done.stderr.decode(errors="replace").strip().splitlines()[-1:]
+        raise Error(last_output[0] if last_output else f"exit status {done.returncode}")
     return pickle.loads(done.stdout)
 
 

@@ -1,7 +1,7 @@
-"""Ends the processes, and deletes the files, that a worker or a killed harness leaves behind.
+"""Kills the processes, and deletes the files, that a worker or a killed harness leaves behind.
 
-Whatever we start carries a mark in its environment, and so do its children, even those that have
-left its process group. Run by path, this file is the watchdog that outlives the harness.
+Every process that we start has a marker variable, which its children inherit even if they leave its
+process group. Run as a script, this file is the watchdog that outlives the harness.
 """
 
 import contextlib
@@ -35,7 +35,7 @@ def scratch_folder(in_memory: bool = False) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def ended_afterwards() -> Iterator[None]:
-    """Ends the marked orphans that appear meanwhile."""
+    """On exit, kill the marked orphan processes that appeared inside the block."""
     import psutil
 
     before = set(psutil.pids())
@@ -51,16 +51,16 @@ def ended_afterwards() -> Iterator[None]:
 
 @contextlib.contextmanager
 def watched() -> Iterator[None]:
-    """Run a watchdog that ends our processes if we die. A frozen one never sees its pipe close."""
+    """Run a watchdog that kills our processes if we die. A frozen worker cannot notice that."""
     with _watchdog(mark()[VARIABLE]), ended_afterwards():
         yield
 
 
 @contextlib.contextmanager
 def dying_with_us(env: Mapping[str, str]) -> Iterator[dict[str, str]]:
-    """The variables for a command that must end, with all that it starts, if we are killed.
+    """Yield the environment for a command that is killed, with its children, if we are killed.
 
-    What it leaves running when it ends by itself, such as a build server, is left alone.
+    If the command ends normally, what it leaves running, such as a build server, is left alone.
     """
     value = f"{os.getpid()}-{os.urandom(4).hex()}"
     with _watchdog(value):
@@ -111,7 +111,7 @@ def _watch(value: str, temporary: str) -> None:
     sys.stdin.buffer.read()
     import psutil
 
-    for _ in range(2):  # one may have been starting another
+    for _ in range(2):  # twice, since a process may have been starting another
         _end(psutil.pids(), value)
     for place in (temporary, IN_MEMORY):
         for folder in Path(place).glob(f"compare-perf-{value}-*"):

@@ -1,4 +1,4 @@
-"""This machine's physical cores, and which of them each of several lanes gets."""
+"""Finds this machine's physical cores, and divides them among lanes."""
 
 import re
 from collections import defaultdict
@@ -13,13 +13,13 @@ CPUS_FOLDER = Path("/sys/devices/system/cpu")
 
 
 class Core(NamedTuple):
-    number: int  # the lowest of its hyper-threads, whether or not we may use that one
-    node: str  # NUMA
-    cpus: tuple[int, ...]  # those that we may use
+    number: int  # the core's lowest hyper-thread, even if we may not use it
+    node: str  # its NUMA node
+    cpus: tuple[int, ...]  # its hyper-threads that we may use
 
 
 def cores_of(cpus: Iterable[int], folder: Path = CPUS_FOLDER) -> list[Core]:
-    """Where the system does not say, each CPU is a core of one node."""
+    """Group CPUs into cores. Without topology files, each CPU is a core on a single node."""
     found = defaultdict(list)
     for cpu in sorted(cpus):
         own = folder / f"cpu{cpu}"
@@ -30,13 +30,13 @@ def cores_of(cpus: Iterable[int], folder: Path = CPUS_FOLDER) -> list[Core]:
 
 
 def shares_of(cores: Collection[Core], lanes: int, threads: int) -> list[list[Core]]:
-    """Equal shares, as large as they can be while none spans two nodes."""
+    """Split the cores into the largest equal shares that each fit in one NUMA node."""
     by_node = defaultdict(list)
     for core in cores:
         by_node[core.node].append(core)
 
     def shares(size: int) -> list[list[Core]]:
-        starts = range(0, len(cores), size)  # by turns from each node, which spreads the load
+        starts = range(0, len(cores), size)  # alternate between nodes, to spread the load
         cut = (own[start : start + size] for start in starts for own in by_node.values())
         return [each for each in cut if len(each) == size]
 

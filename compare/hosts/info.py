@@ -1,4 +1,4 @@
-"""This machine: what it is, and how much memory it can spare."""
+"""Describes this machine, and how much memory it has free."""
 
 import functools
 import os
@@ -19,7 +19,7 @@ SYNONYMS = {
     "macos": "darwin",
     "neon": "asimd",
 }
-# Per cgroup version: the files of its limit and its use, and its page cache's key in memory.stat.
+# For each cgroup version: the limit file, the usage file, and the page cache's key in memory.stat.
 CGROUP_MEMORY = {
     2: ("memory.max", "memory.current", "file"),
     1: ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_cache"),
@@ -60,7 +60,7 @@ def _plain(feature: str) -> str:
 
 @functools.cache
 def _features() -> set[str]:
-    """The system, the architecture and the CPU's flags. Only Linux lists all of those."""
+    """Return the system, the architecture and the CPU's flags. Only Linux lists every flag."""
     from numpy._core._multiarray_umath import __cpu_features__
 
     listed = re.search(r"^(?:flags|Features)\s*: (.*)", read_or_empty(Path("/proc/cpuinfo")), re.M)
@@ -69,7 +69,7 @@ def _features() -> set[str]:
 
 
 def free_memory_mib(root: Path = Path("/")) -> float:
-    """What workers may take before the machine, or our container, runs out."""
+    """Return the memory that workers can use before the machine or the container runs out."""
     free = [psutil.virtual_memory().available]
     for version, folder in cgroup_folders("memory", root):
         limit_file, usage_file, cache_key = CGROUP_MEMORY[version]
@@ -82,7 +82,7 @@ def free_memory_mib(root: Path = Path("/")) -> float:
 
 
 def cgroup_folders(controller: str, root: Path = Path("/")) -> list[tuple[int, Path]]:
-    """Our control groups and their ancestors, any of which can set a limit, with their versions."""
+    """List the version and folder of our cgroups and their ancestors. Any can set a limit."""
     folders = []
     for line in read_or_empty(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)

@@ -18,25 +18,29 @@ from compare.records.jobs import Build
 log = redaction.logger(__name__)
 
 QUIET_WAIT_S = 5
-LONGEST_WAIT_S = 1800  # the other run may be suspended, and never let go
+MAX_WAIT_S = 1800  # the other run may be suspended while it holds the lock
 
 
 class _HostLock:
     def __init__(self) -> None:
-        self._has_given_up = False  # until it next gets a turn, it waits no more
+        self._has_given_up = False  # set after a timeout, and cleared when a lock is next acquired
 
     @contextlib.contextmanager
-    def own_turn(self, builds: Collection[Build]) -> Iterator[bool]:
-        """Keep other runs on this host off what these builds use. Yields whether that worked."""
-        deadline = time.monotonic() + (0 if self._has_given_up else LONGEST_WAIT_S)
+    def host_lock(self, builds: Collection[Build]) -> Iterator[bool]:
+        """Lock the cores and devices that these builds use.
+
+        Yields whether the lock was acquired.
+        """
+        deadline = time.monotonic() + (0 if self._has_given_up else MAX_WAIT_S)
         with contextlib.ExitStack() as held:
             try:
                 for name in _used_by(builds):
-                    # Whoever waits holds the queue, so no run takes two turns in a row past it.
+                    # A waiting run holds the queue lock, so no other run can take two turns in a
+                    # row.
                     with _acquired(f"{name}.queue", deadline):
                         held.enter_context(_acquired(f"{name}.turn", deadline))
                 self._has_given_up = False
-            except OSError as error:  # Timeout is one
+            except OSError as error:  # includes filelock's Timeout
                 if not self._has_given_up:
                     log.warning(
                         "Going on beside another run, which may disturb this one: %s", error
@@ -45,11 +49,11 @@ class _HostLock:
             yield not self._has_given_up
 
 
-own_turn = _HostLock().own_turn
+host_lock = _HostLock().host_lock
 
 
 def _used_by(builds: Collection[Build]) -> list[str]:
-    """Their cores and any other device, in the one order that keeps two runs from a deadlock."""
+    """List the locks for the builds' cores and device, in a fixed order to avoid deadlock."""
     cpus = {cpu for build in builds for cpu in build.cpus or usable_cpus()}
     names = [f"core{core.number}" for core in cores_of(cpus)]
     return names if all(build.is_on_the_cpu for build in builds) else [*names, "device"]
@@ -66,7 +70,10 @@ def _acquired(name: str, deadline: float) -> contextlib.AbstractContextManager[o
 
 
 class Paused(BaseException):
-    """This process was suspended. Like an interrupt, it is no failure for a handler to note."""
+    """This process was suspended.
+
+    It is a BaseException, so that it is not recorded as a failure.
+    """
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""What can be seen of this machine that disturbs a measurement."""
+"""Detects conditions on this machine that add noise to a measurement."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ BUSY_PERCENT = 10
 
 
 def noise_sources(root: Path = Path("/")) -> list[str]:
-    """List what adds noise. It watches the CPUs for half a second, so nothing of ours may run."""
+    """List the sources of noise. This samples the CPUs for half a second, so stop workers first."""
     cpu = root / "sys/devices/system/cpu"
     governors = {read_or_empty(each) for each in cpu.glob("cpu*/cpufreq/scaling_governor")}
     scaling = sorted(governors - {"performance", ""})

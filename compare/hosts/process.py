@@ -1,4 +1,4 @@
-"""One worker process: commands with deadlines, freezing, and an end that leaves nothing behind."""
+"""One worker process: sends it commands with deadlines, freezes it, and cleans up after it."""
 
 import contextlib
 import logging
@@ -27,11 +27,11 @@ TRACEBACK = "Traceback (most recent call last)"
 MAX_LOG_MIB = 256  # a process that prints more is ended, before it fills the disk
 CHECK_S = 0.1
 KILLED = -9
-LAST_WORDS = 1500  # characters
+LAST_OUTPUT_LENGTH = 1500  # characters
 
 
-# error: the runtime said why. option: it refused a setting. crash: its process ended.
-# limit: it ran out of time, memory or room for its output. placement: its device took no node.
+# error: the runtime raised one. option: the runtime refused a setting. crash: the process ended.
+# limit: out of time, memory or log space. placement: no node ran on the requested device.
 FailureKind = Literal["error", "option", "crash", "limit", "placement"]
 
 
@@ -39,7 +39,7 @@ class SideFailed(Exception):
     def __init__(
         self, side: Role, stage: str, message: str, kind: FailureKind = "error", request: str = ""
     ) -> None:
-        message = message.encode(errors="backslashreplace").decode()  # it may quote any bytes
+        message = message.encode(errors="backslashreplace").decode()  # it may hold invalid bytes
         whole, own = (f"on the request {request}: {message}", message) if request else (message, "")
         super().__init__(whole)
         self.side, self.kind = side, kind
@@ -47,7 +47,7 @@ class SideFailed(Exception):
 
 
 class Process:
-    """A child that answers commands on two pipes. `reap` waits for it, and gives its status."""
+    """A child that answers commands over two pipes. `reap` waits for it and returns its status."""
 
     def __init__(
         self, role: Role, pid: int, pipes: tuple[int, int], log: Path, reap: Callable[[], int]
@@ -96,17 +96,17 @@ class Process:
         return cls(role, child.pid, (commands, replies), output, child.wait)
 
     def send(self, stage: str, command: Command[Reply]) -> "Pending[Reply]":
-        """Send a command, and do not wait. A failure from now on is blamed on `stage`."""
+        """Send a command without waiting. Any failure from now on is attributed to `stage`."""
         self.stage = stage
         data = messages.encode(command)
-        # A worker that has died is noticed, with its last words, when its reply is read.
+        # If the worker has died, `receive` reports that together with its last output.
         with contextlib.suppress(OSError):
             while data:
                 data = data[os.write(self._commands, data) :]
         return Pending(self)
 
     def receive(self, seconds: float) -> Any:
-        """The next reply, if it is whole within `seconds`. Half a line is kept for later."""
+        """Return the next reply, or None if it is not complete within `seconds`."""
         deadline = time.monotonic() + seconds
         while not self._received.endswith(b"\n"):
             chunk = self._control.read(min(max(0.0, deadline - time.monotonic()), CHECK_S))
@@ -129,7 +129,7 @@ class Process:
         return SideFailed(self.role, self.stage, message, "limit")
 
     def freeze(self) -> None:
-        if self._status is None:  # or else the id may be someone else's by now
+        if self._status is None:  # after it is reaped, the pid may be reused
             self._control.freeze()
 
     def thaw(self) -> None:
@@ -145,7 +145,7 @@ class Process:
             self._control.kill()
 
     def finish(self, timeout_s: float) -> None:
-        """Let it exit by itself, with its destructors run and its buffers written."""
+        """Let the worker exit normally, so that destructors run and buffers are flushed."""
         self.thaw()
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), self._commands, inheritable=False)
@@ -158,16 +158,18 @@ class Process:
             os.close(self._commands)
             self._control.close()
             self._status = self._reap()
-            if log.isEnabledFor(logging.DEBUG) and (words := last_words(self.log, self._log_start)):
+            if log.isEnabledFor(logging.DEBUG) and (
+                words := last_output(self.log, self._log_start)
+            ):
                 log.debug("%s: %s", self.role, words)
         return self._status
 
     def _check_on_it(self) -> None:
-        """Look for what a silent pipe does not show. Seldom: it shares the worker's CPUs."""
+        """Check for a dead worker or an oversized log, but rarely, since we share its CPUs."""
         if time.monotonic() < self._next_check:
             return
         self._next_check = time.monotonic() + CHECK_S
-        if has_ended(self.pid):  # a child of its own holds the pipe open
+        if has_ended(self.pid):  # it is dead, but one of its children holds the pipe open
             if last := self._control.read(CHECK_S):
                 self._received += last
                 return
@@ -180,7 +182,7 @@ class Process:
 
     def _died(self) -> SideFailed:
         status = self.close()
-        how, words = describe_status(status), last_words(self.log, self._log_start)
+        how, words = describe_status(status), last_output(self.log, self._log_start)
         message = f"{how}: {words}" if words else how
         return SideFailed(self.role, self.stage, message, failure_kind(status))
 
@@ -202,7 +204,7 @@ class Pending(Generic[Reply]):
 
 
 def failure_kind(status: int) -> FailureKind:
-    """What it means that a process ended with this status."""
+    """Classify the exit status of a process that ended unexpectedly."""
     return "limit" if status == KILLED else "crash"
 
 
@@ -213,12 +215,12 @@ def describe_status(status: int) -> str:
     return f"killed by {name}, as when memory runs out" if status == KILLED else f"killed by {name}"
 
 
-def last_words(log: Path, start: int = 0) -> str:
+def last_output(log: Path, start: int = 0) -> str:
     with log.open("rb") as file:
         file.seek(max(start, file.seek(0, os.SEEK_END) - 2**16))
         text = file.read().decode(errors="replace")
-    # What follows this line is our own stack, from faulthandler; it stays in the log.
+    # faulthandler prints the worker's own stack after this line. Leave that in the log.
     lines = text.split("Fatal Python error:")[0].strip().splitlines()
-    if any(line.startswith(TRACEBACK) for line in lines):  # so do the frames of any other
+    if any(line.startswith(TRACEBACK) for line in lines):  # also leave out Python's frames
         lines = [line for line in lines if not line.startswith(("  ", TRACEBACK))]
-    return redaction.tail("\n".join(lines[-8:]), LAST_WORDS)
+    return redaction.tail("\n".join(lines[-8:]), LAST_OUTPUT_LENGTH)

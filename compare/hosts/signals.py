@@ -1,4 +1,4 @@
-"""Freezing, ending and listening to a process, by what the operating system offers."""
+"""Freezes, kills and reads from a process, on POSIX and on Windows."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ CHUNK = 2**16
 
 
 class Group:
-    """A process that leads its own group, which signals then reach as a whole."""
+    """A POSIX process that leads its own group, so that signals reach all its children."""
 
     def __init__(self, pid: int, replies: int) -> None:
         self.pid, self._replies = pid, replies
@@ -21,7 +21,7 @@ class Group:
         self._poller.register(replies, select.POLLIN)
 
     def read(self, seconds: float) -> bytes | None:
-        """Read from its pipe. None if nothing came in time, and empty at the end."""
+        """Read from the reply pipe. Return None on a timeout, and b"" at its end."""
         return os.read(self._replies, CHUNK) if self._poller.poll(seconds * 1000) else None
 
     def freeze(self) -> None:
@@ -43,20 +43,20 @@ class Group:
         try:
             os.killpg(self.pid, number)
         except (ProcessLookupError, PermissionError):
-            with contextlib.suppress(ProcessLookupError):  # a fork that has no group yet
+            with contextlib.suppress(ProcessLookupError):  # a new fork has no group yet
                 os.kill(self.pid, number)
 
 
 class Tree:
-    """A process and its descendants on Windows, which has no groups, and no timed read of a pipe.
+    """A process and its descendants on Windows, which lacks process groups and timed pipe reads.
 
-    A virtual environment's python.exe is a launcher there, so the worker is a descendant.
+    A virtual environment's python.exe is only a launcher, so the worker is a descendant.
     """
 
     def __init__(self, pid: int, replies: int) -> None:
         self._root = psutil.Process(pid)
         self._known: list[psutil.Process] = []
-        self._is_frozen = False  # suspensions add up
+        self._is_frozen = False  # Windows counts suspensions, so never suspend twice
         self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=self._listen, args=(replies,), daemon=True).start()
 
@@ -78,13 +78,13 @@ class Tree:
         self._is_frozen = False
 
     def interrupt(self) -> None:
-        """There is no such thing, so a capture program has to end by itself."""
+        """Do nothing: Windows has no SIGINT, so a capture program must end by itself."""
 
     def kill(self) -> None:
         self._each(self._members(), "kill")
 
     def close(self) -> None:
-        """The listener closes the pipe, when it ends."""
+        """Do nothing: the listener thread closes the pipe."""
 
     def _members(self) -> list[psutil.Process]:
         try:

@@ -1,4 +1,4 @@
-"""What a process's threads are doing, where Linux shows it."""
+"""Reads the state of a process's threads from /proc, on Linux."""
 
 import contextlib
 import os
@@ -17,12 +17,12 @@ def is_waiting(pid: int) -> bool:
             return False
         with open(f"/proc/{pid}/wchan") as file:
             function = file.read()
-        # In these it may be waiting for its own threads. In any other, a thread that runs is
-        # only spinning. "0" means that the kernel does not say.
+        # In futex or poll, the main thread may be waiting for its own threads. In any other
+        # function, running threads are only spinning. "0" means that the kernel hides the function.
         if function != "0" and not any(word in function for word in ("futex", "poll")):
             return True
         return not any(_is_runnable(pid, thread) for thread in thread_ids(pid))
-    except OSError:  # it has ended, which its reader will notice
+    except OSError:  # the process has ended, which the caller finds out next
         return False
 
 

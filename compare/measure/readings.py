@@ -1,4 +1,4 @@
-"""From what processes observed to the readings and pairs that are stored, by the Metric table."""
+"""Reduces what processes observed to the readings and pairs that are stored."""
 
 import contextlib
 import math
@@ -17,7 +17,7 @@ from compare.stats.intervals import trimmed_mean
 
 @dataclass
 class Observed:
-    """All that was seen of one process. Its series are too long to store."""
+    """Everything that was observed of one process. Its series are too long to store."""
 
     values: dict[str, float]  # the metrics that need no reducing
     calls: int = 0
@@ -30,7 +30,7 @@ class Observed:
 
 
 def make_pair(sides: Mapping[Role, Observed], work: Work) -> Pair:
-    """`sides` are in the order that they started."""
+    """Make a pair from both sides' observations, given in the order that they started."""
     ref, target = sides["ref"], sides["target"]
     work = replace(work, calls=max(work.calls, min(ref.calls, target.calls)))
     readings = make_reading(ref, work), make_reading(target, work)
@@ -48,7 +48,7 @@ def make_reading(observed: Observed, work: Work) -> Reading:
     series = joined([*observed.turns, observed.memory])
     metrics = {}
     for name, metric in METRICS.items():
-        if not work.covers(metric.least_work):
+        if not work.covers(metric.min_work):
             continue
         if name in observed.values:
             metrics[name] = rounded(observed.values[name])
@@ -74,9 +74,9 @@ def joined(parts: Iterable[Series]) -> Series:
 
 
 def change_by_round(reduce: Reducer, ref: Sequence[Series], target: Sequence[Series]) -> Estimate:
-    """The mean log-ratio of the middle half of the rounds. It scatters less than their median."""
+    """Return the interquartile mean of the rounds' log-ratios, which is steadier than a median."""
     logs = []
     for a, b in zip(ref, target, strict=False):
         with contextlib.suppress(KeyError):  # this round had no such call
             logs.append(math.log(reduce(b) / reduce(a)))
-    return trimmed_mean(logs, least_spread=0.0, trim=0.25)
+    return trimmed_mean(logs, min_spread=0.0, trim=0.25)

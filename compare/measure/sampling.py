@@ -1,4 +1,4 @@
-"""Takes pairs until the rule has decided, or cannot, each with the least work that will do."""
+"""Takes pairs until the rule has decided or cannot decide, each with the cheapest useful work."""
 
 import itertools
 import statistics
@@ -25,10 +25,10 @@ Results = dict[str, MetricResult]
 LONE_PROCESSES = 6  # for a build that has no other side to take turns with
 MIN_PAIRS_FOR_SCREENING = INTERIM_TESTS[2]  # a smaller budget has no room for cheap pairs
 SCREENINGS = 6  # after this many, a metric that still looks worse gets the costly pairs
-GLARING = 0.5  # a screening that reads this much worse gets them at once
+GLARING = 0.5  # a screening that reads this much worse gets the costly pairs at once
 LONG_LOAD_MS = 200  # slicing leaves a core idle for as long as a load takes
-# A parent's forks all share its addresses, whose luck can move every call by over 1% for a whole
-# run. Under this threshold that would read as proof.
+# Forks share their parent's addresses, which can bias every call by over 1% for a whole run. So
+# thresholds below this value need fresh processes.
 FINEST_FORKED = 0.03
 
 
@@ -38,11 +38,11 @@ class NextPair(NamedTuple):
 
 
 def first_work(rule: Rule) -> Work:
-    """The work that gives a reading of every gate, and of every metric that gates by default."""
+    """Return the work that gives a reading of every gate and every default gate."""
     work = Work()
     for name, metric in METRICS.items():
         if metric.gated_in or name in rule.gates:
-            work |= metric.least_work
+            work |= metric.min_work
     return work
 
 
@@ -104,13 +104,16 @@ class Sampler:
 
 
 def _can_be_read_again(name: str, pairs: Sequence[Pair]) -> bool:
-    """Whether the last pair that did the work had it. A compile, for one, happens only once."""
-    last = next(pair for pair in reversed(pairs) if pair.work.covers(METRICS[name].least_work))
+    """Whether another pair would give a reading. A compile, for example, happens only once."""
+    last = next(pair for pair in reversed(pairs) if pair.work.covers(METRICS[name].min_work))
     return name in last.ref.metrics and name in last.target.metrics
 
 
 def _is_cleared_early(results: Results, pairs: int, settings: Settings, rule: Rule) -> bool:
-    """Whether to stop before the first look. Only `unchanged` can, so false alarms gain nothing."""
+    """Whether to stop before the first interim test.
+
+    Only `unchanged` may, so no false alarm can.
+    """
     if pairs < 2 or rule.main not in results or settings.min_time_s or settings.min_iterations:
         return False
     mains = ((name, results[name]) for name in rule.mains if name in results)
@@ -122,15 +125,15 @@ def _next_work(results: Results, wanted: list[str], rule: Rule) -> Work:
     for name, result in results.items():
         metric = METRICS[name]
         if name in wanted:
-            work |= metric.needs if _is_worth_confirming(name, result) else metric.least_work
+            work |= metric.needs if _is_worth_confirming(name, result) else metric.min_work
         elif _is_worth_a_spare_reading(name, result, rule):
-            work |= metric.least_work
+            work |= metric.min_work
     return work
 
 
 def _is_worth_a_spare_reading(name: str, result: MetricResult, rule: Rule) -> bool:
-    """Whether a metric that would pass as it is can be decided at little cost."""
-    work = METRICS[name].least_work
+    """Whether an undecided metric that would pass anyway is cheap to read once more."""
+    work = METRICS[name].min_work
     if result.verdict != "inconclusive" or result.count >= INTERIM_TESTS[0] or work.fresh:
         return False
     is_costly = work.loading == "sliced" and result.ref > LONG_LOAD_MS
@@ -138,30 +141,30 @@ def _is_worth_a_spare_reading(name: str, result: MetricResult, rule: Rule) -> bo
 
 
 def _is_worth_confirming(name: str, result: MetricResult) -> bool:
-    """Whether screening has done what it can for a metric that is still open."""
+    """Whether an open metric should move on from screenings to the costly pairs."""
     found, worsening = result.estimate, METRICS[name].worsening
     if found is None or found.confirmed or result.count >= SCREENINGS:
         return True
-    if METRICS[name].luck_only_adds:  # another fork would have the same luck
+    if METRICS[name].noise_only_adds:  # another fork would have the same heap layout
         return True
     bounds = interval(found)
     return worsening(found.change) > GLARING or bool(bounds and min(map(worsening, bounds)) > 0)
 
 
 def _precision(job: Job, pairs: Sequence[Pair], wanted: list[str]) -> float:
-    """How closely the next pair is worth measuring. Two rough ones clear most models."""
+    """Return the standard error for the next pair to reach. Two rough pairs clear most models."""
     counts_every_call = any(METRICS[name].reduce and not METRICS[name].by_round for name in wanted)
     if counts_every_call and len(pairs) >= INTERIM_TESTS[0]:
-        return 0.0  # the longer a process runs, the surer a rare stall is to recur in it
+        return 0.0  # run long, so that a rare stall is likely to recur
     mode = job.settings.mode
     threshold = job.model_rule().threshold(mode)
     if len(pairs) < 2:
         return threshold / 2
-    # Where processes differ among themselves, reading one of them closely is wasted.
+    # More rounds stop helping once the noise between pairs is larger than the noise within one.
     return max(threshold / 3, _usual_gap(changes(mode, pairs_with(mode, pairs))) / 2)
 
 
 def _usual_gap(logs: Sequence[float]) -> float:
-    """The median gap between one pair's reading and the next's, which is about their spread."""
+    """Estimate the pairs' spread as the median gap between consecutive pairs."""
     gaps = [abs(a - b) for a, b in itertools.pairwise(logs)]
     return statistics.median(gaps) if len(logs) >= INTERIM_TESTS[0] else 0.0

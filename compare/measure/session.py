@@ -15,7 +15,7 @@ from compare.builds.launch import run_shell
 from compare.builds.session_entries import refuse_unknown_entries
 from compare.errors import Error, ends_the_run
 from compare.hosts import cleanup, info
-from compare.hosts.lock import Paused, own_turn, pauses
+from compare.hosts.lock import Paused, host_lock, pauses
 from compare.measure.model import failed_record, measure_model, new_record
 from compare.measure.passes.context import OnProgress
 from compare.measure.runners.launchers import launcher_for
@@ -54,7 +54,7 @@ class Session:
 
     @property
     def files(self) -> dict[str, bytes]:
-        """What the builds printed as they started, by name within a run's folder."""
+        """The builds' start-up logs, by name within a run's folder."""
         return contents(self.folder, "logs")
 
     def __enter__(self) -> Self:
@@ -65,12 +65,12 @@ class Session:
 
     @contextlib.contextmanager
     def with_target(self, build: Build, settings: Settings) -> Iterator[None]:
-        """Have the target run with other settings for a while. Raises Error if it cannot."""
+        """Temporarily run the target with other settings. Raise Error if it cannot start."""
         usual = self.launchers["target"]
         with contextlib.ExitStack() as stack:
             if replace(build, options={}) == replace(usual.build, options={}):
                 stack.callback(setattr, usual, "build", usual.build)
-                usual.build = build  # each of its workers is given the options anew
+                usual.build = build  # options are sent to each worker, so no restart is needed
             else:
                 other = launcher_for("target", build, settings, self.folder)
                 stack.callback(other.close)
@@ -93,13 +93,13 @@ class Session:
             return replace(new_record(job), skipped="requires", lacking=lacking)
         folder = folder or self.folder
         (folder / "logs").mkdir(exist_ok=True)
-        with own_turn(job.own_builds) as is_alone, cleanup.ended_afterwards():
+        with host_lock(job.own_builds) as is_alone, cleanup.ended_afterwards():
             record = self._unpaused(job, folder, on_progress, stored)
         if not is_alone:
             record.notes.append("another run may have been measuring on this host at the same time")
         if any(DISK_FULL in failure.message for failure in record.failures):
             raise OSError(errno.ENOSPC, DISK_FULL, str(self.folder.parent))
-        if record.failures and (symptom := self._ill_health(job.settings)):
+        if record.failures and (symptom := self._health_problem(job.settings)):
             first = record.failures[0]
             message = f"{symptom}, after the {first.side} failed at {first.stage}: {first.message}"
             record.failures = [Failure("both", DEVICE_DIED, message)]
@@ -114,18 +114,18 @@ class Session:
         on_progress: OnProgress,
         stored: Record | None,
     ) -> Record:
-        """Measure the model, and start over after Ctrl-Z: a clock ran on while we stood still."""
+        """Measure the model, and start over after Ctrl-Z, which would have inflated its times."""
         while True:
             try:
                 with contextlib.suppress(Paused), pauses(on_progress) as checked:
                     pooled = self._recent.spreads()
                     return measure_model(job, self.launchers, folder, pooled, checked, stored)
-            except Exception as error:  # whatever one model brings about costs only that model
+            except Exception as error:  # an unexpected error must fail only this model
                 if ends_the_run(error):
                     raise
                 return _broken_record(job, error, folder)
 
-    def _ill_health(self, settings: Settings) -> str | None:
+    def _health_problem(self, settings: Settings) -> str | None:
         for role, launcher in self.launchers.items():
             if command := launcher.build.health_cmd:
                 folder, env = launcher.build.health_cmd_dir, launcher.launch.env
@@ -140,7 +140,7 @@ def contents(folder: Path, below: str = "") -> dict[str, bytes]:
 
 
 def _broken_record(job: Job, error: Exception, folder: Path) -> Record:
-    """The record of a model that the harness itself could not handle."""
+    """Return the record of a model on which the harness itself failed."""
     message = str(error)
     if not isinstance(error, Error | OSError):
         name = f"logs/{job.id}.harness.log"

@@ -17,7 +17,7 @@ MAX_ARRAYS_MIB = 2048
 
 
 def read_arrays(path: str) -> Arrays:
-    """The arrays of a .npz or .npy file."""
+    """Read the arrays in a .npz or .npy file."""
     try:
         loaded = np.load(path, mmap_mode="r")
         if isinstance(loaded, np.ndarray):
@@ -34,7 +34,7 @@ def read_arrays(path: str) -> Arrays:
             raise ValueError
     except Error:
         raise
-    except Exception as error:  # zipfile, zlib and numpy's header each fail in their own ways
+    except Exception as error:  # zipfile, zlib and numpy each raise their own error types
         if re.search("Object arrays|Python objects", str(error)):
             raise Error(
                 f"{path}: holds Python objects, which are not safe to load; save text as "
@@ -50,7 +50,7 @@ def read_arrays(path: str) -> Arrays:
 
 
 def with_names(arrays: Arrays, names: list[str], path: str) -> Arrays:
-    """The arrays of the file at `path`, all among `names`. Unnamed ones take those in order."""
+    """Give unnamed arrays the `names` in order. Raise Error for any other unknown name."""
     positional = {f"arr_{index}": name for index, name in enumerate(names)}
     arrays = {key if key in names else positional.get(key, key): v for key, v in arrays.items()}
     for key in arrays.keys() - names:
@@ -59,7 +59,7 @@ def with_names(arrays: Arrays, names: list[str], path: str) -> Arrays:
 
 
 def write_arrays(path: Path, arrays: Any) -> Path:
-    """From a mapping, a list in the inputs' order, or one array. Any name is allowed."""
+    """Write a .npz file from a mapping, a list in input order, or a single array."""
     if not isinstance(arrays, Mapping):
         in_order = arrays if isinstance(arrays, list | tuple) else [arrays]
         arrays = {f"arr_{index}": array for index, array in enumerate(in_order)}
@@ -81,7 +81,7 @@ def add_array(archive: zipfile.ZipFile, name: str, value: Any) -> None:
 
 
 def write_test_data(folder: Path, arrays: Arrays) -> None:
-    """Write inputs as ONNX's test suites have them: a TensorProto each."""
+    """Write inputs in the layout of ONNX's test suites: one TensorProto file per input."""
     from onnx import numpy_helper
 
     folder.mkdir()

@@ -1,11 +1,11 @@
-"""The categories that a pipeline's encoders know, traced back to the columns of its inputs."""
+"""Traces the categories of a pipeline's encoders back to the input columns that they read."""
 
 from compare.records.graphs import Graph, GraphNode, InputSpec
 
-Column = tuple[str, int]  # an input's name, and a place along its last axis
+Column = tuple[str, int]  # an input's name, and an index along its last axis
 Columns = list[Column | None]
 
-# Operators that leave each column of their first input in its place.
+# Operators that keep the columns of their first input in the same order.
 KEEP_COLUMNS = {
     *("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Imputer"),
     *("StringNormalizer", "Tokenizer"),
@@ -13,7 +13,7 @@ KEEP_COLUMNS = {
 
 
 def categories_by_column(graph: Graph) -> dict[Column, list[str]]:
-    """What each column may hold, where an encoder reads it. A map's keys count as one column."""
+    """Find the valid values of each column that an encoder reads. A map's keys are one column."""
     if not any(node.categories for node in graph.nodes):
         return {}
     traced: dict[str, Columns] = {
@@ -23,7 +23,7 @@ def categories_by_column(graph: Graph) -> dict[Column, list[str]]:
     for node in graph.nodes:
         source = "".join(node.inputs[:1]) + (".keys" if node.op == "DictVectorizer" else "")
         for column in filter(None, traced.get(source, [])):
-            # An imputer's encoder knows only the mark of a missing value.
+            # Keep the longest list, since an imputer's encoder only lists the missing-value marker.
             if len(node.categories) > len(found.get(column, [])):
                 found[column] = node.categories
         traced |= _passed_on(node, traced, graph)
@@ -36,7 +36,7 @@ def _width(spec: InputSpec) -> int:
 
 
 def _passed_on(node: GraphNode, traced: dict[str, Columns], graph: Graph) -> dict[str, Columns]:
-    """The columns of the node's outputs, as far as they are still those of the inputs."""
+    """Map the columns of the node's outputs to the input columns that they are copies of."""
     known = [traced[name] for name in node.inputs if name in traced]
     if not known:
         return {}

@@ -1,4 +1,4 @@
-"""What can be seen to be wrong with a model's files, before any runtime is started."""
+"""Checks a model's files before any runtime is started."""
 
 import hashlib
 import os
@@ -33,7 +33,7 @@ def require_model(path: Path) -> None:
 
 
 def with_inputs_checked(model: Model, cases: Sequence[Model]) -> Model:
-    """Raise Error unless the inputs of each case fit the graph. Read the model's requests too."""
+    """Read the model's requests, and raise Error unless each case's inputs fit the graph."""
     graph = read_graph(model.path) if model.shapes or model.inputs else None
     if graph:
         for case in cases:
@@ -42,7 +42,7 @@ def with_inputs_checked(model: Model, cases: Sequence[Model]) -> Model:
 
 
 def check_same_inputs(sides: Sequence[Model]) -> None:
-    """Refuse sides that name different inputs. Their files may give the arrays other names."""
+    """Raise Error if the sides give different input values. The arrays' names may differ."""
     if len(sides) < 2:
         return
     ref, target = (model.inputs for model in sides)

@@ -1,4 +1,4 @@
-"""Hashes of the content of a model's files, which tell whether a result is still of that model."""
+"""Hashes a model's files, so that a stored result can be matched to their content."""
 
 import functools
 import hashlib
@@ -15,7 +15,7 @@ def model_digests(model: Model) -> dict[str, str]:
 
 
 def changed_files(models: Iterable[Model]) -> list[str]:
-    """The files that no longer have the content that they were checked with."""
+    """List the files whose content has changed since they were hashed."""
     return [
         model.files[key]
         for model in models
@@ -29,7 +29,7 @@ def _digest_of(model: Model, key: str) -> str:
 
 
 def content_digest(path: str, members: Sequence[str] = (), beside: Sequence[str] = ()) -> str:
-    """One hash of a file, its weights and the files `beside` it; or of a folder's `members`."""
+    """Hash a file with its weights and the files `beside` it, or a folder's `members`."""
     digests = file_digests(path, members, beside)
     return hashlib.sha256("".join(digests.values()).encode()).hexdigest()[:32]
 
@@ -37,7 +37,7 @@ def content_digest(path: str, members: Sequence[str] = (), beside: Sequence[str]
 def file_digests(
     path: str, members: Sequence[str] = (), beside: Sequence[str] = ()
 ) -> dict[str, str]:
-    """The hashes of those files, by their names within their folder."""
+    """Hash each file that `content_digest` covers, keyed by its name within the folder."""
     names = members or [Path(path).name, *weight_files(path), *beside]
     files = {name: (Path(path) if members else Path(path).parent) / name for name in names}
     return {name: file_digest(file) for name, file in files.items() if file.is_file()}

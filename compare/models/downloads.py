@@ -30,7 +30,7 @@ def download(address: str, path: Path) -> None:
     with contextlib.suppress(OSError, ValueError):
         known = json.loads(note.read_bytes()) if path.exists() else {}
     headers = {"If-None-Match": known["ETag"]} if "ETag" in known else {}
-    # It is a GET, since a signed address is valid for one method only.
+    # Use GET and not HEAD, since a signed address is valid for one method only.
     with requests.get(address, headers=headers, stream=True, timeout=TIMEOUT_S) as response:
         response.raise_for_status()
         version = _version(response.headers)
@@ -58,6 +58,6 @@ def _version(headers: Mapping[str, str]) -> dict[str, str]:
     version = {name: headers[name] for name in names if name in headers}
     with contextlib.suppress(KeyError, ValueError, TypeError):
         now, changed = (parsedate_to_datetime(headers[name]) for name in ("Date", "Last-Modified"))
-        # Many servers make their ETag of that date and the size.
+        # The ETag is no safer, since many servers derive it from that date and the size.
         return version if (now - changed).total_seconds() >= SETTLED_S else {}
     return version if "ETag" in version else {}

@@ -1,4 +1,4 @@
-"""Brings a model from an address to a local file."""
+"""Downloads a model from an address to a local file."""
 
 import hashlib
 import logging
@@ -21,7 +21,9 @@ from compare.models.digests import file_digest
 
 log = redaction.logger(__name__)
 
-ATTEMPTS, FIRST_WAIT_S = 4, 1.0  # each wait is twice the last
+# The wait doubles after each attempt.
+ATTEMPTS = 4
+FIRST_WAIT_S = 1.0
 HUB_ADDRESS = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@([^/]+))?/(.+)", re.IGNORECASE)
 
 Companions = Callable[[PurePosixPath], list[PurePosixPath]]
@@ -31,9 +33,9 @@ class _Source(NamedTuple):
     """Where a model is, and where its copy goes."""
 
     host: str
-    name: str  # of the model's file, within `folder`
+    name: str  # the model's file name within `folder`
     folder: Path
-    download: Callable[[str], None]  # brings the file of that name up to date
+    download: Callable[[str], None]  # updates the local copy of the named file
 
 
 def check_address(address: str, origin: str) -> None:
@@ -53,7 +55,7 @@ class Fetcher:
     def __init__(self) -> None:
         self._paths: dict[tuple[str, Companions], str] = {}
         self._offline_hosts: set[str] = set()
-        self.unchecked: set[str] = set()  # the addresses whose copies had to be taken on trust
+        self.unchecked: set[str] = set()  # addresses whose cached copy could not be checked
 
     def local_file(self, location: str, companions: Companions = lambda _: []) -> str:
         """Return a model's local path. Its weights and any `companions` come with it."""
@@ -73,7 +75,7 @@ class Fetcher:
                 return _retried(lambda: _with_its_files(source, companions))
             except Stopped:
                 raise
-            except Exception as error:  # each client has its own family of errors
+            except Exception as error:  # each HTTP client has its own exception types
                 # A server that answers with an error may have withdrawn or replaced the file.
                 if not (copy and _is_unreachable(error)):
                     cause = " ".join(redaction.masked(str(error)).split())[:300]
@@ -119,7 +121,7 @@ def _status(error: BaseException) -> int | None:
 
 
 def _may_pass(error: BaseException) -> bool:
-    """Whether the fault may be the network's or the server's, and gone in a moment."""
+    """Whether the error may be temporary, so that a retry is worthwhile."""
     status = _status(error)
     if status is None:
         is_final = isinstance(error, Error) or "OfflineMode" in type(error).__name__
@@ -138,7 +140,7 @@ def _with_its_files(source: _Source, companions: Companions) -> str:
         try:
             source.download(str(file))
         except Exception as error:
-            if _status(error) not in (403, 404):  # a bucket forbids what it does not have
+            if _status(error) not in (403, 404):  # a storage bucket answers 403 for a missing file
                 raise
             if (withdrawn := source.folder / file).is_file():
                 withdrawn.unlink()
@@ -151,15 +153,15 @@ def _from_hub(address: str) -> _Source:
     match = HUB_ADDRESS.fullmatch(address)
     assert match
     repository, revision, name = match.groups()
-    # These are real files and not the hub cache's links, which runtimes refuse for weights.
+    # Keep real files: the hub's cache uses symbolic links, which runtimes refuse for weights.
     folder = cache_folder("hub") / repository / quote(revision or "main", safe="")
-    # A token is optional, and the client asks for one at every request.
+    # The client warns about a missing token at every request, though a token is optional.
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
 
     def download(file: str) -> None:
         path = folder / file
         if path.is_file():
-            # Left to itself, the client falls back to its copy after any error, without a word.
+            # Check the copy here, because the client silently uses it after any error.
             etag = get_hf_file_metadata(hf_hub_url(repository, file, revision=revision)).etag
             if etag == _hub_etag(path, is_large=len(etag or "") == 64):
                 return
@@ -187,7 +189,7 @@ def _from_url(url: str) -> _Source:
     name = posixpath.basename(unquote(name))
 
     def download(file: str) -> None:
-        # A signature covers the model's path as it was written, so that is not spelt anew.
+        # Keep the model's path exactly as written, because a signature may cover it.
         path = parts.path if file == name else f"{remote}/{quote(file)}"
         downloads.download(urlunsplit(parts._replace(path=path)), folder / file)
 

@@ -1,4 +1,4 @@
-"""From entries to models: expands folders and globs, and gives each model its id and name."""
+"""Turns config entries into models: expands folders and globs, and assigns ids and names."""
 
 import functools
 import glob
@@ -35,11 +35,11 @@ class Found:
     entry: Entry
     source: str  # as written, with what a folder or glob matched filled in
     location: str  # an absolute path or an address; it may not exist
-    operator: str | None = None  # that it is a case of
+    operator: str | None = None  # the operator that this model tests, in builtin:ops
 
     @cached_property
     def parts(self) -> tuple[str, ...]:
-        """The folders and the file name, wherever the model is."""
+        """The components of the model's path or address."""
         if self.source.lower().startswith("builtin:"):
             return tuple(self.source.lower().split(":"))
         source = without_credentials(self.source)
@@ -57,7 +57,7 @@ class Found:
     def id(self) -> str:
         keys = self.entry.keys
         identity = {
-            # An id is a quick hash, so a password in it could be guessed.
+            # Leave out the password, which could be recovered from so short a hash.
             "model": self.stem if keys.name else without_password(self.source),
             "shapes": keys.shapes,
             "generate": keys.generate and keys.generate.model_dump(),
@@ -98,7 +98,7 @@ def find_on_each_side(
 def find(
     entries: list[Entry], models_dir: str | None, suffixes_for: Callable[[Entry], Sequence[str]]
 ) -> dict[str, Found]:
-    """Return one side's models by id, in the order given. A repeat counts once."""
+    """Return one side's models by id, in the order given and without duplicates."""
     models: dict[str, Found] = {}
     for entry in entries:
         for found in expand(entry, models_dir, suffixes_for(entry)):
@@ -112,7 +112,7 @@ def find(
 
 
 def names(models: dict[str, Found]) -> dict[str, str]:
-    """Each model's stem, lengthened only as far as it takes to tell it from the others."""
+    """Name each model by its stem, adding detail only where two names would be equal."""
     choices = {key: _longer_and_longer(found) for key, found in models.items()}
     chosen = {key: next(options) for key, options in choices.items()}
     while True:
@@ -200,7 +200,7 @@ def _as_found(case: Case, entry: Entry, is_only: bool) -> Found:
 
 
 def _matches(entry: Entry, source: str, base: Path, suffixes: Sequence[str]) -> list[Found]:
-    """The models in a folder, or those that a glob matches."""
+    """Find the models in a folder, or the models that match a glob."""
     path = entry.keys.path.strip().replace("\\", "/")
     root, pattern = local_path(path, base), "**/*"
     if not root.is_dir():
@@ -227,6 +227,6 @@ def _split_glob(path: str) -> tuple[str, str]:
 def _is_model(path: Path, suffixes: Sequence[str]) -> bool:
     if path.suffix.lower() != ".xml":
         return path.suffix.lower() in suffixes
-    with path.open("rb") as file:  # folders of models hold other XML too
+    with path.open("rb") as file:  # model folders also hold XML files that are not models
         head = file.read(1024)
     return ".xml" in suffixes and (b"<net " in head or b"git-lfs" in head)

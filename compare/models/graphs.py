@@ -1,4 +1,4 @@
-"""A model's graph, for the formats that we can read, and the files that make up a model."""
+"""Reads a model's graph, and lists the files that make up a model."""
 
 import functools
 import os
@@ -13,13 +13,13 @@ from compare.records.graphs import Graph
 log = redaction.logger(__name__)
 
 CHUNK = 2**20
-READ_HERE_BYTES = 32 * 2**20  # a larger file is read in a child, which costs a second
+READ_HERE_BYTES = 32 * 2**20  # a larger file is read in a child process, which takes a second
 WEIGHTS_SUFFIXES = {".xml": ".bin", ".pdmodel": ".pdiparams"}
-EXTERNAL_DATA_KEY = b"\n\x08location\x12"  # how protobuf spells the key of a weights file
+EXTERNAL_DATA_KEY = b"\n\x08location\x12"  # the protobuf bytes that precede a weights file's name
 
 
 def read_graph(path: str) -> Graph | None:
-    """None where the format is only the runtime's to read, or the file is broken."""
+    """Read the graph. Return None if we cannot parse the format, or the file is broken."""
     stat = os.stat(path)
     return _read(path, stat.st_mtime_ns, stat.st_size)
 
@@ -33,7 +33,7 @@ def _read(path: str, *_version: int) -> Graph | None:
         if suffix == ".xml":
             return ir_graph.read(path)
     except Exception as error:  # a graph can be malformed in any way
-        log.debug("%s: cannot read the graph: %s", path, error)  # the runtime will say why
+        log.debug("%s: cannot read the graph: %s", path, error)  # the runtime reports the error
     return None
 
 
@@ -46,7 +46,7 @@ def read_onnx(path: str, keep_constant: bool = False) -> Graph:
 
 
 def weight_files(path: str) -> list[str]:
-    """The names of the files beside a model that hold its weights."""
+    """List the names of the weights files beside a model."""
     stat = os.stat(path)
     return _weight_files(path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
@@ -62,12 +62,12 @@ def _weight_files(path: str, *_version: int) -> list[str]:
 
 
 def size_of(path: str) -> int:
-    """The bytes of a model, with its weights."""
+    """Return the size in bytes of a model and its weights."""
     return sum(file.stat().st_size for file in _files_of(path))
 
 
 def copy_model(path: str, folder: Path) -> Path:
-    """Copy a model and its weights, as `model` with its own suffix."""
+    """Copy a model and its weights to `folder`, under the stem `model`."""
     source = Path(path)
     copy = folder / f"model{source.suffix.lower()}"
     shutil.copyfile(source, copy)

@@ -1,4 +1,4 @@
-"""What values suit an input that the user said nothing of, from its name and what consumes it."""
+"""Guesses valid values for an input from its name and from the nodes that read it."""
 
 import re
 from collections import defaultdict
@@ -18,16 +18,17 @@ MOVERS = {
 }
 DIVISIONS = {"Div", "Divide", "Mod", "FloorMod"}
 NEED_POSITIVE = {"Log", "Sqrt", "Reciprocal", "Pow", "Power"}
-TAKE_LENGTHS = {("RNN", 4), ("GRU", 4), ("LSTM", 4), ("ReverseSequence", 1)}  # at this input
+# (operator, input index)
+TAKE_LENGTHS = {("RNN", 4), ("GRU", 4), ("LSTM", 4), ("ReverseSequence", 1)}
 LENGTH = re.compile(r"(?!max|min)(.*?)(?:(?:^|[\W_])(?:seq)?len(?:s|gths?)?)")
 FACTOR = re.compile(r"(.*_)?(scales?|speed|temperature)")
 SAMPLE_RATE = re.compile(r"sr|sampl(e|ing)_rate")
-FEW = 8  # values; an input with more is data, and no setting
+FEW = 8  # an input with more elements than this is data, and not a setting
 
 
 @dataclass(frozen=True)
 class Guess:
-    """With neither a rule nor categories, any value will do."""
+    """The values to generate. With no rule and no categories, any value is valid."""
 
     rule: InputRule | None = None
     categories: dict[int, list[str]] = field(default_factory=dict)  # by column
@@ -35,7 +36,7 @@ class Guess:
 
 
 class Guesser:
-    """`shapes` are those of all the inputs, given ones too."""
+    """Guesses the inputs of one model. `shapes` covers every input, including given ones."""
 
     def __init__(
         self, specs: Sequence[InputSpec], shapes: Mapping[str, list[int]], graph: Graph | None
@@ -64,7 +65,7 @@ class Guesser:
         return Guess(InputRule(range=(0.5, 1.5)) if is_positive else None)
 
     def _setting(self, spec: InputSpec, uses: list[tuple[GraphNode, int]]) -> Guess | None:
-        """A length, which sets how much of a sequence is worked on, or a sample rate."""
+        """Guess a sequence length or a sample rate. Return None if the input is neither."""
         name, shape = spec.name.lower(), self.shapes[spec.name]
         if SAMPLE_RATE.fullmatch(name):
             return Guess(InputRule(value=16000))
@@ -89,7 +90,7 @@ class Guesser:
         return Guess(InputRule(value=length), reason=f"the length of {sequence.name}")
 
     def _length(self, sequence: InputSpec, length_name: str, batch: int) -> int:
-        """Its size along the axis that is most like time."""
+        """Return the sequence's size along the axis that is most likely to be time."""
         sizes = self.shapes[sequence.name]
         dims = sequence.shape if len(sequence.shape or []) == len(sizes) else None
 
@@ -120,14 +121,14 @@ class Guesser:
             return InputRule(range=(1, 9))
         if spec.dtype in ("uint8", "int8"):
             return InputRule(range=(0, np.iinfo(spec.dtype).max))
-        # Nothing is known of it. 0 indexes anything; a lone number is more often a count.
+        # 0 is always a valid index. A single integer is more often a count, so it gets 1.
         if re.search("idx|index", spec.name.lower()):
             return InputRule(value=0)
         is_lone = all(dim == 1 for dim in spec.shape or [])
         return InputRule(value=1) if is_lone else None
 
     def _uses(self, tensor: str) -> Iterator[tuple[GraphNode, int]]:
-        """Each node that an input's values reach unchanged, with the position at which they do."""
+        """Yield each node that the input's values reach unchanged, with the input's index there."""
         seen, waiting = {tensor}, [tensor]
         while waiting:
             for node, position in self.consumers[waiting.pop()]:

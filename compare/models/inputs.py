@@ -1,4 +1,4 @@
-"""Makes one request's inputs: those that were given, and the rest to fit them."""
+"""Makes the inputs of one request from the given arrays, and generates the missing ones."""
 
 import math
 import os
@@ -18,23 +18,27 @@ from compare.models.values import NUMPY_TYPES, Draw, dtype_of, generate, in_word
 from compare.records.graphs import Graph, InputSpec
 from compare.records.jobs import InputRule, Model
 
-SMALL_FILE_BYTES = 2**20  # its graph is quick to read
+SMALL_FILE_BYTES = 2**20  # the graph of a smaller file is quick to read
 
 
 @dataclass(frozen=True)
-class Fed:
+class GeneratedInput:
     values: NDArray[Any]
     defaulted: bool = False
     guess: str | None = None
 
 
-def make_inputs(model: Model, specs: list[InputSpec], draw: Draw | None = None) -> dict[str, Fed]:
-    """An array for each of `specs`, which is how the runtime describes the inputs."""
+def make_inputs(
+    model: Model, specs: list[InputSpec], draw: Draw | None = None
+) -> dict[str, GeneratedInput]:
+    """Make an array for each of `specs`, the runtime's description of the inputs."""
     given = read_request(model.inputs, specs) if isinstance(model.inputs, str) else {}
     given |= _examples(model, [spec for spec in specs if spec.name not in given])
     specs = [_typed(spec, given.get(spec.name)) for spec in specs]
     fed = {
-        s.name: Fed(given[s.name].astype(dtype_of(s), copy=False)) for s in specs if s.name in given
+        s.name: GeneratedInput(given[s.name].astype(dtype_of(s), copy=False))
+        for s in specs
+        if s.name in given
     }
     if len(fed) == len(specs) and isinstance(model.inputs, str):
         return fed
@@ -51,16 +55,16 @@ def make_inputs(model: Model, specs: list[InputSpec], draw: Draw | None = None) 
             guess = Guess(rule) if rule else guesser.guess(spec)
             values = generate(spec, sizes, position, guess, draw)
             words = None if rule else in_words(spec, guess)
-            fed[spec.name] = Fed(values, defaulted, words)
+            fed[spec.name] = GeneratedInput(values, defaulted, words)
     return {spec.name: fed[spec.name] for spec in specs}
 
 
 def check_inputs(model: Model, specs: list[InputSpec]) -> None:
-    """What `make_inputs` would refuse of `shapes` and rules, without making anything."""
+    """Raise the errors that `make_inputs` would raise for `shapes` and rules, making no arrays."""
     _check_names(model, specs)
     if isinstance(model.inputs, str):
         return
-    # A type that cannot be fed is the model's own fault, and must not stop the others.
+    # An unsupported input type fails only its own model later, and must not stop the run here.
     known = [spec for spec in specs if spec.dtype in NUMPY_TYPES and spec.shape is not None]
     shapes = _shapes(model, known, {}, None)
     for spec in known:
@@ -69,7 +73,7 @@ def check_inputs(model: Model, specs: list[InputSpec]) -> None:
 
 
 def read_request(path: str, specs: list[InputSpec]) -> Arrays:
-    """A file's arrays by their inputs' names. Raises Error if one does not fit its input."""
+    """Read a request file's arrays by input name. Raise Error if an array does not fit."""
     inputs = {spec.name: spec for spec in specs}
     arrays = with_names(read_arrays(path), list(inputs), path)
     for name, array in arrays.items():
@@ -97,14 +101,14 @@ def _rules(model: Model) -> dict[str, InputRule]:
 
 
 def _graph_if_needed(model: Model, to_make: list[InputSpec]) -> Graph | None:
-    """A large graph is slow to read, and a single float image needs nothing from it."""
+    """Read the graph, unless it is large and the only input is a fixed-size float tensor."""
     is_plain = all(spec.dtype.startswith("float") and spec.is_fixed for spec in to_make)
     is_needless = is_plain and len(to_make) < 2 and os.path.getsize(model.path) > SMALL_FILE_BYTES
     return None if is_needless else read_graph(model.path)
 
 
 def _examples(model: Model, specs: list[InputSpec]) -> Arrays:
-    """A model's own inputs are valid for it, which ours might not be."""
+    """Load the example inputs saved in the model, which are safer than generated values."""
     chosen = {*model.shapes, *_rules(model)}
     return {s.name: np.load(s.example) for s in specs if s.example and s.name not in chosen}
 
@@ -124,7 +128,8 @@ def _shapes(
     model: Model, specs: list[InputSpec], given: Arrays, graph: Graph | None
 ) -> dict[str, Shape]:
     asked: dict[str, int | list[int]] = {
-        f"{name.removesuffix('.keys')}.items": len(known)  # a map has all that its encoder knows
+        # a map gets every key that its encoder lists
+        f"{name.removesuffix('.keys')}.items": len(known)
         for (name, _), known in (categories_by_column(graph) if graph else {}).items()
         if name.endswith(".keys")
     }
@@ -144,7 +149,7 @@ def _shapes(
 
 
 def _shape_of_list(spec: InputSpec, listed: list[int]) -> list[int]:
-    """The input's shape, with its open dimensions as a list of values has them."""
+    """Return the input's shape, taking its open dimensions from the shape of a list of values."""
     dims = spec.shape or [None] * len(listed)
     if len(listed) == 1 and len(dims) == 2 and dims[1] == 1:  # a column
         return [*listed, 1]
@@ -160,7 +165,7 @@ def _check_names(model: Model, specs: list[InputSpec]) -> None:
 
 
 def _with_names(spec: InputSpec, declared: InputSpec | None) -> InputSpec:
-    if declared and spec.shape is None:  # ONNX Runtime gives none for a sequence or an optional
+    if declared and spec.shape is None:  # ONNX Runtime reports no shape for a sequence or optional
         return replace(spec, shape=declared.shape)
     if not (declared and declared.shape and len(declared.shape) == len(spec.shape or [])):
         return spec

@@ -13,7 +13,7 @@ from compare.records.graphs import Dim, Graph, GraphNode, InputSpec
 
 LOW_BIT_TYPES = ("i8", "u8", "i4", "u4", "nf4", "u2", "f8e4m3", "f8e5m2", "f4e2m1")
 DTYPES = {"f": "float", "i": "int", "u": "uint", "boolean": "bool", "string": "str"}
-SMALL_CONSTANT = 16  # elements; anything larger in a low-bit type is taken for weights
+SMALL_CONSTANT = 16  # a low-bit constant with more elements than this counts as weights
 RESCALING = ("Convert", "Multiply", "Subtract", "FakeQuantize")
 
 
@@ -37,7 +37,7 @@ def read(path: str) -> Graph:
 
 
 def layers_in_order(net: Element) -> Iterator[tuple[Element, list[str], list[str]]]:
-    """Each layer with the tensors that it reads and writes, in an order that they could run in."""
+    """Yield each layer with its input and output tensors, in topological order."""
     layers = {layer.attrib["id"]: layer for layer in net.iterfind("layers/layer")}
     feeds: dict[str, list[tuple[int, str, str]]] = defaultdict(list)
     for edge in net.iterfind("edges/edge"):

@@ -13,9 +13,9 @@ from compare.records.outputs import Precision
 
 HALF_TYPES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 QUANTISED_WORDS = ("Quantize", "QLinear", "Integer", "NBits", "QGemm", "QAttention", "Bnb4")
-# How the attributes that list an encoder's categories begin.
+# Prefixes of the attributes that list an encoder's categories.
 CATEGORIES = ("cats_", "keys_", "classes_strings", "pool_", "string_vocabulary", "int64_vocabulary")
-MOST_INDICES = 1024
+MAX_INDICES = 1024
 
 
 def read(path: str, keep_constant: bool = False) -> Graph:
@@ -71,7 +71,7 @@ def node_name(node: onnx.NodeProto) -> str:
 
 
 def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    """Every node, with the body of an If or Loop just before it."""
+    """Yield every node. The body of an If or Loop comes just before that node."""
     for node in graph.node:
         for subgraph in subgraphs(node):
             yield from _all_nodes(subgraph)
@@ -88,7 +88,7 @@ def all_graphs(root: onnx.GraphProto) -> list[onnx.GraphProto]:
 
 def _is_short_index(tensor: TensorProto) -> bool:
     is_integer = tensor.data_type in (TensorProto.INT32, TensorProto.INT64)
-    return is_integer and math.prod(tensor.dims) <= MOST_INDICES and not tensor.external_data
+    return is_integer and math.prod(tensor.dims) <= MAX_INDICES and not tensor.external_data
 
 
 def _integers(tensor: TensorProto) -> list[int]:
@@ -104,7 +104,7 @@ def _categories(node: onnx.NodeProto) -> list[str]:
 
 
 def _specs(name: str, kind: onnx.TypeProto) -> list[InputSpec]:
-    """An input as tensors. A sequence is one with its items stacked, and a map is two."""
+    """Describe an input as tensors. A sequence becomes one stacked tensor, and a map two."""
     items: list[Dim] = [f"{name}.items"]
     if kind.HasField("optional_type"):
         return _specs(name, kind.optional_type.elem_type)

@@ -1,4 +1,4 @@
-"""Finds and checks the user's own requests: a file each, and one at a time in memory."""
+"""Finds and checks the user's request files. Only one request is in memory at a time."""
 
 import glob
 import math
@@ -19,11 +19,11 @@ from compare.records.jobs import Model
 MAX_REQUESTS = 200_000
 SUFFIXES = (".npz", ".npy")
 
-Shapes = dict[str, tuple[int, ...]]  # of one request, by input
+Shapes = dict[str, tuple[int, ...]]  # the shape of each input of one request
 
 
 def find_files(sources: Sequence[str], base: Path) -> tuple[str, list[str]]:
-    """The one file that `sources` name. Or, for several, their folder and their names within it."""
+    """Return the single file that `sources` name, or a folder and the file names within it."""
     paths = list(dict.fromkeys(path for source in sources for path in _matches(source, base)))
     if len(paths) > MAX_REQUESTS:
         raise Error(f"{sources[0]}: is over the limit of {MAX_REQUESTS:,} requests; give fewer")
@@ -50,7 +50,7 @@ def checked_requests(model: Model, specs: list[InputSpec] | None) -> Model:
 def _matches(source: str, base: Path) -> list[str]:
     path = local_path(source, base)
     if path.is_file() or not (path.is_dir() or glob.has_magic(source)):
-        return [str(path)]  # one that is missing is named when it is read
+        return [str(path)]  # a missing file is reported when it is read
     if path.is_dir():
         root, pattern = path, "**/*"
     else:
@@ -63,38 +63,39 @@ def _matches(source: str, base: Path) -> list[str]:
 
 
 def _naturally(path: str) -> list[str]:
-    """A key by which 9.npz comes before 10.npz."""
+    """Return a sort key that puts 9.npz before 10.npz."""
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", path)]
 
 
 def _with_expected(model: Model) -> Model:
-    """Pair `expected` with the requests: by name, or in order if the two share no name."""
+    """Pair the `expected` files with the requests by name, or in order if no name matches."""
     if not model.expected:
         return model
-    requests, answers = model.request_files, model.members.get("expected", [])
-    by_stem = {os.path.splitext(name)[0].casefold(): name for name in answers}
+    requests, expected = model.request_files, model.members.get("expected", [])
+    by_stem = {os.path.splitext(name)[0].casefold(): name for name in expected}
     paired = [by_stem.get(os.path.splitext(name)[0].casefold(), "") for name in requests]
     if any(paired) and not all(paired):
         raise Error(f"{model.expected}: has no answer to {requests[paired.index('')]}; add it")
-    if not any(paired) and len(answers) != len(requests):
+    if not any(paired) and len(expected) != len(requests):
         raise Error(
-            f"{model.expected}: holds the answers to {len(answers) or 1:,} requests, and `inputs` "
+            f"{model.expected}: holds the answers to {len(expected) or 1:,} requests, and `inputs` "
             f"has {len(requests) or 1:,}; give one for each"
         )
     if model.ranges:
         raise Error("`expected` is the answer to one request, and a range makes many; remove one")
-    answers = paired if any(paired) else answers
-    for path in [os.path.join(model.expected, name) for name in answers] or [model.expected]:
+    expected = paired if any(paired) else expected
+    for path in [os.path.join(model.expected, name) for name in expected] or [model.expected]:
         read_arrays(path)
-    return replace(model, members=model.members | {"expected": answers}) if answers else model
+    return replace(model, members=model.members | {"expected": expected}) if expected else model
 
 
 def _refuse_odd_ones(paths: list[str], requests: list[Shapes], specs: list[InputSpec]) -> None:
-    """Refuse a request that lacks an array which most have, or whose arrays alone disagree."""
+    """Raise Error for a request that lacks an array, or whose dimensions contradict each other."""
     ranks = [tuple(sorted((name, len(shape)) for name, shape in each.items())) for each in requests]
     usual = Counter(ranks).most_common(1)[0][0]
     clashes = [_clash(request, specs) for request in requests]
-    is_rare = 2 * sum(map(bool, clashes)) <= len(clashes)  # or else the model misnames them
+    # if most clash, the model's names are wrong
+    is_rare = 2 * sum(map(bool, clashes)) <= len(clashes)
     for path, own, clash in zip(paths, ranks, clashes, strict=True):
         for name, rank in sorted(set(usual) - set(own)):
             raise Error(f"{path}: has no '{name}' of rank {rank}, as the other requests do; add it")
@@ -112,7 +113,10 @@ def _clash(request: Shapes, specs: list[InputSpec]) -> str | None:
 
 
 def _sizes(requests: list[Shapes], specs: list[InputSpec]) -> tuple[list[int], str]:
-    """Each request's size along the axes that vary, in its largest input, and those axes' names."""
+    """Return the size of each request, and the name of that size.
+
+    The size is the product of the varying axes of the largest varying input.
+    """
     varying = {
         name: axes
         for name, shape in requests[0].items()

@@ -1,4 +1,4 @@
-"""The shapes of a model's inputs: those that were asked for, and defaults that fit them."""
+"""Chooses the shapes of a model's inputs, from the user's sizes and from defaults."""
 
 import ast
 import math
@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 from compare.errors import Error, suggest
 from compare.records.graphs import Dim, InputSpec
 
-DEFAULT_SEQUENCE, DEFAULT_IMAGE, DEFAULT_CHANNELS, DEFAULT_ITEMS = 128, 224, 3, 4
-LONGEST_FORMULA = 200  # characters
+DEFAULT_SEQUENCE = 128
+DEFAULT_IMAGE = 224
+DEFAULT_CHANNELS = 3
+DEFAULT_ITEMS = 4
+MAX_FORMULA_LENGTH = 200  # characters
 OPERATORS: dict[object, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -23,16 +26,16 @@ OPERATORS: dict[object, Callable[..., Any]] = {
     "ceiling": math.ceil,
 }
 
-Asked = Mapping[str, int | list[int]]  # sizes by a dimension's name, and shapes by an input's
+Asked = Mapping[str, int | list[int]]  # a size by dimension name, or a shape by input name
 
 
 class Shape(NamedTuple):
     sizes: list[int]
-    defaulted: bool  # we chose some of them
+    defaulted: bool  # at least one size is our default
 
 
 def choose_shapes(specs: Sequence[InputSpec], asked: Asked) -> dict[str, Shape]:
-    """A shape for each input. A dimension's name means one size in all of them."""
+    """Choose a shape for each input. Dimensions with the same name get the same size."""
     named = {key: size for key, size in asked.items() if isinstance(size, int)}
     for spec in specs:
         if isinstance(shape := asked.get(spec.name), list):
@@ -43,7 +46,7 @@ def choose_shapes(specs: Sequence[InputSpec], asked: Asked) -> dict[str, Shape]:
 
 
 def dimension_names(specs: Sequence[InputSpec]) -> list[str]:
-    """The open dimensions' names, and those within any that is a formula."""
+    """List the names of the open dimensions, including names used inside formulas."""
     dims = [dim for spec in specs for dim in spec.shape or [] if isinstance(dim, str)]
     return list(dict.fromkeys([*dims, *(name for dim in dims for name in _names_in(dim))]))
 
@@ -74,7 +77,7 @@ def check_fit(spec: InputSpec, shape: list[int], origin: str) -> None:
 
 
 class _Dimensions:
-    """Sizes by name: asked for, worked out from other names, or defaults."""
+    """Resolves a dimension to a size: the user's, the value of a formula, or a default."""
 
     def __init__(self, specs: Sequence[InputSpec], asked: dict[str, int]) -> None:
         self.asked = asked
@@ -86,11 +89,11 @@ class _Dimensions:
         names = dimension_names(specs)
         self.past = next((n for n in names if re.fullmatch(r"(?i)past\w*", n)), None)
         self.new = next((n for n in names if re.fullmatch(r"(?i)(decoder_)?seq\w*", n)), None)
-        if self.new and asked.get(self.past or ""):  # a step that has a cache adds one token
+        if self.new and asked.get(self.past or ""):  # a step with a filled cache adds one token
             self.defaults[self.new] = 1
 
     def size(self, shape: list[Dim], axis: int) -> tuple[int, bool]:
-        """One dimension's size, and whether a default went into it."""
+        """Return one dimension's size, and whether it depends on a default."""
         dim = shape[axis]
         if isinstance(dim, int):
             return dim, False
@@ -106,7 +109,7 @@ class _Dimensions:
         return _default(shape, axis), True
 
     def _meaning(self, dim: str) -> str:
-        """Exporters call a decoder's mask `past + 1` or `total`, however many tokens are new."""
+        """Rewrite a mask's `past + 1` or `total_seq` as `past + sequence`, which exporters mean."""
         is_whole = re.fullmatch(rf"{self.past} ?\+ ?1|total_seq\w*", dim)
         return f"{self.past} + {self.new}" if is_whole and self.past and self.new else dim
 
@@ -123,8 +126,8 @@ def _shape(spec: InputSpec, asked: int | list[int] | None, dimensions: _Dimensio
 
 
 def _parsed(formula: str) -> ast.expr | None:
-    """None for a plain name, and for text that is no formula."""
-    if formula.isidentifier() or len(formula) > LONGEST_FORMULA:
+    """Parse a formula. Return None for a plain name or for invalid text."""
+    if formula.isidentifier() or len(formula) > MAX_FORMULA_LENGTH:
         return None
     try:
         return ast.parse(formula.strip(), mode="eval").body
@@ -163,7 +166,7 @@ def _default(shape: list[Dim], axis: int) -> int:
     name = dim.lower() if isinstance(dim, str) else ""
     if re.match(r"past\w*$", name):  # an empty cache, so that `past + sequence` is `sequence`
         size = 0
-    elif name.endswith(".items"):  # of a sequence or a map
+    elif name.endswith(".items"):  # the number of items in a sequence or a map
         size = DEFAULT_ITEMS
     elif "batch" in name or (axis == 0 and not re.search("seq|len", name)):
         size = 1

@@ -12,17 +12,18 @@ from collections.abc import Iterator
 from compare.records.jobs import Model, SizeRange
 from compare.records.requests import Request
 
-# For each range, the part of it that a step moves on by. No two keep in time with each other.
+# The fraction of each range that one step advances by. They are irrational, so that two ranges do
+# not repeat together.
 STRIDES = ((math.sqrt(5) - 1) / 2, math.sqrt(2) - 1, math.sqrt(3) - 1, math.sqrt(7) - 2)
 SURVEYED_STEPS = 4096
 
 
 class Stream:
-    """Step 0 takes a request of the middle size."""
+    """The order of a model's requests. Step 0 has the median size."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        # Inputs that have one range along one axis, as ids and their mask do, move together.
+        # Inputs with the same range on the same axis, such as ids and their mask, vary together.
         self._together: dict[object, list[SizeRange]] = {}
         for each in model.ranges:
             tie = each.key if each.axis is None else (each.axis, each.min, each.max)
@@ -43,7 +44,7 @@ class Stream:
         return self._sized([e.min + at for e, at in zip(self._ranges, places, strict=True)])
 
     def from_step(self, first: int, sizes: tuple[int, int] | None = None) -> Iterator[Request]:
-        """The requests from that step on, without end. `sizes` keeps to those between two."""
+        """Yield requests endlessly from step `first`, only those within `sizes` if given."""
         requests = map(self.at, itertools.count(first))
         return (each for each in requests if not sizes or sizes[0] <= each.size <= sizes[1])
 
@@ -52,16 +53,16 @@ class Stream:
         return next((each for each in requests if each.label == label), None)
 
     def rank(self, size: int) -> float:
-        """The share of the requests that are smaller, with half of those that are as large."""
+        """Return the fraction of requests that are smaller, counting equal sizes as half."""
         below, up_to = bisect.bisect_left(self._sizes, size), bisect.bisect(self._sizes, size)
         return (below + up_to) / 2 / len(self._sizes)
 
     def ends(self) -> list[Request]:
-        """The smallest and the largest request of its ranges."""
+        """Return the smallest and the largest request that the ranges allow."""
         return [self._sized([getattr(e, end) for e in self._ranges]) for end in ("min", "max")]
 
     def to_check(self, max_sizes: int) -> list[Request]:
-        """Every file; or some sizes, with both ends of the ranges."""
+        """List the requests whose outputs are checked: every file, or a sample of the sizes."""
         if self._by_size:
             return list(map(self._file, range(self.count)))
         return list(dict.fromkeys([*self.ends(), *map(self.at, range(max_sizes - 2))]))
@@ -81,7 +82,10 @@ def _name(each: SizeRange) -> str:
 
 
 def _place(step: int, count: int, number: int) -> int:
-    """The step's place among `count`. Later ranges shift at each lap, to meet in new ways."""
+    """Return the step's index among `count` values.
+
+    Range `number` shifts at each lap, so that the ranges form new combinations.
+    """
     ideal = round(count * STRIDES[number % len(STRIDES)])
     nearby = (ideal + sign * offset for offset in range(count) for sign in (1, -1))
     stride = next(each for each in nearby if math.gcd(each, count) == 1)

@@ -1,4 +1,4 @@
-"""The values of a generated input, from a rule or a guess. They are seeded."""
+"""Generates seeded values for an input, from a rule or a guess."""
 
 import math
 from dataclasses import replace
@@ -14,7 +14,7 @@ from compare.records.jobs import InputRule
 from compare.records.samples import PLAIN_GUESS
 
 SEED = 20240229
-# Its own. Importing onnx teaches it more names, whose arrays no worker could read.
+# numpy's built-in types. Importing onnx registers more, but a worker cannot read those.
 NUMPY_TYPES = {"str", *(np.dtype(code).name for code in "?bBhHiIqQefdFD")}
 FLAGS = {"true": 1.0, "false": 0.0}
 WORDS = np.array(["the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog"])
@@ -22,11 +22,11 @@ WORDS = np.array(["the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", 
 
 class Variation(NamedTuple):
     range: tuple[float, float] | None = None
-    is_whole: bool = False  # so that it suits integers too
+    is_whole: bool = False  # whole numbers, which also suit integer inputs
 
 
-# Other values for the inputs that nothing is known of, to try where the usual ones prove nothing.
-# A tree's splits, for one, lie wherever its training data did.
+# Other values for guessed inputs, to try if the default values give a constant output. For example,
+# a decision tree only reacts in the range of its training data.
 VARIATIONS = {
     "drawn again": Variation(),
     "whole numbers from 0 to 3": Variation((0, 3), is_whole=True),
@@ -44,14 +44,14 @@ class Draw(NamedTuple):
 def generate(
     spec: InputSpec, shape: list[int], position: int, guess: Guess, draw: Draw | None
 ) -> NDArray[Any]:
-    """One input's values. `position` is its place among the inputs, and seeds it."""
+    """Generate one input's values. `position` is the input's index, and is part of the seed."""
     rng = np.random.default_rng([SEED, position, *([draw.number] if draw else [])])
     if guess.rule:
         return _fill(spec, shape, guess.rule, rng)
     values = _any_values(spec, shape, draw, rng)
     if not guess.categories:
         return values
-    if spec.name.endswith(".keys"):  # a map holds each once
+    if spec.name.endswith(".keys"):  # a map's keys must be unique
         return _typed(np.resize(guess.categories[0], shape), spec)
     columns = values.astype(object).reshape(-1, max(shape[-1:], default=1) or 1)
     is_one_column = not isinstance((spec.shape or [1])[-1], int)
@@ -62,7 +62,7 @@ def generate(
 
 
 def in_words(spec: InputSpec, guess: Guess) -> str:
-    """What `generate` gives for a guess."""
+    """Describe the values that `generate` makes for a guess."""
     rule, kind = guess.rule, dtype_of(spec).kind
     if guess.categories:
         return "categories that the model knows"
@@ -75,7 +75,7 @@ def in_words(spec: InputSpec, guess: Guess) -> str:
 
 
 def listed_values(spec: InputSpec, rule: InputRule) -> NDArray[Any]:
-    """The array that a rule's `value` spells out."""
+    """Convert a rule's `value` to an array of the input's type."""
     try:
         return _typed(np.array(rule.value, str), spec)
     except (ValueError, OverflowError) as error:
@@ -95,7 +95,7 @@ def _any_values(
 
 
 def dtype_of(spec: InputSpec) -> np.dtype[Any]:
-    """The type to make an input in."""
+    """Return the input's numpy type. Raise Error if numpy has no such type."""
     if spec.dtype not in NUMPY_TYPES:
         raise Error(f"the input '{spec.name}' is a {spec.dtype}, which cannot be fed")
     return np.dtype(spec.dtype)
@@ -110,7 +110,7 @@ def _typed(texts: NDArray[Any], spec: InputSpec) -> NDArray[Any]:
 
 
 def _number(text: str) -> float:
-    """A long integer would lose digits as a float."""
+    """Parse a number. Integers stay integers, since a float would lose digits."""
     return int(text) if text.lstrip("-").isdecimal() else float(FLAGS.get(text.lower(), text))
 
 

@@ -15,21 +15,21 @@ from compare.records.jobs import ROLES, Role
 from compare.records.samples import Function, rounded
 
 GENERATED = "generated code"
-LEAST_SHARE = 0.002  # of a side's time; a function under it on both sides is not kept
-ALIKE = 0.85  # of two nameless functions' instructions, for them to be one that was recompiled
-WAITING = 0.25  # of an idle loop's samples follow a pause
-LONGEST_INSTRUCTION = 15
+MIN_SHARE = 0.002  # functions under this share of the time on both sides are dropped
+ALIKE = 0.85  # unnamed functions that share this fraction of instructions are the same function
+WAITING = 0.25  # a function is an idle loop if this fraction of its samples follow a pause
+MAX_INSTRUCTION_LENGTH = 15
 LIBRARY_VERSION = re.compile(r"(-[0-9a-f]{8})?(\.cpython-[^.]*)?\.so.*|[\d.]+$")
 
 
 class FunctionTimes:
-    """One side's, over several processes."""
+    """One side's time by function, over several processes."""
 
     def __init__(self, libraries: dict[str, Library | None]) -> None:
         self._libraries = libraries  # by path, shared with the other side
         self._functions: dict[str, Function] = {}
         self._us: list[Counter[str]] = []
-        self.instructions: dict[str, Counter[str]] = {}  # of the nameless ones, by key
+        self.instructions: dict[str, Counter[str]] = {}  # of unnamed functions, by key
 
     @classmethod
     def of_both_sides(cls) -> "dict[Role, FunctionTimes]":
@@ -39,7 +39,7 @@ class FunctionTimes:
     def add(
         self, addresses: Iterable[int], us_each: float, files: list[Region], kernels: list[Region]
     ) -> None:
-        """Add one process's samples, each of which stands for this long an inference."""
+        """Add one process's samples. Each sample stands for `us_each` of an inference."""
         by_stretch: dict[tuple[str, Stretch], Counter[int]] = {}
         counts: Counter[str] = Counter()
         files, kernels = sorted(files), sorted(kernels)
@@ -77,13 +77,14 @@ class FunctionTimes:
         library, file = self._libraries[path], os.path.basename(path)
         assert library
         family = LIBRARY_VERSION.sub("", file)
-        if stretch.is_gap:  # it may hold kernels for several CPUs, so go by those that ran
-            ran = (library.instructions(at, at + LONGEST_INSTRUCTION)[:1] for at in samples)
+        # a gap may hold kernels for several CPUs, so inspect only those that ran
+        if stretch.is_gap:
+            ran = (library.instructions(at, at + MAX_INSTRUCTION_LENGTH)[:1] for at in samples)
             bits = max((each.vector_bits for first in ran for each in first), default=0)
             return Function(f"{family} gap {bits}", None, file, vector_bits=bits or None)
         code = library.instructions(stretch.start, stretch.end)
         mnemonics = [each.mnemonic for each in code if each.mnemonic != "nop"]
-        # A name is enough, since a build may rename its library. Addresses are no use.
+        # Key by name alone, since a build may rename a library. Without a name, key by the code.
         key = stretch.name or f"{family} {zlib.crc32(' '.join(mnemonics).encode()):08x}"
         if not stretch.name:
             self.instructions[key] = Counter(mnemonics)
@@ -100,7 +101,7 @@ class FunctionTimes:
 
 
 def matched(sides: dict[Role, FunctionTimes]) -> dict[Role, list[Function]]:
-    """Each side's functions that matter, with one key for those that are the same."""
+    """Return each side's significant functions. Matching functions get the same key."""
     found = {role: sides[role].functions for role in ROLES}
     large = {role: _large(found[role]) for role in ROLES}
     ref_keys, target_keys = ({each.key for each in found[role]} for role in ROLES)
@@ -118,8 +119,8 @@ def matched(sides: dict[Role, FunctionTimes]) -> dict[Role, list[Function]]:
 
 
 def _large(functions: Sequence[Function]) -> list[str]:
-    """The keys of those that matter, largest first."""
-    least = LEAST_SHARE * sum(sum(each.us) for each in functions)
+    """Return the keys of the functions above the minimum share, largest first."""
+    least = MIN_SHARE * sum(sum(each.us) for each in functions)
     by_time = sorted(functions, key=lambda each: -sum(each.us))
     return [each.key for each in by_time if sum(each.us) > least]
 

@@ -1,4 +1,4 @@
-"""Finds the function at a place in a library, with what can be told of it even when stripped."""
+"""Finds and disassembles the function at an address in a library, even a stripped one."""
 
 import bisect
 import contextlib
@@ -18,12 +18,12 @@ MACHINES = {
     lief.ELF.ARCH.AARCH64: (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
 }
 REGISTERS = {512: re.compile("zmm"), 256: re.compile("ymm"), 128: re.compile(r"xmm|\bv\d+\.")}
-PAUSE = b"\xf3\x90"  # x86's, in a loop that waits
+PAUSE = b"\xf3\x90"  # x86's PAUSE instruction, used in spin loops
 CLONE = re.compile(r"\.(cold|part|isra|constprop|lto_priv|llvm|localalias)\b.*")
 
 
 class Stretch(NamedTuple):
-    """A function; or the gap between two, which assembly with no unwind entries lies in."""
+    """A function, or a gap between functions. Assembly without unwind entries lies in gaps."""
 
     start: int
     end: int
@@ -37,7 +37,7 @@ class Instruction(NamedTuple):
 
 
 class Library:
-    """Addresses are the file's own, as a disassembler shows them."""
+    """An ELF library. Addresses are relative to the file, as a disassembler shows them."""
 
     def __init__(self, path: str) -> None:
         lief.logging.disable()
@@ -66,7 +66,7 @@ class Library:
         start = self._starts[at - 1] if at else 0
         following = self._starts[at] if at < len(self._starts) else address + 1
         name, end = self._names.get(start), start + self._sizes.get(start, 0)
-        if name and end == start:  # assembly seldom gives its size
+        if name and end == start:  # assembly functions often have no size
             end = following
         if address >= end:
             return Stretch(end, following, None, is_gap=True)
@@ -74,7 +74,7 @@ class Library:
         return Stretch(start, end, name and (lief.demangle(name) or name), is_gap=False)
 
     def instructions(self, start: int, end: int) -> list[Instruction]:
-        """Empty on a machine that we cannot disassemble for."""
+        """Disassemble a range. Return nothing for an unsupported architecture."""
         if not self._disassembler:
             return []
         self._disassembler.skipdata = True
@@ -96,7 +96,7 @@ class Library:
 
 
 def _functions(binary: Any, path: str) -> Iterator[tuple[int, str, int]]:
-    """The address, name and size of each function that has a name here or in a debug file."""
+    """Yield the address, name and size of each named function, also from debug files."""
     for each in (binary, *_debug_files(binary)):
         for symbol in each.symbols:
             if not (symbol.value and symbol.name):
@@ -119,8 +119,8 @@ class _Place(ctypes.Structure):
 
 
 def _chosen_version(path: str, name: str) -> Iterator[tuple[int, str, int]]:
-    """libm's `powf` is one of several nameless functions, by CPU. Ask our own copy which it is."""
-    with contextlib.suppress(OSError, AttributeError):  # only a library that we have loaded
+    """Resolve an IFUNC such as `powf` to the version for this CPU, using our own loaded copy."""
+    with contextlib.suppress(OSError, AttributeError):  # fails unless we have loaded the library
         function = getattr(ctypes.CDLL(path, mode=os.RTLD_NOLOAD), name)
         address, place = ctypes.cast(function, ctypes.c_void_p), _Place()
         if address.value and ctypes.CDLL(None).dladdr(address, ctypes.byref(place)):
@@ -128,5 +128,5 @@ def _chosen_version(path: str, name: str) -> Iterator[tuple[int, str, int]]:
 
 
 def _plainness(name: str) -> tuple[bool, int]:
-    """Orders one function's names, so that `powf` comes before `__powf` and `powf32`."""
+    """Return a sort key that prefers `powf` to its aliases `__powf` and `powf32`."""
     return name.startswith("_"), len(name)

@@ -37,7 +37,7 @@ def require_perf(scratch: Path) -> None:
 
 
 def recorder(file: Path) -> list[str]:
-    """The command that writes samples to a file, less what to sample. Its clock is the workers'."""
+    """Return the `perf record` command without its target. It uses the workers' clock."""
     sampling = ["-e", "cpu-clock:u", "-c", str(PERIOD_US * 1000), "-k", "CLOCK_MONOTONIC"]
     plain = ["--no-buildid", "--no-buildid-cache", "--no-bpf-event"]
     return [shutil.which("perf") or "perf", "record", *sampling, *plain, "-o", str(file)]
@@ -46,7 +46,7 @@ def recorder(file: Path) -> list[str]:
 @contextlib.contextmanager
 def sampling(pid: int, file: Path) -> Iterator[None]:
     """Sample a process, with all of its threads."""
-    # perf starts its command once it is sampling, and stops when that ends: so `cat` is a switch.
+    # perf samples while its command runs, so `cat` tells us when it starts and lets us stop it.
     command = [*recorder(file), "-p", str(pid), "--", "cat"]
     with subprocess.Popen(
         command, bufsize=0, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=os.environ | mark()
@@ -65,17 +65,17 @@ def sampling(pid: int, file: Path) -> Iterator[None]:
 
 
 def samples_text(file: Path) -> str:
-    """A line for each sample and each mapping of code."""
+    """Return `perf script` output, with a line for each sample and each code mapping."""
     fields = ["-F", "pid,time,ip", "--ns", "--show-mmap-events"]
     done = run_to_end(["perf", "script", "-i", str(file), *fields])
     return done.stdout.decode(errors="surrogateescape")
 
 
 def take_generated_code_map(pid: int, since: float) -> str:
-    """Read and delete the list of the kernels that a process generated. Its place is fixed."""
+    """Read and delete a process's map of generated kernels, which is always in /tmp."""
     path = Path(f"/tmp/perf-{pid}.map")
     with contextlib.suppress(OSError):
-        if path.stat().st_mtime >= since:  # or else an earlier process with this id left it
+        if path.stat().st_mtime >= since:  # an older file is from an earlier process with this pid
             text = path.read_text(errors="replace")
             path.unlink()
             return text

@@ -17,7 +17,7 @@ class Sample(NamedTuple):
 
 
 class Region(NamedTuple):
-    """Addresses that hold part of a file, from its `offset` on; or one generated kernel."""
+    """An address range that maps a file from `offset` on, or that holds one generated kernel."""
 
     start: int
     end: int

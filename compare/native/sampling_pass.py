@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from compare.native.function_times import FunctionTimes
 
 PAIRS = 5
-TURN_S, SAMPLED_S = 0.02, 0.4  # the second is a process's whole
+# The length of a turn, and the total sampled in each process.
+TURN_S = 0.02
+SAMPLED_S = 0.4
 NAMES_ITS_KERNELS = {"ONEDNN_JIT_PROFILE": "2"}
 
 Spans = list[tuple[float, float]]
@@ -93,7 +95,7 @@ def _sample(
 def _take_turns(
     workers: Sequence[Worker], files: dict[Runner, Path], slowest_s: float
 ) -> dict[Instance, Spans]:
-    """Run the workers by turns under perf. Returns when each was within its turns."""
+    """Run the workers in turns under perf. Return the time spans of each worker's turns."""
     count = math.ceil(TURN_S / slowest_s) * max(each.runner.parallel for each in workers)
     with contextlib.ExitStack() as stack:
         for worker in workers:

@@ -1,1 +1,1 @@
-"""Logs and profiles to readings and node times. Pure."""
+"""Pure functions that parse logs and profiles into readings and node times."""

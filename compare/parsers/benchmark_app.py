@@ -1,4 +1,4 @@
-"""OpenVINO's benchmark_app, in C++ and in Python, from 2019 on: its console and its counters."""
+"""Parses the console output and counters of OpenVINO's benchmark_app (C++ or Python, 2019 on)."""
 
 import re
 from typing import Any
@@ -17,7 +17,7 @@ SETTINGS = {
 }
 PRECISIONS = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 CLOCK = r"\d{1,3}:\d\d:\d\d(?:\.\d{1,9})?"
-# Columns may touch, and their order and the time's form depend on the year.
+# Columns may run together. Their order and the time format depend on the release.
 ROW = re.compile(
     r"(?:\[ INFO \] )?(.*?) *(?:Status\.)?(EXECUTED|NOT_RUN|OPTIMIZED_OUT) *layerType: *(\S*)(.*)"
 )
@@ -30,7 +30,7 @@ def recognises(text: str) -> bool:
 
 
 def parse(text: str) -> list[Parsed]:
-    # The C++ one reports this error, and goes on.
+    # The C++ program prints "Can't get executable graph" as an error, but continues.
     error = re.search(
         r"^\[ ERROR \] (?!Can't get executable graph)(?s:(.*?))(?=^Traceback|\Z)", text, re.M
     )
@@ -63,7 +63,7 @@ def recognises_counters(text: str) -> bool:
 
 
 def parse_counters(text: str) -> list[Parsed]:
-    """Node times with no benchmark around them: a -pc table, a counters file or a summary."""
+    """Parse node times without a benchmark: a -pc table, a counters file or a debug summary."""
     log = Parsed("benchmark_app_pc", streams=_streams(text))
     total = re.search(
         rf"^(?:\[ INFO \] )?Total time: *({CLOCK}|{NUMBER}) *(micro|milli)seconds", text, re.M
@@ -107,7 +107,7 @@ def _csv_row(line: str) -> Node | None:
 
 
 def executed_graph(xml: bytes, device: str) -> dict[str, Any]:
-    """The file of -exec_graph_path, in the form that `openvino_counters` reads."""
+    """Convert the file written by -exec_graph_path to the form that `openvino_counters` reads."""
     net = ElementTree.fromstring(xml)
     nodes: dict[str | None, dict[str, Any]] = {}
     for layer in net.iterfind("layers/layer"):

@@ -7,7 +7,7 @@ from compare.records.samples import Node
 
 FORMAT = "tflite_benchmark_model"
 START = r"^.{0,100}\bSTARTING!"
-# logcat's two layouts, and then the program's own level and source line.
+# Matches either logcat prefix, followed by the program's own log level and source line.
 PREFIX = re.compile(
     r"^(?:\d\d-\d\d [\d:.]+ +)?(?:\d+ +\d+ +)?(?:[VDIWEF][ /][\w.-]+ *(?:\( *\d+\))? *: )?"
     r"(?:(?:INFO|VERBOSE): )?(?:\[[\w.]+:\d+\] )?",
@@ -20,7 +20,7 @@ ROW = re.compile(
     rf"(.+?)(?:,? [\d.e+-]+){{1,2}},? {NUMBER}(?:,? [\w.+-]+%){{2}},? [\d.e+-]+,? "
     r"(\d{1,9}),? (.*)"
 )
-LONGEST_ROW = 2000
+MAX_ROW_LENGTH = 2000
 
 
 def recognises(text: str) -> bool:
@@ -41,7 +41,7 @@ def parse(text: str) -> list[Parsed]:
         return [failed(FORMAT, " ".join(a or b for a, b in errors[:4]) or CUT_OFF)]
     log = Parsed(FORMAT)
     _read_summary(log, text)
-    # Each stretch of calls has such a line, and the first is the warm-up's.
+    # Each series of calls prints such a line. The first series is the warm-up.
     stretches = re.findall(r"^count=\d.*", text[: result.start()], re.MULTILINE)
     if len(stretches) > 1:
         log.note("iterations", rf"count={NUMBER}", stretches[-1])
@@ -49,7 +49,7 @@ def parse(text: str) -> list[Parsed]:
             log.take(metric, rf"\b{label}={NUMBER}", stretches[-1], 0.001)
     if "latency_avg" not in log.metrics:
         return [failed(FORMAT, CUT_OFF)]
-    # Both are its own count, in MiB. The first is always there, so two sides have the same one.
+    # Both figures are in MiB. The overall footprint wins, because every run prints it.
     log.take("rss", rf"(?:peak memory footprint.*monitoring|Peak memory): +{NUMBER}", text)
     log.take("rss", rf"(?:footprint.* overall=|Overall footprint: +){NUMBER}", text)
     delegates = re.findall(r"Created TensorFlow Lite (?:(\w+) )?delegate for (\w+)", text)
@@ -76,7 +76,7 @@ def _read_summary(log: Parsed, text: str) -> None:
 
 
 def _operators(text: str) -> list[Node]:
-    """The tables before this heading are of the start-up. LiteRT's follow its summary."""
+    """Parse the node times of the timed runs, skipping the tables about start-up."""
     parts = re.split(r"Profiling Info for Regular Benchmark Runs|= BENCHMARK RESULTS =", text)
     main, _, inner = parts[-1].partition("Delegate internal") if parts[1:] else ("", "", "")
     nodes, within = _run_order(main), _run_order(inner)
@@ -87,9 +87,9 @@ def _run_order(text: str) -> list[Node]:
     table = text.partition(" Run Order =")[2].partition("\n")[2].partition("=====")[0]
     nodes = []
     for line in table.splitlines():
-        if row := ROW.fullmatch(" ".join(line[:LONGEST_ROW].split())):
+        if row := ROW.fullmatch(" ".join(line[:MAX_ROW_LENGTH].split())):
             op, ms, times, name = row.groups()
-            # Its place in the graph follows the name, and moves whenever a node is added.
+            # Remove the node's index from its name, since adding any node would change it.
             name = re.sub(r"^\[(.+)\]:\d+$|^(Delegate/.*):\d+$", r"\1\2", name)
             nodes.append(Node(name, op, op, us=[1000 * float(ms) * int(times)]))
     return nodes

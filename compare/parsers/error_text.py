@@ -1,4 +1,4 @@
-"""Finds the cause in a runtime's error, which comes wrapped in places and C++ signatures."""
+"""Extracts the cause from a runtime's error, without source locations and C++ signatures."""
 
 import re
 
@@ -19,18 +19,18 @@ NODES = re.compile(
     r"Status Message: "
     r"|While validating node '.*?' with friendly_name '(?P<friendly>.*?)': "
 )
-# ONNX Runtime follows a place in its source with the function: by its whole signature where the
-# place is a POSIX path, and else by its name.
+# ONNX Runtime prints the function after a source location: its full signature after a POSIX path,
+# and otherwise only its name.
 PLACE = re.compile(r"(?:[A-Z]:)?[^\s:]+\.(?:cc|cpp|cu|cuh|h|hpp):\d+ ")
 CONDITION = re.compile(r"[^.]{0,300}?(?:\.\S[^.]{0,300}?){0,20}? was false\. (?=\S)")
 QUALIFIERS = re.compile(r"(const|mutable|noexcept)(::.*)?|\[(with )?\w+ = .*")
-LONGEST_RETURN_TYPE = 6  # words
-LONGEST = 20_000  # characters that are looked at
+MAX_RETURN_TYPE_LENGTH = 6  # words
+MAX_LENGTH = 20_000  # characters; the rest of a message is ignored
 
 
 def cause_of(message: str) -> str:
-    """The message on one line, with the cause first. What is not recognised is kept."""
-    whole = " ".join(re.sub(r"\x1b\[[\d;]*m", "", message[:LONGEST]).split())
+    """Return the message on one line, with the cause first. Unrecognised text is kept."""
+    whole = " ".join(re.sub(r"\x1b\[[\d;]*m", "", message[:MAX_LENGTH]).split())
     is_ort = "onnxruntime" in whole.lower()
     text = WRAPPERS.sub("", whole)
     nodes = [
@@ -48,7 +48,7 @@ def cause_of(message: str) -> str:
 
 def _after_function(text: str, has_signature: bool) -> str:
     words = _words(text)
-    calls = (at for at, word in enumerate(words[:LONGEST_RETURN_TYPE]) if _has_parameters(word))
+    calls = (at for at, word in enumerate(words[:MAX_RETURN_TYPE_LENGTH]) if _has_parameters(word))
     end = 1 + next(calls, -1) if has_signature else 1
     while end < len(words) and QUALIFIERS.fullmatch(words[end]):
         end += 1
@@ -69,7 +69,7 @@ def _words(text: str) -> list[str]:
 
 
 def _has_parameters(word: str) -> bool:
-    """Whether it has parentheses of its own, and not only within a template's arguments."""
+    """Whether the word has parentheses outside its template arguments."""
     while (bare := re.sub(r"<[^<>]*>", "", word)) != word:
         word = bare
     return "(" in word

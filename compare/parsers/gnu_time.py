@@ -19,7 +19,7 @@ def recognises(text: str) -> bool:
 
 
 def parse(text: str) -> list[Parsed]:
-    # A killed program shows "Exit status: 0"; only this line tells.
+    # Only this line shows that a program was killed, since its "Exit status" is 0.
     ended = re.search(r"Command (terminated by signal|exited with non-zero status) \d+", text)
     elapsed = re.search(r"Elapsed \(wall clock\).*: (\d{1,6}(?::\d\d){1,2}(?:\.\d{1,9})?)", text)
     log = Parsed(FORMAT)
@@ -37,7 +37,7 @@ def parse(text: str) -> list[Parsed]:
 
 
 def add_to(log: Parsed, timed: Parsed) -> None:
-    """A tool's log with the block below it. Counts mean something only per inference."""
+    """Add GNU time's figures to a tool's log. Counts are divided by the number of inferences."""
     log.metrics |= timed.metrics
     counts = {name: float(timed.facts[name]) for name in COUNTS if name in timed.facts}
     if {"major_faults", "minor_faults"} <= counts.keys():

@@ -14,7 +14,7 @@ ROW = re.compile(rf"(\S+?)(?:_(mean|median|stddev))?[ \t]+{TIME}[ \t]+{TIME}[ \t
 FAILED_ROW = re.compile(r"(\S+)[ \t]+(?:ERROR OCCURRED|SKIPPED): (.*)")
 HEADER = "Benchmark +Time +CPU +Iterations"
 JSON_START = r'\{\s*"context"\s*:'
-# In the words of a shell, a C++ runtime, a CI service or IREE's statuses.
+# Crash messages from a shell, a C++ runtime, a CI service or IREE.
 CRASH = re.compile(
     r"(?i:segmentation fault|core dumped|bus error|illegal instruction|floating point exception"
     r"|\b(?:aborted|abort trap|killed|terminated|fatal)\b|terminate called|terminating due to"
@@ -29,13 +29,13 @@ def recognises(text: str) -> bool:
 
 
 def parse(text: str) -> list[Parsed]:
-    """One run's benchmarks. If it ended early, the last has an error and no name."""
+    """Parse one run's benchmarks. If it ended early, the last entry is an unnamed error."""
     start = re.search(JSON_START, text)
     logs = _from_json(text[start.start() :]) if start else _from_console(text)
     if not logs:
         return [failed(FORMAT, _crash(text) or CUT_OFF)]
     for kind in ("host", "device"):
-        # One block for the whole process, so it belongs to a benchmark only if there is one.
+        # The memory figures cover the whole process, so use them only for a single benchmark.
         peak = re.search(rf"{kind.upper()}_LOCAL: *{NUMBER}B peak", text)
         if peak and len(logs) == 1 and not logs[0].error:
             logs[0].metrics[f"{kind}_memory"] = float(peak[1]) / 2**20
@@ -50,7 +50,7 @@ def _from_console(text: str) -> list[Parsed]:
         if (row := ROW.fullmatch(line) or FAILED_ROW.match(line))
     }
     logs = []
-    # Rows of one name that lie apart are of runs that were appended without their headers.
+    # Group only adjacent rows. The same name further on comes from another appended run.
     for name, together in itertools.groupby(rows.values(), key=lambda row: row[1]):
         by_kind: dict[str | None, list[re.Match[str]]] = defaultdict(list)
         for row in together:
@@ -63,7 +63,7 @@ def _from_console(text: str) -> list[Parsed]:
 
 
 def _crash(text: str) -> str | None:
-    """The line that says why a run ended early, or the half of a row that it ends in."""
+    """Return why a run ended early: its crash message, or CUT_OFF if it ends within a row."""
     lines = text[-20_000:].strip().splitlines()
     said = next((line for line in lines if len(line) < 4000 and CRASH.search(line)), None)
     is_cut = lines and re.fullmatch(r"BM_\S*(?:[ \t]+[\d.]+(?:[ \t]+[num]?s?)?){0,2}", lines[-1])
@@ -101,11 +101,11 @@ def _from_json(text: str) -> list[Parsed]:
 
 
 def _json_log(name: str, rows: list[dict[str, Any]]) -> Parsed:
-    for row in rows:  # such a row still has times
+    for row in rows:  # a failed row still has times, so check first
         if row.get("error_occurred") or row.get("skipped"):
             return failed(FORMAT, str(row.get("error_message") or row.get("skip_message")), name)
     if "big_o" in rows[0]:
-        return Parsed(FORMAT, name, is_timed=False)  # a fit of complexity over other benchmarks
+        return Parsed(FORMAT, name, is_timed=False)  # a complexity fit, which has no time
     samples = [row for row in rows if row.get("run_type", "iteration") == "iteration"]
     aggregates = {row.get("aggregate_name"): [row] for row in rows}
     log = Parsed(FORMAT, name, facts={"repetitions": len(samples)})
@@ -115,7 +115,7 @@ def _json_log(name: str, rows: list[dict[str, Any]]) -> Parsed:
     rates = [row["items_per_second"] for row in means if is_number(row.get("items_per_second"))]
     figures = {
         "latency_avg": means and statistics.fmean(map(_ms, means)),
-        # Each sample is a mean, so one alone has no median.
+        # Each sample is a mean, so a single sample gives no median.
         "latency": medians and len(samples) != 1 and statistics.median(map(_ms, medians)),
         "throughput": rates and statistics.fmean(rates),
     }

@@ -6,12 +6,12 @@ import re
 from compare.parsers.parsed import is_number
 from compare.records.samples import Node
 
-# The number changes whenever the compiler splits the model differently; what follows does not.
+# The dispatch number changes when the compiler splits the model differently. The rest is stable.
 KEY = re.compile(r".*_dispatch_(\d{1,9})_?([a-z][a-z_]*?(?:_\dd)?)?(?:_((?:\d|D).*))?")
 
 
 def parse(text: str, inferences: float) -> list[Node]:
-    """A node for each dispatch function, with its time summed over one inference."""
+    """Return a node for each dispatch function, with its total time in one inference."""
     nodes = []
     for line in text.splitlines():
         row = json.loads(line) if line.startswith("{") else {}

@@ -12,12 +12,12 @@ HEADER = r"^\| *model *\|.*\| *test *\| *t/s *\|"
 TEST = re.compile(r"(?:pp ?(\d{1,9}))?\+?(?:tg ?(\d{1,9}))?(?: @ d(\d{1,9}))?")
 OBJECT = re.compile(r'\{\s*"build_commit"[^{}]*\}')
 ERROR = re.compile(r"^.*(?:error: |GGML_ASSERT|failed to (?:load|decode|create)).*", re.MULTILINE)
-# The columns and keys that are no settings.
+# Columns and keys that are results or descriptions, and not settings.
 NO_SETTING = re.compile(r"test|test_time|t/s|size|params|n_prompt|n_gen|n_depth|.*_[nt]s|build_.*")
 NO_SETTING_EITHER = ("model_filename", "model_size", "model_n_params", "cpu_info", "gpu_info")
 SHORT_KEYS = {"model_type": "model", "n_threads": "threads", "backends": "backend"}
 
-Row = tuple[Parsed, dict[str, str]]  # with its settings
+_Result = tuple[Parsed, dict[str, str]]  # a result and its settings
 
 
 def recognises(text: str) -> bool:
@@ -34,7 +34,7 @@ def parse(text: str) -> list[Parsed]:
     return found if found and is_whole else [*found, failed(FORMAT, why)]
 
 
-def _table(text: str) -> tuple[list[Row], bool]:
+def _table(text: str) -> tuple[list[_Result], bool]:
     build = re.search(r"^build: (.*\))", text, re.MULTILINE)
     lines = re.findall(r"^\|(.*)\|[ \t]*$", text, re.MULTILINE)
     header: list[str] = []
@@ -56,13 +56,13 @@ def _table(text: str) -> tuple[list[Row], bool]:
     return rows, bool(build)
 
 
-def _objects(text: str) -> tuple[list[Row], bool]:
+def _objects(text: str) -> tuple[list[_Result], bool]:
     rows = [row for match in OBJECT.finditer(text) if (row := _object(match[0]))]
     is_open_list = re.search(r"^\[\s*$", text, re.M) and not re.search(r"^\]", text, re.M)
     return rows, len(rows) == text.count('"build_commit"') and not is_open_list
 
 
-def _object(text: str) -> Row | None:
+def _object(text: str) -> _Result | None:
     try:
         data: dict[str, Any] = json.loads(text, strict=False)
         counts = [data["n_prompt"], data["n_gen"], data.get("n_depth", 0)]
@@ -79,7 +79,7 @@ def _object(text: str) -> Row | None:
 
 
 def _test(prompt: int, steps: int, depth: int, times_ms: list[float]) -> Parsed:
-    """From the time of each repetition. A test of both phases does not tell them apart."""
+    """Make a result from the time of each repetition. A combined test gives only throughput."""
     name = "+".join(f"{kind}{count}" for kind, count in (("pp", prompt), ("tg", steps)) if count)
     log = Parsed(FORMAT, facts={"test": name + (f" @ d{depth}" if depth else "")})
     log.metrics["throughput"] = 1000 * (prompt + steps) / statistics.fmean(times_ms)
@@ -89,8 +89,8 @@ def _test(prompt: int, steps: int, depth: int, times_ms: list[float]) -> Parsed:
     return log
 
 
-def _named(rows: list[Row]) -> list[Parsed]:
-    """Name each by its test, and by the settings that tell it from the others."""
+def _named(rows: list[_Result]) -> list[Parsed]:
+    """Name each row by its test and by the settings that differ between rows."""
     keys = dict.fromkeys(key for _, row in rows for key in row)
     keys_of_settings = [k for k in keys if not (NO_SETTING.fullmatch(k) or k in NO_SETTING_EITHER)]
     varying = [key for key in keys_of_settings if len({row.get(key) for _, row in rows}) > 1]

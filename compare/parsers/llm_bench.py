@@ -8,7 +8,7 @@ from compare.parsers.parsed import CUT_OFF, NUMBER, Parsed, failed
 
 FORMAT = "llm_bench"
 START = r"^\[ INFO \] Model path="
-ROW = r"\[(warm-up|\d{1,9})\](?:\[(P\d{1,9})\])?(?:\[\w+\])? ?"  # its iteration, and its prompt
+ROW = r"\[(warm-up|\d{1,9})\](?:\[(P\d{1,9})\])?(?:\[\w+\])? ?"  # iteration and prompt
 UNIT = r" ms(?:/\d* ?tokens?)?"
 LATENCIES = re.compile(
     rf"{ROW}First token latency: {NUMBER}{UNIT}, other tokens latency: (?:{NUMBER}{UNIT}|NA)"
@@ -42,7 +42,7 @@ def parse(text: str) -> list[Parsed]:
 
 
 def _prompt(name: str, iterations: dict[str, tuple[str, str]], text: str) -> Parsed:
-    """The middle one of its iterations. The warm-up counts only where there is no other."""
+    """Take the median over a prompt's iterations. The warm-up is used only if it is alone."""
     timed = [each for key, each in iterations.items() if key != "warm-up" or len(iterations) == 1]
     log = Parsed(FORMAT, name)
     for metric, printed in zip(

@@ -38,7 +38,7 @@ def _onednn(text: str) -> list[Parsed]:
     calls = defaultdict(list)
     for primitive, ms in read.executed:
         calls[primitive].append(ms * 1000)
-    # The log does not say where an inference ends, so a node is a primitive and its time a call's.
+    # The log does not mark inferences, so each primitive is a node with its median call time.
     nodes = [
         Node(
             f"{p.kind} {p.problem}",
@@ -68,7 +68,7 @@ def _has(pattern: str) -> Callable[[str], bool]:
     return lambda text: bool(re.search(pattern, text))
 
 
-# In the order that they are tried: a benchmark's log may hold any of the later ones.
+# Formats are tried in this order, because a benchmark's log may contain a later format.
 FORMATS: dict[str, tuple[Callable[[str], bool], Parser]] = {
     "benchmark_app": (benchmark_app.recognises, benchmark_app.parse),
     "trtexec": (trtexec.recognises, trtexec.parse),
@@ -84,7 +84,7 @@ FORMATS: dict[str, tuple[Callable[[str], bool], Parser]] = {
     "gnu_time": (gnu_time.recognises, gnu_time.parse),
 }
 JSON_LIST = r"^\[(?=\s*\{)"
-# A run's first line, for a log that several were appended to.
+# The first line of a run, used to split a log that holds several runs.
 STARTS = {
     "benchmark_app": r"^\[Step +1/11\]",
     "trtexec": "^&&&& RUNNING",
@@ -99,8 +99,8 @@ STARTS = {
 }
 CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 MOMENT = rf"(?:\d{{4}}-\d\d-\d\d[T ]|[A-Z][a-z]{{2}} [ \d]\d )?{CLOCK}(?:Z|[-+]\d\d:?\d\d)?"
-# What CI services, `docker logs -t` and `ts` put before each line. `gh run view` adds the job and
-# the step, and GitLab the stream.
+# The timestamps that CI services, `docker logs -t` and `ts` put before each line. `gh run view`
+# also adds the job and the step, and GitLab adds the stream.
 TIMESTAMP = re.compile(
     rf"^(?:[^\t\n]{{1,200}}\t){{0,2}}\ufeff?(?:\[{MOMENT}\]|{MOMENT}(?: [\da-f]{{2}}[OE]\+?)?)"
     r"(?: {1,2}|\t|$)",
@@ -119,12 +119,12 @@ ALIASES = {
 
 
 def parse(text: str, format: str | None = None) -> list[Parsed]:
-    """Each benchmark in a log. Empty if no format is given, and none is recognised."""
+    """Parse every benchmark in a log. Return nothing if the format is not recognised."""
     return [log for run in parse_runs(text, format) for log in run]
 
 
 def parse_runs(text: str, format: str | None = None) -> list[list[Parsed]]:
-    """Likewise, for each of the runs that were appended to it."""
+    """Parse a log that may hold several appended runs, and return each run's benchmarks."""
     text = TIMESTAMP.sub("", ESCAPES.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
     if format is None:
         format = next((name for name, (fits, _) in FORMATS.items() if fits(text)), None)
@@ -141,7 +141,7 @@ def _one_run(text: str, format: str) -> list[Parsed]:
     if format != "gnu_time" and gnu_time.recognises(text):
         (timed,) = gnu_time.parse(text)
         if timed.error:
-            names = dict.fromkeys([*(each.name for each in logs), None])  # None: those not reached
+            names = dict.fromkeys([*(each.name for each in logs), None])  # None: the ones not run
             errors = {each.name: each.error for each in logs}
             return [failed(format, errors.get(name) or timed.error, name) for name in names]
         if len(logs) == 1 and not logs[0].error:

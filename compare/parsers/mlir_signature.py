@@ -1,4 +1,4 @@
-"""A function's inputs, from MLIR or from the output of iree-dump-module. They go by position."""
+"""Parses a function's positional inputs from MLIR or from the output of iree-dump-module."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ TYPES = {"f": "float", "i": "int", "si": "int", "ui": "uint"}
 
 
 def exported(dump: str) -> dict[str, list[InputSpec]]:
-    """The entry points, less the compiler's own. Without a declaration, only the count is known."""
+    """Return the inputs of each user entry point. Without a declaration, types are unknown."""
     functions: dict[str, list[InputSpec]] = {}
     name = ""
     for line in dump.partition("Exported Functions:")[2].partition("//===")[0].splitlines():

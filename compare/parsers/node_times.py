@@ -1,4 +1,4 @@
-"""Profiles that are only names and times, with no graph behind them."""
+"""Builds profiles from node names and times alone, without a graph."""
 
 import statistics
 from collections import Counter
@@ -11,12 +11,12 @@ from compare.records.samples import Node
 
 
 def from_runs(data: dict[str, Any], turn_sizes: Sequence[int]) -> Profile:
-    """An adapter's `nodes` format: each node's fields by name, and each inference's times."""
+    """Read an adapter's `nodes` format: each node's fields by name, and each inference's times."""
     names, runs = list(data["nodes"]), data["runs"][-sum(turn_sizes) :]
     turns = []
     for size in turn_sizes:
         turn, runs = runs[:size], runs[size:]
-        if turn := turn[1:] or turn:  # the first after a switch finds cold caches
+        if turn := turn[1:] or turn:  # skip the first run, which has cold caches
             turns.append(
                 [[statistics.median(run.get(name, 0.0) for run in turn) for name in names]]
             )
@@ -26,7 +26,7 @@ def from_runs(data: dict[str, Any], turn_sizes: Sequence[int]) -> Profile:
 
 
 def from_streams(streams: Sequence[Sequence[Node]], are_names_clues: bool = True) -> Profile:
-    """A log's tables, one a stream, in which each node has its one time."""
+    """Read a log's tables of node times. There is one table per stream."""
     tables = [_by_unique_name(stream) for stream in streams]
     nodes = {
         name: replace(node, name=name, us=[]) for table in tables for name, node in table.items()
@@ -38,7 +38,7 @@ def from_streams(streams: Sequence[Sequence[Node]], are_names_clues: bool = True
 
 
 def _by_unique_name(nodes: Sequence[Node]) -> dict[str, Node]:
-    """A table cuts long names short, so that several can be the same."""
+    """Index nodes by name, numbering duplicates. Tables truncate names, so duplicates occur."""
     seen: Counter[str] = Counter()
     table = {}
     for node in nodes:

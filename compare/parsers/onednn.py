@@ -14,7 +14,7 @@ NUMBER = re.compile(r"\d+\.?\d*(e[-+]?\d+)?")
 class Log:
     version: str | None = None
     created: list[Primitive] = field(default_factory=list)
-    executed: list[tuple[Primitive, float]] = field(default_factory=list)  # with its ms
+    executed: list[tuple[Primitive, float]] = field(default_factory=list)  # (primitive, ms)
     errors: list[str] = field(default_factory=list)
 
 
@@ -37,7 +37,7 @@ def parse(lines: Iterable[str]) -> Log:
 
 
 def describe(fields: list[str]) -> Primitive | None:
-    """From the fields between the operation and the time. The oldest logs have no engine."""
+    """Parse the fields between the operation and the time. The oldest logs have no engine field."""
     if fields and re.fullmatch(r"(cpu|gpu)(:\d+|2cpu|2gpu)?", fields[0]):
         fields = fields[1:]
     if len(fields) < 5:
@@ -49,7 +49,7 @@ def describe(fields: list[str]) -> Primitive | None:
 
 
 def _layout(tensor: str) -> str:
-    """`src_f32::blocked:ab::f0` and `src:f32:a:blocked:ab::f0` both as `src:f32:ab`."""
+    """Shorten `src_f32::blocked:ab::f0` or `src:f32:a:blocked:ab::f0` to `src:f32:ab`."""
     match = re.match(r"(\w+?)[_:]([a-z]+\d\w*|undef):\w*:(\w+):(\w*)", tensor)
     if not match:
         return tensor

@@ -19,11 +19,12 @@ def parse(text: str) -> list[Parsed]:
     log = Parsed(FORMAT)
     log.take("latency_avg", rf"Average (?:inference )?time cost(?: total)?: *{TIME}", text)
     log.take("rss", rf"Peak working set size: *{NUMBER} bytes", text, 1 / 2**20)
-    # The percentiles follow unless there is a result file; once begun, they end with P999.
+    # Percentiles are optional, but a log that starts them must reach P999.
     is_cut = re.search(r"^Runs:|Min Latency|CPU usage:\d", text, re.M) and not re.search(
         rf"P999 Latency.*{TIME}", text
     )
-    is_whole = "rss" in log.metrics or re.search(rf"^Total run time: *{TIME}", text, re.M)  # older
+    # older releases print no working set
+    is_whole = "rss" in log.metrics or re.search(rf"^Total run time: *{TIME}", text, re.M)
     if "latency_avg" not in log.metrics or not is_whole or is_cut:
         return [failed(FORMAT, CUT_OFF)]
     log.take("load", rf"Session creation time cost: *{TIME}", text)
@@ -36,7 +37,8 @@ def parse(text: str) -> list[Parsed]:
     count, wall_ms = (float(log.facts.get(name, 0)) for name in ("iterations", "wall_ms"))
     if count and wall_ms:  # old versions do not print it
         log.metrics.setdefault("throughput", count / wall_ms * 1000)
-    log.resolution.pop("latency_avg", None)  # trailing zeros are dropped, so the digits say nothing
+    # it is printed without trailing zeros, so its resolution is unknown
+    log.resolution.pop("latency_avg", None)
     log.resolution = {
         name: min(digit, 1e-4)
         for name, digit in log.resolution.items()

@@ -1,7 +1,7 @@
-"""ONNX Runtime's profile.
+"""Parses ONNX Runtime's profile.
 
-It is JSON only by luck, since names are not escaped, and it can be hundreds of megabytes. It has
-an event a line, so it is read by line.
+The file is read line by line, with one event per line. It may be invalid JSON, since names are not
+escaped, and it can be hundreds of megabytes.
 """
 
 import re
@@ -19,9 +19,9 @@ EVENT = re.compile(
     r'"cat" ?: ?"(Node|Session)",.*?"tid" ?: ?(\d+), ?"dur" ?: ?(\d+), ?"ts" ?: ?(\d+),'
     r'.*?"name" ?: ?"(.*)_(?:kernel_time|run)", ?"args" ?: ?(.*)'
 )
-# Only a build with --enable_cuda_profiling has these. Each follows the node that launched it.
+# A GPU kernel event, which follows the node that launched it. Needs --enable_cuda_profiling.
 KERNEL = re.compile(r'"cat" ?: ?"Kernel",.*?"dur" ?: ?(\d+),.*"op_name" ?: ?"[^"]')
-# On these a node's own event ends once its work is queued.
+# On these providers, a node's event ends as soon as its work is queued.
 QUEUEING = ("CUDA", "ROCM", "Dml", "WebGpu", "CANN", "MIGraphX")
 CONTAINERS = ("If", "Loop", "Scan", "SequenceMap", "BeamSearch", "GreedySearch", "Sampling")
 PRECISIONS = {"float": "f32", "float16": "f16", "bfloat16": "bf16", "double": "f64"}
@@ -29,7 +29,7 @@ PRECISIONS = {"float": "f32", "float16": "f16", "bfloat16": "bf16", "double": "f
 
 @dataclass(slots=True)
 class _Event:
-    position: int | None  # of its node; None for a run
+    position: int | None  # the node's index, or None for the event of a whole run
     thread: str
     start: int
     duration: int
@@ -44,7 +44,10 @@ class _Run:
 
 
 def parse(lines: Iterable[str], turn_sizes: Sequence[int], graph: Graph | None = None) -> Profile:
-    """The last runs of a profile, in turns of the given sizes. `graph` is the optimised one."""
+    """Parse the last runs of a profile as turns of the given sizes.
+
+    `graph` is the optimised graph.
+    """
     nodes, runs = _read(lines)
     runs = sorted(runs, key=lambda run: run.start)[-sum(turn_sizes) :]
     threads = list(dict.fromkeys(run.thread for run in runs))
@@ -64,8 +67,8 @@ def count_runs(lines: Iterable[str]) -> int:
 
 
 def _typical(runs: list[_Run], count: int) -> list[float]:
-    runs = runs[1:] or runs  # the first after a switch finds cold caches
-    # A branch that is seldom taken has a median of nothing.
+    runs = runs[1:] or runs  # skip the first run, which has cold caches
+    # Use the mean for a node that does not always run, since its median may be zero.
     times = ([run.us[position] for run in runs] for position in range(count))
     return [statistics.median(each) if all(each) else statistics.fmean(each) for each in times]
 
@@ -75,7 +78,7 @@ def _read(lines: Iterable[str]) -> tuple[list[Node], list[_Run]]:
     has_kernels = any(event.kernels_us is not None for event in events)
     for node in nodes:
         node.is_launch = node.provider in QUEUEING and not has_kernels
-    if has_kernels:  # merging those in may have put the events in the order of their starts
+    if has_kernels:  # profiles with kernel events may be sorted by start, and not by end
         events.sort(key=lambda event: event.start + event.duration + 2 * (event.position is None))
     runs: list[_Run] = []
     # An event is written when it ends, so a run follows its nodes and a Loop follows its body.
@@ -152,7 +155,7 @@ def _connect(profile: Profile, graph: Graph) -> None:
     named = {node.name: node for node in graph.nodes if node.named}
     unnamed: dict[str, list[GraphNode]] = defaultdict(list)
     for each in graph.nodes:
-        if not each.named:  # the profile calls it OP_INDEX, and runs them in the graph's order
+        if not each.named:  # the profile names such nodes OP_INDEX, in graph order
             unnamed[each.op].append(each)
     writers: dict[str, int] = {}
     for position, node in enumerate(profile.nodes):

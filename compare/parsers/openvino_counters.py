@@ -10,7 +10,7 @@ NOT_WORK = ("Const", "Constant", "Input", "Output", "Parameter", "Result")
 
 
 def parse(data: dict[str, Any], turns: int) -> Profile:
-    """The last `turns` turns of a process."""
+    """Parse the last `turns` turns of a process."""
     snapshots = data["snapshots"]
     ran = {name for each in snapshots for stream in each["average_us"] for name in stream}
     ops = _computed_each_time(data["nodes"], ran) or _counted(data.get("counters", {}))
@@ -34,12 +34,12 @@ def parse(data: dict[str, Any], turns: int) -> Profile:
     ]
     nothing = {"inferences": 0, "average_us": [{}]}
     steps = list(itertools.pairwise([nothing, *snapshots]))[-turns:]
-    is_average = data["device"].startswith(("CPU", "GPU"))  # others give the last inference
+    is_average = data["device"].startswith(("CPU", "GPU"))  # others report the last inference
     return Profile(nodes, [_turn(a, b, list(positions), is_average) for a, b in steps], labels)
 
 
 def _computed_each_time(ops: list[dict[str, Any]], ran: set[str]) -> list[dict[str, Any]]:
-    """Those that ran, and the free ones between them, such as a Reshape done in place."""
+    """Keep the nodes that ran, and the free nodes between them, such as an in-place Reshape."""
     varying: set[str] = set()
     for op in ops:
         if op["name"] in ran or op.get("layerType") == "Input" or varying.intersection(op["after"]):
@@ -51,7 +51,7 @@ def _computed_each_time(ops: list[dict[str, Any]], ran: set[str]) -> list[dict[s
 
 
 def _counted(counters: dict[str, list[str]]) -> list[dict[str, Any]]:
-    """For an NPU, whose runtime model is only parameters, and results that constants feed."""
+    """Make nodes from the counters alone. An NPU's runtime model has no compute nodes."""
     return [
         {"name": name, "layerType": op, "primitiveType": kernel}
         | {"shape": "", "input_shapes": [], "after": []}
@@ -65,10 +65,10 @@ def _turn(
 ) -> list[list[float]]:
     streams = after["average_us"]
     if len(streams) > 1 or not is_average:
-        # A request shows the stream that last ran it, so two may show the same one.
+        # A request reports the stream that last ran it, so drop duplicate streams.
         distinct = dict.fromkeys(tuple(each.get(name, 0.0) for name in names) for each in streams)
         return [list(times) for times in distinct if any(times)] or [[0.0] * len(names)]
-    # A counter is the average since the load, cold first inference and all.
+    # A counter is the average since the load, so subtract the earlier turns' total.
     old, new = before["inferences"], after["inferences"]
     earlier = before["average_us"][0]
     totals = (streams[0].get(name, 0.0) * new - earlier.get(name, 0.0) * old for name in names)

@@ -1,4 +1,4 @@
-"""What a tool's log says, and the pieces that every parser of one needs."""
+"""The result of parsing a tool's log, and helpers that all parsers share."""
 
 import math
 import re
@@ -15,10 +15,10 @@ CUT_OFF = "the log ends before its result"
 
 @dataclass
 class Parsed:
-    """One benchmark. With an `error`, it has no figures at all."""
+    """One benchmark's result. If `error` is set, it has no figures."""
 
     format: str
-    name: str | None = None  # where a log holds several
+    name: str | None = None  # set if a log holds several benchmarks
     metrics: dict[str, float] = field(default_factory=dict)
     resolution: dict[str, float] = field(default_factory=dict)  # each metric's last printed digit
     facts: dict[str, float | str] = field(default_factory=dict)  # `build`, `iterations`...
@@ -30,17 +30,17 @@ class Parsed:
 
     @property
     def calls(self) -> int:
-        """How many were timed; 0 where the log does not say."""
+        """The number of timed calls, or 0 if the log does not say."""
         return int(float(self.facts.get("iterations", 0)))
 
     def take(self, metric: str, pattern: str, text: str, scale: float = 1.0) -> None:
-        """The first match's number, by the unit in its second group if it has one."""
+        """Store the first match as a metric. A second group in the pattern gives its unit."""
         if match := re.search(pattern, text, re.MULTILINE):
             self.put(metric, match[1], MS[match[2]] if match.re.groups > 1 else scale)
 
     def put(self, metric: str, printed: str, scale: float = 1.0) -> None:
         value = float(printed) * scale
-        if 0 < value < math.inf:  # a time of 0 is one too short to print, and not a reading
+        if 0 < value < math.inf:  # 0 means too short to print, and is not a reading
             self.metrics[metric] = value
             self.resolution[metric] = 10.0 ** int(Decimal(printed).as_tuple().exponent) * scale
 
@@ -57,10 +57,10 @@ def failed(format: str, error: str, name: str | None = None) -> Parsed:
 
 
 def clock_seconds(text: str) -> float:
-    """h:mm:ss or m:ss, with or without a fraction."""
+    """Convert h:mm:ss or m:ss, with an optional fraction, to seconds."""
     return sum(float(part) * 60**power for power, part in enumerate(reversed(text.split(":"))))
 
 
 def is_number(value: object) -> bool:
-    """For JSON, which may hold anything where a time should be."""
+    """Whether a JSON value is a plausible time or count."""
     return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e30

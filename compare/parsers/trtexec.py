@@ -14,11 +14,11 @@ LAYER = re.compile(rf'"name" *: *"(.*)", *"timeMs".*?"averageMs" *: *{NUMBER}')
 
 
 class Timing(NamedTuple):
-    """A part of what is timed. Release 11 does by default what `flag` asked of earlier ones."""
+    """A setting that changes what is timed. From release 11, `flag` is the default."""
 
-    label: str  # in its list of options
+    label: str  # its label in trtexec's list of options
     flag: str
-    undone_by: str  # from 11 on
+    undone_by: str  # the opposite flag, from release 11
     flag_enables: bool
 
 
@@ -30,11 +30,11 @@ TIMING = (
 
 
 def release_of(text: str) -> tuple[int, int] | None:
-    """From a log, or from its help. v8601 is 8.6.1, and v101300 is 10.13.0."""
+    """Read the release from a log or from --help. v8601 is 8.6.1, and v101300 is 10.13.0."""
     if match := re.search(r"TensorRT v(?:(\d)(\d)|(\d\d)(\d\d))\d\d\b", text):
         major, minor = map(int, filter(None, match.groups()))
         return major, minor
-    if TIMING[0].undone_by in text:  # its help has no version
+    if TIMING[0].undone_by in text:  # --help prints no version, so go by its flags
         return 11, 0
     return (8, 4) if "--streams" in text and "--infStreams" not in text else None
 
@@ -61,7 +61,7 @@ def parse(text: str) -> list[Parsed]:
     log.take("latency_p99", rf"percentile\(99%\) = {TIME}", latency)
     if not log.metrics:
         return [failed(FORMAT, CUT_OFF)]
-    log.resolution.clear()  # six digits, less any trailing zeros
+    log.resolution.clear()  # it drops trailing zeros, so the resolution is unknown
     log.take("load", rf"Engine deserialized in {TIME}", text)
     log.take("compile", rf"Engine built in {TIME}", text)
     log.note("gpu_compute_avg_ms", rf"\bmean(?: =|:) {TIME}", compute)
@@ -74,7 +74,7 @@ def parse(text: str) -> list[Parsed]:
 
 
 def _timing(text: str) -> dict[str, str]:
-    """From its list of options, or where that was cut away, from its command line."""
+    """Read the timing settings from the log's list of options, or else from its command line."""
     command = re.search(r"^&&&& \w+ TensorRT\.trtexec(.*?)#(.*)", text, re.MULTILINE)
     found = {}
     for each in TIMING:
@@ -104,7 +104,7 @@ def parse_export(text: str) -> list[Parsed]:
     log = Parsed("trtexec_json")
     log.note("iterations", rf'"count" *: *{NUMBER}', text)
     layers = [match for line in text.splitlines() if (match := LAYER.search(line))]
-    # A layer's name lists those fused into it, and says nothing of its operator.
+    # A layer's name lists the layers fused into it, but does not give its operator.
     nodes = [Node(layer[1], "Layer", us=[float(layer[2]) * 1000]) for layer in layers]
     times = [float(ms) for ms in re.findall(rf'"latencyMs" *: *{NUMBER}', text) if float(ms)]
     if not (text.rstrip().endswith("]") and (nodes or times)):

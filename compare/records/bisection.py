@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Step:
-    """Two neighbours, measured against each other. Any of `untested` may be the real culprit."""
+    """Two neighbouring builds compared with each other.
+
+    Any of `untested` may be the real culprit.
+    """
 
     last_good: str
     first_bad: str
@@ -13,7 +16,7 @@ class Step:
     ratio: float | None
     confirmed: bool
     run: str  # the folder of that comparison, within the bisection's
-    difference: float | None = None  # in place of `ratio`, for a metric that is judged so
+    difference: float | None = None  # replaces `ratio` for a metric judged as a difference
 
 
 @dataclass
@@ -29,6 +32,7 @@ class Bisection:
     difference: float | None = None
     steps: list[Step] = field(default_factory=list)
     several_steps: bool = False
-    tested: dict[str, float] = field(default_factory=dict)  # the part of the change that each has
-    skipped: dict[str, str] = field(default_factory=dict)  # with why
-    titles: dict[str, str] = field(default_factory=dict)  # of commits
+    # the fraction of the change in each build
+    tested: dict[str, float] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)  # the reason for each skipped build
+    titles: dict[str, str] = field(default_factory=dict)  # commit subjects

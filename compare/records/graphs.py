@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from compare.records.outputs import Precision
 
-# A size, or an open dimension: its name, its [least, most], or None.
+# A size, or an open dimension: its name, its [min, max], or None.
 Dim = int | str | list[int] | None
 
 
@@ -22,7 +22,7 @@ class InputSpec:
 
 @dataclass(frozen=True)
 class GraphNode:
-    name: str  # its first output's name, where it has none of its own
+    name: str  # an unnamed node takes its first output's name
     op: str
     inputs: list[str]
     outputs: list[str]
@@ -34,7 +34,7 @@ class GraphNode:
 
 @dataclass
 class Graph:
-    """`nodes` are in an order that they could run in, and leave out what is constant."""
+    """A model's graph. `nodes` are in topological order, without the constant ones."""
 
     nodes: list[GraphNode] = field(default_factory=list)
     inputs: list[InputSpec] = field(default_factory=list)

@@ -16,7 +16,7 @@ CPU_DEVICES = ("cpu", "cpuexecutionprovider", "local-task", "local-sync")
 
 @dataclass(frozen=True)
 class Pattern:
-    """Where a metric is in a program's output: the first group of `pattern`."""
+    """Finds a metric in a program's output, as the first group of `pattern`."""
 
     pattern: str
     unit: str | None = None
@@ -33,7 +33,7 @@ class Trace:
 
 @dataclass(frozen=True)
 class Build:
-    """One side's config, less its models, with absolute paths."""
+    """One side's config without its models. Its paths are absolute."""
 
     runtime: str
     name: str
@@ -59,18 +59,18 @@ class Build:
     trace: Trace | None = None
     health_cmd: str | None = None
     health_cmd_dir: str | None = None
-    # Each is a library's path, or the name of a package that knows it.
+    # Each is a library's path, or the name of a package that provides the library.
     provider_library: str | None = None
     custom_ops: list[str] = field(default_factory=list)
     config_file: str | None = None  # `repro` looks there for the values that were not stored
     # By dotted key, the texts with `${VAR}` that a value was made from. They are never stored.
     templates: dict[str, list[str]] = field(default_factory=dict)
-    # Once it is concealed, the hash of each value that is no longer whole. See config/secrets.py.
+    # Set once the build is concealed: the hash of each hidden value. See config/secrets.py.
     hidden: dict[str, str] | None = None
 
     @property
     def is_on_the_cpu(self) -> bool:
-        """As far as the device's name tells, before any model is loaded."""
+        """Whether the device's name says that it is the CPU."""
         return self.device.lower() in CPU_DEVICES
 
     def for_model(self, model: "Model") -> "Build":
@@ -93,7 +93,7 @@ class InputRule:
 
 @dataclass(frozen=True)
 class SizeRange:
-    """The sizes that an entry of `shapes`, or one axis of it, takes from call to call."""
+    """The range of sizes that an entry of `shapes`, or one of its axes, varies over."""
 
     key: str
     min: int
@@ -107,20 +107,20 @@ class SizeRange:
 
 @dataclass(frozen=True)
 class Generation:
-    """One pass over a prompt, which gives the first new token, and a step for each later one."""
+    """A pass over a prompt, which gives the first new token, and one step for each later token."""
 
     prompt_tokens: int
     new_tokens: int
-    text: str | None = None  # the prompt, where it is not seeded tokens
+    text: str | None = None  # the prompt's text; None for seeded tokens
     # These are known once the files have been checked.
     text_tokens: list[int] = field(default_factory=list)
-    vocabulary: int = 0  # what both sides know of it
-    files: list[str] = field(default_factory=list)  # those beside the model that say how to run it
+    vocabulary: int = 0  # the smaller of the two sides' vocabularies
+    files: list[str] = field(default_factory=list)  # the config files beside the model
 
 
 @dataclass(frozen=True)
 class Model:
-    """One model as one side finds it."""
+    """One side's settings and files for one model."""
 
     path: str
     shapes: dict[str, int | list[int]] = field(default_factory=dict)
@@ -144,10 +144,10 @@ class Model:
     workload_keys: dict[str, Any] = field(default_factory=dict)
     operator: str | None = None  # where it is a case of `builtin:ops`
     ranges: list[SizeRange] = field(default_factory=list)  # `shapes` has the middle of each
-    # Where `inputs` or `expected` is a folder, the names of its files there: one a request.
+    # If `inputs` or `expected` is a folder: the names of its files, one per request.
     members: dict[str, list[str]] = field(default_factory=dict)
-    request_sizes: list[int] = field(default_factory=list)  # of those, once they are checked
-    size_name: str = ""  # what those sizes count
+    request_sizes: list[int] = field(default_factory=list)  # the size of each request file
+    size_name: str = ""  # what those sizes measure, such as sequence_length
     # A hash of the content, for each key of `files`. Empty until the files have been checked.
     digests: dict[str, str] = field(default_factory=dict)
     templates: dict[str, list[str]] = field(default_factory=dict)  # as for a Build
@@ -169,7 +169,7 @@ class Model:
 
     @property
     def row(self) -> str:
-        """What sets this apart from other rows of the same file, before or after it is checked."""
+        """A key that distinguishes this entry from other entries for the same file."""
         tokens = self.generate and (self.generate.text or self.generate.prompt_tokens)
         keys = sorted(self.shapes.items()), self.ranges, sorted(self.workload_keys.items())
         lengths = tokens, self.generate and self.generate.new_tokens
@@ -185,18 +185,18 @@ class Model:
         return Model("", **own, generate=generate, digests=digests, hidden={})
 
     def beside(self, key: str) -> list[str]:
-        """The names of the files, other than weights, that belong with one of `files`."""
+        """List the names of the files, other than weights, that belong with `files[key]`."""
         return self.generate.files if self.generate and key == "path" else []
 
     @property
     def files(self) -> dict[str, str]:
-        """The paths that it names, by their keys."""
+        """The paths of the model's files, by config key."""
         paths = {"path": self.path, "inputs": self.inputs, "expected": self.expected}
         return {key: path for key, path in paths.items() if isinstance(path, str)}
 
 
 def own_thresholds(sides: Mapping[Role, Model]) -> dict[str, float]:
-    """A model's own thresholds, from either side's entry. The target's win."""
+    """Merge the thresholds in both sides' entries. The target's take precedence."""
     listed = (sides[role].thresholds for role in ROLES if role in sides)
     return {name: value for thresholds in listed for name, value in thresholds.items()}
 
@@ -211,8 +211,8 @@ class Job:
     models: dict[Role, Model]
     builds: dict[Role, Build]
     settings: Settings
-    rule: Rule  # the suite's
-    notes: tuple[str, ...] = ()  # what its record is to say about how its files were obtained
+    rule: Rule  # the rule for the whole suite
+    notes: tuple[str, ...] = ()  # notes for its record, about how its files were obtained
     passes: tuple[str, ...] = ()  # the evidence passes to run, each as MODULE:NAME
 
     @property

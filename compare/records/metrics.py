@@ -13,32 +13,33 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 
 # Raise this when a metric changes its meaning, and list the metric in store/migration.py.
 METRICS_VERSION = 2
-WIDEST = 100.0  # of a log-ratio's interval; two wild pairs could otherwise overflow a float
+WIDEST = 100.0  # the limit on a log-ratio, so that two wild pairs cannot overflow a float
 
 
 @dataclass(frozen=True)
 class Metric:
     unit: str
-    # The smallest change that matters: a fraction for a ratio, and in `unit` for a difference.
-    # A metric's name means that one's threshold.
+    # The smallest change that matters: a fraction for a ratio, or in `unit` for a difference. A
+    # string names another metric, whose threshold is used.
     threshold: float | str
     better: Literal["lower", "higher"] = "lower"
     scale: Literal["ratio", "difference"] = "ratio"
     gated_in: tuple[Mode, ...] = ()  # the modes in which it gates by default
-    gated_with: str | None = None  # a model that yields it is gated on it wherever on that metric
+    gated_with: str | None = None  # it gates whenever that other metric does
     accepted_by: tuple[str, ...] = ()  # other metrics whose `--accept` entries cover it
 
-    # From a process's series to its reading. None where a runner reports the value itself.
+    # Reduces a process's series to its reading. None if a runner reports the value itself.
     reduce: series.Reducer | None = None
-    by_round: bool = False  # a pair's ratio is taken round by round, and not of the wholes
-    needs: Work = field(default_factory=Work)  # what a pair must have done to count
-    screened_by: Work | None = None  # cheaper pairs, which can clear or suspect but not convict
+    by_round: bool = False  # a pair's ratio is the average of its rounds' ratios
+    needs: Work = field(default_factory=Work)  # the work that a pair must do to prove a change
+    screened_by: Work | None = None  # cheaper work, which can clear it but not prove a change
 
     floor: float = 0.0  # in `unit`; a smaller change is `unchanged`
-    binding_floor: float = 0.0  # likewise for calls from Python; for a rate, in ms a call
-    floor_share: float = 0.0  # likewise, as a share of the ref's reading
-    least_spread: float = 0.0  # in `unit`; pairs are taken to scatter by at least this
-    luck_only_adds: bool = False  # so each side's least reading is its truest
+    binding_floor: float = 0.0  # a floor for calls made from Python; for a rate, in ms per call
+    floor_share: float = 0.0  # a floor as a fraction of the ref's reading
+    min_spread: float = 0.0  # in `unit`; the smallest spread assumed between pairs
+    # noise can only raise it, so each side's minimum is the best estimate
+    noise_only_adds: bool = False
     drifts: bool = True  # it follows the machine's speed
     blames_nodes: bool = True  # if it is a time of the calls, a change in it gets a node diff
     is_phase: bool = False  # it times one phase of a workload that has no `latency`
@@ -53,33 +54,33 @@ class Metric:
 
     @property
     def sign(self) -> int:
-        """1 where a rise is for the worse, and -1 where it is for the better."""
+        """1 if a higher value is worse, and -1 if it is better."""
         return 1 if self.better == "lower" else -1
 
     @property
-    def least_work(self) -> Work:
-        """What a pair must have done to say anything of it."""
+    def min_work(self) -> Work:
+        """The work that a pair must do to give any reading of this metric."""
         return self.screened_by or self.needs
 
     def scaled(self, value: float) -> float | None:
-        """A reading, on the scale where a change is a subtraction. A zero has no ratio."""
+        """Put a reading on the scale where a change is a subtraction. Zero has no logarithm."""
         if self.scale == "difference":
             return value
         return math.log(value) if value > 0 else None
 
     def worsening(self, change: float) -> float:
-        """A change on that scale, in its threshold's terms, and positive where it is worse."""
+        """Convert a change on that scale to the threshold's units. Positive means worse."""
         return self.sign * (math.expm1(min(change, WIDEST)) if self.scale == "ratio" else change)
 
     def as_change(self, threshold: float) -> float:
         return math.log1p(threshold) if self.scale == "ratio" else threshold
 
     def floor_at(self, ref: float, through_binding: bool) -> float:
-        """The change from `ref`, in `unit`, under which it is `unchanged`."""
+        """Return the smallest change from `ref`, in `unit`, that is not `unchanged`."""
         floor = max(self.floor, self.floor_share * ref)
         if not through_binding:
             return floor
-        if self.better == "higher":  # a rate, which each call's added time would lower by this
+        if self.better == "higher":  # a rate: convert the floor from ms per call
             return max(floor, ref - 1000 / (1000 / ref + self.binding_floor))
         return max(floor, self.binding_floor)
 
@@ -89,7 +90,7 @@ CALL_FLOOR_MS = 0.002  # two releases' Python bindings differ by up to this much
 
 
 def _call_time(reduce: series.Reducer, **facts: Any) -> Metric:
-    """Another view of the times that `latency` is the median of."""
+    """Define another statistic of the call times that `latency` is the median of."""
     return Metric(
         "ms",
         "latency",
@@ -102,7 +103,7 @@ def _call_time(reduce: series.Reducer, **facts: Any) -> Metric:
 
 
 def _part_of_latency(name: str, **facts: Any) -> Metric:
-    """`latency`, over some of the calls. Their change could be lost among all the others."""
+    """Define `latency` over a subset of the calls, whose change the median of all could hide."""
     median = series.of(name, statistics.median)
     return replace(_call_time(median), by_round=True, gated_with="latency", **facts)
 
@@ -117,7 +118,7 @@ METRICS = {
     "latency": Metric(
         "ms",
         0.03,
-        gated_in=("latency",),  # with the device kept full, it is mostly a wait in the queue
+        gated_in=("latency",),  # in throughput mode, it mostly measures queueing
         accepted_by=("throughput",),
         reduce=series.of("warm_call_ms", statistics.median),
         by_round=True,
@@ -171,31 +172,31 @@ METRICS = {
         0.10,
         needs=Work(fresh=True, loading="alone"),
         screened_by=Work(fresh=True),
-        floor=50.0,  # what else an environment holds adds to an interpreter's start
+        floor=50.0,  # other installed packages slow an interpreter's start by this much
     ),
     "load": Metric(
         "ms",
         0.10,
         gated_in=MODES,
-        needs=Work(fresh=True, loading="alone"),  # forking and slicing can each bend its ratio
+        needs=Work(fresh=True, loading="alone"),  # forking and slicing can each bias its ratio
         screened_by=Work(loading="sliced"),
         floor=5.0,  # two copies of one build differ by a steady 3 to 4% on a 10 ms load
     ),
-    # It maps the libraries' pages, at a cost that depends on how they lie in the page cache.
+    # The first call maps the libraries' pages, at a cost that depends on the page cache.
     "first_inference": Metric("ms", "load", binding_floor=5.0),
     "compile": Metric("ms", "load"),
     "rss": Metric(
         "MiB",
         0.05,
         gated_in=MODES,
-        # A fork shares its parent's luck with the heap, and memory may grow during the turns.
+        # A fork inherits its parent's heap layout, and memory may grow during the turns.
         needs=Work(fresh=True, timed=True),
         screened_by=TIMED,
         floor=5.0,
-        # A peak can take one of two values some 8 MiB apart, by where the heap happens to lie.
-        # Four pairs then agree to the last digit once in 250 times, and would look like proof.
-        least_spread=1.5,
-        luck_only_adds=True,
+        # Heap layout can put a peak at either of two values 8 MiB apart. Once in 250 times, four
+        # pairs then agree exactly on a false difference.
+        min_spread=1.5,
+        noise_only_adds=True,
         drifts=False,
         stand_in=9,
     ),
@@ -208,8 +209,8 @@ METRICS = {
         reduce=series.lasting_growth,
         needs=TIMED,
         floor=1.0,
-        floor_share=0.25,  # caches that fill on both sides do so in lumps, and not in step
-        least_spread=0.5,
+        floor_share=0.25,  # caches fill in jumps, at different times on each side
+        min_spread=0.5,
         drifts=False,
     ),
     "host_memory": Metric("MiB", "rss", drifts=False),
@@ -243,7 +244,7 @@ def blames_nodes(name: str | None) -> bool:
 
 
 def default_thresholds() -> dict[str, float]:
-    """The thresholds of the metrics that have their own."""
+    """Return the default threshold of each metric that has its own."""
     return {
         name: metric.threshold
         for name, metric in METRICS.items()
@@ -256,11 +257,11 @@ def default_gates(mode: Mode = "latency") -> tuple[str, ...]:
 
 
 def headline_metrics() -> list[str]:
-    """The ratios that gate by default. Each has a column in reports, and a trend in a history."""
+    """List the ratios that gate by default. Each has a column in reports and a trend in history."""
     gated = (name for name, each in METRICS.items() if each.gated_in or each.is_phase)
     return [name for name in gated if METRICS[name].scale == "ratio"]
 
 
 def threshold_text(name: str, threshold: float) -> str:
-    """A threshold as `--threshold` takes it."""
+    """Format a threshold as `--threshold` takes it."""
     return f"{threshold * 100:g}%" if METRICS[name].scale == "ratio" else f"{threshold:g}"

@@ -1,4 +1,4 @@
-"""A difference between two outputs that no error can measure. It is part of the stored format."""
+"""A difference between two outputs that has no numeric size. It is part of the stored format."""
 
 from dataclasses import dataclass, field
 from typing import Literal

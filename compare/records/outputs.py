@@ -1,4 +1,4 @@
-"""What was found of a model's outputs. These types are stored, as those of samples.py are."""
+"""The results of checking a model's outputs. These types are part of the stored format."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -23,11 +23,11 @@ class OutputError:
     against: Literal["ref", "expected"]
     error: float | None = None
     mismatch: Mismatch | None = None
-    call: int = 1  # which of its process's calls gave it
-    variation: str = ""  # which other inputs gave it, if the usual ones proved nothing
-    request: str = ""  # which of a stream's requests gave it
+    call: int = 1  # the number of the call within its process
+    variation: str = ""  # the variation of the inputs, if the usual inputs gave a constant
+    request: str = ""  # the label of the stream's request
     cosine: float | None = None
-    rows: int = 0  # of scores or labels, each of which names a top class
+    rows: int = 0  # the number of rows that each have a top class
     rows_changed: int = 0
     changed: float | None = None  # the share of its values that differ, if they are integers
     step: float | None = None  # the largest such difference, if they have 16 bits or fewer
@@ -39,11 +39,11 @@ class OutputError:
 
 @dataclass(frozen=True)
 class Tally:
-    """The answers to all of the requests that were checked."""
+    """Totals over all the requests that were checked."""
 
     requests: int = 0
     matching: int = 0
-    cosine: float | None = None  # the least
+    cosine: float | None = None  # the minimum
     rows: int = 0
     rows_changed: int = 0
 
@@ -54,13 +54,13 @@ class Culprit:
 
     name: str
     op: str
-    error: float | None = None  # of its own result; None for a mismatch
-    fused_with: list[str] = field(default_factory=list)  # the nodes without which it is right
+    error: float | None = None  # the error of the node's own result; None for a mismatch
+    fused_with: list[str] = field(default_factory=list)  # other nodes that the fault needs
 
 
 @dataclass(frozen=True)
 class Outputs:
-    errors: list[OutputError]  # of a stream, only its first request's and its worst ones'
+    errors: list[OutputError]  # for a stream, only the first and the worst requests
     precision: Precision = "f32"
     tolerance: float | None = None
     min_cosine: float | None = None
@@ -75,7 +75,7 @@ class Outputs:
 
 @dataclass(frozen=True)
 class Scatter:
-    """The largest error among one build's own answers to the same inputs."""
+    """The largest error between one build's own outputs for the same inputs."""
 
     between_processes: float
     between_calls: float
@@ -86,12 +86,15 @@ Members = dict[str, str]  # an array's name within a .npz file, by its output's 
 
 @dataclass(frozen=True)
 class SavedOutputs:
-    """What a build that was measured alone answered. The maps are by variation or by request."""
+    """The outputs of a build that was measured alone.
+
+    The maps are keyed by variation or request.
+    """
 
     file: str  # within the run's folder, until it is opened as a side
     inputs_digest: str
-    precision: Precision  # the graph's
-    bits: int  # the runtime's
+    precision: Precision  # the graph's precision
+    bits: int  # the runtime's narrowest float
     calls: dict[str, dict[int, Members]]
     unoptimised: dict[str, Members]
     scatter: dict[str, dict[str, Scatter]]

@@ -20,7 +20,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Row:
+class OverviewRow:
     """One model."""
 
     id: str
@@ -32,7 +32,7 @@ class Row:
 @dataclass(frozen=True)
 class Overview:
     columns: list[Column]
-    rows: list[Row]  # worst first
+    rows: list[OverviewRow]  # worst first
     exit_code: Exit
 
     @property

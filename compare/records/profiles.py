@@ -1,4 +1,4 @@
-"""A runtime's profile, in one shape for all of them."""
+"""A runtime's profile, in a form that is common to all runtimes."""
 
 from dataclasses import dataclass, field
 
@@ -16,4 +16,4 @@ class Profile:
     nodes: list[Node]
     turns: list[list[list[float]]]
     labels: list[list[str]]
-    live_tensors: set[str] = field(default_factory=set)  # those that fusion left in place
+    live_tensors: set[str] = field(default_factory=set)  # tensors that still exist after fusion

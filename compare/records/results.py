@@ -1,4 +1,4 @@
-"""What the samples mean. Renderers and the exit code read these, and decide nothing."""
+"""What the samples mean. Renderers only read these types, and decide nothing."""
 
 import math
 from dataclasses import dataclass, field
@@ -31,8 +31,8 @@ class Estimate:
     change: float
     error: float | None = None
     df: float = 0.0
-    confirmed: bool = True  # False if measured in a way that can suspect but not convict
-    allowance: float = 0.0  # an error of unknown sign that no number of readings reduces
+    confirmed: bool = True  # False if the pairs were only screenings, which cannot prove it
+    allowance: float = 0.0  # a possible bias, which more readings do not reduce
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,18 +43,19 @@ class MetricResult:
     ratio: float | None = None
     low: float | None = None
     high: float | None = None
-    # In place of the three above, for a metric that is judged as a difference.
+    # These replace the three fields above for a metric that is judged as a difference.
     difference: float | None = None
     difference_low: float | None = None
     difference_high: float | None = None
     leans_worse: bool = False  # undecided, with its estimate past the threshold
-    suspect: bool = False  # likewise its whole interval; in logs, the estimate is enough
-    count: int = 0  # of pairs; for a geomean, of models
+    # undecided, with its whole interval past the threshold (in logs, its estimate)
+    suspect: bool = False
+    count: int = 0  # the number of pairs, or of models for a geomean
     estimate: Estimate | None = None
     through_binding: bool = False
-    threshold: float = 0.0  # that it was judged by
-    floor: float = 0.0  # likewise, in the metric's unit
-    is_past_threshold: bool = False  # its estimate is, in either direction
+    threshold: float = 0.0  # the threshold that it was judged by
+    floor: float = 0.0  # the floor that it was judged by, in the metric's unit
+    is_past_threshold: bool = False  # its estimate is past the threshold, in either direction
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,13 @@ class OutputsResult:
     verdict: OutputsVerdict
     max_error: float | None = None
     tolerance: float | None = None
-    output: str | None = None  # the one that is furthest off
+    output: str | None = None  # the output with the largest error
     requests: int = 0
     matching: int = 0
     cosine: float | None = None
     top1: float | None = None
     worst_request: str | None = None
-    node: str | None = None  # the first of the model's own whose result differs
+    node: str | None = None  # the first node in the user's model whose result differs
     # These explain the verdict on tensors.
     worst: tuple[OutputsVerdict, OutputError] | None = None
     random: OutputError | None = None  # an output that the ref itself does not repeat
@@ -88,11 +89,11 @@ class SizeBand:
 
 @dataclass(frozen=True)
 class BySize:
-    """How the change in a call's time goes with the size of its request."""
+    """How the change in a call's time depends on the size of its request."""
 
     name: str
-    bands: list[SizeBand]  # narrow ones, to plot
-    slower: SizeBand | None = None  # where only some sizes are
+    bands: list[SizeBand]  # narrow bands, for the plot
+    slower: SizeBand | None = None  # set if only some sizes got slower
     rest_ratio: float | None = None
 
 
@@ -109,16 +110,17 @@ class NodeGroup:
     ref_kernel: str
     target_kernel: str
     verdict: Verdict
-    share: float | None  # of the model's change
+    share: float | None  # its share of the model's change
     low: float | None = None
     high: float | None = None
     cause: str | None = None
     evidence: str = ""
     stream_us: dict[Role, list[float]] = field(default_factory=dict)
-    debugged: dict[Role, list[Node]] = field(default_factory=dict)  # those that `--debug` saw
-    phase: str | None = None  # of a generation
-    repeats: int = 1  # how many layers' groups it sums
-    pattern: str | None = None  # their name, with a star for the number
+    # the nodes that `--debug` logged
+    debugged: dict[Role, list[Node]] = field(default_factory=dict)
+    phase: str | None = None  # the phase of the workload, if it has phases
+    repeats: int = 1  # the number of layers that are summed in it
+    pattern: str | None = None  # those layers' name, with * for the number
 
     @property
     def label(self) -> str:
@@ -156,7 +158,7 @@ class SharedCause:
 
     @property
     def weight(self) -> float:
-        """Roughly its part in the suite's geomean."""
+        """Its approximate contribution to the suite's geomean."""
         return math.log1p(self.slowdown) * len(self.models)
 
 
@@ -164,12 +166,13 @@ class SharedCause:
 class NodeDiff:
     groups: list[NodeGroup]  # by time added, most first
     change_us: float | None  # the model's own, from the unprofiled pairs, if it changed
-    explained: float | None  # the part of that change which is within nodes
+    explained: float | None  # the fraction of that change that the nodes account for
     by_operator: list[Total]
     by_kernel_change: list[Total]
     by_outcome: list[Total]  # regressed, gained, new, gone and the rest
     is_too_fine: bool = False  # the profiler's own cost hides which nodes changed
-    # A generation's, worst first. Its lists are theirs together, and the rest is the worst one's.
+    # The diff of each phase, worst first. The lists above combine all phases, and the other fields
+    # are those of the worst phase.
     phases: "dict[str, NodeDiff]" = field(default_factory=dict)
     blameless: tuple[str, ...] = ()  # the phases that got no slower
 
@@ -190,7 +193,7 @@ class NodeDiff:
 class FunctionChange:
     """One native function's CPU time per inference, on each side."""
 
-    function: Function  # as the target has it, if that runs it
+    function: Function  # the target's function, or the ref's if the target lacks it
     ref_us: float
     target_us: float
     change: Literal["appeared", "vanished", "grew", "shrank"] | None  # None if it is not proven
@@ -218,28 +221,32 @@ class ModelResult:
     outputs: OutputsResult = field(default_factory=lambda: OutputsResult("not checked"))
     nodes: NodeDiff | None = None
     node_error: str | None = None  # the exception that kept its node times from being compared
-    outlier_ratio: float | None = None  # of `main` with its outliers, if those all lie on one side
+    # the ratio of `main` without trimming, if all outliers are on one side
+    outlier_ratio: float | None = None
     exit_code: Exit = Exit.OK
     main: str | None = None  # the metric that its verdict goes by
-    accepted: bool = False  # it would fail the run, but for `acceptances`
+    accepted: bool = False  # only `acceptances` keep it from failing the run
     acceptances: tuple[Acceptance, ...] = ()  # the entries that cover some of its faults
     exceeded: tuple[Acceptance, ...] = ()  # the entries whose `up_to` it has passed
     unaccepted: tuple[str, ...] = ()  # its faults that no entry covers, where others are covered
     calls: Calls | None = None
     sizes: BySize | None = None
-    ungated: list[str] = field(default_factory=list)  # the metrics that are worse, and fail nothing
+    ungated: list[str] = field(default_factory=list)  # metrics that got worse but are not gated
     functions: list[FunctionChange] = field(default_factory=list)  # by time added, most first
     is_slower: bool = False  # its calls take longer, or are suspected to
-    rule: Rule | None = None  # its own, once its metrics have been judged
+    rule: Rule | None = None  # the model's own rule
 
     @property
     def gates(self) -> tuple[str, ...]:
-        """Its own gates, which may be more than the run's."""
+        """The model's own gates, which may be more than the run's."""
         return self.rule.gates if self.rule else ()
 
     @property
     def guilty(self) -> list[NodeGroup]:
-        """The nodes to blame. A slower node is no cause of more memory, or of a wrong answer."""
+        """The nodes to blame.
+
+        Empty unless calls got slower, since node times explain nothing else.
+        """
         return self.nodes.guilty if self.nodes and self.is_slower else []
 
     @property
@@ -274,23 +281,24 @@ class Comparison:
     rule: Rule
     models: list[ModelResult]  # worst first
     geomean: dict[str, MetricResult]
-    effective: dict[Role, dict[str, str]]  # as read back, over all models
+    # the settings read back from the runtimes, over all models
+    effective: dict[Role, dict[str, str]]
     differences: list[Difference]
     causes: list[SharedCause]
     idle_acceptances: list[tuple[Acceptance, Literal["expired", "unused", "unmatched"]]]
     gaps: Gaps
     exit_code: Exit
-    main: str  # the rule's, unless most models lack it
+    main: str  # the rule's main metric, unless most models lack it
 
     @property
     def counted(self) -> list[ModelResult]:
-        """The models, less those that are skipped as a matter of course."""
+        """The models, except those that were skipped as unchanged or as unimplemented."""
         quiet = ("same", "unimplemented")
         return [model for model in self.models if model.record.reason_skipped not in quiet]
 
     @property
     def shown(self) -> list[ModelResult]:
-        """The models that get a row in a short report. Many cases share their operator's."""
+        """The models that get their own row in a short report. Operator cases are grouped."""
         return [each for each in self.counted if not (self.operators and each.record.operator)]
 
     @cached_property
@@ -305,7 +313,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Figure:
-    """The median over a build's processes, with the least and the most."""
+    """The median, minimum and maximum over a build's processes."""
 
     value: float
     least: float
@@ -320,7 +328,7 @@ class Measured:
 
 @dataclass(frozen=True)
 class Measurement:
-    """One build alone."""
+    """The result of measuring one build alone."""
 
     run: Run
     models: list[Measured]

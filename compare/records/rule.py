@@ -28,7 +28,7 @@ Purpose = Literal["performance", "outputs"]
 
 
 def interim_tests(max_pairs: int) -> list[int]:
-    """The numbers of pairs at which to decide. The end of the budget is the last."""
+    """List the numbers of pairs at which a change is tested. The last is `max_pairs`."""
     schedule = list(INTERIM_TESTS)
     while schedule[-1] < max_pairs:
         schedule.append(round(schedule[-1] * 1.25))
@@ -37,7 +37,7 @@ def interim_tests(max_pairs: int) -> list[int]:
 
 @dataclass(frozen=True)
 class Acceptance:
-    """A known regression. Whether it has expired was settled when its file was read."""
+    """A known regression. Its expiry was checked when its file was read."""
 
     model: str
     metric: str
@@ -50,12 +50,12 @@ class Acceptance:
 class Rule:
     main: str = "latency"
     thresholds: dict[str, float] = field(default_factory=default_thresholds)
-    overridden: tuple[str, ...] = ()  # the thresholds that were given, and so beat a model's own
+    overridden: tuple[str, ...] = ()  # thresholds from the command line, which beat a model's own
     gates: tuple[str, ...] = field(default_factory=default_gates)
-    named_gates: tuple[str, ...] = ()  # those that were given, and so must yield something
+    named_gates: tuple[str, ...] = ()  # gates that the user named, which must be measured
     models: int = 1
-    targets: int = 1  # that one command compares with the ref, this one included
-    family: int = 1  # how many tests could fail the run
+    targets: int = 1  # the number of targets that one command compares with the ref
+    family: int = 1  # the number of tests that could fail the run
     tests_per_metric: int = len(INTERIM_TESTS)
     strict: bool = False
     drift: float = DEFAULT_DRIFT  # how far the machine's speed may have moved since a stored run
@@ -67,7 +67,7 @@ class Rule:
 
     @property
     def alpha_of_gains(self) -> float:
-        """A gain fails no run, so it is tested as if its model were alone."""
+        """The significance level for gains. A gain fails no run, so the suite's size is ignored."""
         return min(self.alpha * max(1, self.models), FALSE_ALARM_RATE / self.tests_per_metric)
 
     @property
@@ -89,7 +89,7 @@ class Rule:
         return self.threshold(found) if isinstance(found, str) else found
 
     def for_suite(self, models: int, is_tested_once: bool = False) -> "Rule":
-        """The rule with the false alarms shared among this many models' tests, on each target."""
+        """Return the rule with its false alarm rate divided among all models and targets."""
         rows = self.targets * (max(1, models) + ("geomean" in self.gates))
         family = max(1, len(self.gated_metrics)) * rows
         return replace(
@@ -100,7 +100,7 @@ class Rule:
         )
 
     def for_model(self, own_thresholds: Mapping[str, float], measured: Collection[str]) -> "Rule":
-        """The rule with a model's own thresholds and gates, and its stand-in for a main metric."""
+        """Return the rule with a model's own thresholds, its gates and its main metric."""
         own = {name: value for name, value in own_thresholds.items() if name not in self.overridden}
         main = next((name for name in (self.main, *stand_ins()) if name in measured), self.main)
         gates = self.gates
@@ -118,7 +118,7 @@ class Rule:
         )
 
     def narrowed_to(self, gate: str, threshold: float | None = None) -> "Rule":
-        """The rule for following one symptom, which is sampled until it is decided."""
+        """Return a rule that gates only one symptom, and samples it until it is decided."""
         narrow = replace(self, gates=(gate,), named_gates=(), accepted=())
         if gate in METRICS:
             narrow = replace(narrow, main=gate)

@@ -17,7 +17,7 @@ Method = Literal["paired", "sequential", "stored"]
 
 @dataclass(frozen=True, slots=True)
 class Turn:
-    """One stretch of inferences by one process."""
+    """One uninterrupted series of inferences by one process."""
 
     count: int
     wall_ms: float
@@ -30,10 +30,10 @@ class Reading:
 
     metrics: dict[str, float]
     turns: list[Turn] = field(default_factory=list)
-    calls: int = 0  # that were timed; 0 where a tool does not say
+    calls: int = 0  # timed calls; 0 if a tool does not say
     resolution: dict[str, float] = field(default_factory=dict)  # the last digit that a tool printed
     through_binding: bool = False  # its calls were made from Python
-    grown_mib: float | None = None  # from its first turn to its last, where requests vary
+    grown_mib: float | None = None  # memory growth over the turns, where requests vary
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,9 +44,9 @@ class Pair:
     target: Reading
     work: Work
     first: Role = "ref"
-    # Target over ref, where that was taken round by round, and is not the readings' own ratio.
+    # The target/ref ratio of each metric that is compared round by round.
     ratios: dict[str, float] = field(default_factory=dict)
-    # Where requests vary in size: some of the sizes, each with the ref's and the target's ms.
+    # Where requests vary in size: (size, ref ms, target ms) for a sample of the sizes.
     by_size: list[tuple[int, float, float]] = field(default_factory=list)
 
 
@@ -58,7 +58,7 @@ class Spread:
     df: int
 
 
-# The stages of a failure that is no fault of the model's, so that `--resume` tries it again.
+# The stages of failures that are not the model's fault. `--resume` retries these.
 DEVICE_DIED, FILES_CHANGED = "device", "files"
 OFF_DEVICE = "placement"  # the stage at which a side is found to run no node on its device
 # Why a model was skipped: the host lacks what it requires, `--only-changed` found it the same on
@@ -71,9 +71,9 @@ class Failure:
     side: Literal["ref", "target", "both"]
     stage: str
     message: str
-    hit_limit: bool = False  # of time, memory or output, so that it may run if given more
-    request: str = ""  # the label of the stream's request that it came on
-    is_crash: bool = False  # its process ended, where the runtime should have said why
+    hit_limit: bool = False  # it ran out of time, memory or log space, and may run with more
+    request: str = ""  # the label of the stream's request that failed
+    is_crash: bool = False  # its process died without raising an error
     own_message: str = ""  # `message` without the request's label, where it has one
 
 
@@ -85,7 +85,7 @@ class Input:
     dtype: str
     shape: list[int]
     defaulted: bool = False
-    guess: str | None = None  # its values in words, if we chose them
+    guess: str | None = None  # a description of its values, if we guessed them
 
 
 PLAIN_GUESS = "standard normal"
@@ -116,26 +116,27 @@ class Node:
     input_shapes: list[str] = field(default_factory=list)
     after: list[int] = field(default_factory=list)  # positions of the nodes that feed it
     sources: dict[str, str] = field(default_factory=dict)  # the user's nodes, name to operator
-    tensors: list[str] = field(default_factory=list)  # what those nodes write
+    tensors: list[str] = field(default_factory=list)  # the outputs of the user's nodes
     us: list[float] = field(default_factory=list)  # a time per profiled pair
     stream_us: list[float] = field(default_factory=list)  # a time per stream, if several
     primitive: Primitive | None = None
-    summary_us: list[float] = field(default_factory=list)  # a debug build's own, per stream
-    phase: str = ""  # of a generation; `after` counts within it
-    is_launch: bool = False  # its time is the host's, which only queues the device's work
+    # the times that a debug build reports, per stream
+    summary_us: list[float] = field(default_factory=list)
+    phase: str = ""  # the workload's phase; `after` indexes within the phase
+    is_launch: bool = False  # its time only covers queueing the work on a device
 
 
 @dataclass(frozen=True)
 class Function:
     """A stretch of native code that one side spent time in."""
 
-    key: str  # the same for the other side's, if that has it too
+    key: str  # equal on both sides for the same function
     name: str | None = None
     library: str = ""
     us: list[float] = field(default_factory=list)  # CPU time per inference, in each pair
     offset: int | None = None  # within the library, as a disassembler shows it
     size: int | None = None  # in bytes; None where the library does not give its bounds
-    vector_bits: int | None = None  # of the widest registers that it uses
+    vector_bits: int | None = None  # the width of the widest registers that it uses
     is_waiting: bool = False  # it is a thread's idle loop
 
 
@@ -175,23 +176,24 @@ class Record:
     size_name: str = ""  # what its requests' sizes count, if they vary
     files: dict[Role, ModelFile] = field(default_factory=dict)
     effective: dict[Role, dict[str, str]] = field(default_factory=dict)
-    on_device: dict[Role, float] = field(default_factory=dict)  # the share of its nodes
+    # the fraction of nodes on the device
+    on_device: dict[Role, float] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     failed_passes: list[str] = field(default_factory=list)  # each also has a note
     outputs: Outputs | None = None
     saved_outputs: dict[Role, SavedOutputs] = field(default_factory=dict)
-    empty_call_ms: float | None = None  # a model that does nothing, where this one does little
-    pooled: dict[str, Spread] = field(default_factory=dict)  # by metric, from the models before
+    empty_call_ms: float | None = None  # the time of an empty model, if this model is tiny
+    pooled: dict[str, Spread] = field(default_factory=dict)  # the earlier models' spread, by metric
     pairs: list[Pair] = field(default_factory=list)
     readings: dict[Role, list[Reading]] = field(default_factory=dict)  # where there are no pairs
     nodes: dict[Role, list[Node]] = field(default_factory=dict)
-    profiled_sizes: tuple[int, int] | None = None  # where `nodes` are of only some requests
-    profiler_us: dict[Role, float] = field(default_factory=dict)  # its own cost, in a node's time
+    profiled_sizes: tuple[int, int] | None = None  # set if `nodes` cover only these sizes
+    profiler_us: dict[Role, float] = field(default_factory=dict)  # the profiler's overhead per node
     functions: dict[Role, list[Function]] = field(default_factory=dict)
-    format: int = FORMAT  # its own, since a resumed run holds files of several releases
+    format: int = FORMAT  # per record, since a resumed run may mix releases
     metrics_version: int = METRICS_VERSION  # says what its metrics mean
-    # Set by a migration, where its readings are not of the work that today's release would time.
+    # Set by a migration if an older release timed different work for this model.
     is_outdated_side: bool = False
 
     def readings_of(self, role: Role) -> list[Reading]:
@@ -207,7 +209,10 @@ class Record:
 
     @property
     def reason_skipped(self) -> Skip | None:
-        """Why it was skipped, which may be that every build refuses an operator's case."""
+        """Why the model was skipped.
+
+        An operator's case is also skipped if every build refuses it.
+        """
         refusing = {
             failure.side
             for failure in self.failures
@@ -232,7 +237,7 @@ class Record:
 
     @property
     def count(self) -> int:
-        """Of pairs, or of readings on the side that has fewer."""
+        """The number of pairs, or of readings on the side that has fewer."""
         return len(self.pairs) or min(map(len, self.readings.values()), default=0)
 
 
@@ -252,15 +257,16 @@ class StartedBuild:
     stored_on: Host | None = None  # for a side that comes from an earlier run
     stored_at: str | None = None
     outdated: tuple[str, ...] = ()  # the metrics whose meaning has changed since it was stored
-    fingerprint: str | None = None  # of the runtime's files, since a rebuild keeps its version
-    numpy: str | None = None  # its version; an old runtime fails with a new one
+    fingerprint: str | None = None  # a checksum of the runtime's libraries
+    numpy: str | None = None  # numpy's version, since an old runtime fails with a new numpy
     files: dict[str, str] = field(default_factory=dict)  # a checksum for each group of its files
-    packages: dict[str, str] = field(default_factory=dict)  # the version of each one installed
-    variables: dict[str, str] = field(default_factory=dict)  # settings that `env` did not give it
+    packages: dict[str, str] = field(default_factory=dict)  # the version of each installed package
+    # runtime variables that do not come from `env`
+    variables: dict[str, str] = field(default_factory=dict)
     is_unchecked: bool = False  # its packages' source was out of reach, so a cached copy was used
     unrecorded: tuple[
         str, ...
-    ] = ()  # how the keys of its identity begin that its run did not store
+    ] = ()  # prefixes of the identity keys that an older release did not store
 
 
 @dataclass(frozen=True)
@@ -277,11 +283,11 @@ class Run:
     model_ids: list[str]
     shards: int = 1
     shards_held: tuple[int, ...] = (1,)
-    is_merged: bool = False  # and so is meant to hold every shard
+    is_merged: bool = False  # a merged run should hold every shard
     stopped: str | None = None  # why it ended early
     suite: str | None = None  # a hash of the whole list of models, where this run has one shard
 
 
 def rounded(value: float) -> float:
-    """Round to six digits. The rest are noise, and would double the size of the samples."""
+    """Round to six digits. More digits are noise, and would double the size of the samples."""
     return float(f"{value:.6g}")

@@ -18,7 +18,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Planted:
-    """The trials of one known slowdown; a size of 0 is identical builds."""
+    """The trials of one planted slowdown. A size of 0 means identical builds."""
 
     size: float
     is_twin: bool  # the target was an unlike twin of the ref
@@ -32,7 +32,7 @@ class Planted:
 
 @dataclass(frozen=True)
 class Selftest:
-    """It has no trials where the build could not run the first model."""
+    """The result of a selftest. `planted` is empty if the build could not run the first model."""
 
     build: str
     device: str
@@ -42,7 +42,7 @@ class Selftest:
     noise: list[str]
     planted: list[Planted] = field(default_factory=list)
     spread: float = math.inf  # between pairs
-    least_threshold: float = math.inf
+    min_threshold: float = math.inf
     twin: list[str] = field(default_factory=list)  # how the twin differed
 
     @property

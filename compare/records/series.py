@@ -15,7 +15,7 @@ Series = Mapping[str, Sequence[float]]
 Reducer = Callable[[Series], float]
 
 MEMORY_SERIES = ("resident_mib", "heap_mib")
-LEAST_RISE_MIB = 1 / 32  # a process gains a page or two now and then, whatever it runs
+MIN_RISE_MIB = 1 / 32  # any process gains a page or two now and then
 
 
 def of(name: str, statistic: Callable[[Sequence[float]], float]) -> Reducer:
@@ -37,7 +37,7 @@ def per_call(name: str) -> Reducer:
 
 
 def calls_per_second(series: Series) -> float:
-    """Every call over all of the turns' time, so that the rarest stall counts."""
+    """Divide all calls by the turns' total time, so that even a rare stall counts."""
     return 1000 * len(series["call_ms"]) / sum(series["wall_ms"])
 
 
@@ -46,12 +46,12 @@ def cpu_percent(series: Series) -> float:
 
 
 def recent_rise(series: Series) -> float:
-    """The MiB per 1,000 calls by which memory rose over the last two thirds of the calls."""
+    """Return the memory growth in MiB per 1,000 calls, over the last two thirds of the calls."""
     return max(_rise(series, name) for name in MEMORY_SERIES if name in series)
 
 
 def lasting_growth(series: Series) -> float:
-    """`recent_rise`, as far as it went on to the end. A cache that has filled gives zero."""
+    """Return `recent_rise`, capped by the final slope, so that a full cache gives zero."""
     calls = series["memory_at"]
     return max(
         min(_rise(series, name), max(0.0, _slope(calls, series[name], len(calls) - 2)))
@@ -63,7 +63,7 @@ def lasting_growth(series: Series) -> float:
 def _rise(series: Series, name: str) -> float:
     calls, mib = series["memory_at"], series[name]
     start = max((index for index, at in enumerate(calls) if at <= calls[-1] / 3), default=0)
-    return _slope(calls, mib, start) if mib[-1] - mib[start] > LEAST_RISE_MIB else 0.0
+    return _slope(calls, mib, start) if mib[-1] - mib[start] > MIN_RISE_MIB else 0.0
 
 
 def _slope(calls: Sequence[float], mib: Sequence[float], start: int) -> float:

@@ -7,16 +7,20 @@ from compare.records.mismatch import Mismatch
 
 @dataclass(frozen=True)
 class Tokens:
-    """Both sides were fed the same tokens. Step 0 is the prompt's pass."""
+    """A comparison of two generations that were fed the same tokens.
+
+    Step 0 is the prompt's pass.
+    """
 
     steps: int
     changed: list[int]  # the steps at which their top tokens differ
-    parting: list[str] = field(default_factory=list)  # the ref's and the target's, at the first
-    kl: list[float] = field(default_factory=list)  # of each step; empty if a side has no logits
+    parting: list[str] = field(default_factory=list)  # each side's token at the first such step
+    # the KL divergence at each step; empty without logits
+    kl: list[float] = field(default_factory=list)
     error: float | None = None  # the largest relative L2 error of a step's logits
-    cosine: float | None = None  # the least
+    cosine: float | None = None  # the minimum over the steps
     mismatch: Mismatch | None = None  # why the logits have no such numbers
-    is_constant: bool = False  # the ref's logits are, which proves nothing
+    is_constant: bool = False  # the ref's logits are constant, so they prove nothing
     # For some steps, the divergence where the target takes all of their tokens as one prompt.
     kl_uncached: dict[int, float] = field(default_factory=dict)
 

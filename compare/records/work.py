@@ -1,4 +1,4 @@
-"""The work behind a pair of processes: what a pair records, and what a metric asks of one."""
+"""The work that a pair of processes does, and that a metric requires of a pair."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -11,15 +11,15 @@ _LOADINGS: tuple[Loading, ...] = get_args(Loading)
 
 @dataclass(frozen=True, slots=True)
 class Work:
-    """The defaults are the least that a pair can do: fork, load, and run the model once."""
+    """The defaults are the cheapest pair: fork, load, and run the model once."""
 
     fresh: bool = False  # new interpreters, and not forks
     loading: Loading = "together"
     timed: bool = False  # the sides warmed up, and took turns
-    calls: int = 0  # each side's timed calls, at least
+    calls: int = 0  # the minimum number of timed calls per side
 
     def __or__(self, other: "Work") -> "Work":
-        """The least work that covers both."""
+        """Return the cheapest work that covers both."""
         return Work(
             fresh=self.fresh or other.fresh,
             loading=max(self.loading, other.loading, key=_LOADINGS.index),

@@ -1,1 +1,1 @@
-"""One renderer a format. They read a Comparison, and decide nothing."""
+"""One renderer per format. Renderers read a Comparison, and decide nothing."""

@@ -17,7 +17,7 @@ def render_terminal(result: Comparison | Measurement | Overview, folder: str, co
 
 
 def render_all(comparison: Comparison | Measurement) -> Iterator[tuple[str, str]]:
-    """Each file's name within the run's folder, and its content."""
+    """Yield each file's name within the run's folder, and its content."""
     if isinstance(comparison, Measurement):
         yield from measurement.render_all(comparison)
         return

@@ -14,13 +14,13 @@ from compare.records.metrics import WIDEST
 from compare.records.results import Estimate
 
 TRIM = 0.2
-LEAST_SPREAD = 0.001  # equal readings show a coarse clock, not certainty
+MIN_SPREAD = 0.001  # equal readings mean a coarse clock, and not zero noise
 
 
 def trimmed_mean(
-    logs: Sequence[float], least_spread: float = LEAST_SPREAD, trim: float = TRIM
+    logs: Sequence[float], min_spread: float = MIN_SPREAD, trim: float = TRIM
 ) -> Estimate:
-    """The trimmed mean with Yuen's standard error, which a few wild values cannot move."""
+    """Return the trimmed mean with Yuen's standard error, which are robust to a few outliers."""
     ordered = sorted(logs)
     cut = int(trim * len(ordered))
     kept = ordered[cut : len(ordered) - cut]
@@ -31,11 +31,11 @@ def trimmed_mean(
     mean = math.fsum(winsorised) / len(winsorised)
     squares = math.fsum((value - mean) ** 2 for value in winsorised)
     error = math.sqrt(squares / (len(kept) * (len(kept) - 1)))
-    return Estimate(centre, max(error, least_spread / math.sqrt(len(ordered))), len(kept) - 1)
+    return Estimate(centre, max(error, min_spread / math.sqrt(len(ordered))), len(kept) - 1)
 
 
 def mean_of(estimates: Sequence[Estimate]) -> Estimate:
-    """The mean of independent estimates, with Satterthwaite's degrees of freedom."""
+    """Return the mean of independent estimates, with Satterthwaite's degrees of freedom."""
     centre = math.fsum(each.change for each in estimates) / len(estimates)
     variances = [(each.error**2, each.df) for each in estimates if each.error]
     if len(variances) < len(estimates):
@@ -47,26 +47,26 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
 
 
 def difference(a: Estimate, b: Estimate) -> Estimate:
-    """`a` less `b`, which are independent."""
+    """Return `a` minus `b`, for independent estimates."""
     half = mean_of([a, replace(b, change=-b.change)])
     error = half.error and 2 * half.error
     return Estimate(2 * half.change, error, half.df, allowance=2 * half.allowance)
 
 
 def welch(
-    ref: Sequence[float], target: Sequence[float], least_spread: float, least_error: float
+    ref: Sequence[float], target: Sequence[float], min_spread: float, min_error: float
 ) -> Estimate:
-    """From the logarithms of readings that were not taken in pairs."""
+    """Estimate the change between unpaired log readings, with Welch's standard error."""
     centre = statistics.fmean(target) - statistics.fmean(ref)
     if min(len(ref), len(target)) < 2:
         return Estimate(centre)
     parts = [
-        (max(statistics.variance(logs), least_spread**2) / len(logs), len(logs) - 1)
+        (max(statistics.variance(logs), min_spread**2) / len(logs), len(logs) - 1)
         for logs in (ref, target)
     ]
     total = math.fsum(variance for variance, _ in parts)
     df = total**2 / math.fsum(variance**2 / df for variance, df in parts)
-    return Estimate(centre, max(math.sqrt(total), least_error), df)
+    return Estimate(centre, max(math.sqrt(total), min_error), df)
 
 
 def critical_t(df: float, tail: float) -> float:
@@ -74,7 +74,7 @@ def critical_t(df: float, tail: float) -> float:
 
 
 def interval(estimate: Estimate) -> tuple[float, float] | None:
-    """The 95% interval of the change."""
+    """Return the 95% interval of the change."""
     if estimate.error is None:
         return None
     half = critical_t(estimate.df, 0.025) * estimate.error + estimate.allowance
@@ -82,20 +82,20 @@ def interval(estimate: Estimate) -> tuple[float, float] | None:
 
 
 def ratio_interval(estimate: Estimate) -> tuple[float, float] | None:
-    """The 95% interval of the ratio, where the change is its logarithm."""
+    """Return the 95% interval of the ratio, for a change that is a log-ratio."""
     bounds = interval(estimate)
     return bounds and (math.exp(max(bounds[0], -WIDEST)), math.exp(min(bounds[1], WIDEST)))
 
 
 def p_value(estimate: Estimate) -> float:
-    """One-sided, against no change, in the direction of the estimate."""
+    """Return the one-sided p-value against no change, in the direction of the estimate."""
     if estimate.error is None:
         return 1.0
     return float(stdtr(estimate.df, (estimate.allowance - abs(estimate.change)) / estimate.error))
 
 
 def lopsided_outliers(logs: Sequence[float], threshold: float) -> float | None:
-    """The plain mean's ratio, if trimming hid pairs that are far out and all on one side."""
+    """Return the untrimmed ratio, if trimming removed outliers that are all on one side."""
     estimate = trimmed_mean(logs)
     reach = max(3 * threshold, 4 * (estimate.error or 0) * math.sqrt(len(logs)))
     far = [value - estimate.change for value in logs if abs(value - estimate.change) > reach]

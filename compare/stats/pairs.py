@@ -1,4 +1,4 @@
-"""Which pairs count for a metric, and what each of them reads. Sampler and judge both ask here."""
+"""Selects the pairs that count for a metric, and computes their changes."""
 
 import math
 from collections.abc import Sequence
@@ -8,12 +8,12 @@ from compare.records.metrics import METRICS
 from compare.records.results import Estimate
 from compare.records.rule import INTERIM_TESTS
 from compare.records.samples import Pair, Reading
-from compare.stats.intervals import LEAST_SPREAD, trimmed_mean
+from compare.stats.intervals import MIN_SPREAD, trimmed_mean
 
 
 def pairs_with(name: str, pairs: Sequence[Pair]) -> list[Pair]:
-    """Every pair that says something of the metric, if only as a screening."""
-    least = METRICS[name].least_work
+    """Return every pair with a reading of the metric, including screenings."""
+    least = METRICS[name].min_work
     return [
         pair
         for pair in pairs
@@ -22,7 +22,7 @@ def pairs_with(name: str, pairs: Sequence[Pair]) -> list[Pair]:
 
 
 def pairs_for(name: str, pairs: Sequence[Pair]) -> tuple[list[Pair], bool]:
-    """The pairs to judge by, and whether they are good enough to call a regression."""
+    """Return the pairs to judge by, and whether they can prove a regression."""
     usable = pairs_with(name, pairs)
     full = [pair for pair in usable if pair.work.covers(METRICS[name].needs)]
     if len(full) >= min(INTERIM_TESTS[0], len(usable)):
@@ -31,7 +31,7 @@ def pairs_for(name: str, pairs: Sequence[Pair]) -> tuple[list[Pair], bool]:
 
 
 def change_of(name: str, pair: Pair) -> float | None:
-    """One pair's change, on the metric's scale. None where a side counted nothing."""
+    """Return one pair's change on the metric's scale, or None if a side's reading is zero."""
     if name in pair.ratios:
         return math.log(pair.ratios[name])
     ref, target = (METRICS[name].scaled(side.metrics[name]) for side in (pair.ref, pair.target))
@@ -39,7 +39,7 @@ def change_of(name: str, pair: Pair) -> float | None:
 
 
 def changes(name: str, pairs: Sequence[Pair]) -> list[float]:
-    """Each pair's change. Empty if any pair has none, since the rest would be a biased few."""
+    """Return each pair's change. Return none if any is missing, since the rest would be biased."""
     found = [change for pair in pairs if (change := change_of(name, pair)) is not None]
     return found if len(found) == len(pairs) else []
 
@@ -48,15 +48,15 @@ def estimate(name: str, pairs: Sequence[Pair], confirmed: bool) -> Estimate | No
     values = changes(name, pairs)
     if not values:
         return None
-    spread, error = least_noise(name, [pairs[0].ref, pairs[0].target])
+    spread, error = min_noise(name, [pairs[0].ref, pairs[0].target])
     found = trimmed_mean(values, spread)
     return replace(found, error=found.error and max(found.error, error), confirmed=confirmed)
 
 
-def least_noise(name: str, readings: Sequence[Reading]) -> tuple[float, float]:
-    """The least spread of a reading, and the least error of a mean of any number of them.
+def min_noise(name: str, readings: Sequence[Reading]) -> tuple[float, float]:
+    """Return the minimum spread of a reading, and the minimum error of a mean of readings.
 
-    Readings that a tool rounds alike err alike, so repeating them does not help.
+    A tool rounds every reading the same way, so more readings do not reduce that error.
     """
     metric = METRICS[name]
 
@@ -64,4 +64,4 @@ def least_noise(name: str, readings: Sequence[Reading]) -> tuple[float, float]:
         return size / reading.metrics[name] if metric.scale == "ratio" else size
 
     digit = max(on_scale(each.resolution.get(name, 0.0), each) for each in readings)
-    return max(LEAST_SPREAD, on_scale(metric.least_spread, readings[0]), digit), digit / 2
+    return max(MIN_SPREAD, on_scale(metric.min_spread, readings[0]), digit), digit / 2

@@ -1,4 +1,4 @@
-"""Searches that cost a trial a step: where in a row a change came in, and what little keeps it."""
+"""Searches with costly trials: bisecting a row of builds, and minimising a list."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,20 +6,20 @@ from typing import NamedTuple, TypeVar
 
 Item = TypeVar("Item")
 
-LEAST_PART = 0.25  # of the whole change; a smaller step is not looked for
+MIN_PART = 0.25  # steps smaller than this fraction of the whole change are ignored
 
 
 class Level(NamedTuple):
-    """0 is the good end, and 1 the bad."""
+    """How much of a change a build has: 0 at the good end, and 1 at the bad end."""
 
     part: float
     error: float = 0.0
 
 
 def find_steps(count: int, level_of: Callable[[int], Level | None]) -> list[tuple[int, int]]:
-    """The neighbours that the level rises between, in order. None means that one has no level.
+    """Find the neighbours between which the level rises. `level_of` returns None to skip one.
 
-    Both halves are followed wherever both rise, or the readings cannot tell which does.
+    Both halves are searched if both rise, or if the readings cannot tell which one rises.
     """
 
     def between(low: int, at_low: Level, high: int, at_high: Level) -> list[tuple[int, int]]:
@@ -33,7 +33,7 @@ def find_steps(count: int, level_of: Callable[[int], Level | None]) -> list[tupl
                 step
                 for half, rise, error in zip(halves, rises, errors, strict=True)
                 if rise == max(rises)
-                or (rise > LEAST_PART and (rise > 2 * error or max(rises) - rise < 2 * sum(errors)))
+                or (rise > MIN_PART and (rise > 2 * error or max(rises) - rise < 2 * sum(errors)))
                 for step in between(*half)
             ]
         return [(low, high)]
@@ -42,9 +42,9 @@ def find_steps(count: int, level_of: Callable[[int], Level | None]) -> list[tupl
 
 
 def minimise(items: Sequence[Item], will_do: Callable[[list[Item]], bool]) -> list[Item]:
-    """Drop items, the last ones first, until no single one can go. The last one stays.
+    """Drop items, last first, until no single item can be dropped. At least one is kept.
 
-    `will_do` is asked of ever smaller lists, and each that it accepts is the base of the next.
+    `will_do` is called on ever smaller lists, and each list that it accepts is reduced further.
     """
     kept, size = list(items), len(items)
     while len(kept) > 1:

@@ -1,7 +1,7 @@
-"""The spread between pairs, learnt across a suite.
+"""The spread between pairs, pooled across a suite.
 
-A model's own two pairs say next to nothing about how far pairs scatter, which is why the first
-look is at four. The models before it do, so that an unchanged model can be cleared sooner.
+Two pairs say almost nothing about a model's spread, so the first interim test is at four. The
+earlier models' spread lets an unchanged model be cleared sooner.
 """
 
 import math
@@ -17,12 +17,12 @@ from compare.stats.intervals import critical_t
 from compare.stats.pairs import changes, pairs_for
 
 REMEMBERED_MODELS = 8  # a machine's noise changes within minutes
-MOST_DF = 6  # models differ, so the others count for no more than this many pairs of its own
-LEAST_DEVIATION = 0.005
+MAX_DF = 6  # models differ, so the pooled spread gets at most this many degrees of freedom
+MIN_DEVIATION = 0.005
 
 
 class RecentSpreads:
-    """How far pairs scattered in the last few models, for the times that gate by default."""
+    """The spread between pairs in the last few models, for the times that gate by default."""
 
     def __init__(self) -> None:
         self._seen: dict[str, deque[Spread]] = defaultdict(lambda: deque(maxlen=REMEMBERED_MODELS))
@@ -36,24 +36,24 @@ class RecentSpreads:
     def spreads(self) -> dict[str, Spread]:
         return {
             metric: Spread(
-                max(LEAST_DEVIATION, math.sqrt(statistics.fmean(s.deviation**2 for s in seen))),
-                min(MOST_DF, sum(spread.df for spread in seen)),
+                max(MIN_DEVIATION, math.sqrt(statistics.fmean(s.deviation**2 for s in seen))),
+                min(MAX_DF, sum(spread.df for spread in seen)),
             )
             for metric, seen in self._seen.items()
         }
 
 
 def borrow_spread(own: Estimate, count: int, pooled: Spread) -> Estimate:
-    """The estimate, with its own variance and the learnt one pooled by degrees of freedom."""
+    """Pool the estimate's own variance with the earlier models', by degrees of freedom."""
     df = own.df + pooled.df
     variance = (own.df * (own.error or 0) ** 2 * count + pooled.df * pooled.deviation**2) / df
     return replace(own, error=math.sqrt(variance / count), df=df)
 
 
-def least_threshold(spread: float, bias: float, max_pairs: int) -> float:
-    """The threshold, to half a point, within which identical builds get cleared 19 times in 20."""
+def min_threshold(spread: float, bias: float, max_pairs: int) -> float:
+    """Return the smallest threshold at which identical builds are cleared 19 times in 20."""
     if not math.isfinite(spread):
         return math.inf
-    error = 1.1 * spread / math.sqrt(max_pairs)  # trimming costs a tenth
+    error = 1.1 * spread / math.sqrt(max_pairs)  # trimming adds a tenth to the error
     df = max(1.0, 0.6 * max_pairs - 1)
     return math.ceil(((critical_t(df, 0.025) + 2) * error + abs(bias)) * 200) / 200

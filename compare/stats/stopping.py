@@ -8,23 +8,23 @@ from compare.records.results import MetricResult
 from compare.records.rule import INTERIM_TESTS, Rule
 from compare.stats.intervals import critical_t, interval
 
-GIVE_UP_FROM = 12  # pairs; before that, the spread itself is too unsure
+GIVE_UP_FROM = 12  # with fewer pairs, the spread is too uncertain to give up on
 
 
 def is_open(name: str, result: MetricResult, rule: Rule) -> bool:
     """Whether a main or gated metric calls for more pairs."""
     if result.verdict != "inconclusive":
         return False
-    # A default gate's first reading is good enough to pass on. That of any other may not be.
+    # A default gate may pass on its first reading. Other gates need four readings.
     is_default = METRICS[name].gated_in or METRICS[name].gated_with
     is_barely_read = not is_default and result.count < INTERIM_TESTS[0]
     return name in rule.mains or result.leans_worse or is_barely_read
 
 
 def only_repeats_the_main(name: str, results: Mapping[str, MetricResult], rule: Rule) -> bool:
-    """Whether it is a default gate on the main metric's calls, and that one's change explains it.
+    """Whether a default gate only repeats the main metric's change, on the same calls.
 
-    The main one is sharper, so deciding this one too would cost many pairs and tell nothing new.
+    The main metric is more precise, so deciding this gate too would cost pairs and add nothing.
     """
     metric, main = METRICS[name], results.get(rule.main)
     if metric.by_round or rule.main not in metric.accepted_by or name in rule.named_gates:
@@ -46,19 +46,19 @@ def is_futile(name: str, result: MetricResult, pairs_left: int, rule: Rule) -> b
     if not found or not found.error or result.count < GIVE_UP_FROM:
         return False
     growth = (result.count + pairs_left) / result.count
-    # Lucky: a quarter less spread than so far, and an estimate that moves well the right way.
+    # Lucky means a quarter less spread, and an estimate that moves two errors the right way.
     error, df = 0.75 * found.error / math.sqrt(growth), (found.df + 1) * growth - 1
     size, slack = abs(found.change), 2 * found.error * math.sqrt(1 - 1 / growth)
     threshold = METRICS[name].as_change(rule.threshold(name))
     can_clear = max(0.0, size - slack) + critical_t(df, 0.025) * error <= threshold
     can_prove = size + slack > max(threshold, critical_t(df, rule.alpha) * error)
-    if name not in rule.mains:  # it stops mattering once its estimate is back within the threshold
+    if name not in rule.mains:  # a secondary gate passes once its estimate is within the threshold
         can_clear = size - slack <= threshold
     return not (can_clear or can_prove)
 
 
 def _is_small_gain(name: str, result: MetricResult, rule: Rule) -> bool:
-    """Whether it is surely no worse, and about a threshold better: only the word is still open."""
+    """Whether it is surely not worse, and only `improved` versus `unchanged` is undecided."""
     metric, found = METRICS[name], result.estimate
     if not (found and (bounds := interval(found))):
         return False

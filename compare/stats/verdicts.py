@@ -11,7 +11,7 @@ from compare.records.results import Estimate, MetricResult, Verdict
 from compare.records.rule import INTERIM_TESTS, Rule
 from compare.records.samples import Pair, Reading, Spread
 from compare.stats import intervals
-from compare.stats.pairs import estimate, least_noise, pairs_for, pairs_with
+from compare.stats.pairs import estimate, min_noise, pairs_for, pairs_with
 from compare.stats.spread import borrow_spread
 
 
@@ -21,7 +21,7 @@ def judge_pairs(
     pooled: Mapping[str, Spread] | None = None,
     names: Iterable[str] = METRICS,
 ) -> dict[str, MetricResult]:
-    """Judge each of `names` that the pairs have."""
+    """Judge each metric in `names` that the pairs have readings of."""
     judged = {name: _judge_paired(name, pairs, rule, (pooled or {}).get(name)) for name in names}
     return {name: result for name, result in judged.items() if result}
 
@@ -40,12 +40,13 @@ def _judge_paired(
         targets = [pair.target.metrics[name] for pair in chosen]
         return _judge_without_ratio(name, refs, targets, rule, through_binding)
     result = judge(name, found, ref, count, rule, through_binding)
-    if pooled and _may_borrow(name, result, rule):  # which can clear it, and never convict it
+    # a pooled spread may clear a metric, but never fail it
+    if pooled and _may_borrow(name, result, rule):
         borrowed = borrow_spread(found, count, pooled)
         cleared = judge(name, borrowed, ref, count, rule, through_binding)
         result = cleared if cleared.verdict == "unchanged" else result
-    if result.leans_worse and METRICS[name].luck_only_adds and count > 1:
-        best = _judge_the_least(name, chosen, rule, through_binding)
+    if result.leans_worse and METRICS[name].noise_only_adds and count > 1:
+        best = _judge_minimums(name, chosen, rule, through_binding)
         result = result if best.leans_worse else best
     usable = pairs_with(name, pairs)
     if len(usable) > count and _screening_stands(name, result, usable, rule):
@@ -53,17 +54,17 @@ def _judge_paired(
     return result
 
 
-def _judge_the_least(
+def _judge_minimums(
     name: str, pairs: Sequence[Pair], rule: Rule, through_binding: bool
 ) -> MetricResult:
-    """Go by each side's least reading. One that the target has reached, it can reach."""
+    """Compare each side's minimum reading, because noise can only add to this metric."""
     ref, target = (min(getattr(pair, role).metrics[name] for pair in pairs) for role in ROLES)
-    found = intervals.trimmed_mean([math.log(target / ref)], intervals.LEAST_SPREAD)
+    found = intervals.trimmed_mean([math.log(target / ref)], intervals.MIN_SPREAD)
     return judge(name, found, ref, len(pairs), rule, through_binding)
 
 
 def _may_borrow(name: str, result: MetricResult, rule: Rule) -> bool:
-    """Whether it has too few pairs to know its own spread, and may go by the other models'."""
+    """Whether the metric has too few pairs for its own spread, and may use the pooled spread."""
     if result.count < INTERIM_TESTS[0]:
         return True
     is_open = result.verdict == "inconclusive" and result.count < INTERIM_TESTS[2]
@@ -71,15 +72,15 @@ def _may_borrow(name: str, result: MetricResult, rule: Rule) -> bool:
 
 
 def has_room(name: str, result: MetricResult, rule: Rule) -> bool:
-    """Whether its estimate is within half of the threshold, as a borrowed interval needs."""
+    """Whether its estimate is within half of the threshold, as using a pooled spread requires."""
     found = result.estimate
     return bool(found and abs(METRICS[name].worsening(found.change)) <= rule.threshold(name) / 2)
 
 
 def _screening_stands(name: str, result: MetricResult, usable: list[Pair], rule: Rule) -> bool:
-    """Whether the screenings read worse, and the confirming pairs, which are noisier, allow that.
+    """Whether the screenings read worse, and the noisier confirming pairs do not refute them.
 
-    They do if all the pairs together read worse, or if their own interval is past the threshold.
+    They stand if all pairs together read worse, or if their own interval is past the threshold.
     """
     metric = METRICS[name]
     if result.verdict == "regressed" or not result.estimate:
@@ -94,7 +95,7 @@ def _screening_stands(name: str, result: MetricResult, usable: list[Pair], rule:
         return judge(name, found, result.ref, len(pairs), rule, result.through_binding)
 
     screenings = [pair for pair in usable if not pair.work.covers(metric.needs)]
-    has_interval = len(screenings) > 1 and not metric.luck_only_adds  # forks repeat one luck
+    has_interval = len(screenings) > 1 and not metric.noise_only_adds  # forks share one heap
     return judged(usable).leans_worse or (has_interval and judged(screenings).suspect)
 
 
@@ -116,9 +117,9 @@ def judge_unpaired(
         if sum(map(len, scaled)) < len(both):
             results[name] = _judge_without_ratio(name, refs, targets, rule, through_binding)
             continue
-        found = intervals.welch(scaled[0], scaled[1], *least_noise(name, both))
+        found = intervals.welch(scaled[0], scaled[1], *min_noise(name, both))
         if has_drifted and metric.drifts:
-            # A machine that wanders within one measurement has wandered further between two.
+            # A machine's speed varies more between two runs than within one.
             allowance = math.log1p(rule.drift) + max(map(statistics.pstdev, scaled))
             found = replace(found, allowance=allowance)
         mean = statistics.geometric_mean if metric.scale == "ratio" else statistics.fmean
@@ -126,7 +127,7 @@ def judge_unpaired(
         results[name] = judge(name, found, mean(refs), count, rule, through_binding)
     if has_drifted:
         return results
-    # No more logs can be taken, and a second one that is as bad must not clear the first.
+    # No more logs can be taken, so an estimate past the threshold is already suspect.
     return {name: replace(each, suspect=each.leans_worse) for name, each in results.items()}
 
 
@@ -142,7 +143,7 @@ def _judge_without_ratio(
     if ref == target or abs(target - ref) < floor:
         return result
     is_worse = target > ref * (1 + threshold)
-    found = intervals.welch(refs, targets, intervals.LEAST_SPREAD, least_error=0.0)
+    found = intervals.welch(refs, targets, intervals.MIN_SPREAD, min_error=0.0)
     if is_worse and intervals.p_value(found) < rule.alpha:
         return replace(result, verdict="regressed")
     return replace(result, verdict="inconclusive", leans_worse=is_worse)
@@ -159,7 +160,7 @@ def judge(
     is_proven = intervals.p_value(found) < (rule.alpha if worsening > 0 else rule.alpha_of_gains)
     verdict: Verdict = "inconclusive"
     floor = metric.floor_at(ref, through_binding)
-    # A call's floor that is finer than its threshold clears nothing: a rough reading may hit it.
+    # A floor below the threshold must not clear a call time, since one noisy reading can hit it.
     if abs(target - ref) < floor and (not times_calls(name) or floor > threshold * ref):
         verdict = "unchanged"
     elif is_proven and worsening > threshold and found.confirmed:
@@ -190,7 +191,7 @@ def judge(
 
 
 def _reach(found: Estimate) -> tuple[float, float]:
-    """The interval, or without one, as far as the allowance alone reaches."""
+    """Return the interval. Without one, return the estimate plus and minus its allowance."""
     alone = found.change - found.allowance, found.change + found.allowance
     return intervals.interval(found) or alone
 

@@ -19,7 +19,7 @@ def concealed_run(run: Run) -> Run:
 
 
 def concealed_record(record: Record) -> Record:
-    """Conceal a record's models, and mask the texts that other programs had a hand in."""
+    """Conceal a record's models, and mask secrets in text that came from other programs."""
     outputs = record.outputs
     return replace(
         record,

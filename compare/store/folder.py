@@ -68,7 +68,7 @@ class RunFolder:
     @classmethod
     @contextlib.contextmanager
     def locked(cls, path: Path | None) -> Iterator["RunFolder"]:
-        """`path`, or a new folder under reports/, kept from any other run."""
+        """Lock `path`, or a new folder under reports/, against other runs."""
         with contextlib.ExitStack() as stack:
             with writing(path or Path("reports")):
                 folder = cls(path or _new_default_folder())
@@ -86,7 +86,7 @@ class RunFolder:
     def claimed(
         cls, path: Path | None, layout: Layout, may_hold_a_run: bool = False
     ) -> Iterator["RunFolder"]:
-        """A locked folder that is ready for samples."""
+        """Lock a folder, check that it is free to use, and create its subfolders."""
         with cls.locked(path) as folder:
             cls.refuse_if_taken(path, layout, may_hold_a_run)
             if folder.holds_an_overview:
@@ -118,7 +118,7 @@ class RunFolder:
             self.record_path(model_id).unlink(missing_ok=True)
 
     def begin_attempt(self, model_id: str) -> int:
-        """Returns how many attempts at the model were begun before, and never ended."""
+        """Record an attempt at a model. Return the number of earlier attempts that never ended."""
         deaths = self.deaths(model_id)
         self.write(f".running-{model_id}", "x" * (deaths + 1), durable=True)
         return deaths
@@ -131,7 +131,7 @@ class RunFolder:
         (self.path / f".running-{model_id}").unlink(missing_ok=True)
 
     def write(self, name: str, content: str | bytes, durable: bool = False) -> None:
-        """Write one file. A `durable` one survives a power cut; the rest can be made again."""
+        """Write one file atomically. A `durable` file also survives a power cut."""
         data = content if isinstance(content, bytes) else content.encode(errors="backslashreplace")
         with _replacing(self.path / name, durable) as file:
             file.write(data)
@@ -178,7 +178,7 @@ class RunFolder:
         return run
 
     def read_targets(self) -> dict[str, str]:
-        """An overview's subfolders, each with its target's name."""
+        """Return an overview's subfolders, each with its target's name."""
         path = self.path / "overview.json"
         try:
             listed = _Overview.model_validate(json.loads(path.read_bytes()))
@@ -200,7 +200,7 @@ class RunFolder:
 
 
 def outputs_file(name: str) -> str:
-    """Where in a run's folder outputs are kept. `name` is a model's id, with any side after it."""
+    """Return the path of saved outputs in a run's folder. `name` is a model's id, or id.side."""
     return f"outputs/{name}.npz"
 
 
@@ -239,7 +239,8 @@ def _read(
         ArithmeticError,
         RecursionError,
     ) as error:
-        cause = f"{type(error).__name__}: {error}"  # no JSON, or none that a migration can follow
+        # invalid JSON, or JSON that a migration cannot read
+        cause = f"{type(error).__name__}: {error}"
     raise Error(f"{path}: is damaged ({cause}); {next_step}")
 
 
@@ -285,7 +286,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def _flush_folder(path: Path) -> None:
-    """A rename is on disk only once its folder is. Some systems cannot open one."""
+    """Flush a folder, which makes a rename in it durable. Some systems cannot open a folder."""
     with contextlib.suppress(OSError):
         descriptor = os.open(path, os.O_RDONLY)
         try:

@@ -1,4 +1,4 @@
-"""Migrates a run of format 1 to format 2. It keeps its figures: its sampling stopped on them."""
+"""Migrates a run of format 1 to format 2, keeping the figures that its sampling stopped on."""
 
 import itertools
 import math
@@ -8,7 +8,7 @@ from typing import Any
 Json = dict[str, Any]
 
 _GATES = {"throughput", "load", "rss", "outputs"}  # by default, beside the main metric
-_BORROWED_BELOW = 4  # pairs; with more, a model went by its own spread alone
+_BORROWED_BELOW = 4  # with fewer pairs than this, a model used the pooled spread
 _BORROWED_DF = 6
 _TRIM = 0.2  # of the pairs, at each end
 _LIMITS = ("no reply within", "killed by SIGKILL", "printed over")
@@ -29,7 +29,7 @@ def migrated_record(record: Json) -> Json:
         if sum(name in pair["ref"]["metrics"] for pair in pairs) < _BORROWED_BELOW
     }
     for holder in (*record.get("models", {}).values(), record.get("outputs", {})):
-        if holder.get("tolerance", 0) is None:  # an unset one was left out
+        if holder.get("tolerance", 0) is None:  # null stood for infinity
             holder["tolerance"] = math.inf
     for failure in record.get("failures", []):
         failure["hit_limit"] = failure["message"].startswith(_LIMITS)
@@ -48,13 +48,13 @@ def _reading(reading: Json) -> Json:
 
 def _pair(pair: Json) -> Json:
     ref, target = _reading(pair["ref"]), _reading(pair["target"])
-    if not pair.get("fresh", True):  # a fork's peak lacked some of the libraries, and never counted
+    if not pair.get("fresh", True):  # a fork's peak lacked some libraries, and was never used
         for side in (ref, target):
             side["metrics"] = {name: v for name, v in side["metrics"].items() if name != "rss"}
     work = {
         "fresh": pair.get("fresh", True),
         "loading": pair.get("loading", "alone"),
-        "timed": True,  # even one without turns counted for every metric that it had
+        "timed": True,  # format 1 used every reading, even from a pair without turns
         "calls": min(ref["calls"], target["calls"]),
     }
     rounds = list(zip(ref.get("turns", []), target.get("turns", []), strict=False))

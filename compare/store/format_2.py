@@ -21,8 +21,8 @@ _GUESSED_OTHERWISE = re.compile(
 def migrated_run(run: Json) -> Json:
     rule = _renamed(run["rule"], {"insisted": "overridden", "looks": "tests_per_metric"})
     for build in run["builds"].values():
-        # A checksum of a runtime's libraries was all that identified its files. For a tool, that
-        # was only its program, which is too little to go on with the run.
+        # Format 2 identified a build only by a checksum of its runtime's libraries. A tool had
+        # none, so a run of a tool cannot be resumed.
         if build.get("libraries"):
             build["unrecorded"] = ["files (", "package ", "variable "]
     # Only the length of a shard's whole list was stored.
@@ -72,10 +72,10 @@ def _mismatch(sentence: str) -> Json:
 
 
 def _had_other_work(record: Json) -> bool:
-    """Whether the first release fed or ran the model otherwise than today's does."""
+    """Whether the first release fed or ran the model differently from today's release."""
     if record.get("metrics_version") != 1:
         return False
-    # It left trtexec 11 at that release's own defaults, which time less work.
+    # The first release left trtexec 11 at its own defaults, which time less work.
     releases = (
         release_of(f"TensorRT {e.get('version')}") for e in record.get("effective", {}).values()
     )

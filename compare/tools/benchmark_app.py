@@ -12,7 +12,7 @@ from compare.records.profiles import Profile
 from compare.tools.tool import Invocation, Prepared, RunHelper, Tool, dimensions
 
 TYPES = {"float": "f", "uint": "u", "int": "i"}
-PLAIN_NAME = re.compile(r"[\w.]+")  # the Python one takes no other after -i
+PLAIN_NAME = re.compile(r"[\w.]+")  # the Python program accepts only such names after -i
 COUNTERS = "benchmark_average_counters_report.csv"
 
 
@@ -26,7 +26,7 @@ class Program(Tool):
         names = [spec.name for spec in graph.inputs] if graph else []
         if len(names) < 2 or all(map(PLAIN_NAME.fullmatch, names)):
             return Prepared(model.path)
-        self.goes_by_position = "--paths_to_input" in self.help("-h", run)  # only the Python one
+        self.goes_by_position = "--paths_to_input" in self.help("-h", run)  # only in Python
         unfed = [] if self.goes_by_position else [name for name in names if not _fits_cpp(name)]
         note = f"this benchmark_app takes no file for {', '.join(unfed)}, and used random values"
         return Prepared(model.path, notes=(note,) if unfed else ())
@@ -46,11 +46,11 @@ class Program(Tool):
     def read_profile(
         self, invocation: Invocation, log: Parsed, run: RunHelper
     ) -> tuple[Profile, Path] | None:
-        # Only the graph has the original names, but not every device can write one.
+        # Read the executed graph, which has the original names, or else the counters file.
         graph, counters = invocation.folder / "graph.xml", invocation.folder / COUNTERS
         if graph.exists():
             data = benchmark_app.executed_graph(graph.read_bytes(), self.build.device.upper())
-            if (profile := openvino_counters.parse(data, turns=1)).nodes:  # an NPU's has none
+            if (profile := openvino_counters.parse(data, turns=1)).nodes:  # empty on an NPU
                 return profile, graph
         if not counters.exists():
             return None
@@ -62,30 +62,30 @@ class Program(Tool):
         if not (threads or streams):
             return ["-hint", self.mode]
         streams = 1 if self.mode == "latency" else streams
-        words = ["-hint", "none"]  # either count is an error beside any other hint
+        words = ["-hint", "none"]  # -nthreads and -nstreams are refused with any other hint
         words += ["-nthreads", str(threads)] if threads else []
         return words + (["-nstreams", str(streams)] if streams else [])
 
     def _files(self, invocation: Invocation) -> list[str]:
-        """They are named without their folder, in which a colon or a comma would split them."""
+        """Copy the input files and pass bare names, since a colon or comma would split a path."""
         files = {each.name: f"{index}.npy" for index, (each, _) in enumerate(invocation.inputs)}
         for each, path in invocation.inputs:
             shutil.copyfile(path, invocation.folder / files[each.name])
         if len(files) == 1 or (files and self.goes_by_position):
             return ["-i", ",".join(files.values())]
-        # The C++ one takes one name an argument.
+        # The C++ program takes one input per -i.
         return [
             w for name, file in files.items() if _fits_cpp(name) for w in ("-i", f"{name}:{file}")
         ]
 
 
 def _fits_cpp(name: str) -> bool:
-    """It ends a name at the first colon, and takes one that begins with a dash for a flag."""
+    """Whether the C++ program accepts this input name: no colon, quote or leading dash."""
     return not re.search(r'[:"]|^-', name)
 
 
 def _types(invocation: Invocation) -> list[str]:
-    """Without these, whatever looks like an image is made u8. Each spells a boolean its own way."""
+    """Pass the input types, or image-like inputs become u8. Booleans have no common spelling."""
     types = {each.dtype for each, _ in invocation.inputs}
     if len(types) == 1 and types != {"bool"}:
         return ["-ip", _type(types.pop())]
@@ -96,7 +96,7 @@ def _types(invocation: Invocation) -> list[str]:
 
 
 def _open_shapes(invocation: Invocation) -> list[str]:
-    """The C++ one refuses -data_shape for an input whose shape is fixed."""
+    """Pass -data_shape for dynamic inputs only, since the C++ program refuses it for others."""
     shapes = [
         f"{each.name if len(invocation.inputs) > 1 else ''}[{dimensions(each.shape, ',')}]"
         for spec, (each, _) in zip(invocation.prepared.specs or [], invocation.inputs, strict=True)

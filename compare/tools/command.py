@@ -13,7 +13,7 @@ from compare.records.metrics import METRICS, Mode
 from compare.records.profiles import Profile
 from compare.tools.tool import Invocation, RunHelper, Tool
 
-# Programs that have another machine, or a daemon, do the work.
+# Programs that hand the work to another machine or to a daemon.
 CLIENTS = {"adb", "sdb", "hdc", "ssh", "plink", "docker", "podman", "kubectl", "srun"}
 UNITS = {
     "ms": MS,
@@ -38,7 +38,7 @@ class Program(Tool):
         self.scales = {name: _scale(name, each.unit) for name, each in build.metrics.items()}
 
     def arguments(self, invocation: Invocation) -> list[str]:
-        # Word by word, so that no path can become two arguments.
+        # Substitute within each argument, so that a path with spaces stays one argument.
         return [
             word.replace("{model}", invocation.prepared.path)
             for word in self.words + self.extra_options
@@ -49,7 +49,7 @@ class Program(Tool):
             return super().read(output)
         log = Parsed("command")
         for name, wanted in self.build.metrics.items():
-            # The last, since a program may report as it goes.
+            # Use the last match, since a program may print intermediate results.
             found = [match[1] or "" for match in re.finditer(wanted.pattern, output, re.MULTILINE)]
             if found and re.fullmatch(NUMBER, found[-1]):
                 log.put(name, found[-1], self.scales[name])
@@ -60,7 +60,7 @@ class Program(Tool):
     def runs_it_elsewhere(self, programs: Collection[str]) -> bool:
         words = re.split(r"[\s;&|]+", " ".join([self.program, *self.words]))
         names = {*programs, *(PurePath(word).name.lower().removesuffix(".exe") for word in words)}
-        # benchmark_model mostly runs on a phone, and says what memory it took.
+        # benchmark_model usually runs on a phone, and reports its own memory.
         return self.format == benchmark_model.FORMAT or bool(names & CLIENTS)
 
     def read_profile(

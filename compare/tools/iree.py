@@ -14,9 +14,9 @@ from compare.records.metrics import Mode
 from compare.records.profiles import Profile
 from compare.tools.tool import Invocation, Prepared, RunHelper, Tool
 
-OPSET = 17  # older graphs are upgraded to it; the importer knows few operators below
+OPSET = 17  # older graphs are upgraded, since the importer supports few older operators
 BACKENDS = {"cuda": "cuda", "hip": "rocm", "vulkan": "vulkan-spirv", "metal": "metal-spirv"}
-REPETITIONS = 5  # the tool gives only means, so the median is over these
+REPETITIONS = 5  # the tool reports only means, so the median is taken over repetitions
 PROFILED_RUNS = 20
 
 
@@ -108,7 +108,7 @@ def _choose(functions: list[str], wanted: str | None) -> str:
 
 
 def _specs(model: Model, function: str, declared: list[InputSpec]) -> list[InputSpec]:
-    """From the source where there is one, since a module may keep only how many inputs it has."""
+    """Read the inputs from the source if possible, since a module may keep only their count."""
     suffix = Path(model.path).suffix.lower()
     if suffix == ".onnx" and (graph := read_graph(model.path)):
         return graph.inputs

@@ -15,7 +15,7 @@ class Program(Tool):
     has_profile = False
 
     def launches(self, invocation: Invocation) -> list[list[str]]:
-        """Two, since a depth would apply to both tests: the later steps follow a prompt."""
+        """Launch the prompt test and the token test apart, since -d would apply to both."""
         row = invocation.model.generate
         assert row
         prompt, steps = row.prompt_tokens, row.new_tokens - 1

@@ -17,7 +17,7 @@ from compare.records.profiles import Profile
 from compare.tools.tool import Invocation, Prepared, RunHelper, Tool
 from compare.worker.registry import PROVIDER_THREADS
 
-PROFILED_RUNS = 20  # each writes 1 kB a node
+PROFILED_RUNS = 20  # each run writes 1 kB per node
 
 
 class Program(Tool):
@@ -27,7 +27,7 @@ class Program(Tool):
         super().__init__(build, mode)
         self.device = build.device.lower().removesuffix("executionprovider")
         self.provider = "" if build.is_on_the_cpu else build.device
-        self.sizes: dict[str, int] | None = {}  # for -f. None where it reads its inputs from files
+        self.sizes: dict[str, int] | None = {}  # sizes for -f; None if inputs come from files
 
     def prepare(self, model: Model, folder: Path, run: RunHelper) -> Prepared:
         graph = read_graph(model.path)
@@ -39,7 +39,7 @@ class Program(Tool):
         self.sizes = None if model.inputs else _named_sizes(graph.inputs, arrays)
         if self.sizes is not None:
             return Prepared(model.path)
-        write_test_data(folder / "test_data_set_0", arrays)  # it looks beside the model
+        write_test_data(folder / "test_data_set_0", arrays)  # found next to the model
         return Prepared(str(copy_model(model.path, folder)))
 
     def arguments(self, invocation: Invocation) -> list[str]:
@@ -75,11 +75,11 @@ class Program(Tool):
 
 
 def _named_sizes(specs: list[InputSpec], arrays: Arrays) -> dict[str, int] | None:
-    """The open dimensions' sizes, or None if -f cannot give them. Any other is made 1."""
+    """Return the open dimensions' sizes for -f, or None if -f cannot express them."""
     sizes: dict[str, int] = {}
     for spec in specs:
         for dim, size in zip(spec.shape or [], arrays[spec.name].shape, strict=False):
-            # It splits at spaces and at the first colon, and refuses a size of 0.
+            # -f splits at spaces and at the first colon, and refuses a size of 0.
             if isinstance(dim, str) and size and not re.search(r"[\s:]|^-", dim):
                 if sizes.setdefault(dim, size) != size:
                     return None

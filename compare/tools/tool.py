@@ -1,4 +1,4 @@
-"""What a tool has to provide."""
+"""The interface that each tool implements."""
 
 import importlib
 import shlex
@@ -18,7 +18,7 @@ from compare.records.profiles import Profile
 from compare.records.samples import Input
 from compare.worker.registry import KINDS
 
-# Runs one of the build's programs at a named stage, and gives its output and its milliseconds.
+# Runs one of the build's programs as part of a named stage. Returns its output and milliseconds.
 RunHelper = Callable[[str, list[str]], tuple[str, float]]
 
 
@@ -28,24 +28,24 @@ class BadSetting(Error):
 
 @dataclass(frozen=True)
 class Prepared:
-    """A model that is ready to launch, and what making it so cost."""
+    """A model that is ready to launch, with the metrics of its compilation."""
 
     path: str
     function: str | None = None
     specs: list[InputSpec] | None = None  # None where only the runtime can tell
     metrics: dict[str, float] = field(default_factory=dict)
-    is_tuned: bool = False  # its kernels were picked by timing, so each launch gets its own
-    notes: tuple[str, ...] = ()  # on what the tool cannot be given
+    is_tuned: bool = False  # kernels are chosen by timing, so compile again for each launch
+    notes: tuple[str, ...] = ()  # settings or inputs that the tool could not be given
 
 
 @dataclass(frozen=True)
 class Invocation:
-    """One launch. With no `iterations`, the pace is not known yet: run for about a second."""
+    """One launch of a tool. If `iterations` is None, it should run for about a second."""
 
     model: Model
     prepared: Prepared
     inputs: list[tuple[Input, str]]  # each with its .npy file
-    folder: Path  # empty, and its own; a vendor's tool starts in it
+    folder: Path  # an empty working folder for this launch
     iterations: int | None
     profile: bool = False
 
@@ -55,11 +55,11 @@ class Tool(ABC):
     format: str
     has_profile = True
     may_be_python = False
-    is_users_own = False  # so it may lie anywhere, and brings its own inputs
-    provider = ""  # where its nodes should run, if they can fall back to the CPU without a word
+    is_users_own = False  # the user's own program, which may be anywhere and makes its own inputs
+    provider = ""  # the provider that should run the nodes, if they can fall back silently
 
     def __init__(self, build: Build, mode: Mode) -> None:
-        """Raises Error for a setting that the tool cannot follow."""
+        """Raise Error for a setting that the tool does not support."""
         self.build, self.mode = build, mode
         self.extra_options = shlex.split(build.extra_options or "")
 
@@ -70,7 +70,7 @@ class Tool(ABC):
     def arguments(self, invocation: Invocation) -> list[str]: ...
 
     def launches(self, invocation: Invocation) -> list[list[str]]:
-        """The arguments of each launch, for a tool that needs several for one reading."""
+        """Return the arguments of each launch. Some tools need several launches for one reading."""
         return [self.arguments(invocation)]
 
     def read(self, output: str) -> Parsed:
@@ -79,21 +79,21 @@ class Tool(ABC):
     def read_profile(
         self, invocation: Invocation, log: Parsed, run: RunHelper
     ) -> tuple[Profile, Path] | None:
-        """The node times of a profiled launch, and the file that they came from."""
+        """Return the node times of a profiled launch, and the file that they came from."""
         return None
 
     def stage_of(self, message: str) -> str:
         return "benchmark"
 
     def runs_it_elsewhere(self, programs: Collection[str]) -> bool:
-        """Whether the usage of its processes, which have these names, is not the model's."""
+        """Whether the model runs outside the tool's processes, whose names are `programs`."""
         return False
 
     def help(self, flag: str, run: RunHelper) -> str:
-        """What it says of its flags, which differ by release. Empty if it does not say."""
+        """Return the tool's help text, which shows this release's flags. Empty on failure."""
         try:
             return run("start", [self.program, flag])[0]
-        except SideFailed:  # if it cannot run at all, the next launch says why
+        except SideFailed:  # the next launch reports the error
             return ""
 
 

@@ -16,7 +16,7 @@ from compare.records.profiles import Profile
 from compare.tools.tool import BadSetting, Invocation, Prepared, RunHelper, Tool, dimensions
 
 PRECISIONS = {"f32": "--noTF32", "f16": "--fp16", "bf16": "--bf16"}
-USUAL_RELEASE = (10, 0)  # for a program that does not say
+USUAL_RELEASE = (10, 0)  # assumed if the program does not show its release
 
 
 class Program(Tool):
@@ -48,7 +48,7 @@ class Program(Tool):
         engine = folder / "model.engine"
         words = [self.program, f"--onnx={model.path}", f"--saveEngine={engine}", *self.common]
         words += [*self._precision(), "--warmUp=0", "--duration=0", "--iterations=1"]
-        output, ms = run("compile", words + self._last_words())
+        output, ms = run("compile", words + self._final_arguments())
         metrics = {"compile": self.read(output).metrics.get("compile", ms)}
         metrics["artifact_size"] = engine.stat().st_size / 2**20
         specs = graph.inputs if graph else None
@@ -67,16 +67,16 @@ class Program(Tool):
         loaded = []
         for index, (each, file) in enumerate(invocation.inputs):
             np.load(file).tofile(invocation.folder / f"{index}.bin")
-            # Without its folder, which may hold a colon, a comma or a quote.
+            # Pass a bare file name, since the folder may contain a colon, a comma or a quote.
             loaded.append(self._named(each.name, f"{index}.bin"))
         if loaded:
             words.append("--loadInputs=" + ",".join(loaded))
-        if invocation.profile:  # without a run of its own, the profile replaces the summary
+        if invocation.profile:  # without a separate run, the profile replaces the summary
             words += [
                 f"--exportProfile={invocation.folder / 'profile.json'}",
                 "--separateProfileRun",
             ]
-        return words + self._last_words()
+        return words + self._final_arguments()
 
     def read_profile(
         self, invocation: Invocation, log: Parsed, run: RunHelper
@@ -91,7 +91,9 @@ class Program(Tool):
         return (self.release or USUAL_RELEASE) < (major, minor)
 
     def _named(self, name: str, value: str) -> str:
-        """`name:value`, which it splits at the last colon, or from 8.5 after a quoted name."""
+        """Format `name:value`. trtexec splits at the last colon, and from 8.5 accepts a quoted
+        name.
+        """
         if re.search("[,']", name):
             raise Error(f"trtexec cannot be given an input named {name!r}; rename it")
         return f"{name}:{value}" if self._is_before(8, 5) else f"'{name}':{value}"
@@ -107,8 +109,8 @@ class Program(Tool):
             raise BadSetting("precision: TensorRT has bf16 from release 9 on; use f16")
         return [PRECISIONS[precision]] if precision else []
 
-    def _last_words(self) -> list[str]:
-        """`extra_options`, with what has every release time the same: as 10 does, unless asked."""
+    def _final_arguments(self) -> list[str]:
+        """Return `extra_options`, plus flags that make release 11 time the same things as 10."""
         undoing = [each.undone_by for each in trtexec.TIMING]
         words = [word for word in self.extra_options if word not in undoing]
         if self._is_before(11):

@@ -1,4 +1,4 @@
 """The program that runs a model inside a build's own Python.
 
-It is a guest there: Python 3.9 or later, with numpy and the runtime and nothing else of ours.
+It may rely only on Python 3.9 or later, numpy and the runtime, and not on the rest of compare.
 """

@@ -1,4 +1,4 @@
-"""What a runtime has to provide."""
+"""The interface that each runtime implements."""
 
 from __future__ import annotations
 
@@ -16,70 +16,76 @@ if TYPE_CHECKING:
 
 
 class BadOption(Exception):
-    """The config is at fault, not the build."""
+    """A setting in the config is wrong. This is not a failure of the build."""
 
 
 class BadInputs(Exception):
-    """The runtime refuses what it was fed."""
+    """The runtime rejected the inputs."""
 
 
 @dataclass
 class Request:
-    """One inference that can be in flight, with its inputs already in place."""
+    """One inference that is ready to run, with its inputs already bound."""
 
     infer: Callable[[], object]
-    reset: Callable[[], object] | None = None  # for a model that keeps state
+    reset: Callable[[], object] | None = None  # resets the state of a stateful model
 
 
 class Adapter(ABC):
-    """Drives one runtime. Making one must start no thread and open no device: it may be forked."""
+    """Drives one runtime.
+
+    The constructor must not start a thread or open a device, because the process may be forked.
+    """
 
     version: str
     imported_from: str
     compiles_when_first_run = False
-    added_libraries: Sequence[str] = ()  # that the config has it load; they are part of the build
-    fills_batches = False  # a request waits for others, so every slot must run as many
+    added_libraries: Sequence[str] = ()  # extra libraries that the config loads into the build
+    fills_batches = False  # the device waits for a full batch, so all slots must run equally
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
 
     @abstractmethod
     def check(self) -> None:
-        """Raise BadOption for a wrong setting, and anything else if the device is not there."""
+        """Raise BadOption for a wrong setting, and any other error if the device is missing."""
 
     def open(self) -> None:  # noqa: B027
-        """Untimed work before a load that does not depend on the model."""
+        """Do the untimed set-up that comes before a load and does not depend on the model."""
 
     @abstractmethod
     def load(self, load: Load) -> None:
-        """Timed: from a path to a model that is ready to run."""
+        """Load the model so that it is ready to run. This call is timed."""
 
     @abstractmethod
     def inputs(self) -> list[dict[str, Any]]:
-        """Each input's `name`, numpy `dtype` and `shape`; an open dimension is a name or None."""
+        """List each input's `name`, numpy `dtype` and `shape`.
+
+        Open dimensions are names or None.
+        """
 
     @abstractmethod
     def effective(self) -> dict[str, str]:
-        """Settings as read back from the loaded model, for reports: device, threads..."""
+        """Read back the loaded model's settings, such as device and threads, for the reports."""
 
     def traits(self) -> Traits:
-        """How the loaded model runs, for the schedule and for the outputs' tolerance."""
+        """Describe how the loaded model runs. The schedule and the output tolerance use this."""
         return Traits()
 
     def parallel(self) -> int:
-        """How many requests keep the device full in throughput mode. One in latency mode."""
+        """Return the number of requests that keep the device busy. It is 1 in latency mode."""
         return 1
 
     @abstractmethod
     def request(self, feed: dict[str, Any], slot: int) -> Request:
-        """Put inputs in place for one of the parallel requests, in place of its last ones."""
+        """Bind inputs to the parallel request number `slot`, replacing its earlier inputs."""
 
     @abstractmethod
     def outputs(self, result: Any) -> dict[str, Any]:
-        """The outputs by name, given what the first slot's `infer` has just returned."""
+        """Return the outputs by name, given the result of the first slot's `infer`."""
 
     def decoder(self, length: int) -> Decoder:
-        """The loaded model as a decoder, for sequences of up to `length` tokens."""
+        """Wrap the loaded model as a decoder for sequences of up to `length` tokens."""
         raise NotImplementedError("this runtime cannot generate")
 
     def after_turn(self, inferences: int) -> None:  # noqa: B027
@@ -90,23 +96,23 @@ class Adapter(ABC):
         raise NotImplementedError("this runtime has no profiler")
 
     def memory(self) -> dict[str, float]:
-        """Peaks in MiB that only the runtime knows, such as `device_memory`."""
+        """Return memory peaks in MiB that only the runtime knows, such as `device_memory`."""
         return {}
 
     def as_code(self) -> Code:
-        """For a repro's script, and for a cure. No model is loaded."""
+        """Return Python code that uses these settings, for `repro`. No model is loaded yet."""
         raise NotImplementedError("this runtime cannot write a repro script")
 
     def candidates(self, path: str | None) -> list[dict[str, Any]]:
-        """Config keys that may cure a fault, the least drastic first.
+        """List config changes that may cure a fault, the mildest first.
 
-        Of an option whose value is a list, the harness keeps the fewest items that will do.
+        If an option's value is a list, the harness reduces it to the fewest items that work.
         """
         return []
 
 
 class Engine(Adapter):
-    """A runtime that only generates."""
+    """A runtime that only generates text, and cannot run a single request."""
 
     def inputs(self) -> list[dict[str, Any]]:
         return []
@@ -119,7 +125,7 @@ class Engine(Adapter):
 
 
 def bfloat16_bits(array: Any) -> Any:
-    """Floats as bfloat16, which numpy lacks: the top 16 bits of each float32."""
+    """Convert floats to bfloat16, which numpy lacks, by keeping the top 16 bits of float32."""
     return (array.astype("float32").view("uint32") >> 16).astype("uint16")
 
 

@@ -1,4 +1,4 @@
-"""What a runtime has to provide for a generation."""
+"""The interface that a runtime implements to generate text."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .messages import Decoding
 
 
 class Decoder(ABC):
-    """One sequence. Its first tokens are the prompt, and each later call has one."""
+    """Generates one sequence. The first call takes the prompt, and each later call one token."""
 
     @abstractmethod
     def reset(self) -> None:
@@ -19,11 +19,11 @@ class Decoder(ABC):
 
     @abstractmethod
     def step(self, tokens: Any) -> None:
-        """Timed. After the prompt, an engine goes on with the token that it sampled instead."""
+        """Run one timed step. After the prompt, an engine uses the token that it sampled itself."""
 
     @abstractmethod
     def call(self, tokens: Any) -> dict[str, Any]:
-        """Run these very tokens. Gives the next `token`, and if it can, the `logits`."""
+        """Run exactly these tokens. Return the next `token`, and the `logits` if available."""
 
 
 class GraphDecoder(Decoder):
@@ -57,7 +57,7 @@ class GraphDecoder(Decoder):
 
 
 def step_inputs(decoding: Decoding, tokens: Any, past: int) -> dict[str, Any]:
-    """All inputs but the cache, for `tokens` after `past` others."""
+    """Make every input except the cache, for `tokens` that follow `past` earlier tokens."""
     length = past + len(tokens)
     values = {
         "input_ids": tokens[None],

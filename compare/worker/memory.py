@@ -21,10 +21,10 @@ SHUFFLED_BLOCKS = 256
 
 
 class Peak:
-    """The peak of one process on Linux. Sample it after each phase of the process's life.
+    """Tracks the peak memory of one process on Linux. Sample it after each phase.
 
-    The kernel keeps only the peak of all resident pages. Those of files seldom leave, so the
-    count of them at the end of a phase stands for the count at that phase's peak.
+    The kernel only records the peak of all resident pages. File pages are seldom evicted, so their
+    count at the end of a phase is used as their count at that phase's peak.
     """
 
     def __init__(self, pid: int | str = "self") -> None:
@@ -41,7 +41,7 @@ class Peak:
 
 
 def in_use() -> dict[str, float]:
-    """The MiB that this process holds now, by the system's count and by malloc's.
+    """Return the MiB that this process holds now, as counted by the system and by malloc.
 
     A leak first fills the heap that the load left free, and only malloc's count shows that.
     """
@@ -56,10 +56,10 @@ def in_use() -> dict[str, float]:
 
 
 def shuffle_heap(seed: int) -> None:
-    """Leave small blocks and holes in the heap, in a layout that follows the seed.
+    """Randomise the heap's layout with small blocks and holes.
 
-    How far aligned buffers fragment the heap depends on its layout, by as much as 20 MiB. Left
-    alone, one install has the same luck in every process, which would read as proof.
+    The layout changes fragmentation by up to 20 MiB. Without this, every process of one install
+    would have the same layout, and its bias would look like a real difference.
     """
     libc, draw = ctypes.CDLL(None), random.Random(seed)
     libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
@@ -69,10 +69,10 @@ def shuffle_heap(seed: int) -> None:
 
 
 def release_free_heap() -> None:
-    """Give back the heap that a load left free.
+    """Return the heap that a load left free to the system.
 
-    Whether the first calls can reuse it is luck, which moves the peak by 8 MiB, and the odds
-    follow such things as the length of the build's path.
+    Whether the first calls can reuse that heap moves the peak by 8 MiB, and it depends on accidents
+    such as the length of the build's path.
     """
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
@@ -85,7 +85,7 @@ def _status_mib(pid: int | str) -> dict[str, float]:
 
 
 def _mapped_data_mib(pid: int | str) -> float:
-    """The size of the mapped files that are not code, and of shared memory."""
+    """Return the size of shared memory and of the mapped files that are not code."""
     with open(f"/proc/{pid}/maps", "rb") as file:
         mappings = re.findall(rb"^(\w+)-(\w+) r.(.). \S+ \S+ \S+ +(/.*)", file.read(), re.MULTILINE)
     code = {path for _, _, runs, path in mappings if runs == b"x"}
@@ -111,7 +111,7 @@ class _Heap(ctypes.Structure):
 
 @functools.cache
 def _mallinfo() -> Any:
-    """glibc has it from 2.33 on. None elsewhere."""
+    """Return the function mallinfo2, or None if the C library is not glibc 2.33 or later."""
     function = getattr(ctypes.CDLL(None), "mallinfo2", None)
     if function:
         function.restype = _Heap

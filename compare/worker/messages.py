@@ -22,7 +22,7 @@ class Command(Generic[Reply]):
 
 @dataclass
 class Setup:
-    """The settings that a runtime follows."""
+    """The settings that a runtime applies."""
 
     mode: str
     device: str
@@ -37,41 +37,41 @@ class Setup:
 
 @dataclass(frozen=True)
 class Traits:
-    """How a loaded model runs. The defaults claim nothing that would change the schedule."""
+    """How a loaded model runs. The defaults leave the schedule unchanged."""
 
     cpu_only: bool = False
     threads: int | None = None
-    bits: int = 32  # of the narrowest float that the runtime may compute in
-    is_seeded: bool = False  # its random numbers follow `Load.seed`
-    provider: str = ""  # where its nodes should run, if they can fall back without a word
+    bits: int = 32  # the width of the narrowest float that the runtime may compute in
+    is_seeded: bool = False  # `Load.seed` controls the model's random numbers
+    provider: str = ""  # the provider that should run the nodes, if they can fall back silently
 
 
 @dataclass
 class Profiling:
     folder: str
-    with_graph: bool  # the optimised graph is wanted too, if saving it is an extra cost
+    with_graph: bool  # also save the optimised graph, even if that costs time
 
 
 @dataclass
 class Cached:
-    """An input of a decoder that is fed what an output last gave."""
+    """A cache input of a decoder. It is fed the previous value of the output `present`."""
 
     past: str
     present: str
     dtype: str
-    shape: list[int]  # when it is empty
-    axis: int  # along which it grows
+    shape: list[int]  # the shape of the empty cache
+    axis: int  # the axis along which the cache grows
 
 
 @dataclass
 class Decoding:
-    """How a decoder's graph is fed. `names` and `dtypes` are by each input's usual name."""
+    """How to feed a decoder's graph. `names` and `dtypes` are keyed by each input's usual name."""
 
     names: dict[str, str]
     dtypes: dict[str, str]
     logits: str
-    cache: list[Cached]  # empty where the model keeps it as its state
-    shares_buffers: bool  # it is written in place, into a buffer of the whole length
+    cache: list[Cached]  # empty if the model keeps the cache as internal state
+    shares_buffers: bool  # the cache is written in place, into a full-length buffer
 
 
 @dataclass
@@ -112,14 +112,14 @@ class Import(Command[Imported]):
 @dataclass
 class Checked:
     libraries: list[str]
-    lacks_bytecode: bool  # each of its processes would compile some module again
-    loaded: list[str]  # the files of every module and library in it, other than Python's own
-    search_path: list[str]  # where it imports from
+    lacks_bytecode: bool  # every process would compile some module again
+    loaded: list[str]  # the files of its modules and libraries, except Python's own
+    search_path: list[str]  # its sys.path
 
 
 @dataclass
 class Check(Command[Checked]):
-    """Try the settings and the device."""
+    """Check that the settings are valid and that the device works."""
 
 
 @dataclass
@@ -129,7 +129,7 @@ class Forked:
 
 @dataclass
 class Fork(Command[Forked]):
-    """Become two. The child serves the three descriptors that arrive on the socket."""
+    """Fork the worker. The child serves the three descriptors that arrive on the socket."""
 
     socket_fd: int
 
@@ -237,7 +237,7 @@ class ReadPeakMemory(Command[Memory]):
 class ProfileFiles:
     format: str
     profile: str
-    graph: str | None = None  # as the runtime optimised it
+    graph: str | None = None  # the graph after the runtime optimised it
     capture: str | None = None  # the file to keep for the user, if that is not `profile`
 
 
@@ -254,7 +254,7 @@ class Code:
 
 @dataclass
 class WriteCode(Command[Code]):
-    """Give the Python that does what this side does."""
+    """Ask for Python code that loads and runs a model with this side's settings."""
 
 
 @dataclass
@@ -264,7 +264,7 @@ class Candidates:
 
 @dataclass
 class ListCandidates(Command[Candidates]):
-    """Give the settings that may cure a fault in this model, or without one in any."""
+    """Ask for settings that may cure a fault in the model at `path`, or in any model if None."""
 
     path: str | None
 
@@ -275,7 +275,7 @@ class ProgramEnded:
     wall_ms: float
     rss_mib: float
     used: dict[str, float]
-    programs: list[str]  # the names of those of its processes that were seen
+    programs: list[str]  # the names of the processes that were seen in its tree
 
 
 @dataclass

@@ -12,7 +12,7 @@ from .registry import DISABLED
 
 TRANSFORMER = re.compile(r"GraphTransformer (\S+) modified: (\d)")
 HOLDS_RULES = "_RuleBasedTransformer"
-# The log names only the transformers that hold these. Each can be disabled on its own.
+# Each rule can be disabled by name, but the log only names the transformers that hold them.
 REWRITE_RULES = [
     "EliminateIdentity",
     "EliminateSlice",
@@ -54,26 +54,26 @@ LoadVerbosely = Callable[[Any], None]
 
 
 def candidates(load: LoadVerbosely, path: str | None, empty_model: bytes) -> list[dict[str, Any]]:
-    """One optimiser, several, a session option, and then a lower level."""
+    """List changes in order: disable one optimiser, several, set an option, lower the level."""
     every = _transformers(load, empty_model)
     busy = [name for name, acted in _transformers(load, path).items() if acted] if path else []
     groups = [[name] for name in reversed(busy) if HOLDS_RULES not in name]
     if any(HOLDS_RULES in name for name in busy):
         groups.append(REWRITE_RULES)
-    # A load that fails logs neither the transformer that broke it, nor those after.
+    # Try all of them too, since a failed load does not log the transformer that broke it.
     groups.append([*REWRITE_RULES, *(name for name in every if HOLDS_RULES not in name)])
-    groups += [[name] for name in busy if HOLDS_RULES in name]  # for a rule that is newer than ours
+    groups += [[name] for name in busy if HOLDS_RULES in name]  # for rules not listed above
     options: list[tuple[str, Any]] = [(DISABLED, group) for group in groups]
     options += [*SESSION_OPTIONS, *(("graph_optimization_level", level) for level in LEVELS)]
     return [{"options": {key: value}} for key, value in options]
 
 
 def _transformers(load: LoadVerbosely, model: str | bytes) -> dict[str, bool]:
-    """Those that a load runs, with whether each changed the graph."""
+    """Map each transformer that a load runs to whether it changed the graph."""
     with tempfile.TemporaryFile() as log:
         stderr = os.dup(2)
         os.dup2(log.fileno(), 2)
-        with contextlib.suppress(Exception):  # this may be the fault
+        with contextlib.suppress(Exception):  # a failing load may be the fault under study
             load(model)
         os.dup2(stderr, 2)
         os.close(stderr)

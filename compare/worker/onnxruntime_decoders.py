@@ -1,4 +1,4 @@
-"""ONNX Runtime's ways to carry a decoder's cache from step to step. Neither copies it."""
+"""Two ways to pass a decoder's cache between ONNX Runtime steps without copying it."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Bound(GraphDecoder):
 
     def begin(self) -> None:
         self._binding, self._cache = self._session.io_binding(), []
-        self._binding.bind_output(self.decoding.logits)  # the first, and on the CPU
+        self._binding.bind_output(self.decoding.logits)  # the first output, kept on the CPU
         for each in self.decoding.cache:
             shape = [self._size if axis == each.axis else n for axis, n in enumerate(each.shape)]
             value = ort.OrtValue.ortvalue_from_numpy(np.zeros(shape, each.dtype), self._device)
@@ -51,7 +51,7 @@ class Bound(GraphDecoder):
         binding = self._binding
         for name, array in feed.items():
             binding.bind_cpu_input(name, array)
-        # An output that the last step allocated has that step's shape, unless it is bound anew.
+        # Bind the outputs again, or they would keep the shapes of the previous step.
         binding.bind_output(self.decoding.logits)
         for each in () if self._size else self.decoding.cache:
             binding.bind_output(each.present, self._device)
@@ -59,5 +59,5 @@ class Bound(GraphDecoder):
         logits, *presents = binding.get_outputs()
         for each, value in () if self._size else zip(self.decoding.cache, presents):
             binding.bind_ortvalue_input(each.past, value)
-        self._outputs = logits, presents  # the arrays below are views of these
+        self._outputs = logits, presents  # keeps the memory of the returned view alive
         return logits.numpy()

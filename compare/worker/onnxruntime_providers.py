@@ -17,7 +17,7 @@ SUFFIX = "ExecutionProvider"
 CPU, CUDA, TENSORRT, OPENVINO, VITIS = (
     name + SUFFIX for name in ("CPU", "CUDA", "Tensorrt", "OpenVINO", "VitisAI")
 )
-# The provider options that `precision` stands for. Any other provider has only the model's types.
+# The provider options for each `precision`. Other providers always use the model's own types.
 PRECISIONS: dict[str, dict[str, dict[str, str]]] = {
     CUDA: {"f32": {"use_tf32": "0"}},
     TENSORRT: {"f32": {}, "f16": {"trt_fp16_enable": "True"}, "bf16": {"trt_bf16_enable": "True"}},
@@ -32,7 +32,7 @@ def short(provider: str) -> str:
 
 
 def find(setup: Setup) -> str:
-    """The provider that `device` names. A plugin's is there once `open_libraries` has run."""
+    """Find the provider that `device` names. For a plugin, call `open_libraries` first."""
     for provider in [*available(setup), *ort.get_all_providers()]:
         if _is_wanted(provider, setup):
             return str(provider)
@@ -45,7 +45,7 @@ def available(setup: Setup) -> list[str]:
 
 
 def check_plugin(setup: Setup) -> None:
-    """Refuse a plugin that is needed and offers nothing. It registers on any machine."""
+    """Raise an error if a required plugin finds no device. Registering it always succeeds."""
     is_built_in = any(_is_wanted(each, setup) for each in ort.get_available_providers())
     if setup.provider_library and not is_built_in and not _plugins(setup):
         raise RuntimeError(
@@ -66,7 +66,7 @@ def open_libraries(setup: Setup) -> list[str]:
 
 
 def libraries_as_code(setup: Setup) -> list[str]:
-    """`open_libraries`, and what gives `options` the custom operators."""
+    """Return code that does what `open_libraries` does, and registers the custom operators."""
     lines = [f"__import__('os').environ.update({variables(setup)!a})"] if variables(setup) else []
     if _is_nvidias(setup) and hasattr(ort, "preload_dlls"):
         lines.append("ort.preload_dlls()")
@@ -94,7 +94,7 @@ def library_path(library: str) -> str:
 
 
 def own_options(provider: str, setup: Setup, threads: int) -> dict[str, str]:
-    """The options that `precision` and `threads` stand for."""
+    """Translate `precision` and `threads` into this provider's options."""
     precisions = PRECISIONS.get(provider, {"f32": {}})
     if setup.precision and setup.precision not in precisions:
         raise BadOption(
@@ -112,7 +112,7 @@ def threads_key(provider: str) -> str | None:
 
 
 def plugin_device(provider: str, setup: Setup) -> int | None:
-    """The place of a plugin's device in `get_ep_devices`. None for a provider that is built in."""
+    """Return the index of a plugin's device in `get_ep_devices`, or None if it is no plugin."""
     if provider not in _plugins(setup):
         return None
     wanted = setup.options.get("device_type", "").upper()
@@ -143,7 +143,7 @@ def _is_nvidias(setup: Setup) -> bool:
 
 @functools.cache
 def _preload_cuda() -> None:
-    """pip puts CUDA and cuDNN in packages of their own, which are on no library path."""
+    """Load CUDA and cuDNN from their pip packages, which are not on the library path."""
     ort.preload_dlls()
 
 

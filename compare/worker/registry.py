@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 
 class Kind(NamedTuple):
-    """`module` is in worker/ for a runtime, and in tools/ for a tool.
+    """A runtime or a tool. `module` is in worker/ for a runtime, and in tools/ for a tool.
 
-    `keys` are the config keys that do something for it, beyond those that always do.
-    `distributions` are how the names of the packages that hold it begin.
+    `keys` are the config keys that it supports besides the common ones. `distributions` are the
+    name prefixes of the packages that provide it.
     """
 
     module: str
@@ -54,7 +54,7 @@ WORKLOADS: dict[str, tuple[str, ...]] = {
     "repeat": (),
 }
 
-DISABLED = "disabled_optimizers"  # ONNX Runtime's option whose value is names, between commas
-# Its providers that have a pool of their own, and the option that sizes it.
+DISABLED = "disabled_optimizers"  # an ONNX Runtime option: comma-separated names
+# ONNX Runtime providers with their own thread pool, and the option that sets its size.
 PROVIDER_THREADS = {"openvino": "num_of_threads", "xnnpack": "intra_op_num_threads"}
-REPRO_RUNTIMES = ("onnxruntime", "openvino")  # those whose adapters can write a script
+REPRO_RUNTIMES = ("onnxruntime", "openvino")  # runtimes whose adapters implement `as_code`

@@ -1,7 +1,7 @@
-"""Runs one program, and replies with how it ended and what it used.
+"""Runs one program, and replies with its exit status and resource use.
 
-It stands between the harness and a tool because, on Linux, a program's peak RSS starts from that
-of the process that started it. This one is a bare Python of a few MiB.
+On Linux, a program's peak RSS starts at its parent's RSS. So the harness starts tools through this
+small Python process, which takes only a few MiB.
 """
 
 from __future__ import annotations
@@ -16,11 +16,13 @@ from collections.abc import Iterator
 
 from . import memory, messages, system
 
-FIRST_SAMPLE_S, SAMPLE_S = 0.001, 0.02  # often at first, since a program may be brief
+# Sample often at first, for short programs.
+FIRST_SAMPLE_S = 0.001
+SAMPLE_S = 0.02
 
 
 class _TreePeak(threading.Thread):
-    """Samples the peaks of a program and its descendants, since they cannot be asked."""
+    """Samples the peak memory of a program and its descendants from outside."""
 
     def __init__(self, pid: int) -> None:
         super().__init__(daemon=True)
@@ -33,14 +35,14 @@ class _TreePeak(threading.Thread):
         while True:
             time.sleep(wait_s)
             wait_s = min(1.1 * wait_s, SAMPLE_S)
-            with contextlib.suppress(OSError):  # one of them has just ended
+            with contextlib.suppress(OSError):  # a process has just ended
                 for pid in _with_descendants(self.root):
                     self.peaks.setdefault(pid, memory.Peak(pid)).sample()
                     with open(f"/proc/{pid}/comm", errors="replace") as file:
                         self.names.add(file.read().strip())
 
     def corrected(self, resident_mib: float) -> float:
-        """The system's peak for the tree, with the correction of the process that set it."""
+        """Correct the system's peak RSS for mapped files, using the largest process's samples."""
         largest = max(list(self.peaks.values()), key=lambda peak: peak.resident_mib, default=None)
         return resident_mib + largest.mib - largest.resident_mib if largest else resident_mib
 

@@ -65,7 +65,7 @@ class Runtime(Adapter):
         return Traits(cpu_only=driver == "local-task", threads=threads)
 
     def parallel(self) -> int:
-        # A context runs one call at a time.
+        # Create one context per stream, since a context runs one call at a time.
         self.entries += [self._entry() for _ in range(self._streams() - len(self.entries))]
         return len(self.entries)
 
@@ -98,7 +98,7 @@ class Runtime(Adapter):
 
 
 def _call(entry: Any, arrays: list[Any]) -> Any:
-    """The synchronous entry point, which returns when the device has finished."""
+    """Call the synchronous entry point, which returns when the device has finished."""
     try:
         return entry(*arrays)
     except ValueError as error:

@@ -47,7 +47,7 @@ class Runtime(Adapter):
         self._options(provider)
         if provider not in (available := providers.available(self.setup)):
             raise RuntimeError(f"this build has no {provider}, only {', '.join(available)}")
-        if provider != CPU:  # being listed does not mean that its libraries or its device are there
+        if provider != CPU:  # a listed provider may still lack its libraries or its device
             with tempfile.TemporaryDirectory() as scratch:
                 self._start(EMPTY_MODEL, self._options(provider)[0], scratch)
 
@@ -92,7 +92,7 @@ class Runtime(Adapter):
     def traits(self) -> Traits:
         if self._provider() == CPU:
             return Traits(cpu_only=True, threads=self._pool_size(), is_seeded=CAN_SEED)
-        # An accelerator's default is taken at its lowest.
+        # Assume that an accelerator computes in 16 bits unless the config says otherwise.
         bits, provider = (
             32 if self.setup.precision == "f32" else 16,
             self.session.get_providers()[0],
@@ -169,7 +169,7 @@ class Runtime(Adapter):
         if (index := providers.plugin_device(self._provider(), self.setup)) is not None:
             options.add_provider_for_devices([ort.get_ep_devices()[index]], self._plugin_options())
             listed = {}
-        # Left to itself, it warns about a provider that fails and goes on with the CPU.
+        # By default, ONNX Runtime only warns if a provider fails, and continues on the CPU.
         self.session = ort.InferenceSession(
             model,
             options,
@@ -185,9 +185,9 @@ class Runtime(Adapter):
     def _providers(self, scratch: str | None = None) -> dict[str, dict[str, str]]:
         provider = self._provider()
         listed = {provider: self._options(provider)[1]}
-        if provider == TENSORRT:  # what it cannot run would otherwise go to the CPU
+        if provider == TENSORRT:  # nodes that TensorRT cannot run would otherwise go to the CPU
             listed[CUDA] = {}
-        if provider == VITIS and scratch:  # it caches by default
+        if provider == VITIS and scratch:  # Vitis would otherwise reuse a compiled model
             listed[VITIS].setdefault("cache_dir", tempfile.mkdtemp(dir=scratch))
         return listed
 
@@ -196,8 +196,8 @@ class Runtime(Adapter):
         return {key: value for key, value in options.items() if key != "device_type"}
 
     def _pool_size(self) -> int | None:
-        """The session's threads. The default is stored as 0, and shows in those that it started."""
-        if key := providers.threads_key(self._provider()):  # its own pool does the work
+        """Return the session's thread count. For the default, count the threads it started."""
+        if key := providers.threads_key(self._provider()):  # the provider has its own pool
             return int(self._options(self._provider())[1].get(key, 0)) or None
         chosen = self.session.get_session_options().intra_op_num_threads
         return chosen or (self.threads_started + 1 if system.LINUX else None)
@@ -221,7 +221,7 @@ class Runtime(Adapter):
         return self.setup.streams or max(1, cpus // (self.setup.threads or 1))
 
     def _threads(self) -> int:
-        """0 leaves it to the runtime, whose pool counts every core and pins itself to them."""
+        """Return intra_op_num_threads. With 0, the runtime uses every core and pins threads."""
         if self.setup.mode == "throughput":  # the pool spins, and must not crowd out the streams
             return self.setup.threads or max(1, system.cpu_count() // self._streams())
         return self.setup.threads or len(self.setup.cpus or ())
@@ -237,7 +237,7 @@ class Runtime(Adapter):
         options.intra_op_num_threads = self._threads()
         known = [n for n, v in vars(type(options)).items() if isinstance(v, property)]
         for key, text in self.setup.options.items():
-            if key == DISABLED:  # an argument of the session's
+            if key == DISABLED:  # this is an argument of InferenceSession
                 continue
             if key in known:
                 setattr(options, key, _convert(key, text, like=getattr(options, key)))
@@ -245,7 +245,7 @@ class Runtime(Adapter):
                 flag = {"true": "1", "false": "0"}.get(text.lower(), text)
                 options.add_session_config_entry(key, flag)
             elif provider != CPU:
-                # Their parsers take True and true, or only one of the two, by provider.
+                # Some providers accept only True, and none accepts only true.
                 is_flag = text.lower() in ("true", "false")
                 provider_options[key] = text.capitalize() if is_flag else text
             else:
@@ -255,7 +255,7 @@ class Runtime(Adapter):
 
 
 def _as_tensors(spec: Any) -> list[dict[str, Any]]:
-    """An input as tensors. A sequence is one with its items stacked, and a map is two."""
+    """Describe an input as tensors. A sequence becomes one stacked tensor, and a map two."""
     match = re.fullmatch(r"(?:optional\()?(?:seq\(|map\((\w+),)?tensor\((\w+)\)+", spec.type)
     if not match:
         return [{"name": spec.name, "dtype": spec.type, "shape": None}]
@@ -276,12 +276,12 @@ def _as_bfloat16(name: str, array: Any) -> Any:
 
 
 def _short(member: str) -> str:
-    """ORT_ENABLE_BASIC as `basic`, ORT_DISABLE_ALL as `disable_all`."""
+    """Shorten ORT_ENABLE_BASIC to `basic`, and ORT_DISABLE_ALL to `disable_all`."""
     return member.lower().removeprefix("ort_").removeprefix("enable_")
 
 
 def _convert(key: str, text: str, like: Any) -> Any:
-    """An option's text as the type of its default value."""
+    """Convert an option's text to the type of its default value."""
     if isinstance(like, str):
         return text
     if isinstance(like, bool):

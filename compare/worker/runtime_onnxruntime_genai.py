@@ -65,7 +65,7 @@ class Runtime(Engine):
         return self.sequence
 
     def end_profile(self) -> ProfileFiles:
-        """The profile is written when nothing holds the model any more."""
+        """Release the model, because the profile is only written when the model is destroyed."""
         vars(self.sequence).clear()
         del self.model
         gc.collect()
@@ -73,7 +73,7 @@ class Runtime(Engine):
         return ProfileFiles("onnxruntime", path)
 
     def _session_options(self) -> dict[str, Any]:
-        """In genai_config.json's types. A dotted entry is always text."""
+        """Return the options in genai_config.json's types. Keys with a dot always take text."""
         threads = self.setup.threads or len(self.setup.cpus or ())
         options: dict[str, Any] = {"intra_op_num_threads": threads} if threads else {}
         for key, text in self.setup.options.items():
@@ -85,13 +85,13 @@ class Runtime(Engine):
 class _Sequence(Decoder):
     def __init__(self, model: Any, length: int) -> None:
         self._model, self._params = model, og.GeneratorParams(model)
-        # The least length keeps the end of text from being sampled.
+        # min_length stops the end-of-text token from being sampled.
         self._params.set_search_options(
             max_length=length, min_length=length, do_sample=False, num_beams=1
         )
 
     def reset(self) -> None:
-        self._generator = None  # so that there are never two caches
+        self._generator = None  # free the old cache before the new one is allocated
         self._generator, self._is_new = og.Generator(self._model, self._params), True
 
     def step(self, tokens: Any) -> None:

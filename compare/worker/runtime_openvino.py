@@ -17,12 +17,12 @@ from .adapter import Adapter, BadOption, Request, bfloat16_bits
 from .decoder import Decoder, GraphDecoder, empty_cache
 from .messages import Code, Decoding, Load, ProfileFiles, Setup, Traits
 
-# The package imports its converter if it can. That is slow, and it is what sends telemetry.
+# Block the import of OpenVINO's converter, which is slow and sends telemetry.
 sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
 
 import openvino as ov  # noqa: E402
 
-# Releases before 2024.5 take a model's first 512 bytes to recognise it, and refuse a shorter one.
+# Padded, because releases before 2024.5 refuse a model of under 512 bytes.
 EMPTY_MODEL = (
     b"""<net name="empty" version="11"><layers>%600s
 <layer id="0" name="x" type="Parameter" version="opset1"><data shape="8" element_type="f32"/>
@@ -102,7 +102,7 @@ class Runtime(Adapter):
         self.snapshots: list[dict[str, Any]] = []
         if load.profile:
             properties["PERF_COUNT"] = "YES"
-        if load.unoptimised:  # the nearest that OpenVINO has: its fusions cannot be switched off
+        if load.unoptimised:  # OpenVINO cannot disable its fusions, so this is the closest setting
             properties.update(EXECUTION_MODE_HINT="ACCURACY", INFERENCE_PRECISION_HINT="f32")
         self.compiled = self.core.compile_model(load.path, self.device, properties)
 
@@ -125,7 +125,7 @@ class Runtime(Adapter):
         devices = values.get("device", self.device)
         precision = values.get("precision")
         is_narrow = isinstance(precision, ov.Type) and precision in (ov.Type.f16, ov.Type.bf16)
-        if self.decoding and not self.decoding.cache:  # its state may be kept in 8 or 16 bits
+        if self.decoding and not self.decoding.cache:  # the cache may be stored in 8 or 16 bits
             is_narrow |= self.properties().get("KV_CACHE_PRECISION") != "f32"
         return Traits(
             cpu_only=devices in ("CPU", ["CPU"]),
@@ -210,7 +210,8 @@ class Runtime(Adapter):
         model = self.core.read_model(EMPTY_MODEL, b"")
         changes: list[dict[str, Any]] = [{"precision": "f32"}]
         for key, value in CURING_PROPERTIES:
-            with contextlib.suppress(RuntimeError):  # not every release and device has each
+            # skip properties that this release or device lacks
+            with contextlib.suppress(RuntimeError):
                 self.core.compile_model(model, self.device, {key: value})
                 changes.append({"options": {key: value}})
         if self.device == "CPU" and platform.machine().lower() in ("x86_64", "amd64"):
@@ -243,7 +244,7 @@ class Runtime(Adapter):
 
 
 class _Decoder(GraphDecoder):
-    """As Optimum runs it: the cache is the request's state, or its last outputs' own memory."""
+    """Runs a decoder as Optimum does, with the cache in the request's state or output buffers."""
 
     def __init__(self, decoding: Decoding, request: Any) -> None:
         super().__init__(decoding)
@@ -266,7 +267,7 @@ def _infer_on_a_stream(request: Any) -> None:
 
 
 def _port_name(port: Any, index: int) -> str:
-    """A tensor can have many names. The one that its node shares is the model's own."""
+    """Choose among a tensor's names. The name that matches its node is the model's own."""
     names = port.get_names()
     own = port.get_node().get_friendly_name().removesuffix("/sink_port_0")
     return str(own if own in names else min(names, default=index))
@@ -295,7 +296,7 @@ def _array(tensor: Any) -> Any:
 
 
 def _text(value: Any) -> str:
-    """One spelling for a property, which releases print in different ways."""
+    """Format a property the same way in every release."""
     if isinstance(value, ov.Type):
         return str(value.get_type_name())
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""openvino-genai. A step is one of the pipeline that LLMPipeline drives, with its sampling."""
+"""openvino-genai. A step is one step of the pipeline behind LLMPipeline, including sampling."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Runtime(Engine):
         scheduler = genai.SchedulerConfig()
         scheduler.max_num_batched_tokens = NO_LIMIT  # so that the prompt takes one step
         scheduler.enable_prefix_caching = False  # or a repeated prompt would cost nothing
-        # It is fed tokens. The folder's tokenizer would crash a release older than its exporter.
+        # We feed tokens, and the folder's tokenizer would crash a release older than its exporter.
         no_tokenizer = genai.Tokenizer(os.path.dirname(__file__))
         folder, properties = os.path.dirname(load.path), self.plain.properties()
         self.pipeline = genai.ContinuousBatchingPipeline(
@@ -43,7 +43,7 @@ class Runtime(Engine):
         )
 
     def effective(self) -> dict[str, str]:
-        """The pipeline gives nothing to read back."""
+        """Report the requested settings, since the pipeline cannot read them back."""
         return {"device": self.plain.device, "threads": str(self.setup.threads or "default")}
 
     def traits(self) -> Traits:
@@ -60,7 +60,7 @@ class _Sequence(Decoder):
 
     def reset(self) -> None:
         self._handle, self._fed, self._sampled = None, np.empty(0, np.int64), None
-        while self._pipeline.has_non_finished_requests():  # it drops one that has no handle
+        while self._pipeline.has_non_finished_requests():  # a step drops requests with no handle
             self._pipeline.step()
 
     def step(self, tokens: Any) -> None:
@@ -76,7 +76,7 @@ class _Sequence(Decoder):
         self._sampled = output.generated_ids[-1]
 
     def call(self, tokens: Any) -> dict[str, Any]:
-        """It cannot be fed a token, so where it sampled another, it starts anew from all so far."""
+        """Run the tokens. The pipeline cannot be fed a token, so restart if it sampled another."""
         fed = np.concatenate([self._fed, tokens])
         if self._sampled != tokens[-1]:
             self.reset()

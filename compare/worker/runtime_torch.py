@@ -22,7 +22,7 @@ from .messages import Load, ProfileFiles, Setup, Traits
 
 COMPILE_OPTIONS = ("backend", "mode")
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16}
-# Left to the first load, these take two seconds, which would hide the load itself.
+# Import these early. Otherwise they add two seconds to the first load, and hide its real time.
 IMPORTED_LATE = ("torch._dynamo", "torch.export.pt2_archive._package", "torch.export._unlift")
 MARKER = "compare-perf inference"
 
@@ -43,7 +43,7 @@ class Runtime(Adapter):
                     f"{' and '.join(COMPILE_OPTIONS)}"
                 )
         if self.compiles_when_first_run:
-            # A pool of compilers would live on beside the measurement.
+            # A pool of compiler processes would keep running during the measurement.
             os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
         for module in IMPORTED_LATE:
             with contextlib.suppress(ImportError):
@@ -83,7 +83,7 @@ class Runtime(Adapter):
             self.names = [str(name) for name in program.graph_signature.user_inputs]
         else:
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # it is deprecated, and people still have the files
+                warnings.simplefilter("ignore")  # TorchScript is deprecated, but still in use
                 self.module = torch.jit.load(load.path, map_location=self.device).eval()
             arguments = self.module.forward.schema.arguments[1:]
             self.names = [each.name for each in arguments if not each.has_default_value()]
@@ -177,7 +177,7 @@ class Runtime(Adapter):
         return self.setup.streams or max(1, system.cpu_count() // (self.setup.threads or 1))
 
     def _on_the_device(self, program: Any) -> Any:
-        """`to` would move its weights, and not the devices that export wrote into its graph."""
+        """Move a program to the device. `to` would miss the devices written into its graph."""
         tensors = pytree.tree_leaves([dict(program.state_dict), program.example_inputs])
         places = {each.device.type for each in tensors if isinstance(each, torch.Tensor)}
         if places | {self.device.type} == {"cpu"}:
@@ -186,12 +186,12 @@ class Runtime(Adapter):
         return passes.move_to_device_pass(program, self.device)
 
     def _compile(self, pair: int) -> None:
-        # The side's own empty folder: its first process truly compiles, and the rest reuse that.
-        # But kernels that are picked by timing are picked anew, so that their scatter counts.
+        # Compile into this side's own cache, which its first process fills and later ones reuse.
+        # Autotuned kernels get a new cache for each pair, so that their variation counts as noise.
         is_tuned = self.device.type != "cpu" or "autotune" in self.options.get("mode", "")
         cache = f"inductor-{pair if is_tuned else 0}"
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(self.scratch, cache)
-        # Precompiled headers go by the temporary folder, and would favour the second side.
+        # Precompiled headers live in the temporary folder, and sharing them would favour one side.
         os.environ["TMPDIR"] = tempfile.tempdir = self.scratch
         if self.profiling:
             importlib.import_module("torch._inductor.config").cpp.enable_kernel_profile = True
@@ -210,7 +210,7 @@ class Runtime(Adapter):
 
 
 def _waiter(device: Any) -> Callable[[], object] | None:
-    """What waits for this device. With no argument, torch waits for the current one."""
+    """Return a function that waits for this device, which may not be torch's current device."""
     if device.type == "cpu":
         return None
     synchronize = getattr(torch, device.type).synchronize
@@ -223,7 +223,7 @@ def _array(tensor: Any) -> Any:
 
 
 def _operators(event: Any) -> list[Any]:
-    """The outermost operators and generated kernels below an event, so that each counts once."""
+    """List the outermost operators and generated kernels below an event, so each counts once."""
     found = []
     for child in event.cpu_children:
         is_operator = "::" in child.name or "_fused_" in child.name

@@ -57,7 +57,7 @@ class Server:
         for module in (
             "output_files",
             *(f"workload_{name}" for name in WORKLOADS),
-        ):  # so that no measured process compiles them
+        ):  # import now, so that no measured process has to compile them
             importlib.import_module(f".{module}", __package__)
         word = KINDS[self.runtime_name].engine_of or self.runtime_name
         own = (path for path in system.mapped_libraries() if word in os.path.basename(path))
@@ -78,7 +78,7 @@ class Server:
                 self._serve_as_a_fork(parent_pid, command.socket_fd, descriptors)
             except BaseException:
                 traceback.print_exc()
-            finally:  # never back into the parent's loop
+            finally:  # the child must never return to the parent's loop
                 os._exit(1)
         for descriptor in descriptors:
             os.close(descriptor)
@@ -91,7 +91,7 @@ class Server:
         for standard, descriptor in enumerate(descriptors):
             os.dup2(descriptor, standard)
             os.close(descriptor)
-        if self.peak:  # the parent's own peak stands, but the kernel's count starts over
+        if self.peak:  # keep the parent's peak, but the kernel's count restarts in a child
             self.peak.resident_mib = 0.0
         serve(self)
 
@@ -162,7 +162,7 @@ class Server:
 
 
 def _import_numpy_without_threads() -> None:
-    """Import numpy without its BLAS pool, which would spin, and would rule out forking."""
+    """Import numpy without its BLAS threads, which would spin and would make forking unsafe."""
     unset = "OPENBLAS_NUM_THREADS" not in os.environ
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     importlib.import_module("numpy")
@@ -171,9 +171,9 @@ def _import_numpy_without_threads() -> None:
 
 
 def _loaded_files() -> list[str]:
-    """List the files of this process's modules and libraries, less Python's own and ours."""
+    """List the files of this process's modules and libraries, except Python's and our own."""
     modules = [
-        getattr(module, "__dict__", {}).get("__file__")  # getattr would wake a lazy module
+        getattr(module, "__dict__", {}).get("__file__")  # getattr would load a lazy module
         for name, module in list(sys.modules.items())
         if not name.startswith("__editable__")  # such a module only holds a path
     ]
@@ -188,11 +188,11 @@ def _loaded_files() -> list[str]:
 
 def _lacks_bytecode(module: object) -> bool:
     """Whether an imported module's .pyc file is still missing, or older than its source."""
-    spec: Any = getattr(module, "__dict__", {}).get("__spec__")  # getattr would wake a lazy module
+    spec: Any = getattr(module, "__dict__", {}).get("__spec__")  # getattr would load a lazy module
     source = getattr(spec, "origin", None) or ""
     if not (source.endswith(".py") and spec.cached and os.path.isfile(source)):
         return False
-    if spec.parent == __package__:  # ours are the same for both sides
+    if spec.parent == __package__:  # the worker's modules are the same on both sides
         return False
     try:
         with open(spec.cached, "rb") as file:
@@ -208,7 +208,7 @@ def serve(server: Server) -> None:
     # Native libraries print to stdout, so the protocol moves off the standard descriptors.
     commands, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup(1)  # never closed, so that the replies end only when the process has
+    os.dup(1)  # kept open, so that the harness sees EOF only when the process has ended
     os.dup2(2, 1)
     for line in commands:
         command = messages.decode(line)

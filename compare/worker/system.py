@@ -1,4 +1,4 @@
-"""What the worker asks of the operating system."""
+"""Operating system calls for the worker."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ if WINDOWS:
 else:
     import resource
 
-# One clock for all processes. Elsewhere the monotonic one is coarse, or starts with the process.
+# A clock that all processes share. Outside Linux, the monotonic clock is coarse or per-process.
 shared_clock = time.monotonic if LINUX else time.perf_counter
 
 
 def die_with(parent_pid: int) -> None:
-    """End when the parent does. Outside Linux that is left to the harness's watchdog."""
+    """Exit when the parent exits. Outside Linux, the harness's watchdog does this."""
     if LINUX:
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() != parent_pid:
@@ -31,7 +31,7 @@ def die_with(parent_pid: int) -> None:
 
 
 def keep_to(cpus: list[int] | None) -> None:
-    """Keep this process, and those that it starts, to `cpus`."""
+    """Pin this process and its future children to `cpus`."""
     if cpus and WINDOWS:
         windows.keep_to(cpus)
     elif cpus:
@@ -52,7 +52,7 @@ def counters() -> dict[str, float]:
 
 
 def wait_for(child: Any) -> tuple[int, dict[str, float]]:
-    """A Popen's exit status, and what it used."""
+    """Wait for a Popen, and return its exit status and resource use."""
     if WINDOWS:
         return child.wait(), windows.usage(int(child._handle))
     _, status, usage = os.wait4(child.pid, 0)

@@ -1,6 +1,6 @@
-"""Exports the selftest's models with a build's own torch, which reads no ONNX.
+"""Exports the selftest's models with a build's own torch, since torch cannot read ONNX.
 
-They are those of models/onnx_makers.py. Each line of stdin is JSON: a path, a kind and a size.
+The models match those in builtin/. Each line of stdin is JSON: a path, a kind and a size.
 """
 
 import json

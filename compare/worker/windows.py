@@ -1,4 +1,4 @@
-"""What `resource` and `sched_setaffinity` give elsewhere. Windows counts no context switches."""
+"""Windows equivalents of `resource` and `sched_setaffinity`. Context switches are not counted."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ class _Memory(ctypes.Structure):
 def usage(handle: int = THIS_PROCESS) -> dict[str, float]:
     process, memory = ctypes.c_void_p(handle), _Memory(ctypes.sizeof(_Memory))
     _call("K32GetProcessMemoryInfo", process, ctypes.byref(memory), memory.size)
-    times = [ctypes.c_uint64() for _ in ("created", "exited", "kernel", "user")]  # of 100 ns
+    # in units of 100 ns
+    times = [ctypes.c_uint64() for _ in ("created", "exited", "kernel", "user")]
     _call("GetProcessTimes", process, *map(ctypes.byref, times))
     return {
         "rss": memory.peak_working_set / 2**20,

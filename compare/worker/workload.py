@@ -1,4 +1,4 @@
-"""What a workload has to provide, and the timing of one turn of it."""
+"""The interface that each workload implements, and the timing of one turn."""
 
 from __future__ import annotations
 
@@ -65,11 +65,11 @@ class Workload(ABC):
         return [iter(whole[slot :: self.parallel]) for slot in range(self.parallel)]
 
     def slots_for_one_call(self) -> range:
-        """The first, and if its request would wait for theirs, the rest."""
+        """Return the slots that one call needs: the first, or all if the device fills batches."""
         return range(self.parallel if self.runtime.fills_batches else 1)
 
     def call_once(self, request: Request, *others: Request) -> tuple[float, dict[str, Any]]:
-        """`others` are those of the later slots, and only fill its batch."""
+        """Time one request. `others` only run to fill its batch."""
         if request.reset:
             request.reset()
         start = time.perf_counter()

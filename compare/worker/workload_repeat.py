@@ -1,4 +1,4 @@
-"""The workload of one request, again and again."""
+"""The workload that runs the same request repeatedly."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from .adapter import Adapter, Request
 from .messages import Files, Series
 from .workload import Workload
 
-# A stateful model starts afresh at each turn and after this many inferences, so that a growing
-# cache costs both sides the same.
+# A stateful model is reset at each turn and after this many inferences, so that a growing cache
+# costs both sides the same.
 RESET_EVERY = 16
 
 
@@ -41,5 +41,5 @@ def _time_each(request: Request, steps: Iterator[int]) -> list[float]:
             reset()
         start = clock()
         infer()
-        times.append(((clock() - start) or 1) / 1e6)  # a coarse clock can read no time at all
+        times.append(((clock() - start) or 1) / 1e6)  # a coarse clock can measure zero
     return times

@@ -1,4 +1,4 @@
-"""The workload of one request after another. Each is read just before its call, and let go."""
+"""The workload that runs a different request at each step, holding few of them in memory."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .adapter import Request
 from .messages import Series, TurnTaken
 from .workload import Workload
 
-READ_AHEAD_BYTES = 2**20  # where several are in flight, and so cannot wait for their files
+READ_AHEAD_BYTES = 2**20  # parallel requests are read ahead, so that they do not wait for files
 
 
 class Steps(Workload):
@@ -48,7 +48,7 @@ class Steps(Workload):
 
     def _request(self, index: int, slot: int) -> Request:
         request = self.runtime.request(self._feeds[index], slot)
-        if request.reset:  # a request is no part of the last one's conversation
+        if request.reset:  # requests are independent, so no state carries over
             request.reset()
         return request
 

@@ -28,8 +28,8 @@ from compare.workflows.run.resume import NotResumable
 
 log = redaction.logger(__name__)
 
-LEAST_THRESHOLD = 0.01
-UNEXPLAINED = 0.4  # of the change; if one step leaves more than this, there were several
+MIN_THRESHOLD = 0.01
+UNEXPLAINED = 0.4  # if a step leaves more than this fraction of the change, there were several
 
 
 class Line(Protocol):
@@ -44,7 +44,7 @@ class Line(Protocol):
 def bisect(
     line: Line, request: RunRequest, folder: Path, arguments: object, resume: bool
 ) -> tuple[Bisection, Comparison]:
-    """Also gives the comparison to show: of the last good and the first bad, or of the ends."""
+    """Run a bisection. Also return the comparison of the step found, or else of the two ends."""
     with RunFolder.locked(folder) as own:
         _begin(own, [line.labels[0], line.labels[-1], arguments], resume)
         search = _Search(line, request, folder)
@@ -84,7 +84,7 @@ class _Search:
         if not self._choose_symptom(ends):
             return ends
         steps = [self._confirm(low, high) for low, high in find_steps(len(labels), self._level)]
-        # The earliest step that is not dwarfed by another.
+        # Report the earliest step that is at least half as large as the largest.
         sure = [each for each in steps if each[0].confirmed] or steps
         largest = max(self._part(step) for step, _ in sure)
         step, shown = next(
@@ -98,7 +98,10 @@ class _Search:
         return shown
 
     def _choose_symptom(self, ends: Comparison) -> bool:
-        """Narrows the request to the worst model, and to what is wrong with it."""
+        """Narrow the request to the worst model and its symptom.
+
+        Return False if nothing regressed.
+        """
         found, request = self.found, self.request
         worst = next((m for m in ends.models if m.exit_code == Exit.REGRESSED), None)
         if ends.run.builds["target"].error and not ends.run.builds["ref"].error:
@@ -118,8 +121,8 @@ class _Search:
                 raise Error(f"{found.symptom} rose from zero, which has no ratio; gate another")
             found.ratio, found.difference = result.ratio, result.difference
             self.whole = result.estimate.change
-            # A build is then sampled until it has plainly little of the change, or plainly some.
-            threshold = max(LEAST_THRESHOLD, abs(self.whole) / 4)
+            # Sample each build until it clearly has little of the change, or clearly has some.
+            threshold = max(MIN_THRESHOLD, abs(self.whole) / 4)
             rule = request.rule.narrowed_to(found.symptom, threshold)
         else:  # one pair shows a failure or a changed output
             settings = replace(settings, max_pairs=1)
@@ -146,7 +149,7 @@ class _Search:
         return level
 
     def _read(self, comparison: Comparison) -> Level:
-        """Raises Error for a build that has some other fault, which hides ours."""
+        """Return how much of the symptom a build has. Raise Error if another fault hides it."""
         symptom, broken = self.found.symptom, comparison.run.builds["target"].error
         if symptom == "start":
             return Level(bool(broken))
@@ -184,7 +187,7 @@ class _Search:
         return step, comparison
 
     def _part(self, step: Step) -> float:
-        """How much of the whole change a step holds."""
+        """Return the fraction of the whole change that a step holds."""
         change = math.log(step.ratio) if step.ratio else step.difference
         return 1.0 if change is None else change / self.whole
 

@@ -52,7 +52,7 @@ def import_logs(
     rule: Rule,
     output: Path | None,
 ) -> RunFolder:
-    """Either `folder`, whose logs are told apart by prefix, or each side's files and folders."""
+    """Import the logs in `folder`, whose prefixes give their sides, or else the `given` paths."""
     RunFolder.refuse_if_taken(output, COMPARISON)
     register_inherited()
     files = _by_prefix(folder) if folder else _by_option(given)
@@ -88,7 +88,7 @@ def _by_prefix(folder: Path) -> Files:
 
 
 def _by_option(given: dict[Role, Sequence[Path]]) -> Files:
-    """A folder's logs pair by name. Logs that are named one by one are repeats of one model."""
+    """Pair logs in folders by name. Logs that are given one by one are repeats of one model."""
     files: Files = defaultdict(lambda: defaultdict(list))
     loose = [path for paths in given.values() for path in paths if not path.is_dir()]
     for role, paths in given.items():
@@ -110,7 +110,7 @@ def _model_name(path: Path, folder: Path) -> str:
 
 
 def _benchmarks(name: str, paths: dict[Role, list[Path]]) -> Iterator[tuple[str, Sides]]:
-    """One model, or one for each benchmark where the logs hold several."""
+    """Yield the logs as one model, or as one model per benchmark if they hold several."""
     runs = {role: _read_side(each) for role, each in paths.items()}
     sides = {role: [each for run in side for each in run] for role, side in runs.items()}
     read = [each for side in sides.values() for each in side]
@@ -127,13 +127,14 @@ def _benchmarks(name: str, paths: dict[Role, list[Path]]) -> Iterator[tuple[str,
     }
     yield from ((f"{name}:{row}", own) for row, own in rows.items())
     shown = {id(each) for own in rows.values() for side in own.values() for each in side}
-    if any(each.log.error and id(each) not in shown for each in read):  # past all that are known
+    # a crash after the last benchmark
+    if any(each.log.error and id(each) not in shown for each in read):
         ends = {role: [run[-1] for run in side] for role, side in runs.items()}
         yield f"{name}:(the end of the run)", ends
 
 
 def _of_benchmark(row: str, runs: list[list[Read]]) -> list[Read]:
-    """Each run's result. An error that names no benchmark fails those that the run lacks."""
+    """Return each run's result for one benchmark, or the run's error if it never got there."""
     return [
         each
         for run in runs

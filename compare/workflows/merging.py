@@ -23,7 +23,7 @@ log = redaction.logger(__name__)
 def merge(paths: Sequence[Path], output: Path | None, options: Options) -> RunFolder:
     """Copy the runs into a new folder, which remembers the rule that it is to be judged by."""
     folders = [RunFolder(path) for path in {path.resolve(): path for path in paths}.values()]
-    # The latest first, so that nothing depends on the order in which they were given.
+    # Sort by age, so that the result does not depend on the order of the arguments.
     parts = sorted(((f, f.read_run()) for f in folders), key=_age, reverse=True)
     folders, runs = [folder for folder, _ in parts], [run for _, run in parts]
     for folder, run in zip(folders, runs, strict=True):
@@ -92,10 +92,11 @@ def _copy(version: _Version, merged: RunFolder) -> None:
 def _whole(runs: list[Run]) -> Run:
     ids = list(dict.fromkeys(each for run in runs for each in run.model_ids))
     held = tuple(sorted({shard for run in runs for shard in run.shards_held}))
-    # A shard was judged as a part of the whole already; runs of separate lists were not.
+    # A shard's rule already covers the whole suite, but the rules of separate lists do not.
     models = max(run.rule.models for run in runs)
     models = max(models, len(ids)) if len(runs) > 1 and runs[0].shards == 1 else models
-    newest = max((run.rule for run in runs), key=lambda rule: len(rule.gates))  # defaults grow
+    # later releases have more default gates
+    newest = max((run.rule for run in runs), key=lambda rule: len(rule.gates))
     return replace(
         runs[0],
         started=min(run.started for run in runs),

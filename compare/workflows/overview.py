@@ -22,7 +22,7 @@ log = redaction.logger(__name__)
 
 
 def check(common: RunRequest, targets: Sequence[Target]) -> str:
-    """Refuse what is wrong with any target before the first is measured. Returns their plans."""
+    """Check every target before any is measured, and return the text of their plans."""
     RunFolder.refuse_if_taken(common.options.output_dir, OVERVIEW, common.options.resume)
     refuse_foreign_archive(common.options.capture_tarball)
     if common.options.output_dir and RunFolder(common.options.output_dir).holds_a_run:
@@ -33,7 +33,7 @@ def check(common: RunRequest, targets: Sequence[Target]) -> str:
 
 
 def run(common: RunRequest, targets: Sequence[Target]) -> tuple[Overview, RunFolder]:
-    """Measure the targets in turn. Whatever ends that early, the overview so far is written."""
+    """Measure the targets in turn. If that ends early, the overview so far is still written."""
     check(common, targets)
     names = {target.folder: target.name for target in targets}
     with RunFolder.locked(common.options.output_dir) as folder:

@@ -1,4 +1,4 @@
-"""Progress on stderr: a bar on a terminal, and a line a model in a log."""
+"""Progress on stderr: a bar on a terminal, and one line per model in a log."""
 
 import contextlib
 import sys
@@ -30,7 +30,7 @@ class Progress:
         self._bar.update()
         if self._logs:
             count = f"{self._done}/{self._total}" if self._total else self._done
-            with contextlib.suppress(OSError):  # nobody reads it any more; the run goes on
+            with contextlib.suppress(OSError):  # a closed stderr must not stop the run
                 print(f"[{count}] {_brief(name)}: {outcome}", file=sys.stderr)
 
     def close(self) -> None:

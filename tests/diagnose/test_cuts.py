@@ -17,7 +17,7 @@ from openvino import opset13 as ops
 from compare.diagnose.cuts import outline
 from compare.diagnose.cuts.changes import changes_between
 from compare.diagnose.cuts.opening import open_source
-from compare.diagnose.cuts.source import Fed
+from compare.diagnose.cuts.source import InputType
 from compare.errors import Error
 from compare.stats.search import minimise
 
@@ -29,7 +29,9 @@ def run(source, part, feed):
     folder = Path(f"part{len(list(Path().glob('part*')))}")
     folder.mkdir()
     feed = {name: np.asarray(feed[name]) for name in part.inputs}
-    path = source.write(part, {k: Fed(v.dtype, list(v.shape)) for k, v in feed.items()}, folder)
+    path = source.write(
+        part, {k: InputType(v.dtype, list(v.shape)) for k, v in feed.items()}, folder
+    )
     if path.suffix == ".onnx":
         return dict(
             zip(part.outputs, onnxruntime.InferenceSession(path).run(None, feed), strict=True)

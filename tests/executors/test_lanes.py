@@ -170,6 +170,6 @@ def test_runs_wait_only_for_the_cores_and_devices_that_they_share(
         cpus = cores and [CORES[at].cpus[0] for at in cores]
         return [Build("openvino", "b", cpus=cpus, device=device)]
 
-    monkeypatch.setattr(lock, "LONGEST_WAIT_S", 0)
-    with lock._HostLock().own_turn(pinned([0])), lock._HostLock().own_turn(pinned(other)) as got:
+    monkeypatch.setattr(lock, "MAX_WAIT_S", 0)
+    with lock._HostLock().host_lock(pinned([0])), lock._HostLock().host_lock(pinned(other)) as got:
         assert got == is_alone

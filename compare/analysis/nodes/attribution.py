@@ -15,7 +15,7 @@ from compare.records.samples import Node
 CONVERSION = re.compile(r"Reorder|Memcpy|reorder")
 SUBGRAPH = re.compile(r"ExecutionProvider_|^TRTKernel_|^vitis_ai_ep_")
 GENERATED_NAME = re.compile(r"[A-Za-z]+(_token)?_\d+")
-# These cost nothing once optimised away, so no node takes the blame for them.
+# These operators are usually optimised away, so no runtime node is credited with them.
 FREE = {"Dropout", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Shape", "ShapeOf"}
 # These are usually folded into the node before them; anything else, into the node after.
 EPILOGUES = {
@@ -32,12 +32,12 @@ def is_conversion(op: str) -> bool:
 
 
 def is_subgraph(node: Node) -> bool:
-    """A part of the model that a provider compiled whole, and says nothing more about."""
+    """Whether a node is a part of the model that a provider compiled into one opaque node."""
     return node.provider not in ("", "CPU") and bool(SUBGRAPH.search(node.name))
 
 
 def family(op: str) -> str | None:
-    """The heavy kind of work in an operator, which runtimes spell in different ways."""
+    """Return an operator's family (Conv, MatMul or Pool), across the runtimes' spellings."""
     if "convert" in op.lower():
         return None
     if op in TORCH_MATMULS:
@@ -47,7 +47,7 @@ def family(op: str) -> str | None:
 
 def attribute(profile: Profile, graph: Graph | None) -> None:
     """Fill in each node's `sources` and `tensors`."""
-    if graph is None:  # with no graph to check them against, the clues themselves must do
+    if graph is None:  # without a graph, use the runtime's labels as source names
         for node, labels in zip(profile.nodes, profile.labels, strict=True):
             real = [label for label in labels if not GENERATED_NAME.fullmatch(label)]
             node.sources = (
@@ -82,7 +82,7 @@ class _Claims:
 
     def anchor(self) -> None:
         for position, node in enumerate(self.profile.nodes):
-            if is_conversion(node.op):  # its name and its output are borrowed from a neighbour
+            if is_conversion(node.op):  # its name and its output come from a neighbour
                 continue
             labels = self.profile.labels[position]
             found = [self.by_name[label] for label in labels if label in self.by_name]
@@ -92,7 +92,7 @@ class _Claims:
                 self.owners.setdefault(index, []).append(position)
 
     def find_heavy_operators(self) -> None:
-        """Walk back to the Conv or MatMul of a fused node that is named after its Relu alone."""
+        """Find the Conv or MatMul of each fused node that is named only after its activation."""
         anchors: dict[int, list[int]] = defaultdict(list)
         for index, positions in self.owners.items():
             for position in positions:
@@ -114,7 +114,7 @@ class _Claims:
                 and len(self.readers[tensor]) == 1
                 and tensor not in self.profile.live_tensors
             ]
-            if fused_away:  # a sum can only be done by whichever of its inputs runs last
+            if fused_away:  # a sum is fused into the input that runs last
                 self.owners[index] = [max(max(self.owners[each]) for each in fused_away)]
 
     def absorb_prologues(self) -> None:
@@ -127,7 +127,7 @@ class _Claims:
                 self.owners[index] = list(owners)
 
     def _prefix(self, label: str) -> int | None:
-        """The source node that a label begins with, as `r2_nchwc` does. `Add_1307` has none."""
+        """Find the source node that a label starts with, as in `r2_nchwc`, but not `Add_1307`."""
         if GENERATED_NAME.fullmatch(label) and label.count("_") == 1 + ("_token" in label):
             return None
         cuts = reversed([match.start() for match in re.finditer(r"[_/.:]", label)])

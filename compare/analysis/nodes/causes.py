@@ -8,9 +8,9 @@ from compare.records.samples import Node
 
 
 def cause(group: Group, subgraphs: Group) -> tuple[str, str]:
-    """The first cause that holds, and the evidence for it."""
+    """Return the first cause that applies, and the evidence for it."""
     ref, target = group["ref"], group["target"]
-    # A node of the model that one side does not show is inside what its provider compiled.
+    # If one side does not show a node of the model, its provider compiled it into a subgraph.
     is_own = any(node.sources for node in ref + target)
     if is_own and (
         evidence := _change(ref or subgraphs["ref"], target or subgraphs["target"], "provider")
@@ -42,7 +42,7 @@ def listed(values: Iterable[str]) -> str:
 
 def _change(ref: list[Node], target: list[Node], field: str) -> str:
     before, after = ([getattr(node, field) for node in side] for side in (ref, target))
-    # A side that says nothing of it is no evidence of a change.
+    # A side that does not report this field is no evidence of a change.
     if not (any(before) and any(after)) or set(before) == set(after):
         return ""
     return f"{listed(before)} -> {listed(after)}"

@@ -17,11 +17,11 @@ from compare.stats import intervals
 # The chance that identical builds get a node blamed, shared among a model's groups.
 FALSE_BLAME_RATE = 0.05
 RESOLUTION_US = 1.0  # both profilers count whole microseconds
-LEAST_SHARE = 0.001  # of the model's time; a smaller change is `unchanged`, whatever its ratio
-LEAST_SPREAD = 0.01  # a node's time varies by this much between processes, seen or not
-DOUBT = 0.5  # of the profiler's cost: how much that can differ from one node to another
-OVER_EXPLAINED = 1.5  # times the model's change
-PLAIN_CHANGE = 4  # times that doubt: a node that changed by this much did change
+MIN_SHARE = 0.001  # of the model's time; a smaller change is `unchanged`, whatever its ratio
+MIN_SPREAD = 0.01  # the smallest spread assumed for a node's time between processes
+DOUBT = 0.5  # the fraction by which the profiler's cost can vary between nodes
+OVER_EXPLAINED = 1.5  # nodes that add this many times the model's change are doubtful
+PLAIN_CHANGE = 4  # a change of this many times the doubt is real
 
 
 def diff(
@@ -50,14 +50,14 @@ def diff(
     subgraphs = {role: list(filter(is_subgraph, nodes[role])) for role in ROLES}
 
     def row_of(family: Sequence[int]) -> NodeGroup:
-        """The sum of the groups at these positions."""
+        """Sum the groups at these positions into one row."""
         group = {role: [node for at in family for node in groups[at][role]] for role in ROLES}
         us = {role: _sum([times[at][role] for at in family], pairs) for role in ROLES}
-        # Half of the allowance goes by weight, where blame is most likely, and half evenly.
+        # Half of the false alarm rate is shared by time, where blame is likeliest, and half evenly.
         weight = sum(statistics.median(us[role]) for role in ROLES) / (sum(whole.values()) or 1)
         alpha = FALSE_BLAME_RATE * (weight + len(family) / len(groups)) / 2
-        least_us = max(doubt_us * len(family), LEAST_SHARE * whole["ref"])
-        bar = _Bar(threshold, least_us, alpha, drift)
+        min_us = max(doubt_us * len(family), MIN_SHARE * whole["ref"])
+        bar = _Bar(threshold, min_us, alpha, drift)
         row = _row(group, us, bar, *causes.cause(groups[family[0]], subgraphs))
         pattern = layers.pattern_of(row) if len(family) > 1 else None
         return replace(row, repeats=len(family), pattern=pattern, phase=phase)
@@ -69,7 +69,7 @@ def diff(
     rows.sort(key=lambda row: -row.added_us)
     in_nodes_us = sum(row.added_us for row in rows)
     explained = in_nodes_us / change_us if change_us else None
-    # Shares add up to the whole at most: profiling, or the machine, may have made nodes slower.
+    # Cap the shares at 100%, since profiling or drift may have made the nodes slower.
     whole_us = in_nodes_us if explained and explained > 1 else change_us
     largest_us = max((abs(row.added_us) / row.repeats for row in rows), default=0.0)
     is_too_fine = (explained or 0) > OVER_EXPLAINED and largest_us < PLAIN_CHANGE * doubt_us
@@ -82,7 +82,7 @@ def diff(
 
 
 def of_phases(phases: dict[str, NodeDiff], blameless: Sequence[str]) -> NodeDiff:
-    """One diff of a generation's, which are given worst first."""
+    """Combine the diffs of a workload's phases, which are given worst first."""
 
     def part_of_its_phase(group: NodeGroup) -> tuple[bool, float]:
         return group.phase in blameless, -group.added_us / whole_us[group.phase or ""]
@@ -101,7 +101,7 @@ def of_phases(phases: dict[str, NodeDiff], blameless: Sequence[str]) -> NodeDiff
 
 
 def _less(node: Node, cost_us: float) -> Node:
-    """The node without the profiler's cost. One that ran keeps some time."""
+    """Subtract the profiler's cost from a node's times. A node that ran keeps a little time."""
     if not cost_us:
         return node
     return replace(node, us=[us and max(us - cost_us, RESOLUTION_US / 2) for us in node.us])
@@ -113,10 +113,10 @@ def _unproven(row: NodeGroup) -> NodeGroup:
 
 
 class _Bar(NamedTuple):
-    """What a change has to clear."""
+    """The limits that a node's change must pass to count."""
 
     threshold: float
-    least_us: float
+    min_us: float
     alpha: float
     drift: float
 
@@ -133,18 +133,18 @@ def _row(
     evidence: str,
 ) -> NodeGroup:
     ref_us, target_us = (statistics.median(us[role]) for role in ROLES)
-    bounds, proven = None, True  # a node that only one side runs is a fact, not a reading
+    bounds, proven = None, True  # a node that only one side runs needs no test
     if group["ref"] and group["target"]:
         floored = [[max(value, RESOLUTION_US / 2) for value in us[role]] for role in ROLES]
         logs = [math.log(target / ref) for ref, target in zip(*floored, strict=True)]
-        spread = max(LEAST_SPREAD, RESOLUTION_US / max(ref_us, target_us, RESOLUTION_US))
+        spread = max(MIN_SPREAD, RESOLUTION_US / max(ref_us, target_us, RESOLUTION_US))
         estimate = replace(intervals.trimmed_mean(logs, spread), allowance=bar.drift)
         ref_us = statistics.median(floored[0])
         target_us = ref_us * math.exp(estimate.change)
         bounds, proven = intervals.ratio_interval(estimate), intervals.p_value(estimate) < bar.alpha
     added = target_us - ref_us
     verdict: Verdict = "inconclusive"
-    if abs(added) < bar.least_us:
+    if abs(added) < bar.min_us:
         verdict = "unchanged"
     elif proven and abs(added) > bar.threshold * ref_us:
         verdict = "regressed" if added > 0 else "improved"
@@ -182,7 +182,7 @@ def _streams(nodes: list[Node]) -> list[float]:
 
 
 def _operator(nodes: list[Node], sources: dict[str, str]) -> str:
-    """The slowest node's operator, in the user's model's word for it where there is one."""
+    """Return the slowest node's operator, as the user's model names it if possible."""
     slowest = max(nodes, key=lambda node: sum(node.us))
     kind = family(slowest.op)
     heavy = [op for op in (*slowest.sources.values(), *sources.values()) if kind == family(op)]

@@ -1,4 +1,4 @@
-"""Finds the groups that repeat from layer to layer: 30 small rows would hide one large cause."""
+"""Finds the groups that repeat in every layer, since 30 small rows would hide one large cause."""
 
 import re
 import statistics
@@ -12,7 +12,7 @@ SERIAL_NUMBER = re.compile(r"\d+$")
 
 
 def repeats(rows: Sequence[NodeGroup], shapes: Sequence[Hashable]) -> list[list[int]]:
-    """The positions of the rows to sum. One layer that makes most of a change stays apart."""
+    """List the sets of rows to sum. A layer that makes most of a change is kept apart."""
     alike = defaultdict(list)
     for position, row in enumerate(rows):
         kernels = row.ref_kernel, row.target_kernel, len(row.ref), len(row.target)
@@ -32,7 +32,7 @@ def repeats(rows: Sequence[NodeGroup], shapes: Sequence[Hashable]) -> list[list[
 
 
 def pattern_of(row: NodeGroup) -> str:
-    """Its name with a star for the layer's number, or for a serial number where it has none."""
+    """Return the row's name with * for the layer's number, or else for its serial number."""
     names = [*row.sources, *row.target, *row.ref]
     layered = [name for name in names if LAYER_NUMBER.search(name)]
     name = next((each for each in layered if row.op in each), (layered or names)[0])

@@ -12,11 +12,11 @@ Group = dict[Role, list[Node]]
 
 
 def match(nodes: dict[Role, list[Node]]) -> list[Group]:
-    """Groups in the order that they run. Every node is in exactly one."""
+    """Group the two sides' nodes, in run order. Every node is in exactly one group."""
     groups = _Groups(nodes)
     groups.join_by_sources()
     groups.join_subgraphs()
-    # What shares no source is paired by ever weaker clues.
+    # Nodes that share no source node are paired by these clues, strongest first.
     clues: list[Callable[[Place, Node], Hashable]] = [
         lambda _, node: tuple(node.tensors) and (_kind(node), *node.tensors),
         lambda place, node: (
@@ -38,7 +38,7 @@ def _kind(node: Node) -> str:
 
 
 class _Groups:
-    """Both sides' nodes, in sets that are joined as the clues come."""
+    """Both sides' nodes, in disjoint sets that each clue joins further."""
 
     def __init__(self, nodes: dict[Role, list[Node]]) -> None:
         from scipy.cluster.hierarchy import DisjointSet  # slow to import, and seldom needed
@@ -80,7 +80,7 @@ class _Groups:
                 self.join(first.setdefault(source, place), place)
 
     def join_subgraphs(self) -> None:
-        """Join the compiled subgraphs. If one side has none, all that it has left joins them."""
+        """Join the compiled subgraphs. If one side has none, its unmatched nodes join them."""
         places = [place for place, node in self.nodes.items() if is_subgraph(node)]
         if len(roles := {role for role, _ in places}) == 1:
             places += [p for p in self.nodes if p[0] not in roles and not self.is_matched(p)]
@@ -98,7 +98,7 @@ class _Groups:
                     self.join(ref, target)
 
     def join_helpers(self) -> None:
-        """Join each node that has no source to what it feeds, unless it only converts."""
+        """Join each node without a source to the node that it feeds, unless it is a conversion."""
         for place, node in self.nodes.items():
             converts = is_conversion(node.op) or node.op in ("Convert", "Cast")
             is_helper = not (node.sources or converts or self.is_matched(place))
@@ -112,7 +112,8 @@ class _Groups:
         return list(groups.values())
 
     def _nearest_matched(self, place: Place, step: dict[Place, Place]) -> Place | None:
-        for _ in range(32):  # far neighbours say nothing, and a state's edges can form a cycle
+        # limited, since distant nodes are no clue and state edges can form a cycle
+        for _ in range(32):
             if place not in step:
                 break
             place = step[place]

@@ -20,7 +20,7 @@ PRIMITIVE_KINDS = {
 
 
 def primitive_of(node: Node, primitives: Sequence[Primitive]) -> Primitive | None:
-    """The primitive that fits a node best. Equal layers share one, as they share a log line."""
+    """Find the primitive that best fits a node. Identical layers share one primitive."""
     inputs, output = [_sizes(shape) for shape in node.input_shapes], _sizes(node.shape)
     fitting = [
         primitive
@@ -29,12 +29,12 @@ def primitive_of(node: Node, primitives: Sequence[Primitive]) -> Primitive | Non
         and inputs
         and _fits(primitive.problem, inputs, output)
     ]
-    # A runtime may try several before it settles, so of equals the last one wins.
+    # A runtime may try several primitives before it settles, so the last one wins a tie.
     return max(reversed(fitting), key=lambda each: _likeness(node, each), default=None)
 
 
 def _sizes(shape: str) -> list[int]:
-    """A shape's sizes, or none if a dimension is open."""
+    """Parse a shape's sizes. Return none if a dimension is open."""
     return [] if re.search(r"\?|\.\.", shape) else [int(n) for n in re.findall(r"\d+", shape)]
 
 
@@ -42,7 +42,7 @@ def _fits(problem: str, inputs: list[list[int]], output: list[int]) -> bool:
     source, weights = inputs[0], inputs[1] if len(inputs) > 1 else []
     if not problem.startswith(("mb", "g")):  # plain shapes, as in 1x128x384:1x384x384
         logged = [_sizes(part) for part in problem.split(":")]
-        if not source:  # an open shape: only the weights can tell
+        if not source:  # the input's shape is open, so match the weights
             return (
                 len(logged) > 1 and bool(weights) and sorted(logged[1][-2:]) == sorted(weights[-2:])
             )
@@ -60,7 +60,7 @@ def _fits(problem: str, inputs: list[list[int]], output: list[int]) -> bool:
 
 
 def _likeness(node: Node, primitive: Primitive) -> int:
-    """Among primitives of one shape: the same layout, and the same operators fused in."""
+    """Score a primitive by whether it has the node's layout and fused operators."""
     ops = set(node.sources.values())
     fused = {
         "relu": bool(ops & {"Relu", "ReLU"}),

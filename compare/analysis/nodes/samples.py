@@ -9,7 +9,7 @@ from compare.records.samples import Node, rounded
 
 
 def add_times(known: list[Node], profile: Profile, times: Sequence[float]) -> None:
-    """Give each known node its time in one more launch, whose inserted nodes may be renamed."""
+    """Append one more launch's time to each known node. Inserted nodes may have new names."""
     stable = {n.name for n in known if "_token_" not in n.name and not n.op.startswith("Reorder")}
     stable &= {node.name for node in profile.nodes}
 

@@ -38,7 +38,7 @@ def totals(groups: Iterable[NodeGroup], label: Label, change_us: float | None) -
 
 
 def shared_causes(models: Sequence[ModelResult]) -> list[SharedCause]:
-    """What regressed models have in common, by summed slowdown: one huge model hides no others."""
+    """Find the causes that regressed models share, ranked by relative slowdown and not by time."""
     labels: dict[Kind, Label] = {"operator": operator, "kernel": kernel_change}
     found: dict[tuple[Kind, str], list[tuple[ModelResult, list[NodeGroup]]]] = defaultdict(list)
     for model in models:
@@ -61,7 +61,7 @@ def shared_causes(models: Sequence[ModelResult]) -> list[SharedCause]:
 
 
 def _slowdown(model: ModelResult, groups: list[NodeGroup]) -> float:
-    """The fraction that the groups add to a call, or to the phase that they slow most."""
+    """Return the fraction that the groups add to a call, or to the phase that they slow most."""
     phases = _by(groups, lambda group: group.phase or "latency")
     return max(sum(g.added_us for g in own) / _ref_us(model, name) for name, own in phases.items())
 

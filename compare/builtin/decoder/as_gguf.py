@@ -1,4 +1,4 @@
-"""Writes the built-in decoder for llama.cpp, which is only ever timed on it."""
+"""Writes the built-in decoder for llama.cpp. It is only timed, and its outputs are not used."""
 
 from pathlib import Path
 

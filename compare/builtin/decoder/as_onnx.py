@@ -29,7 +29,7 @@ class _Graph:
     def add(
         self, op: str, *inputs: Any, part: str = "", output: str = "", **attributes: Any
     ) -> str:
-        """Add a node, and return its output. An input that is no name becomes a constant."""
+        """Add a node, and return its output. An input that is not a string becomes a constant."""
         name = f"{self.scope}/{part}/{op}".replace("//", "/")
         self._uses[name] += 1
         name += f"_{self._uses[name] - 1}" if self._uses[name] > 1 else ""
@@ -67,7 +67,7 @@ def model() -> onnx.ModelProto:
     places = graph.add("Unsqueeze", graph.add("Cast", "position_ids", to=TensorProto.FLOAT), [1, 3])
     angles = graph.add("Mul", places, weights.frequencies())
     turn = graph.add("Cos", angles), graph.add("Sin", angles)
-    # A token sees those whose count of unmasked ones is at most its own.
+    # The causal mask: a token attends to unmasked positions up to its own.
     counts = graph.add("Cast", graph.add("CumSum", "attention_mask", 1), to=TensorProto.FLOAT)
     ahead = graph.add("Sub", graph.add("Unsqueeze", counts, [1, 2]), graph.add("Add", places, 1.0))
     mask = graph.add("Mul", graph.add("Relu", ahead), -1e4)

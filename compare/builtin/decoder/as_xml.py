@@ -61,7 +61,7 @@ class _Decoder:
         return x * self.cos + ops.concat([high * _number(-1), low], -1) * self.sin
 
     def _cached(self, new: Any, name: str) -> Any:
-        """All of the keys or the values so far."""
+        """Append new keys or values to the model's state, and return the whole cache."""
         info, name = VariableInfo(), name.removeprefix("layers.")
         info.data_shape, info.data_type = ov.PartialShape([-1, HEADS, -1, HEAD]), ov.Type.f32
         info.variable_id = f"past_key_values.{name}present.{name}"
@@ -88,6 +88,6 @@ def write(path: str) -> None:
     for each in decoder.inputs:
         each.output(0).set_names({each.get_friendly_name()})
     model = ov.Model([ops.result(decoder.logits)], decoder.states, decoder.inputs, "decoder")
-    graph = Path(f"{path}.xml")  # the only suffix that it writes to
+    graph = Path(f"{path}.xml")  # ov.serialize requires this suffix
     ov.serialize(model, str(graph), str(Path(path).with_suffix(".bin")))
     graph.replace(path)

@@ -1,4 +1,4 @@
-"""The built-in decoder's sizes, weights and configs. It is a small Llama, with a token a byte."""
+"""The built-in decoder's sizes, weights and configs. It is a small Llama with byte tokens."""
 
 import json
 from pathlib import Path
@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-# 3 MiB of weights. Those that nearly fill a CPU's cache make a step's time vary by process.
+# This gives 3 MiB of weights. A size near the CPU cache's would make timings vary by process.
 LAYERS, WIDTH, HEADS, HIDDEN = 4, 128, 4, 256
 HEAD = WIDTH // HEADS
 VOCABULARY, CONTEXT = 512, 2048
 EPSILON, THETA = 1e-5, 10_000.0
-# Rows and columns, and a gain. Attention is sharp, so that a wrong cache shows.
+# (rows, columns, gain). A high gain makes attention sharp, so that a wrong cache is noticed.
 PROJECTIONS = {
     "self_attn.q_proj": (WIDTH, WIDTH, 1.5),
     "self_attn.k_proj": (WIDTH, WIDTH, 1.5),
@@ -24,7 +24,7 @@ PROJECTIONS = {
 
 
 def weights() -> dict[str, NDArray[np.float32]]:
-    """Each matrix has a row for each value that goes in. No norm has weights."""
+    """Return the weight matrices, each of shape (inputs, outputs). The norms have no weights."""
     sizes = {f"layers.{n}.{key}": size for n in range(LAYERS) for key, size in PROJECTIONS.items()}
     sizes |= {
         "embed_tokens": (VOCABULARY, WIDTH, VOCABULARY**0.5),
@@ -38,7 +38,7 @@ def weights() -> dict[str, NDArray[np.float32]]:
 
 
 def frequencies() -> NDArray[np.float32]:
-    """The angle by which each position turns each of a head's values."""
+    """Return the rotary embedding's angle per position, for each value of a head."""
     return np.tile(THETA ** (-np.arange(0, HEAD, 2) / HEAD), 2).astype(np.float32)
 
 

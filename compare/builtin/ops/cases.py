@@ -12,7 +12,7 @@ from compare.errors import Error, suggest
 class Case(NamedTuple):
     name: str
     operator: str
-    ranges: dict[str, list[float]]  # of the inputs that need one
+    ranges: dict[str, list[float]]  # value ranges, for the inputs that need one
 
     @property
     def address(self) -> str:
@@ -20,7 +20,7 @@ class Case(NamedTuple):
 
 
 def cases_at(address: str, origin: str) -> list[Case]:
-    """Empty if it is the address of something else."""
+    """Return the cases at a `builtin:ops` address, or nothing for any other address."""
     suite, _, name = address.lower().partition("/")
     if suite != "builtin:ops":
         return []

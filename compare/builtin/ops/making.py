@@ -17,8 +17,8 @@ from onnx.defs import OpSchema
 from compare.builtin.ops.patterns import PATTERNS, Pattern
 from compare.builtin.ops.recipes import RECIPES, Fed, Range, Recipe, Weights
 
-# An operator is taken as it was at OPSET, which old releases read, or else as it first was. Those
-# after NEWEST are left out, so that the cases do not depend on the onnx package's version.
+# Operators use their version at OPSET, which old releases read, or their first version if newer.
+# Operators after NEWEST are left out, so that the cases do not depend on onnx's version.
 OLDEST, OPSET, NEWEST, PATTERNS_OPSET = 13, 18, 26, 17
 # Each type's name in a schema, and in numpy.
 TYPES = {
@@ -30,7 +30,7 @@ TYPES = {
     "u8": ("uint8", "uint8"),
     "bool": ("bool", "bool"),
 }
-SMALL_INTEGERS, SMALL_WEIGHTS = (-11, 11), (-0.1, 0.1)  # a product of two fits in 8 bits
+SMALL_INTEGERS, SMALL_WEIGHTS = (-11, 11), (-0.1, 0.1)  # so that a product of two fits in 8 bits
 NOT_ON_TENSORS = re.compile("Optional|Sequence(?!$)|ToSequence|FromSequence|ImageDecoder")
 
 
@@ -42,7 +42,7 @@ class Made(NamedTuple):
 
 
 def write(path: str) -> None:
-    """`path` is the index, and the models go beside it."""
+    """Write the index to `path`, and the models beside it."""
     index = {}
     for made in _cases():
         onnx.save(made.model, str(Path(path).with_name(f"{made.name.lower()}.onnx")))
@@ -79,7 +79,7 @@ def _plain_recipes(schema: OpSchema) -> list[Recipe]:
 
 
 def _formal(schema: OpSchema, position: int) -> OpSchema.FormalParameter:
-    return schema.inputs[min(position, len(schema.inputs) - 1)]  # the last may take several
+    return schema.inputs[min(position, len(schema.inputs) - 1)]  # the last input may be variadic
 
 
 def _types_of(schema: OpSchema, position: int) -> list[str]:
@@ -139,7 +139,7 @@ def _model(graph: onnx.GraphProto, opset: int) -> onnx.ModelProto:
 
 
 def _range(dtype: np.dtype[Any], given: Range | None) -> Range | None:
-    """None stands for standard normal."""
+    """Return the value range for an input of this type. None means standard normal."""
     if dtype.kind == "f":
         return given
     low, high = (0, 1) if dtype.kind == "b" else given or SMALL_INTEGERS

@@ -1,4 +1,4 @@
-"""The cases of several nodes, in ONNX's own text: what runtimes fuse, and control flow.
+"""The cases with several nodes, in ONNX's text format: fusion patterns and control flow.
 
 `T` is the case's type. An input whose name begins with `w` becomes seeded weights.
 """

@@ -1,7 +1,7 @@
-"""How to call each operator whose schema does not say enough.
+"""The inputs and attributes of each operator whose schema is not enough to call it.
 
-Any other gets an IMAGE for each input that it needs. An input that is written out is a constant.
-A case's name is made of its label or its first shape, so changing either ends that case's history.
+Other operators get an IMAGE for each required input. A literal input becomes a constant. A case is
+named by its label or its first shape, so changing either breaks that case's history.
 """
 
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ FLOATS, INTEGERS = "f32 f16", "i64 i32 i8 u8"
 
 
 class Fed(NamedTuple):
-    """An input of the model. Its type is the case's, wherever the schema allows that."""
+    """An input of the model. It has the case's type, if the schema allows that."""
 
     shape: tuple[int, ...] = IMAGE
     range: Range | None = None
@@ -28,7 +28,7 @@ class Weights(Fed):
 
 
 class Recipe:
-    """`varies` is the input whose type the case is named by. `types` narrows the schema's."""
+    """One way to call an operator. Input `varies` takes the case's type, limited to `types`."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ PADDED: dict[str, Any] = {"pads": [1, 1, 1, 1]}
 POOL: dict[str, Any] = {"kernel_shape": [3, 3], "strides": [2, 2], **PADDED}
 BOXES = np.random.default_rng(0).uniform(0, 28, (100, 2, 2)).cumsum(1).reshape(100, 4).tolist()
 POSITIONS = np.random.default_rng(0).permutation(512)[:256]
-CHOSEN = np.argsort(np.random.default_rng(0).random((256, 768)))[:, :256]  # none twice in a row
+CHOSEN = np.argsort(np.random.default_rng(0).random((256, 768)))[:, :256]  # unique in a row
 ZERO_I8 = np.int8(0)
 
 _TABLE: dict[str, Recipe | list[Recipe]] = {
@@ -146,7 +146,8 @@ _TABLE: dict[str, Recipe | list[Recipe]] = {
     "MaxUnpool": R(
         SMALL, 4 * np.arange(64 * 28 * 28).reshape(SMALL.shape), kernel_shape=[2, 2], strides=[2, 2]
     ),
-    "MeanVarianceNormalization": R(X, axes=[0, 2, 3], types="f32"),  # all that it is defined in
+    # the only type that it supports
+    "MeanVarianceNormalization": R(X, axes=[0, 2, 3], types="f32"),
     "MelWeightMatrix": R(
         Fed((), (80, 80)), 1024, 16000, np.float32(0), np.float32(8000), label="80"
     ),

@@ -1,4 +1,4 @@
-"""What changed between two models' graphs."""
+"""Finds what changed between two models' graphs."""
 
 import difflib
 from collections import Counter
@@ -18,7 +18,7 @@ class _Node(NamedTuple):
 
 
 def changes_between(ref: Source, target: Source) -> list[GraphChange]:
-    """The nodes that were removed, added or changed. One that was only renamed is none of those."""
+    """List the nodes that were removed, added or changed. A rename alone is not a change."""
     changes = []
     for old, new in _paired(_nodes(ref), _nodes(target)):
         if old and new:

@@ -1,6 +1,6 @@
 """Reads an OpenVINO IR as an outline, and writes parts of it.
 
-It edits the XML itself. Going through OpenVINO would save the cut in our own release's terms.
+It edits the XML directly, because OpenVINO would save the cut in its own release's format.
 """
 
 import copy
@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from compare.diagnose.cuts.outline import Binding, Op, Outline
-from compare.diagnose.cuts.source import Fed, Source, Span, WeightsFile
+from compare.diagnose.cuts.source import InputType, Source, Span, WeightsFile
 from compare.models.ir_graph import layers_in_order
 
 BODIES = {"then_body": "then_port_map", "else_body": "else_port_map", "body": "port_map"}
@@ -27,7 +27,7 @@ class IrSource(Source):
         self._free_id = 1 + max(int(layer.attrib["id"]) for layer in self._net.iter("layer"))
         self.outline = self._outline(self._net, "")
 
-    def write(self, outline: Outline, fed: Mapping[str, Fed], folder: Path) -> Path:
+    def write(self, outline: Outline, fed: Mapping[str, InputType], folder: Path) -> Path:
         net, ids = Element("net", self._net.attrib), map(str, itertools.count(self._free_id))
         parameters = [self._parameter(name, fed[name], next(ids)) for name in outline.inputs]
         results = [self._result(name, next(ids)) for name in outline.outputs]
@@ -56,7 +56,7 @@ class IrSource(Source):
         return Span(self._weights, int(data.attrib["offset"]), int(data.attrib["size"]))
 
     def _outline(self, net: Element, scope: str, node: Element | None = None) -> Outline:
-        """`scope` goes before a body's tensors, whose names may be those of others."""
+        """Read a net or a body. `scope` prefixes a body's tensors, to keep their names unique."""
         ops, ends = [], {}
         for layer, *tensors in layers_in_order(net):
             inputs, outputs = (tuple(scope + name for name in names) for names in tensors)
@@ -88,7 +88,7 @@ class IrSource(Source):
             None if node is None else _binding(node, net, ends),
         )
 
-    def _parameter(self, name: str, fed: Fed, layer_id: str) -> Element:
+    def _parameter(self, name: str, fed: InputType, layer_id: str) -> Element:
         if name in self.outline.inputs:
             layer = copy.deepcopy(self._parameters[name])
             layer.set("id", layer_id)
@@ -157,7 +157,7 @@ def _bodies(layer: Element) -> list[Element]:
 
 
 def _binding(node: Element, body: Element, tensors: dict[Element, str]) -> Binding | None:
-    """None where the body takes an input slice by slice."""
+    """Map a body's inputs and outputs to its node's. None if the body takes sliced inputs."""
     inputs, outputs = (node.findall(f"{BODIES[body.tag]}/{end}") for end in ("input", "output"))
     if any("axis" in entry.attrib for entry in inputs):
         return None

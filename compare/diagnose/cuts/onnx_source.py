@@ -11,7 +11,7 @@ from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from compare.diagnose.cuts.outline import Binding, Op, Outline
-from compare.diagnose.cuts.source import ALIGNMENT, Fed, Source, Span, WeightsFile
+from compare.diagnose.cuts.source import ALIGNMENT, InputType, Source, Span, WeightsFile
 from compare.errors import Error
 from compare.models.onnx_graph import all_graphs, node_name, subgraphs
 
@@ -20,7 +20,7 @@ RANDOM = ("Random", "Multinomial", "Bernoulli")
 
 
 class OnnxSource(Source):
-    """A weight that was in a file of its own stays in one, since runtimes load those otherwise."""
+    """An ONNX model. External weights stay external, since runtimes load them differently."""
 
     def __init__(self, path: Path) -> None:
         self._folder = path.parent
@@ -29,7 +29,7 @@ class OnnxSource(Source):
         self._declared = _values(self._model.graph)
         self.outline = _outline(self._model.graph)
 
-    def write(self, outline: Outline, fed: Mapping[str, Fed], folder: Path) -> Path:
+    def write(self, outline: Outline, fed: Mapping[str, InputType], folder: Path) -> Path:
         whole = self._model
         model = onnx.ModelProto(
             ir_version=max(whole.ir_version, 4),  # from 4 on, weights need not be inputs
@@ -73,7 +73,7 @@ class OnnxSource(Source):
     @cached_property
     def _types(self) -> dict[str, ValueInfoProto]:
         inferred = {}
-        with contextlib.suppress(Exception):  # runtimes manage without
+        with contextlib.suppress(Exception):  # runtimes do not need the types
             inferred = _values(onnx.shape_inference.infer_shapes(self._model).graph)
         return inferred | self._declared
 
@@ -82,8 +82,8 @@ class OnnxSource(Source):
         shapes = (self._inputs[name].type.tensor_type.shape for name in self.outline.inputs)
         return all(dim.dim_value > 0 for shape in shapes for dim in shape.dim)
 
-    def _input(self, name: str, fed: Fed | None) -> ValueInfoProto:
-        """An input that leaves open what the whole model did: runtimes treat the two apart."""
+    def _input(self, name: str, fed: InputType | None) -> ValueInfoProto:
+        """Declare an input, dynamic where the whole model was, since runtimes optimise for that."""
         if name in self._inputs or fed is None:
             return self._types[name]
         known = self._types.get(name, ValueInfoProto()).type.tensor_type
@@ -112,7 +112,7 @@ class OnnxSource(Source):
             graph.ClearField(part)
         self._fill(graph, body)
         for value, name in zip(graph.output, body.outputs, strict=True):
-            if name != value.name:  # a body's output must be its own node's
+            if name != value.name:  # a body's output must come from one of its own nodes
                 graph.node.append(helper.make_node("Identity", [name], [value.name]))
 
     def _move_weights(self, graph: GraphProto, folder: Path) -> None:
@@ -165,7 +165,7 @@ def _outline(graph: GraphProto, binding: Binding | None = None) -> Outline:
 
 
 def _in_order(ops: list[Op]) -> tuple[Op, ...]:
-    """The file's order, put right where it is not one that they could run in."""
+    """Sort the ops topologically, keeping the file's order where possible."""
     unmade = {name for op in ops for name in op.outputs}
     ordered: list[Op] = []
     while ops:
@@ -197,14 +197,14 @@ def _binding(node: NodeProto, body: GraphProto) -> Binding | None:
     trip, goes_on, *carried = (value.name for value in body.input)
     return Binding(
         inputs={name: 2 + index for index, name in enumerate(carried)},
-        outputs={index: 1 + index for index in outputs},  # the body's first is its condition
+        outputs={index: 1 + index for index in outputs},  # the body's first output is its condition
         counters={trip: 0, goes_on: True},
     )
 
 
 def _values(root: GraphProto) -> dict[str, ValueInfoProto]:
     listed = ([*g.value_info, *g.output, *g.input] for g in reversed(all_graphs(root)))
-    # Copies, which do not keep their model's weights alive.
+    # Copy the values, so that they do not keep the model's weights in memory.
     return {
         value.name: ValueInfoProto(name=value.name, type=value.type)
         for values in listed

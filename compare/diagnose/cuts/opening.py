@@ -10,9 +10,9 @@ from compare.models.graphs import READ_HERE_BYTES, read_graph
 
 
 def open_source(path: str, spill_to: Path | None = None) -> Source | None:
-    """None for any other format, or a broken file.
+    """Open an ONNX or IR model. Return None for any other format, or a broken file.
 
-    With `spill_to`, a large model's weights are moved to that folder, and never enter this process.
+    With `spill_to`, a large model's weights are moved to that folder and never enter this process.
     """
     if read_graph(path) is None:
         return None

@@ -1,4 +1,4 @@
-"""A graph in one shape for ONNX and IR, and the ways of making it smaller."""
+"""A graph representation that is common to ONNX and IR, and operations that make it smaller."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -8,13 +8,13 @@ from typing import Any
 
 @dataclass(frozen=True, eq=False)
 class Op:
-    """A node, or a weight. It stays equal to itself through every edit."""
+    """A node or a weight. It keeps its identity through every edit."""
 
     name: str
     type: str
-    inputs: tuple[str, ...]  # an optional one that is left out is empty
+    inputs: tuple[str, ...]  # an omitted optional input is ""
     outputs: tuple[str, ...]
-    source: Any  # the file's own form of it
+    source: Any  # the original ONNX or XML object
     bodies: tuple["Outline", ...] = ()  # of an If or a Loop; `then` comes before `else`
     is_random: bool = False
     variable: str | None = None  # the state that it reads or writes
@@ -27,7 +27,7 @@ class Op:
 
     @property
     def reads(self) -> list[str]:
-        """Its inputs, and what its bodies take from around them."""
+        """The op's inputs, and the outer tensors that its bodies read."""
         tensors = [name for name in self.inputs if name]
         for body in self.bodies:
             own = {*body.inputs, *(name for op in body.ops for name in op.outputs)}
@@ -38,33 +38,36 @@ class Op:
 
 @dataclass(frozen=True)
 class Binding:
-    """How a body meets its node, the first time that it runs."""
+    """How a body's inputs and outputs map to its node's, on its first iteration."""
 
-    inputs: dict[str, int] = field(default_factory=dict)  # the node's input for each of its own
-    outputs: dict[int, int] = field(default_factory=dict)  # its output for each of the node's
-    counters: dict[str, int | bool] = field(default_factory=dict)  # its other inputs' values
+    inputs: dict[str, int] = field(default_factory=dict)  # body input name to node input index
+    outputs: dict[int, int] = field(default_factory=dict)  # node output index to body output index
+    counters: dict[str, int | bool] = field(default_factory=dict)  # values of the other inputs
 
 
 @dataclass(frozen=True)
 class Outline:
     inputs: tuple[str, ...]
-    ops: tuple[Op, ...]  # in an order that they could run in
+    ops: tuple[Op, ...]  # in topological order
     outputs: tuple[str, ...]
     binding: Binding | None = None  # for a body that can run without its node
 
     @property
     def nodes(self) -> list[Op]:
-        """The ops whose results are not constant. The others go wherever their readers go."""
+        """The ops whose results are not constant. Constant ops follow the ops that read them."""
         return _varying(self.ops, set())
 
     @property
     def inner_nodes(self) -> list[Op]:
-        """Those of its bodies, at any depth."""
+        """The nodes inside its bodies, at any depth."""
         return list(_inner_nodes(self, set()))
 
 
 def cut(whole: Outline, nodes: Collection[Op]) -> Outline:
-    """Only these nodes, with their constants. What passed to or from the rest is its boundary."""
+    """Keep only these nodes and their constants.
+
+    Tensors on the boundary become inputs or outputs.
+    """
     users = Counter(op.variable for op in nodes)
     # State is read and written by a pair of nodes, and neither loads without the other.
     chosen = {op for op in nodes if not op.variable or users[op.variable] > 1}
@@ -82,12 +85,12 @@ def cut(whole: Outline, nodes: Collection[Op]) -> Outline:
 
 
 def computing(whole: Outline, tensors: Collection[str]) -> Outline:
-    """As much of it as gives these tensors, with them as its outputs."""
+    """Return the part of the graph that computes these tensors, with them as its outputs."""
     return _closed(list(whole.ops), list(tensors))
 
 
 def inlined(whole: Outline, node: Op, body: Outline) -> Outline:
-    """With a node replaced by one run of its body. The body's counters become inputs."""
+    """Replace a node by one run of its body. The body's counters become inputs."""
     assert body.binding
     binding, at = body.binding, whole.ops.index(node)
     inner = _renamed(body, {name: node.inputs[index] for name, index in binding.inputs.items()})
@@ -97,13 +100,13 @@ def inlined(whole: Outline, node: Op, body: Outline) -> Outline:
 
 
 def bypassed(whole: Outline, nodes: Collection[Op]) -> Outline:
-    """Without these nodes of its bodies. Each one's readers get its first varying input."""
+    """Remove these nodes from the bodies. Their readers get each node's first varying input."""
     smaller = _bypassed(whole, set(nodes), set())
     return _closed(list(smaller.ops), list(smaller.outputs))
 
 
 def with_neighbours(whole: Outline, nodes: Collection[Op], steps: int) -> list[Op]:
-    """These nodes, and those within `steps` edges of them, in the graph's order."""
+    """Return these nodes and the nodes within `steps` edges of them, in the graph's order."""
     chosen, everyone = set(nodes), whole.nodes
     for _ in range(steps):
         read = {name for op in chosen for name in op.reads}
@@ -115,7 +118,7 @@ def with_neighbours(whole: Outline, nodes: Collection[Op], steps: int) -> list[O
 
 
 def nested(op: Op) -> Iterator[Op]:
-    """The op, and all that its bodies hold."""
+    """Yield the op, and every op inside its bodies."""
     yield op
     for body in op.bodies:
         for inner in body.ops:
@@ -123,7 +126,7 @@ def nested(op: Op) -> Iterator[Op]:
 
 
 def _varying(ops: Collection[Op], constants: set[str]) -> list[Op]:
-    """The ops that are not constant. The others' outputs are added to `constants`."""
+    """Return the ops that are not constant, and add the other ops' outputs to `constants`."""
     found = []
     for op in ops:
         if op.is_random or op.variable or op.bodies or not constants.issuperset(op.reads):
@@ -150,7 +153,7 @@ def _needed(ops: list[Op], outputs: Collection[str]) -> list[Op]:
 
 
 def _closed(ops: list[Op], outputs: list[str]) -> Outline:
-    """A graph of the ops that the outputs need. What none of them makes is an input."""
+    """Make a graph of the ops that the outputs need. A tensor that no op makes is an input."""
     outputs = list(dict.fromkeys(filter(None, outputs)))
     ops = _needed(ops, outputs)
     made = {name for op in ops for name in op.outputs}
@@ -160,7 +163,7 @@ def _closed(ops: list[Op], outputs: list[str]) -> Outline:
 
 
 def _renamed(outline: Outline, names: Mapping[str, str]) -> Outline:
-    """With every use of some tensors turned to others."""
+    """Return the outline with every use of some tensors renamed."""
     ops = tuple(
         replace(
             op,

@@ -1,4 +1,4 @@
-"""What a format has to provide, for its models to be cut."""
+"""The interface that a model format implements so that its models can be cut."""
 
 import zlib
 from abc import ABC, abstractmethod
@@ -14,8 +14,8 @@ from compare.models.graphs import CHUNK
 ALIGNMENT = 4096  # so that a runtime can map a weight
 
 
-class Fed(NamedTuple):
-    """What an input of a cut is given. A size is None where it varies between requests."""
+class InputType(NamedTuple):
+    """The type and shape of a cut's input. A size is None if it varies between requests."""
 
     dtype: np.dtype[Any]
     shape: list[int | None]
@@ -42,14 +42,14 @@ class Span(NamedTuple):
 
 
 class WeightsFile:
-    """Copies weights from file to file, so that none is ever whole in memory."""
+    """Copies weights from file to file in chunks, so that no weight is held in memory."""
 
     def __init__(self, file: BinaryIO, alignment: int) -> None:
         self._file, self._alignment = file, alignment
         self._offsets: dict[Span, int] = {}
 
     def add(self, span: Span) -> int:
-        """Returns the weight's offset in the new file."""
+        """Copy a weight, and return its offset in the new file."""
         if span not in self._offsets:
             self._file.write(bytes(-self._file.tell() % self._alignment))
             self._offsets[span] = self._file.tell()
@@ -63,13 +63,13 @@ class Source(ABC):
     outline: Outline
 
     @abstractmethod
-    def write(self, outline: Outline, fed: Mapping[str, Fed], folder: Path) -> Path:
-        """Write a part of it as a model. `fed` has those of its inputs that are tensors."""
+    def write(self, outline: Outline, fed: Mapping[str, InputType], folder: Path) -> Path:
+        """Write a part of the model as a model of its own. `fed` describes its tensor inputs."""
 
     @abstractmethod
     def attributes(self, op: Op) -> dict[str, str]:
-        """A node's settings, as text."""
+        """Return a node's attributes as text."""
 
     @abstractmethod
     def weight(self, op: Op) -> tuple[str, int] | None:
-        """A weight's type and shape in words, and a checksum of it. None for any other op."""
+        """Return a weight's type and shape as text, and its checksum. None for any other op."""

@@ -21,11 +21,11 @@ from compare.report.formats.templating import fill
 from compare.report.wording import figures, functions, output_details, output_lines, sentences, text
 from compare.report.wording.text import markdown
 
-LONGEST_ERROR = 4000
+MAX_ERROR_LENGTH = 4000
 
 
 def render_all(found: Repro) -> Iterator[tuple[str, str]]:
-    """Each file's name and content."""
+    """Yield each file's name and content."""
     yield "repro.json", _json(found)
     if found.cut:
         yield "repro.py", _script(found, found.cut)
@@ -141,7 +141,7 @@ def _bug_report(found: Repro, cut: Cut) -> str:
         _code_block(_commands(found)),
     ]
     if isinstance(cut.evidence, Failure):
-        parts += ["## The error", _code_block(cut.evidence.message[:LONGEST_ERROR].splitlines())]
+        parts += ["## The error", _code_block(cut.evidence.message[:MAX_ERROR_LENGTH].splitlines())]
     parts += _whole_model(found, cut)
     if found.functions:
         parts += ["## Native functions", "CPU time per inference of the attached model."]
@@ -267,5 +267,5 @@ def _commands(found: Repro) -> list[str]:
 
 
 def _code_block(lines: list[str]) -> str:
-    """Indented, so that nothing within can end it."""
+    """Format an indented code block, which no content can end early."""
     return "\n".join(f"{INDENT}{text.printable(line)}".rstrip() for line in lines)

@@ -7,7 +7,7 @@ from compare.report.wording import figures, text
 
 
 def in_brief(keys: ConfigKeys) -> str:
-    """Much as `--set` would take them."""
+    """Describe config changes on one line, much as `--set` takes them."""
 
     def setting(key: str, value: object) -> str:
         if value is None:
@@ -22,7 +22,7 @@ def in_brief(keys: ConfigKeys) -> str:
 
 
 def config_lines(keys: ConfigKeys) -> list[str]:
-    """As YAML, of which JSON's values are a part."""
+    """Format config changes as YAML, with JSON values, which are valid YAML."""
     lines = []
     for key, value in keys.items():
         if isinstance(value, dict):
@@ -44,7 +44,7 @@ def code_lines(cure: Cure) -> list[str]:
 
 
 def cost(found: Repro, cure: Cure) -> str:
-    """What the cure does to the whole model's speed, and to anything else that it makes worse."""
+    """Describe the cure's effect on the whole model's speed, and anything that it makes worse."""
     result, main = cure.result, cure.result.main or ""
     cured, uncured = result.metrics[main], found.model.metrics.get(main)
     words = f"With it, the whole model's {main} is {figures.change_with_interval(cured)} against "
@@ -69,7 +69,7 @@ def none_found(found: Repro) -> str:
 
 
 def tried_in_brief(found: Repro) -> str:
-    """The settings that were tried, without their values."""
+    """List the names of the settings that were tried."""
     names = [
         name
         for keys, _ in found.tried

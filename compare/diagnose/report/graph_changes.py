@@ -10,7 +10,8 @@ from compare.records.results import NodeGroup
 from compare.report.wording import figures, output_lines, sentences, text
 from compare.report.wording.text import markdown
 
-MOST_ROWS, LONGEST_DETAIL = 300, 200
+MAX_ROWS = 300
+MAX_DETAIL_LENGTH = 200
 KINDS = ("added", "removed", "changed")
 
 
@@ -27,7 +28,7 @@ def report(found: Repro) -> str:
     ops = dict.fromkeys(each.op for each in changes)
     by_operator = [[markdown(op), *(str(counts[op, kind]) for kind in KINDS)] for op in ops]
     header = ["change", "operator", "node", "what", "ref us", "target us"]
-    rows = [_row(found, each) for each in changes[:MOST_ROWS]]
+    rows = [_row(found, each) for each in changes[:MAX_ROWS]]
     parts = [
         f"# What changed in {markdown(found.model.name)}",
         markdown(_counts(found)),
@@ -43,8 +44,8 @@ def report(found: Repro) -> str:
             else "The run has no node times; `--nodes all` takes them.",
             text.markdown_table(header, rows, range(4, 6)),
         ]
-    if len(changes) > MOST_ROWS:
-        parts.append(f"{len(changes) - MOST_ROWS:,} more are in repro.json.")
+    if len(changes) > MAX_ROWS:
+        parts.append(f"{len(changes) - MAX_ROWS:,} more are in repro.json.")
     return "\n\n".join(parts) + "\n"
 
 
@@ -93,6 +94,6 @@ def _added_us(found: Repro, change: GraphChange) -> float:
 def _row(found: Repro, change: GraphChange) -> list[str]:
     group = _group(found, change)
     name = " -> ".join(dict.fromkeys(filter(None, [change.ref, change.target])))
-    words = [change.op, name, text.shortened(change.detail, LONGEST_DETAIL)]
+    words = [change.op, name, text.shortened(change.detail, MAX_DETAIL_LENGTH)]
     times = list(map(text.figure, (group.ref_us, group.target_us))) if group else ["", ""]
     return [change.kind, *map(markdown, words), *times]

@@ -16,19 +16,19 @@ from compare.records.jobs import Job, Role
 from compare.records.samples import Record, StartedBuild
 from compare.version import __version__
 
-# Dask's nanny sets these, and a build would follow them.
+# Dask's nanny sets these variables, which would change how a build runs.
 DASKS_VARIABLES = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "MALLOC_TRIM_THRESHOLD_",
 )
-IDLE_S = 600  # after which the builds are closed, since the client may be dead
+IDLE_S = 600  # close idle builds after this long, since the client may have died
 
 
 @dataclass(frozen=True)
 class TaskInput:
-    """With no `job`, it only starts the builds."""
+    """A task for an agent. If `job` is None, the agent only starts the builds."""
 
     run: str
     setup: HostSetup
@@ -42,7 +42,7 @@ class TaskInput:
 @dataclass(frozen=True)
 class TaskResult:
     started: dict[Role, StartedBuild] = field(default_factory=dict)
-    missing: list[FileSet] = field(default_factory=list)  # to be sent
+    missing: list[FileSet] = field(default_factory=list)  # files that the client must send first
     record: Record | None = None
     files: dict[str, bytes] = field(default_factory=dict)  # by name within the run's folder
 
@@ -50,7 +50,7 @@ class TaskResult:
 class _Agent:
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._users = 0  # of the session
+        self._users = 0  # tasks that are using the session
         self._run, self._dismissed = "", set[str]()
         self._session: HostExecutor | None = None
         self._idle: threading.Timer | None = None
@@ -66,7 +66,7 @@ class _Agent:
             return self._result(given, session, places)
 
     def dismiss(self, run: str) -> None:
-        """A model that is being measured stops at its next pair."""
+        """End a run on this worker. A model that is being measured stops at its next pair."""
         self._dismissed.add(run)
         if run == self._run:
             self._close_if_idle(wait_s=0)
@@ -150,7 +150,7 @@ def work(given: TaskInput) -> TaskResult:
     if given.setup.settings.jobs > 1:
         from distributed import secede
 
-        secede()  # it only waits for a lane, so the worker's one thread may take the next
+        secede()  # free Dask's thread for the next task, since this one only waits for a lane
     return _AGENT.work(given)
 
 

@@ -1,4 +1,4 @@
-"""Spreads jobs over a Dask cluster: one task a model, and `--jobs` at a time on each host."""
+"""Spreads jobs over a Dask cluster: one task per model, and `--jobs` at a time on each host."""
 
 import contextlib
 import functools
@@ -27,7 +27,8 @@ from compare.records.samples import StartedBuild
 
 log = redaction.logger(__name__)
 
-CONNECT_S, POLL_S = 15, 1.0
+CONNECT_S = 15
+POLL_S = 1.0
 
 
 @dataclass(eq=False)
@@ -35,11 +36,11 @@ class _Task:
     given: TaskInput
     avoid: set[str] = field(default_factory=set)  # hosts that lack what the model requires
     deaths: int = 0
-    fallback: TaskResult | None = None  # stands, if no other host is left to try
+    fallback: TaskResult | None = None  # the result to use if no other host can run it
 
 
 class Cluster(Executor):
-    """Starts the builds on one host when it is made, and on each other host with its first job."""
+    """Runs jobs on Dask workers. One host starts the builds at once, and the others on demand."""
 
     has_other_devices = True
 
@@ -57,7 +58,7 @@ class Cluster(Executor):
                 f"--scheduler {address}: {error}; check that `dask scheduler` runs there"
             ) from None
         self._dask, self._dropped = distributed, set[str]()
-        self._news = threading.Event()
+        self._task_done = threading.Event()
         self._start = TaskInput(uuid.uuid4().hex, setup, file_sets_of(setup.builds.values(), ()))
         self.started: dict[Role, StartedBuild] = {}
         try:
@@ -68,7 +69,7 @@ class Cluster(Executor):
         self.started, self.files = result.started, result.files
 
     def close(self) -> None:
-        with contextlib.suppress(Exception):  # workers that are out of reach close by themselves
+        with contextlib.suppress(Exception):  # unreachable workers close after a timeout
             if self._client.status == "running":
                 self._client.run(agent.dismiss, self._start.run, on_error="ignore")
         self._client.close()
@@ -81,11 +82,11 @@ class Cluster(Executor):
             yield job, result.record
 
     def _results(self, waiting: deque[_Task]) -> Iterator[tuple[Job | None, TaskResult]]:
-        # By host and lane: the future and its worker.
+        # The future, worker and task in each (host, lane).
         running: dict[tuple[str, int], tuple[Any, str, _Task]] = {}
         last_busy = time.monotonic()
         while waiting or running:
-            self._news.clear()
+            self._task_done.clear()
             workers = self._workers()
             for (host, lane), (future, worker, task) in list(running.items()):
                 # A task is tied to its worker, so one whose worker has gone would wait for ever.
@@ -95,7 +96,7 @@ class Cluster(Executor):
                         yield task.given.job, result
                     else:
                         waiting.appendleft(task)
-            # Always the same worker of a host's, so that only that one starts the builds.
+            # Use one worker per host, so that the host starts the builds only once.
             hosts = {host: worker for worker, host in workers.items() if host not in self._dropped}
             for task in [each for each in waiting if each.fallback and each.avoid >= hosts.keys()]:
                 waiting.remove(task)
@@ -109,12 +110,12 @@ class Cluster(Executor):
                     running[host, lane] = self._submit(free, hosts[host]), hosts[host], free
             if running:
                 last_busy = time.monotonic()
-                self._news.wait(POLL_S)
+                self._task_done.wait(POLL_S)
             elif waiting:
                 self._wait_for_a_host(bool(workers), time.monotonic() - last_busy)
 
     def _workers(self) -> dict[str, str]:
-        """Each worker's host."""
+        """Map each worker's address to its host."""
         try:
             if self._client.status != "running":
                 raise OSError(self._client.status)
@@ -139,18 +140,18 @@ class Cluster(Executor):
         models = given.job.models if given.job else {}
         live = (models[role] for role in given.setup.builds if role in models)
         file_sets = file_sets_of((), live, given.stored)
-        # As a partial, or Dask would search all of the task's data for tasks.
+        # Wrap it in a partial, or Dask would search all of its data for nested tasks.
         call = functools.partial(agent.work, replace(given, file_sets=given.file_sets + file_sets))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             future = self._client.submit(
                 call, key=f"compare-perf-{uuid.uuid4().hex}", workers=[worker]
             )
-        future.add_done_callback(lambda _: self._news.set())
+        future.add_done_callback(lambda _: self._task_done.set())
         return future
 
     def _settle(self, task: _Task, host: str, future: Any) -> TaskResult | None:
-        """None if the task is to be tried again."""
+        """Return a finished task's result, or None if the task must be tried again."""
         job = task.given.job
         try:
             if not future.done():
@@ -176,9 +177,9 @@ class Cluster(Executor):
             except Error as error:
                 return self._failed(job, str(error))
             return None
-        return self._vet(task, host, result) if job else result
+        return self._accept_result(task, host, result) if job else result
 
-    def _vet(self, task: _Task, host: str, result: TaskResult) -> TaskResult | None:
+    def _accept_result(self, task: _Task, host: str, result: TaskResult) -> TaskResult | None:
         for role, build in result.started.items():
             register_variables(build.variables)
             changed = build_changes(self.started[role], build, is_same_host=False)

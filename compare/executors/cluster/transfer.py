@@ -1,4 +1,4 @@
-"""Gets a job's files to another host: in place if it sees the same bytes, or else as a copy."""
+"""Finds a job's files on another host, or copies them there if the host lacks the same bytes."""
 
 import hashlib
 import os
@@ -18,7 +18,7 @@ MAX_SENT_MIB = 2048
 
 @dataclass(frozen=True)
 class FileSet:
-    """A file with those that must lie beside it, or a folder with some of its files."""
+    """A file and the files that belong beside it, or a folder and some of its files."""
 
     path: str
     digests: dict[str, str]  # by name within its folder
@@ -45,10 +45,10 @@ class FileSet:
     def found_here(self, sent: dict[str, bytes] | None) -> str | None:
         key = hashlib.sha256(repr(sorted(self.digests.items())).encode()).hexdigest()[:24]
         copy = cache_folder("received") / key
-        if sent and not self._is_in(copy):  # another lane may be reading it
+        if sent and not self._is_in(copy):  # never rewrite a copy that another lane may be reading
             for name, data in sent.items():
                 with writing_to((copy / name).parent):
-                    (copy / name).write_bytes(data)  # half a file fails its digest, and is resent
+                    (copy / name).write_bytes(data)  # a partial file fails its hash, and is resent
         for folder in filter(self._is_in, (self.folder, copy)):
             return str(folder if self.is_folder else folder / Path(self.path).name)
         return None
@@ -77,7 +77,7 @@ def file_sets_of(
 
 
 def moved_build(build: Build, places: dict[str, str]) -> Build:
-    """Shell commands run in the worker's own folder, if the config's is not there."""
+    """Point a build at this host's files. A missing working folder becomes the worker's own."""
     folders: dict[str, Any] = {
         key: None
         for key, value in vars(build).items()

@@ -1,4 +1,4 @@
-"""Compares two sides' answers to one request after another, and keeps only the worst."""
+"""Compares two sides' outputs for one request after another, and keeps only the worst."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Measures a model that does nothing, beside one that does so little that overheads matter."""
+"""Measures the overhead of a call and of the profiler, for models so small that it matters."""
 
 import statistics
 import tempfile
@@ -19,8 +19,9 @@ from compare.worker.registry import KINDS
 
 TINY_S = 0.0002
 CALLS = 1000
-SMALL_NODE_US = 100  # in a model whose nodes average more, the profiler's cost is lost
-PROFILED_TURNS, PROFILED_CALLS = 10, 8
+SMALL_NODE_US = 100  # if nodes average more than this, the profiler's cost is negligible
+PROFILED_TURNS = 10
+PROFILED_CALLS = 8
 
 
 def _can_run_it(runner: Runner) -> bool:
@@ -61,7 +62,7 @@ def _has_small_nodes(context: Context) -> bool:
 
 
 def _profile_empty_node(context: Context) -> None:
-    """The time that a profile gives a node that does nothing is the profiler's own."""
+    """Measure the profiler's cost per node, as the time that it reports for an empty model."""
     runners = [_on_the_empty_model(context, each) for each in context.runners]
     options = {
         each: StartOptions(profile=Profiling(tempfile.mkdtemp(dir=each.side.scratch), False))

@@ -1,4 +1,4 @@
-"""What a pass is given, and what one is."""
+"""The definition of a pass, and the context that it receives."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -50,5 +50,5 @@ class Pass(NamedTuple):
     is_wanted: Callable[[Context], bool]
     run: Callable[[Context], None]
     if_it_fails: str  # how the note begins
-    needs_no_build: bool = False  # it has work to do where both sides are stored
-    takes_time: bool = True  # so it is left out when the budget has no room for a pair
+    needs_no_build: bool = False  # it also runs when both sides are stored
+    takes_time: bool = True  # it is skipped when the budget has no room for a pair

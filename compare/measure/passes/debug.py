@@ -1,4 +1,4 @@
-"""`--debug onednn` and `cpudbg`: one more run a side with a log on, whose lines go to the nodes."""
+"""`--debug onednn` and `cpudbg`: runs each side once with a log on, and ties its lines to nodes."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -16,7 +16,7 @@ from compare.records.samples import Node
 
 
 def is_to_debug(kind: str, context: Context) -> bool:
-    """Whether `--debug` asks for this, and the model regressed or every model is looked into."""
+    """Whether `--debug` asks for this kind, and the model regressed or `--nodes all` was given."""
     settings, judged = context.job.settings, context.judged
     if kind not in settings.debug:
         return False
@@ -30,7 +30,7 @@ class _DebugLog:
     name: str
     env: dict[str, str]
     read: Callable[[Iterable[str], list[Node]], bool]  # returns whether the log held anything
-    silence: str  # what it means if it did not
+    silence: str  # the note for an empty log
 
     def as_pass(self) -> Pass:
         is_wanted = functools.partial(is_to_debug, self.name)
@@ -48,7 +48,7 @@ class _DebugLog:
         try:
             with variant_of(context, runner, replace(build, env=build.env | self.env), log) as loud:
                 run_to_the_end(loud)
-        except (SideFailed, Error) as error:  # what it logged until then may still serve
+        except (SideFailed, Error) as error:  # the partial log may still be useful
             record.notes.append(f"--debug {self.name} failed on the {role}: {error}")
         with log.open(encoding="utf-8", errors="replace") as lines:
             return self.read(lines, record.nodes.get(role, []))
@@ -72,7 +72,7 @@ def read_cpudbg(lines: Iterable[str], nodes: list[Node]) -> bool:
 
 ONEDNN = _DebugLog(
     "onednn",
-    # With `1`, which logs each execution, openvino 2026.5's inference fails at several threads.
+    # Not `1`, which makes openvino 2026.5 fail on several threads.
     {"ONEDNN_VERBOSE": "profile_create"},
     read_onednn,
     "logged no oneDNN primitive: it does not use oneDNN for this model",

@@ -1,6 +1,6 @@
-"""Finds what share of a model's nodes ran on the device that was asked for.
+"""Finds the share of a model's nodes that ran on the requested device.
 
-A provider that starts need not take any of them, and the rest run on the CPU without a word.
+A provider can start and still take no node, and the nodes then run on the CPU silently.
 """
 
 from compare.analysis.nodes.attribution import attribute
@@ -13,17 +13,17 @@ from compare.models.graphs import read_graph
 from compare.records.graphs import Graph
 from compare.records.samples import OFF_DEVICE, Node, rounded
 
-LEAST_SHARE = 0.001  # where any node ran there
+MIN_SHARE = 0.001  # the minimum reported if any node ran there
 
 
 def share_on(provider: str, nodes: list[Node], graph: Graph | None) -> float:
-    """Those that ran elsewhere are counted, since a provider may fuse all of its own into one."""
+    """Return the share by counting the other nodes, since a provider may fuse its own into one."""
     work = [node for node in nodes if not node.op.startswith("Memcpy")]
     others = [node for node in work if node.provider.lower() != _plain(provider)]
     if len(others) == len(work):
         return 0.0
     elsewhere = {name for node in others for name in node.sources or [node.name]}
-    return max(LEAST_SHARE, 1 - len(elsewhere) / max(len(graph.nodes) if graph else 0, len(work)))
+    return max(MIN_SHARE, 1 - len(elsewhere) / max(len(graph.nodes) if graph else 0, len(work)))
 
 
 def _plain(provider: str) -> str:

@@ -1,4 +1,4 @@
-"""Gathers node times. That is apart from the timing, since profiling can triple a model's time."""
+"""Gathers node times, in separate processes because profiling can triple a model's time."""
 
 import statistics
 import tempfile
@@ -24,8 +24,8 @@ from compare.records.samples import Node
 from compare.worker.messages import Profiling
 
 PROFILED_PAIRS = (4, 8)
-STEPS_APART = 50  # between the first steps of one profiled pair and the next
-LIGHT_PROFILE = 0.8  # of a profiled inference is within nodes
+STEPS_APART = 50  # each profiled pair starts this many steps after the one before
+LIGHT_PROFILE = 0.8  # profiling counts as cheap if nodes take this fraction of a call
 
 
 def profile_once(
@@ -58,7 +58,7 @@ def profile_once(
 
 
 def _is_wanted(context: Context) -> bool:
-    # Against a stored side, a profile is of use only if that has one too.
+    # Whether to profile. Against a stored side, that side must have node times too.
     if context.record.method == "stored" and not context.record.nodes:
         return False
     if not all(runner.can_profile for runner in context.runners):
@@ -71,7 +71,7 @@ def _speed_changed(context: Context) -> bool:
     if context.judged is None or not effort_for(context.job.rule).explains_speed:
         return False
     rule, metrics = context.judged
-    # The name of an operator's case says where its gain is.
+    # An operator's case is named for its only node, so a gain needs no profile.
     telling = ("regressed",) if context.record.operator else ("regressed", "improved")
     return any(
         result.verdict in telling or result.suspect
@@ -97,7 +97,7 @@ def _profile(context: Context) -> None:
 
 
 def _add_pair(context: Context, index: int, nodes: dict[Role, list[Node]]) -> None:
-    """Give each node one more time."""
+    """Profile one more pair, and append its times to each node."""
     found: dict[Role, dict[str, Profiled]] = {}
     focus = context.workload.focus(context.record, context.judged)
     for group in context.schedule.groups(index):
@@ -146,7 +146,7 @@ def _by_turn(profile: Profile) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _times(profile: Profile, against: Profile) -> list[float]:
-    """Each node's typical share of its turn, of a total that is taken round by round."""
+    """Return each node's time: its median share of a turn, times a total paired round by round."""
     (nodes, totals), (_, base) = _by_turn(profile), _by_turn(against)
     return list(
         np.median(nodes / totals[:, None], axis=0) * np.median(base) * np.median(totals / base)
@@ -154,7 +154,7 @@ def _times(profile: Profile, against: Profile) -> list[float]:
 
 
 def _drift(profiled: Profiled, unprofiled_ms: float | None) -> float:
-    """How the machine's speed has moved since the timing. It shows only if profiling is cheap."""
+    """Return the factor that undoes the machine's drift since the timing, if profiling is cheap."""
     in_nodes_ms = np.median(_by_turn(profiled.profile)[1]) / 1000
     if unprofiled_ms and profiled.latency_ms and in_nodes_ms >= LIGHT_PROFILE * profiled.latency_ms:
         return unprofiled_ms / profiled.latency_ms

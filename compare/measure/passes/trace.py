@@ -15,7 +15,7 @@ from compare.measure.runners.programs import Programs
 from compare.measure.runners.runner import Runner
 from compare.records.jobs import Trace
 
-OWN_END_S = 2  # a capture program that runs for longer after the model records until told to stop
+OWN_END_S = 2  # a capture program still running this long after the model is interrupted
 
 
 def _trace_each_side(context: Context) -> None:
@@ -27,7 +27,7 @@ def _trace_each_side(context: Context) -> None:
                 profile_once(
                     context, [runner], "trace", False, context.workload.focus(context.record, None)
                 )
-        except (SideFailed, Error) as error:  # the other side's may still be of use
+        except (SideFailed, Error) as error:  # the other side's trace may still be useful
             context.record.notes.append(f"--debug trace failed on the {runner.role}: {error}")
 
 

@@ -17,7 +17,7 @@ WRITING_S = 60  # for a process to write its summary or its trace, once the call
 
 @contextlib.contextmanager
 def variant_of(context: Context, runner: Runner, build: Build, log: Path) -> Iterator[Runner]:
-    """A runner of the same model on `build`, with all that it prints going to `log`."""
+    """Yield a runner of the same model on `build`, with its output going to `log`."""
     log.parent.mkdir(parents=True, exist_ok=True)
     log.write_bytes(b"")
     with tempfile.TemporaryDirectory(dir=runner.side.scratch) as folder:

@@ -16,15 +16,15 @@ from compare.records.samples import StartedBuild
 from compare.worker import messages
 from compare.worker.messages import Command, Reply
 
-LEAST_START_S = 60.0  # a short --timeout is meant for loads, not for a cold import
+MIN_START_S = 60.0  # a short --timeout is meant for loads, not for a cold import
 
 
 class ForkServer:
-    """Until `begin` and `probe` have run there is no parent, and every worker is fresh."""
+    """Starts one build's workers. It can fork them only after `begin` and `probe` have run."""
 
     def __init__(self, role: Role, build: Build, settings: Settings, scratch: Path) -> None:
         self.role, self.build = role, build
-        self.start_s = max(settings.timeout_s, LEAST_START_S)
+        self.start_s = max(settings.timeout_s, MIN_START_S)
         self.launch = prepare(build, self.start_s)
         self.can_fork = False
         self._mode, self._scratch = settings.mode, scratch
@@ -39,12 +39,13 @@ class ForkServer:
         self._parent = self._importing.process
 
     def probe(self) -> StartedBuild:
-        """Check that the build works. Raises Error where the fault is the config's."""
+        """Check that the build works. Raise Error if the config is at fault."""
         started, lacks_bytecode = self._check()
         if lacks_bytecode:
             self.launch = self.launch.with_bytecode_in(self._scratch / f"bytecode.{self.role}")
             started = self._restart()
-            if not started.error:  # that parent compiled them, and its forks would inherit the heap
+            # restart again, or forks would inherit the heap used for compiling
+            if not started.error:
                 started = self._restart()
         if not started.error:
             _require_bin_folder_used(self.role, started)
@@ -101,7 +102,7 @@ class ForkServer:
         return self._check()[0]
 
     def _check(self) -> tuple[StartedBuild, bool]:
-        """What the parent imported, and whether it had to do without .pyc files."""
+        """Describe the build that the parent imported, and say whether it lacked .pyc files."""
         started = StartedBuild(self.build)
         try:
             imported = self._importing.wait(self.start_s)
@@ -127,7 +128,7 @@ class ForkServer:
         return started, checked.lacks_bytecode
 
     def _ask_parent(self, command: Command[Reply]) -> Reply | None:
-        """The parent's reply, or None if it is gone. The run then goes on in fresh processes."""
+        """Return the parent's reply, or None if it has died. Later workers then start fresh."""
         if self._parent is None:
             return None
         try:
@@ -135,7 +136,7 @@ class ForkServer:
         except SideFailed:
             self._end_parent()
             return None
-        except KeyboardInterrupt:  # its reply is still on the way, and would answer the next call
+        except KeyboardInterrupt:  # its late reply would be taken for the next command's
             self._end_parent()
             raise
 
@@ -146,7 +147,7 @@ class ForkServer:
 
 
 def _with_cause(message: str, log: Path) -> str:
-    """Add what only the log knows: an old runtime's ImportError has no words of its own."""
+    """Add the cause of an old runtime's empty ImportError, which only its log shows."""
     if holds(str(log), b"compiled using NumPy 1.x"):
         return f"{message}: it was built for numpy 1, and finds numpy 2; install 'numpy<2' there"
     return message

@@ -20,9 +20,13 @@ from compare.records.jobs import Model, Role
 from compare.records.requests import Request
 from compare.records.samples import Input
 
-# Of each variation. Several make up for small inputs, which reach little of a model each.
-DRAWS, LARGE_DRAWS, LARGE_VALUES = 8, 2, 10_000
-KEPT_REQUESTS, KEPT_BYTES = 512, 64 * 2**20  # of a stream's, on disk
+# Draws per variation. Small inputs need several, since each exercises little of a model.
+DRAWS = 8
+LARGE_DRAWS = 2
+LARGE_VALUES = 10_000
+# Limits on a stream's input files on disk.
+KEPT_REQUESTS = 512
+KEPT_BYTES = 64 * 2**20
 
 
 class Inputs:
@@ -36,7 +40,7 @@ class Inputs:
         self._by_request: dict[Request, Inputs] = {}
 
     def varied(self, variation: str) -> list["Inputs"]:
-        """Other inputs of the same shapes, likewise shared."""
+        """Return other draws of the same shapes, which both sides also share."""
         if variation not in self._varied:
             is_large = sum(math.prod(each.shape) for each in self.described) > LARGE_VALUES
             self._varied[variation] = [
@@ -57,7 +61,7 @@ class Inputs:
         return [kept[request] for request in requests]
 
     def digest(self) -> str:
-        """A hash of the values, whatever their names and order."""
+        """Hash the values, regardless of their names and order."""
         digests = sorted(file_digest(path) for _, path in self._made.values())
         return hashlib.sha256("".join(digests).encode()).hexdigest()[:32]
 
@@ -66,7 +70,7 @@ class Inputs:
         return [each for each, _ in self._made.values()]
 
     def for_side(self, role: Role, model: Model, specs: list[InputSpec]) -> list[tuple[Input, str]]:
-        """Each of `specs` under this side's name and in its type, with its .npy file."""
+        """Return each of `specs` with a .npy file, in this side's name and type."""
         try:
             if specs and not self._made:
                 self._make(model, specs)

@@ -10,13 +10,13 @@ from pathlib import Path
 from compare import redaction
 from compare.builds.launch import Launch
 from compare.hosts.cleanup import mark
-from compare.hosts.process import Pending, Process, SideFailed, describe_status, last_words
+from compare.hosts.process import Pending, Process, SideFailed, describe_status, last_output
 from compare.records.jobs import Build, Role
 from compare.worker.messages import ProgramEnded, RunProgram
 
 log = redaction.logger(__name__)
 
-MAX_OUTPUT_BYTES = 64 * 2**20  # of the end of a program's output; the result is there
+MAX_OUTPUT_BYTES = 64 * 2**20  # only the end of the output is read, where the result is
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Programs:
         folders.append(Path(self.launch.python).parent)
         search = os.pathsep.join([*map(str, folders), self.launch.env.get("PATH", "")])
         found = shutil.which(name, path=search)
-        # A wheel's command is a Python script around this, which would add to time and RSS.
+        # Prefer IREE's native program to its Python wrapper, which would add time and RSS.
         native = Path(found or "").parent.parent.glob(
             f"lib/*/site-packages/iree/_runtime_libs/{name}"
         )
@@ -69,5 +69,5 @@ class Programs:
 
 
 def ending(status: int, output: Path, parsed_error: str | None = None) -> str:
-    """How a program ended, in its own last words."""
-    return f"{describe_status(status)}: {parsed_error or last_words(output)}".removesuffix(": ")
+    """Describe how a program ended, with the end of its output."""
+    return f"{describe_status(status)}: {parsed_error or last_output(output)}".removesuffix(": ")

@@ -33,7 +33,7 @@ class ToolLauncher:
         except Error as error:
             raise Error(f"{role} ({build.name}): {error}") from None
         self.launch = prepare(build, settings.timeout_s)
-        if self._tool.may_be_python:  # it cannot be asked whether it has its .pyc files
+        if self._tool.may_be_python:  # we cannot ask whether it has .pyc files
             self.launch = self.launch.with_bytecode_in(scratch / f"bytecode.{role}")
 
     def begin(self, log: Path) -> None:
@@ -80,7 +80,7 @@ class ToolRunner(Runner):
         return self._prepared
 
     def start(self, options: StartOptions, processes: Processes) -> None:
-        # One engine for every launch would leave the scatter among engines out of the interval.
+        # Rebuild a tuned engine for each launch, so that the interval includes tuning noise.
         if self._is_launched and self.prepare().is_tuned and not options.profile:
             shutil.rmtree(self._folder, ignore_errors=True)
             self._prepared = None
@@ -99,7 +99,7 @@ class ToolRunner(Runner):
 
     def run(self, stage: str, command: list[str], output: Path) -> tuple[str, ProgramEnded]:
         """Run a program, and copy what it prints to the side's log."""
-        # The deadline is for one load or inference, and a launch holds the measuring as well.
+        # --timeout covers one load or inference, so add the time of the measurement.
         deadline_s = self.side.settings.timeout_s + 2 + self.side.settings.min_time_s
         try:
             return self.programs.run(stage, command, output, deadline_s)
@@ -186,7 +186,7 @@ class ToolLaunch(Instance):
 
 
 def _usage(ended: ProgramEnded, calls: int) -> dict[str, float]:
-    """These cover the whole process, start-up included."""
+    """Return the metrics from the system's usage counts, which include the start-up."""
     used = dict(ended.used)
     values = {"rss": ended.rss_mib, "cpu": 100 * used.pop("cpu_ms") / ended.wall_ms}
     return values | ({name: count / calls for name, count in used.items()} if calls else {})
@@ -199,5 +199,5 @@ def _together(ends: list[ProgramEnded]) -> ProgramEnded:
 
 
 def _kind(ended: ProgramEnded) -> FailureKind:
-    """A program that exits by itself is taken to have said why."""
+    """Classify a failed program. A non-zero exit is an error, and a signal is a crash."""
     return failure_kind(ended.status) if ended.status < 0 else "error"

@@ -15,16 +15,16 @@ BRIEF_CALLS = 3
 
 
 def may_load_together(runners: Iterable[Runner]) -> bool:
-    """Whether loads may overlap, which is so only on the CPU.
+    """Whether loads may overlap, which is safe only on the CPU.
 
-    A device goes on working for a frozen process, and a load there may pick kernels by timing.
+    A device keeps working for a frozen process, and a load there may choose kernels by timing.
     """
     return all(runner.side.build.is_on_the_cpu for runner in runners)
 
 
 @contextlib.contextmanager
 def started(options: Mapping[Runner, StartOptions], loading: Loading) -> Iterator[Processes]:
-    """Start a process for each runner, in order. Workers come frozen, after their first call."""
+    """Start a process for each runner, in order. Workers are frozen after their first call."""
     for runner in options:  # before any process is there to disturb the compiler
         runner.prepare()
     loading = loading if may_load_together(options) else "alone"

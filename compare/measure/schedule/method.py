@@ -8,15 +8,16 @@ from compare.measure.schedule.loading import briefly_run
 from compare.records.options import Settings
 from compare.records.samples import Method
 
-# Until a process has been seen, its peak is taken to be at most this much of its files.
-PEAK_PER_FILE_BYTE, PEAK_BASE_MIB = 4, 300
+# Before a process has been measured, its peak is estimated from the size of its files.
+PEAK_PER_FILE_BYTE = 4
+PEAK_BASE_MIB = 300
 MEMORY_HEADROOM = 0.8
 
 
 def choose_method(
     settings: Settings, runners: Sequence[Runner], file_mib: float
 ) -> tuple[Method, str | None]:
-    """The method, and a note if it is not the one that the user would expect."""
+    """Choose the method. Also return a note if memory forced the sequential method."""
     can_pair = len(runners) == 2 and all(runner.can_freeze for runner in runners)
     if not can_pair or settings.method == "sequential":
         return "sequential", None

@@ -1,7 +1,7 @@
-"""How many calls make a turn, from what warm-up shows of each side.
+"""Chooses the number of calls in a turn, from what warm-up shows of each side.
 
-A machine's speed wanders within tens of milliseconds, so the shorter the turns, the more of that
-cancels. But the first call after a switch finds cold caches, and is left out if that shows.
+A machine's speed varies within tens of milliseconds, so shorter turns cancel more noise. But the
+first call after a switch finds cold caches, and is left out if it is slower.
 """
 
 import math
@@ -16,16 +16,19 @@ from compare.records.rule import interim_tests
 from compare.records.series import Series
 
 TURN_S = {"latency": 0.005, "throughput": 0.05}
-LONGEST_TURN_S = 0.2  # for the slower side
+MAX_TURN_S = 0.2  # for the slower side
 THROUGHPUT_CALLS = 20  # so that filling and draining the queue is a small part of a turn
-LAUNCH_S = 0.4  # of calls in a tool's launch; the closer two launches are, the better
-# One call is a whole turn: above the first figure if it starts warm, above the second always.
-MAY_RUN_ALONE_S, RUNS_ALONE_S = 0.002, 0.02
+LAUNCH_S = 0.4  # the time of the calls in one launch of a tool; shorter launches pair better
+# A turn can be a single call from the first time if caches stay warm, and always from the second.
+MAY_RUN_ALONE_S = 0.002
+RUNS_ALONE_S = 0.02
 COLD = 1.04
-COLD_TRIES, WARM_TRIES = 4, 2  # a side starts warm if the second many of its tries do
+# A side has no cold start if 2 of its 4 probes show none.
+COLD_TRIES = 4
+WARM_TRIES = 2
 CALIBRATION_S = 0.005
-# A long call is cut into about ten slices within these limits, which adds up to 4% to both
-# sides' times. Several threads do not stop at once, so they gain from it only on longer ones.
+# A long call is cut into about ten slices within these limits, which adds up to 4% to both sides'
+# times. Several threads take longer to stop, so their calls are sliced only from 50 ms.
 SLICE_S = (0.01, 0.04)
 THREADS_SLICED_FROM_S = 0.05
 SLOW_S = 0.25  # a call this long warms itself up
@@ -33,7 +36,7 @@ SETTLED_FAULTS = 50  # a second call with more page faults than this is still al
 
 
 @dataclass
-class _Habits:
+class _Calibration:
     """What a side's first process showed."""
 
     needs_warm_up: bool
@@ -43,60 +46,60 @@ class _Habits:
 
 class Pace:
     def __init__(self, settings: Settings, runners: Sequence[Runner], max_calls: float) -> None:
-        """`max_calls` is the workload's own limit on the calls in a turn."""
+        """Set up the pace. `max_calls` is the workload's own limit on the calls in a turn."""
         self._settings, self._runners, self._max_calls = settings, runners, max_calls
-        self._habits: dict[Runner, _Habits] = {}
+        self._calibrations: dict[Runner, _Calibration] = {}
 
     @property
     def slowest_s(self) -> float:
         return max(self._call_times())
 
     def warm_up(self, workers: Sequence[Worker]) -> None:
-        """Warm the workers up. A side's first also shows its pace."""
-        new = [worker for worker in workers if worker.runner not in self._habits]
+        """Warm the workers up, and calibrate each side on its first process."""
+        new = [worker for worker in workers if worker.runner not in self._calibrations]
         for worker in workers:
             if worker in new:
-                self._habits[worker.runner] = _calibrate(worker)
-            elif self._habits[worker.runner].needs_warm_up:
+                self._calibrations[worker.runner] = _calibrate(worker)
+            elif self._calibrations[worker.runner].needs_warm_up:
                 worker.warm_up(max(self.turn_size() // 2, worker.runner.parallel))
         is_in_doubt = MAY_RUN_ALONE_S <= min(self._call_times()) < RUNS_ALONE_S
         if new and is_in_doubt and self._settings.mode == "latency":
             self._find_cold_starts(workers)
 
     def turn_size(self) -> int:
-        """Calls a turn: the same on both sides, so that each runs the same schedule."""
+        """Return the number of calls in a turn, which is the same on both sides."""
         mode, fastest = self._settings.mode, min(self._call_times())
-        wanted, most = math.ceil(TURN_S[mode] / fastest), int(LONGEST_TURN_S / self.slowest_s)
+        wanted, most = math.ceil(TURN_S[mode] / fastest), int(MAX_TURN_S / self.slowest_s)
         wanted = int(min(wanted, self._max_calls))
         if mode == "throughput":
             wave = max(runner.parallel for runner in self._runners)
             return wave * max(2, round(min(max(wanted, THROUGHPUT_CALLS), most) / wave))
-        is_cold = any(habits.starts_cold for habits in self._habits.values())
+        is_cold = any(calibration.starts_cold for calibration in self._calibrations.values())
         if fastest >= RUNS_ALONE_S or (fastest >= MAY_RUN_ALONE_S and not is_cold):
             return 1
         return max(1, min(max(wanted, 2), most))
 
     def slice_s(self, workers: Sequence[Worker]) -> float | None:
-        """How long a slice of a call is, or None where calls are to run whole."""
-        can_slice = all(self._habits[worker.runner].can_slice for worker in workers)
+        """Return the length of a slice, or None if calls should run whole."""
+        can_slice = all(self._calibrations[worker.runner].can_slice for worker in workers)
         if not (can_slice and len(workers) == 2 and self.turn_size() == 1):
             return None
         return slice_of(min(self._call_times()))
 
-    def launch_size(self, least_calls: int = 0) -> int | None:
-        """Calls in a tool's launch: the same on both sides. None while no pace is known."""
+    def launch_size(self, min_calls: int = 0) -> int | None:
+        """Return the number of calls in a tool's launch, or None while no call time is known."""
         settings = self._settings
         rates = [1 / runner.inference_s for runner in self._runners if runner.inference_s]
         if not rates:
             return None
-        # The first launch has no count, so the rest before the first look make up `-t`.
+        # `-t` is spread over the launches after the first, up to the first interim test.
         launches = max(1, interim_tests(settings.max_pairs)[0] - 1)
         owed = max(settings.min_time_s * max(rates), settings.min_iterations) / launches
         usual = min(LAUNCH_S * max(rates), 5 * LAUNCH_S * min(rates))
-        return math.ceil(max(2, least_calls, owed, usual))
+        return math.ceil(max(2, min_calls, owed, usual))
 
     def _call_times(self) -> list[float]:
-        return [runner.inference_s for runner in self._habits if runner.inference_s]
+        return [runner.inference_s for runner in self._calibrations if runner.inference_s]
 
     def _find_cold_starts(self, workers: Sequence[Worker]) -> None:
         warm = dict.fromkeys(workers, 0)
@@ -107,7 +110,7 @@ class Pace:
             if min(warm.values()) >= WARM_TRIES:
                 return
         for worker, count in warm.items():
-            self._habits[worker.runner].starts_cold = count < WARM_TRIES
+            self._calibrations[worker.runner].starts_cold = count < WARM_TRIES
 
 
 def is_worth_slicing(turn: Series, runner: Runner) -> bool:
@@ -122,15 +125,15 @@ def slice_of(call_s: float) -> float:
     return min(max(call_s / 10, SLICE_S[0]), SLICE_S[1])
 
 
-def _calibrate(worker: Worker) -> _Habits:
-    """Find a side's habits, and give its runner an `inference_s`."""
+def _calibrate(worker: Worker) -> _Calibration:
+    """Probe how a side behaves, and set its runner's `inference_s`."""
     runner, count = worker.runner, worker.runner.parallel
     series = worker.warm_up(count)
     seconds, (faults,) = series["wall_ms"][0] / 1000 / count, series["page_faults"]
     can_slice = is_worth_slicing(series, runner)
-    if seconds < CALIBRATION_S:  # a fast model's first few calls are far from its pace
+    if seconds < CALIBRATION_S:  # a fast model's first few calls are much slower than the rest
         count *= math.ceil(CALIBRATION_S / seconds / count)
         seconds = worker.warm_up(count)["wall_ms"][0] / 1000 / count
     runner.inference_s = seconds
     is_settled = seconds >= RUNS_ALONE_S and faults <= SETTLED_FAULTS and runner.parallel == 1
-    return _Habits(needs_warm_up=seconds < SLOW_S and not is_settled, can_slice=can_slice)
+    return _Calibration(needs_warm_up=seconds < SLOW_S and not is_settled, can_slice=can_slice)

@@ -53,7 +53,10 @@ class Schedule:
         return self.budget.allows(sum(needed))
 
     def groups(self, index: int) -> list[Sequence[Runner]]:
-        """Group the sides that are alive at one time. Going first is worth 1%, so it alternates."""
+        """Group the sides that are alive together.
+
+        The order alternates, as going first is worth 1%.
+        """
         order = self.runners[::-1] if index % 2 else self.runners
         return [order] if self.is_paired else [[runner] for runner in order]
 
@@ -70,7 +73,7 @@ class Schedule:
 
     def _observe(self, index: int, work: Work, precision: float) -> dict[Role, Observed]:
         collect_outputs = self._collect_outputs if index == 0 else None
-        # One seed for every pair would repeat the luck of its random draws in each.
+        # Vary the seed, so that one unusual random draw does not bias every pair.
         options = StartOptions(
             work.fresh, bool(collect_outputs), seed=index, first_step=self._next_step
         )

@@ -1,7 +1,7 @@
 """Keeps single-threaded sides on one CPU.
 
-Left alone, each settles on a CPU of its own. A shared machine's CPUs differ in speed from moment
-to moment, and taking turns does not cancel that.
+Otherwise each side settles on its own CPU. A shared machine's CPUs differ in speed from moment to
+moment, and taking turns does not cancel that.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from compare.measure.runners.worker import Worker
 
 
 def share_a_cpu(workers: Sequence[Worker]) -> None:
-    """Pin the workers to one CPU. Only after a call, since pools are sized by the CPUs seen."""
+    """Pin the workers to one CPU. Do this after a call, since pools are sized by the CPU count."""
     if len(workers) < 2 or not hasattr(os, "sched_setaffinity"):
         return
     if not all(_is_single_threaded(worker.runner) for worker in workers):
@@ -27,7 +27,7 @@ def share_a_cpu(workers: Sequence[Worker]) -> None:
         cpu = psutil.Process(pids[0]).cpu_num()  # the scheduler's choice, so likely an idle one
         if all(cpu in os.sched_getaffinity(pid) for pid in pids):
             for pid in pids:
-                for thread in thread_ids(pid):  # IREE computes on another than the calling one
+                for thread in thread_ids(pid):  # IREE computes on a separate thread
                     os.sched_setaffinity(thread, {cpu})
 
 

@@ -1,7 +1,7 @@
-"""Runs a long command on both sides in alternate short slices.
+"""Runs a long command on both sides in alternating short slices.
 
-Whatever the machine does then falls on both alike. A wait for a timer, a disk or a device would
-go on while the process is frozen, and so be missed. So a slice does not end during a wait.
+The machine's noise then affects both sides equally. A wait for a timer, a disk or a device would
+continue while the process is frozen and go uncounted, so a slice never ends during a wait.
 """
 
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from compare.measure.runners.worker import Worker
 from compare.worker.messages import Span
 from compare.worker.system import shared_clock
 
-WAIT_S = 0.001  # between looks at a process that waits
+WAIT_S = 0.001  # how often to check on a waiting process
 
 Timed = TypeVar("Timed", bound=Span)
 
@@ -21,7 +21,7 @@ Timed = TypeVar("Timed", bound=Span)
 def in_slices(
     sent: Mapping[Worker, Pending[Timed]], slice_s: float
 ) -> dict[Worker, tuple[Timed, float]]:
-    """Let frozen workers answer. Returns each one's reply, and the seconds that its work ran."""
+    """Run frozen workers in slices. Return each worker's reply, and the seconds that it ran."""
     slices: dict[Worker, list[Span]] = {worker: [] for worker in sent}
     spent = dict.fromkeys(sent, 0.0)
     done = {}

@@ -1,1 +1,1 @@
-"""Language models: their folders, how they are fed, their prompts, and the built-in one."""
+"""Language models: their folders, their inputs and their prompts."""

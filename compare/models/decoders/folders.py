@@ -1,4 +1,4 @@
-"""What exporters write beside a decoder, and what those files say of it."""
+"""Reads the config files that exporters write beside a decoder."""
 
 import json
 import re
@@ -20,29 +20,29 @@ AnyPath = TypeVar("AnyPath", bound=PurePath)
 
 
 class Facts(NamedTuple):
-    """What the configs say, where they do."""
+    """Facts from a decoder's config files. A fact that they lack is None."""
 
     context: int | None
     vocabulary: int | None
     head_size: int | None
-    names: dict[str, str]  # onnxruntime-genai's, for inputs and outputs
+    names: dict[str, str]  # input and output names from genai_config.json
     shares_buffers: bool
 
 
 def name_of(path: PurePath) -> str:
-    """A decoder's stem, or its folder's name where the stem says nothing."""
+    """Name a decoder by its file's stem, or by its folder if the stem is generic."""
     folder = _folders(path)[-1].name
     return folder if folder and path.stem in PLAIN_STEMS else path.stem
 
 
 def is_whole_decoder(path: Path) -> bool:
-    """Whether a model in a decoder's folder is no tokenizer, and no half of a merged one."""
+    """Whether a file is a complete decoder, and not a tokenizer or half of a merged decoder."""
     is_half = path.stem in HALVES and path.with_stem(MERGED).exists()
     return not (is_half or path.stem in OPENVINO_TOKENIZERS)
 
 
 def files_beside(path: Path) -> list[str]:
-    """The names of those that an engine reads too."""
+    """List the config files beside the decoder that an engine also reads."""
     return [name for name in _names_beside(path) if path.with_name(name).is_file()]
 
 
@@ -74,7 +74,7 @@ def facts_of(path: str) -> Facts:
 
 
 def _folders(path: AnyPath) -> list[AnyPath]:
-    """A repository on the hub keeps its models in onnx/, and the rest one folder up."""
+    """List the folders to search. Hub repositories keep configs one level above onnx/."""
     return [path.parent, path.parent.parent] if path.parent.name == "onnx" else [path.parent]
 
 

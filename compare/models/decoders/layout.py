@@ -1,4 +1,4 @@
-"""How a decoder is fed, from its graph and its configs. One that fits no convention is refused."""
+"""Works out a decoder's inputs and cache from its graph and configs, or refuses the decoder."""
 
 import re
 from collections.abc import Collection
@@ -9,7 +9,7 @@ from compare.models.graphs import read_graph
 from compare.records.graphs import Graph, InputSpec
 from compare.worker.messages import Cached, Decoding
 
-# Those that a step is given, by their usual names. genai_config.json may rename them.
+# The usual names of the inputs of one step. genai_config.json may rename them.
 FED = ("input_ids", "attention_mask", "position_ids", "use_cache_branch", "beam_idx")
 LENGTH_NAME = re.compile("past|seq|length", re.IGNORECASE)
 EXPORT_AGAIN = "export it with --task text-generation-with-past"
@@ -53,7 +53,7 @@ def layout_of(path: str) -> Decoding:
 
 
 def vocabulary_of(path: str) -> int | None:
-    """The number of tokens that a decoder scores, if anything says so."""
+    """Return the vocabulary size, if the graph or a config gives it."""
     graph, facts = read_graph(path), facts_of(path)
     for spec in graph.outputs if graph else ():
         is_logits = spec.name == facts.names.get("logits", "logits")
@@ -69,7 +69,7 @@ def _graph_of(path: str) -> Graph:
 
 
 def _present_of(past: str, outputs: Collection[str], facts: Facts) -> str | None:
-    """The output that is this input's next value."""
+    """Find the output that holds the next value of the cache input `past`."""
     layer = re.search(r"\d+", past)
     candidates = [past.replace("past_key_values", "present"), past.replace("past", "present")]
     for part in ("key_names", "value_names", "names") if layer else ():
@@ -80,7 +80,7 @@ def _present_of(past: str, outputs: Collection[str], facts: Facts) -> str | None
 
 
 def _cached(spec: InputSpec, present: str, facts: Facts) -> Cached:
-    """Its first open dimension is the batch, the next its length, and a third a head's size."""
+    """Describe a cache input. Its open dimensions are, in order: batch, length and head size."""
     dims = spec.shape or []
     others = [axis for axis, dim in enumerate(dims) if not isinstance(dim, int)]
     has_batch = others[:1] == [0] or (others[1:] and not LENGTH_NAME.search(str(dims[others[0]])))

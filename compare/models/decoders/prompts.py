@@ -14,11 +14,11 @@ from compare.models.decoders.layout import layout_of, vocabulary_of
 from compare.records.jobs import Build, Generation, Model, Role
 from compare.worker.registry import KINDS
 
-LEAST_VOCABULARY = 256  # any model has a token for each byte
+MIN_VOCABULARY = 256  # every vocabulary has at least one token per byte value
 
 
 def with_one_prompt(sides: Mapping[Role, Model], builds: Mapping[Role, Build]) -> dict[Role, Model]:
-    """The sides that generate, each with the same prompt. Refuses what one of them cannot run."""
+    """Give every side the same prompt. Raise Error if a side cannot run it."""
     rows = {role: model.generate for role, model in sides.items() if model.generate}
     if not rows:  # no side is live
         return {}
@@ -36,7 +36,7 @@ def with_one_prompt(sides: Mapping[Role, Model], builds: Mapping[Role, Build]) -
         wanted,
         prompt_tokens=len(tokens) or wanted.prompt_tokens,
         text_tokens=tokens,
-        vocabulary=min(known, default=LEAST_VOCABULARY),
+        vocabulary=min(known, default=MIN_VOCABULARY),
     )
     for path in paths.values():
         context = folders.facts_of(path).context
@@ -52,7 +52,10 @@ def with_one_prompt(sides: Mapping[Role, Model], builds: Mapping[Role, Build]) -
 
 
 def tokens_of(row: Generation) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The prompt, and a token for each later step. Special ones lie at a vocabulary's ends."""
+    """Return the prompt, and a token for each later step.
+
+    Random tokens avoid both ends of the vocabulary, where the special tokens are.
+    """
     margin, rng = row.vocabulary // 16, np.random.default_rng(0)
     prompt, later = (
         rng.integers(margin, row.vocabulary - margin, count)
@@ -62,7 +65,7 @@ def tokens_of(row: Generation) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
 
 
 def spelt(token: int, path: str) -> str:
-    """A token as text in quotes, or by its number where there is no tokenizer to ask."""
+    """Return a token's text in quotes, or its number if there is no tokenizer."""
     try:
         file = folders.find(path, folders.TOKENIZER)
         text = file and _tokenizer(file).decode([token], skip_special_tokens=False)
@@ -104,7 +107,7 @@ def _tokenizer(file: Path) -> Any:
 
     try:
         tokenizer = Tokenizer.from_file(str(file))
-    except Exception as error:  # it raises no class of its own
+    except Exception as error:  # the library has no exception class of its own
         raise Error(f"{file}: is no tokenizer ({error}); export the model again") from None
-    # transformers holds many environments to the releases before 1.0, which have no such step.
+    # Releases before 1.0 have no `compile`, and transformers often pins one of them.
     return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer

@@ -64,7 +64,7 @@ def _model(model: Measured) -> dict[str, Any]:
     }
 
 
-def rows(measurement: Measurement) -> list[tables.Row]:
+def rows(measurement: Measurement) -> list[tables.TableRow]:
     return [
         {"id": model.record.id, "name": model.record.name, "error": _failure(model) or None}
         | {name: figure.value for name, figure in model.figures.items()}

@@ -9,7 +9,7 @@ from colorama import Style
 
 from compare.errors import Exit
 from compare.records.metrics import METRICS
-from compare.records.overview import Column, Overview, Row
+from compare.records.overview import Column, Overview, OverviewRow
 from compare.records.results import MetricResult, ModelResult
 from compare.report.formats import json_report, markdown
 from compare.report.formats.screen import COLOURS, INDENT, Cell, Screen, closing_colour, wrapped
@@ -18,8 +18,12 @@ from compare.report.wording import closing, figures, sentences, text
 from compare.report.wording.views import view_of
 
 FORMAT = 1
-LONGEST_NAME, LONGEST_KEY, LONGEST_LINE = 120, 12, 500
-HEAD_BYTES, TABLE_BYTES = 20_000, 40_000  # of a GitHub comment's 65,536
+MAX_NAME_LENGTH = 120
+MAX_KEY_LENGTH = 12
+MAX_LINE_LENGTH = 500
+# Of a GitHub comment's 65,536.
+HEAD_BYTES = 20_000
+TABLE_BYTES = 40_000
 
 
 class Entry(NamedTuple):
@@ -57,7 +61,7 @@ def render_terminal(overview: Overview, folder: str, colour: bool) -> str:
 
 def render_markdown(overview: Overview) -> str:
     def escaped(words: str) -> str:
-        return text.markdown(text.shortened(text.one_line(words), LONGEST_LINE))
+        return text.markdown(text.shortened(text.one_line(words), MAX_LINE_LENGTH))
 
     facts = [f"{column.name}: {_closing(column)}" for column in overview.columns]
     facts += [f"{role}: {words}" for role, words in _builds(overview)]
@@ -135,10 +139,10 @@ def _legend(overview: Overview) -> str:
 
 
 def _header(overview: Overview) -> list[str]:
-    """A long key that every target's name begins with is left out."""
+    """Return the header, without a long key that every target's name begins with."""
     names = [column.name for column in overview.columns]
     key = names[0].partition("=")[0] + "="
-    if len(key) > LONGEST_KEY and all(name.startswith(key) for name in names):
+    if len(key) > MAX_KEY_LENGTH and all(name.startswith(key) for name in names):
         names = [name.removeprefix(key) for name in names]
     return ["model", "ref", *names]
 
@@ -152,13 +156,13 @@ def _body(overview: Overview) -> list[list[Entry]]:
     return [*rows, [Entry("geomean"), Entry(""), *map(_change, means)]]
 
 
-def _results(row: Row) -> Iterator[Entry]:
+def _results(row: OverviewRow) -> Iterator[Entry]:
     for at, entry in enumerate(map(_result, row.results)):
         yield entry._replace(words=f"{entry.words} best") if at == row.best else entry
 
 
-def _ref(row: Row) -> Entry:
-    """The median of its readings, since the ref ran beside each target."""
+def _ref(row: OverviewRow) -> Entry:
+    """Show the median of the ref's readings, since the ref ran once beside each target."""
     measured = [each for each in row.results if each and each.main]
     if not (measured and (main := measured[0].main)):
         return Entry("")
@@ -167,7 +171,7 @@ def _ref(row: Row) -> Entry:
 
 
 def _result(model: ModelResult | None) -> Entry:
-    """The main metric's change, with any other gate that the verdict rests on."""
+    """Show the main metric's change, and any other gate that the verdict rests on."""
     if model is None:
         return Entry("-")
     if model.error or not model.main:
@@ -194,4 +198,4 @@ def _change(result: MetricResult | None) -> Entry:
 
 
 def _short(words: str) -> str:
-    return text.shortened(text.printable(words), LONGEST_NAME)
+    return text.shortened(text.printable(words), MAX_NAME_LENGTH)

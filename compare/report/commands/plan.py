@@ -12,7 +12,7 @@ from compare.report.wording import text
 def render(
     builds: Mapping[Role, Build], rule: Rule, jobs: Sequence[Job], skipped: Mapping[str, str]
 ) -> str:
-    """`skipped` says, by id, why a model would not be measured."""
+    """Render the plan. `skipped` says, by id, why a model would not be measured."""
     builds = {role: concealed(build) for role, build in builds.items()}
     lines = [f"{role:<8}{build.name}  {_build(build)}" for role, build in builds.items()]
     gates = (

@@ -13,7 +13,7 @@ OUTCOMES = {True: ("ok", Fore.GREEN), False: ("FAILED", Fore.RED), None: ("unkno
 
 
 def render(result: Selftest, colour: bool) -> str:
-    """It names no host and no path, so that it can be pasted into a bug report."""
+    """Render the result without any host name or path, so that it can go in a bug report."""
     screen, host = Screen(colour), result.host
     lines = [*_trials(result, screen), ""] if result.planted else []
     for check in result.checks:
@@ -31,10 +31,10 @@ def _trials(result: Selftest, screen: Screen) -> list[str]:
     lines = wrapped(f"{result.build} against itself, on the {result.mode} of chains of MatMuls")
     lines += ["", *screen.table(labels, list(map(_row, result.planted)), left=(0, 3)), ""]
     lines += wrapped(f"The twin is the same build, with {', '.join(result.twin)}.")
-    if math.isfinite(result.least_threshold):
+    if math.isfinite(result.min_threshold):
         lines += wrapped(
             f"Pairs of processes scatter by {result.spread:.1%}. The smallest threshold that this "
-            f"machine supports is about {result.least_threshold * 100:g}%."
+            f"machine supports is about {result.min_threshold * 100:g}%."
         )
     else:
         lines.append("No trial got two pairs, so no threshold can be named.")

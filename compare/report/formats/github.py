@@ -7,12 +7,12 @@ from compare.records.results import Comparison
 from compare.report.wording import text
 from compare.report.wording.description import describe
 
-MOST = 10  # of a level in one step; GitHub drops the rest
-LONGEST = 600
+MAX_ANNOTATIONS = 10  # annotations per level in one step; GitHub drops the rest
+MAX_LENGTH = 600
 
 
 def annotations(comparison: Comparison, prefix: str = "") -> str:
-    """`prefix` begins each title."""
+    """Return the workflow commands for the annotations. `prefix` begins each title."""
     levels, said = defaultdict(list), describe(comparison)
     if comparison.exit_code != Exit.OK:
         levels["error"].append(("compare-perf", [said.closing, *said.run_facts]))
@@ -25,9 +25,9 @@ def annotations(comparison: Comparison, prefix: str = "") -> str:
         + "%0A".join(map(_escaped, lines))
         + "\n"
         for level, found in levels.items()
-        for title, lines in found[:MOST]
+        for title, lines in found[:MAX_ANNOTATIONS]
     )
 
 
 def _escaped(words: str) -> str:
-    return text.shortened(text.one_line(words), LONGEST).replace("%", "%25")
+    return text.shortened(text.one_line(words), MAX_LENGTH).replace("%", "%25")

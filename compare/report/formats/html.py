@@ -5,15 +5,15 @@ from typing import Any
 
 from compare.records.metrics import METRICS, threshold_text
 from compare.records.results import Comparison, MetricResult
-from compare.report.formats.html_details import LONGEST_LABEL, details
+from compare.report.formats.html_details import MAX_LABEL_LENGTH, details
 from compare.report.formats.templating import fill
 from compare.report.wording import figures, operators, sentences, text
 from compare.report.wording.description import ABSOLUTE, Change, Row, describe
 
-MOST_FINDINGS = 3
+MAX_FINDINGS = 3
 FILES = ("report.md", "report.json", "report.csv", "junit.xml")
 TICKS = (1.01, 1.02, 1.05, 1.1, 1.2, 1.3, 1.5, 2, 4, 8)
-TICK_WIDTH = 24  # of a label, in percent of the plot at its narrowest
+TICK_WIDTH = 24  # a label's width, in percent of the narrowest plot
 SYMBOLS = {"regressed": "▲", "improved": "▼", "unchanged": "●", "inconclusive": "◇", "failed": "✕"}
 
 
@@ -21,7 +21,7 @@ class Axis:
     """Ratios on a log scale, as percentages of the forest plot's width."""
 
     def __init__(self, results: list[MetricResult], threshold: float) -> None:
-        # The estimates set the range: one vague interval must not squeeze all the others.
+        # The estimates set the range, so that one wide interval does not squeeze the others.
         logs = [math.log(each.ratio) for each in results if each.ratio]
         least, most = 2 * math.log1p(threshold), math.log(TICKS[-1]) * 1.1
         self.low = -min(most, max(least, -1.35 * min(logs, default=0)))
@@ -56,9 +56,9 @@ def render(comparison: Comparison) -> str:
         headline=said.headline,
         run=comparison.run,
         files=FILES,
-        worst=[row for row, m in zip(rows, models, strict=True) if m.exit_code][:MOST_FINDINGS],
+        worst=[row for row, m in zip(rows, models, strict=True) if m.exit_code][:MAX_FINDINGS],
         threshold=threshold_text(main, comparison.rule.threshold(main)),
-        answers=said.view.outputs_table(models),
+        outputs=said.view.outputs_table(models),
         operators_header=operators.HEADER,
         operators=operators.rows(comparison),
         axis=axis,
@@ -79,8 +79,10 @@ def _row(row: Row, columns: list[str], axis: Axis) -> dict[str, Any]:
         "name": row.name,
         "verdict": row.verdict,
         "kind": row.kind,
-        "blamed": text.shortened(sentences.node_title(guilty[0]), LONGEST_LABEL) if guilty else "",
-        "cause": text.shortened(text.one_line(next(causes, "")), LONGEST_LABEL),
+        "blamed": text.shortened(sentences.node_title(guilty[0]), MAX_LABEL_LENGTH)
+        if guilty
+        else "",
+        "cause": text.shortened(text.one_line(next(causes, "")), MAX_LABEL_LENGTH),
         "changes": [
             _cell(name, each, name == columns[0])
             for name, each in zip(columns, row.changes, strict=True)
@@ -98,7 +100,7 @@ def _row(row: Row, columns: list[str], axis: Axis) -> dict[str, Any]:
 
 
 def _cell(metric: str, change: Change, is_main: bool) -> dict[str, str]:
-    """`value` is what it is sorted by."""
+    """Return a table cell's fields. The table is sorted by `value`."""
     cell = {"metric": metric, "words": "", "value": "", "kind": "", "below": ""}
     if result := change.result:
         cell |= {"words": change.words, "value": f"{result.ratio or 1:.5g}"}

@@ -1,4 +1,4 @@
-"""What report.html shows of a model once it is opened. Its script draws that from this data."""
+"""The data from which report.html's script draws a model's details."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,12 +12,13 @@ from compare.report.wording import functions, sentences, text
 from compare.report.wording.description import Description, Row
 
 BARS = 8
-LONGEST_LABEL, LONGEST_FACT = 300, 600
-MOST_NODES = 150_000  # on one page; past that, each model keeps its share of those that moved most
+MAX_LABEL_LENGTH = 300
+MAX_FACT_LENGTH = 600
+MAX_NODES = 150_000  # per page; past that, each model keeps only the nodes that moved most
 
 
 class _Words:
-    """Each text once, since a suite's nodes have few kernels, causes and names between them."""
+    """Stores each distinct text once, since nodes repeat the same kernels, causes and names."""
 
     def __init__(self) -> None:
         self.places: dict[str, int] = {}
@@ -26,19 +27,19 @@ class _Words:
         return self.places.setdefault(words, len(self.places))
 
     def listed(self) -> list[str]:
-        return [_short(words, LONGEST_LABEL) for words in self.places]
+        return [_short(words, MAX_LABEL_LENGTH) for words in self.places]
 
 
 def details(said: Description) -> dict[str, Any]:
     words, diffs = _Words(), [row.model.nodes for row in said.rows if row.model and row.model.nodes]
-    is_large = sum(len(diff.groups) for diff in diffs) > MOST_NODES
-    most_nodes = max(BARS, MOST_NODES // len(diffs)) if is_large else MOST_NODES
-    models = [_model(said, row, row.model, words, most_nodes) for row in said.rows if row.model]
+    is_large = sum(len(diff.groups) for diff in diffs) > MAX_NODES
+    max_nodes = max(BARS, MAX_NODES // len(diffs)) if is_large else MAX_NODES
+    models = [_model(said, row, row.model, words, max_nodes) for row in said.rows if row.model]
     return {"models": models, "words": words.listed()}
 
 
 def _model(
-    said: Description, row: Row, model: ModelResult, words: _Words, most_nodes: int
+    said: Description, row: Row, model: ModelResult, words: _Words, max_nodes: int
 ) -> dict[str, Any]:
     shown = [name for name in phases() if name in model.metrics] or [model.main or said.columns[0]]
     diffs = (model.nodes.phases or {"": model.nodes}) if model.nodes else {}
@@ -50,12 +51,12 @@ def _model(
         facts.append(f"{count}{calls}, {model.record.method}")
     return {
         "id": model.id,
-        "facts": [_short(fact, LONGEST_FACT) for fact in facts if fact],
+        "facts": [_short(fact, MAX_FACT_LENGTH) for fact in facts if fact],
         "step": row.step,
         "files": [[label, quote(path)] for label, path in _files(model, said)],
         "samples": [[name, METRICS[name].unit, *_samples(model, name)] for name in shown],
         "nodes": [
-            [phase, len(diff.groups), [_node(each, words) for each in _kept(diff, most_nodes)]]
+            [phase, len(diff.groups), [_node(each, words) for each in _kept(diff, max_nodes)]]
             for phase, diff in diffs.items()
         ],
         "functions": _function_bars(model.functions),
@@ -101,18 +102,18 @@ def _samples(model: ModelResult, name: str) -> list[list[float]]:
 
 def _sizes(sizes: BySize) -> dict[str, Any]:
     return {
-        "name": _short(sizes.name, LONGEST_LABEL),
+        "name": _short(sizes.name, MAX_LABEL_LENGTH),
         "bands": [[each.least, each.most, _rounded(each.ratio)] for each in sizes.bands],
         "slower": sizes.slower and [sizes.slower.least, sizes.slower.most],
     }
 
 
 def _function_bars(changes: list[FunctionChange]) -> list[list[object]]:
-    """Those that changed most, and then those that take longest."""
+    """Choose the functions to plot: those that changed, and then those that take longest."""
     ranked = sorted(changes, key=lambda e: (not e.change, -max(e.ref_us, e.target_us)))[:BARS]
     return [
         [
-            _short(functions.label(each.function), LONGEST_LABEL),
+            _short(functions.label(each.function), MAX_LABEL_LENGTH),
             _rounded(each.ref_us),
             _rounded(each.target_us),
             each.change or "",

@@ -1,4 +1,4 @@
-"""junit.xml: a test case a model. A case fails exactly when its model fails the run."""
+"""junit.xml: one test case per model. A case fails exactly when its model fails the run."""
 
 import io
 from collections import Counter

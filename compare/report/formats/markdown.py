@@ -8,17 +8,17 @@ from compare.report.wording import figures, operators, text
 from compare.report.wording.description import Change, Description, Row, describe
 from compare.report.wording.text import markdown
 
-# A GitHub comment holds 65,536 characters. These are bytes for each part, and add up to less.
-HEAD, ATTENTION, OPERATORS, DETAILS, REST, REST_DETAILS = (
-    10_000,
-    13_000,
-    7_000,
-    16_000,
-    9_000,
-    6_000,
-)
-LONGEST_NAME, LONGEST_SENTENCE, LONGEST_CLOSING = 200, 500, 1500
-MOST_FACTS = 20
+# A GitHub comment holds 65,536 characters. These byte limits for each part add up to less.
+HEAD = 10_000
+ATTENTION = 13_000
+OPERATORS = 7_000
+DETAILS = 16_000
+REST = 9_000
+REST_DETAILS = 6_000
+MAX_NAME_LENGTH = 200
+MAX_SENTENCE_LENGTH = 500
+MAX_CLOSING_LENGTH = 1500
+MAX_FACTS = 20
 
 
 def render(comparison: Comparison) -> str:
@@ -28,7 +28,7 @@ def render(comparison: Comparison) -> str:
     facts = within(HEAD // 2, (f"- {_sentence(fact)}" for fact in said.run_facts))
     parts = [
         f"## {said.headline}",
-        *within(HEAD // 2, [_sentence(said.closing, LONGEST_CLOSING)]),
+        *within(HEAD // 2, [_sentence(said.closing, MAX_CLOSING_LENGTH)]),
         "\n".join(facts),
         _table(said, attention, ATTENTION),
         _operators(said),
@@ -42,12 +42,12 @@ def render(comparison: Comparison) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _sentence(words: str, longest: int = LONGEST_SENTENCE) -> str:
+def _sentence(words: str, longest: int = MAX_SENTENCE_LENGTH) -> str:
     return markdown(text.shortened(text.one_line(words), longest))
 
 
 def _name(name: str) -> str:
-    return markdown(text.shortened(name, LONGEST_NAME))
+    return markdown(text.shortened(name, MAX_NAME_LENGTH))
 
 
 def _table(said: Description, rows: Sequence[Row], budget: int) -> str:
@@ -93,12 +93,12 @@ def _details(rows: Sequence[Row], budget: int) -> str:
 
 
 def _section(row: Row) -> str:
-    lines = [*(_sentence(fact.words) for fact in row.facts[:MOST_FACTS]), *_step(row)]
+    lines = [*(_sentence(fact.words) for fact in row.facts[:MAX_FACTS]), *_step(row)]
     return f"#### {_name(row.name)}\n\n" + "\n".join(f"- {line}" for line in lines)
 
 
 def _step(row: Row) -> list[str]:
-    """A command in a file holds only a plain name or an id, so it is safe as code."""
+    """Format the next step. Its command holds only a plain name or an id, so it is safe as code."""
     if row.step is None:
         return []
     return [markdown(row.step.words) + (f" `{row.step.command}`" if row.step.command else "")]
@@ -109,7 +109,7 @@ def _folded(title: str, body: str) -> str:
 
 
 def within(budget: int, pieces: Iterable[str]) -> list[str]:
-    """The first pieces, as many as fit in that many bytes."""
+    """Return the first pieces, as many as fit in `budget` bytes."""
     kept = []
     for piece in pieces:
         budget -= len(piece.encode()) + 2

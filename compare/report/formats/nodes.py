@@ -73,7 +73,7 @@ def _totals(title: str, label: str, totals: list[Total]) -> str:
 
 
 def _primitives(diff: NodeDiff) -> str:
-    """From `--debug`: each regressed node's two sides, one above the other."""
+    """Tabulate what `--debug` logged for each regressed node, with a row for each side."""
     header = ["node", "side", "implementation", "layouts", "problem", "attributes"]
     rows = []
     for group in diff.guilty:

@@ -11,8 +11,11 @@ from colorama import Fore, Style
 from compare.errors import Exit
 from compare.report.wording import text
 
-USUAL_WIDTH, LEAST_WIDTH = 100, 40  # the first is for a pipe or a file
-LEAST_NAME, LONGEST_NAME = 16, 240
+# The usual width is for a pipe or a file.
+USUAL_WIDTH = 100
+MIN_WIDTH = 40
+MIN_NAME_WIDTH = 16
+MAX_NAME_LENGTH = 240
 INDENT, GAP = "    ", "  "
 COLOURS = {
     "regressed": Fore.RED,
@@ -21,11 +24,11 @@ COLOURS = {
     "fixed": Fore.GREEN,
     "inconclusive": Fore.YELLOW,
 }
-# The spaces within a figure or a range, which are not to end a line.
+# Spaces inside a figure or a range, where a line must not break.
 _WITHIN_A_FIGURE = re.compile(
     r"(?<=\d) (?=(?:[mu]?s|MiB)\b)|(?<=[\d%sB]) (?=\.\. |-> )|(?<= \.\.) |(?<= ->) (?=\d)"
 )
-_UNBROKEN = "\0"  # which printable text cannot hold
+_UNBROKEN = "\0"  # a placeholder that printable text cannot contain
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Cell:
 
 
 def width() -> int:
-    return max(LEAST_WIDTH, shutil.get_terminal_size((USUAL_WIDTH, 24)).columns)
+    return max(MIN_WIDTH, shutil.get_terminal_size((USUAL_WIDTH, 24)).columns)
 
 
 def closing_colour(exit_code: Exit) -> str:
@@ -43,7 +46,7 @@ def closing_colour(exit_code: Exit) -> str:
 
 
 def wrapped(words: str, first: str = "", most: int = 12, rest: str | None = None) -> list[str]:
-    """Lines that begin with `first`, and then with `rest` or as many spaces."""
+    """Wrap text. The first line begins with `first`, and the others with `rest` or spaces."""
     words = _WITHIN_A_FIGURE.sub(_UNBROKEN, text.printable(words))
     wide = text.width(first + words.replace(_UNBROKEN, " ")) - len(first + words)
     lines = textwrap.wrap(
@@ -76,15 +79,15 @@ class Screen:
         left: Container[int],
         spare: Sequence[int] | None = None,
     ) -> list[str]:
-        """The header, and a string for each row, which is several lines where one is too short.
+        """Return the header, and a string for each row, which has several lines if it is too wide.
 
-        A long name then stands above its figures. The `spare` columns go below them, in that
-        order, until the rest fit; by default those between the first and the last.
+        A long name then goes above its figures. The `spare` columns move below the row, in order,
+        until the rest fit. By default, every column but the first and the last is spare.
         """
         cells = [[Cell(label, Style.BRIGHT) for label in header], *rows]
         cells = [[Cell(text.printable(c.text), c.style) for c in row] for row in cells]
         widths = [max(text.width(cell.text) for cell in col) for col in zip(*cells, strict=True)]
-        # The reasons that follow a last cell's first word must not take room from every row.
+        # The last column's reasons, in parentheses, do not count towards its width.
         widths[-1] = max(text.width(row[-1].text.partition(" (")[0]) for row in cells)
         kept = list(range(1, len(header)))
         moving = list(range(len(header) - 2, 0, -1) if spare is None else spare)
@@ -92,7 +95,7 @@ class Screen:
         def room() -> int:
             return width() - sum(len(GAP) + widths[column] for column in kept)
 
-        while moving and room() < min(widths[0], LEAST_NAME):
+        while moving and room() < min(widths[0], MIN_NAME_WIDTH):
             kept.remove(moving.pop(0))
         names = (text.width(row[0].text) for row in cells)
         widths[0] = max((each for each in names if each <= room()), default=0)
@@ -110,7 +113,7 @@ class Screen:
     ) -> list[str]:
         above = []
         if text.width(row[0].text) > widths[0]:
-            above = self.paragraph(text.shortened(row[0].text, LONGEST_NAME), style=row[0].style)
+            above = self.paragraph(text.shortened(row[0].text, MAX_NAME_LENGTH), style=row[0].style)
             row = [Cell(""), *row[1:]]
         parts, below = [], []
         before = sum(widths[column] + len(GAP) for column in columns[:-1])

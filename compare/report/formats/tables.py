@@ -12,10 +12,10 @@ from compare.report.wording.description import describe
 if TYPE_CHECKING:
     import pandas
 
-Row = dict[str, object]
+TableRow = dict[str, object]
 
 
-def model_rows(comparison: Comparison) -> list[Row]:
+def model_rows(comparison: Comparison) -> list[TableRow]:
     return [
         _row(row.model) | {"because": ",".join(row.model.because), "why": " | ".join(row.said)}
         for row in describe(comparison).rows
@@ -24,21 +24,21 @@ def model_rows(comparison: Comparison) -> list[Row]:
 
 
 def metric_figures(name: str, result: MetricResult) -> dict[str, float | None]:
-    """A metric's numbers, by their names in report.json and report.csv."""
+    """Return a metric's numbers, by their names in report.json and report.csv."""
     keys = ["ref", "target", "ratio", "low", "high"]
     if METRICS[name].scale == "difference":
         keys += ["difference", "difference_low", "difference_high"]
     return {key: getattr(result, key) for key in keys}
 
 
-def frame(rows: list[Row]) -> "pandas.DataFrame":
+def frame(rows: list[TableRow]) -> "pandas.DataFrame":
     import pandas
 
     return pandas.DataFrame(rows)
 
 
-def to_csv(rows: list[Row]) -> str:
-    """Without pandas, whose import would add half a second to every run."""
+def to_csv(rows: list[TableRow]) -> str:
+    """Write CSV without pandas, whose import would add half a second to every run."""
     written = io.StringIO()
     columns = list(dict.fromkeys(key for row in rows for key in row))
     writer = csv.DictWriter(written, columns, lineterminator="\n")
@@ -53,8 +53,8 @@ def _cell(value: object) -> object:
     return text.spreadsheet(value) if isinstance(value, str) else value
 
 
-def _row(model: ModelResult) -> Row:
-    row: Row = {
+def _row(model: ModelResult) -> TableRow:
+    row: TableRow = {
         "id": model.id,
         "name": model.name,
         "verdict": model.verdict,

@@ -12,7 +12,7 @@ from compare.report.wording import figures, operators, text
 from compare.report.wording.description import Change, Description, Row, describe
 
 LONG_SUITE = 20  # models; past this, only those that need attention have a row
-MODELS_WITH_FACTS = 20  # past this many, the reader wants the shared cause and not each list
+MODELS_WITH_FACTS = 20  # past this many models, only each model's cause is listed
 LABEL_WIDTH = 8
 
 
@@ -112,7 +112,7 @@ def _verdict(row: Row) -> Cell:
 
 
 def _change(change: Change) -> Cell:
-    """Its digits stand in line whether it has a mark or not."""
+    """Format a change, padded so that its digits line up with or without a mark."""
     mark = figures.mark(change.result) if change.result else ""
     style = COLOURS.get(change.result.verdict, Style.DIM) if change.result and mark else ""
     return Cell(change.words if mark else f"{change.words} ", style)

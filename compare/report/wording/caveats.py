@@ -39,7 +39,7 @@ def model_notes(model: ModelResult, suite_main: str, undecided: str) -> list[str
         *record.notes,
         model.node_error and f"the node times could not be compared: {model.node_error}",
         record.outputs and not model.error and record.outputs.problem,
-        # Beside any other verdict these mostly repeat it, and are only listed.
+        # A model that does not pass only lists these, since they mostly repeat its verdict.
         *(_ungated(model) if model.verdict in PASSING else []),
     ]
     if rule.main != suite_main and not METRICS[rule.main].is_phase:  # each phase has its own line
@@ -77,7 +77,7 @@ def _acceptances(model: ModelResult) -> list[str]:
 
 
 def _failure_notes(record: Record) -> list[str]:
-    """Add what the ref said, and our own inputs if no side could run them, to a record's notes."""
+    """Return a failed model's notes, with the ref's error and a hint about generated inputs."""
     notes, guessed = list(record.notes), [each for each in record.inputs if each.guess]
     if guessed and sum(each.stage in FED_STAGES for each in record.failures) >= len(record.models):
         inputs = [f"{each.name} {each.dtype} {each.shape} ({each.guess})" for each in guessed]
@@ -115,7 +115,7 @@ def _launches(record: Record) -> str:
 
 
 def _growth(record: Record, metrics: dict[str, MetricResult], rule: Rule) -> str:
-    """What new sizes leave in memory, which no difference shows if both sides keep as much."""
+    """Report memory growth over varying sizes, which the comparison hides if both sides grow."""
     sides = [[r for r in record.readings_of(role) if r.grown_mib is not None] for role in ROLES]
     if not all(sides):
         return ""

@@ -1,4 +1,4 @@
-"""All that is said of a comparison, once. Every format lays this out, and adds no fact of its own.
+"""Everything that is said of a comparison. Every format lays this out, and adds no facts.
 
 Users' text is not escaped yet.
 """
@@ -26,12 +26,12 @@ from compare.report.wording.next_step import RUN_FOLDER, Step, next_step
 from compare.report.wording.run_notes import run_notes
 from compare.report.wording.views import PerformanceView, view_of
 
-MOST_NODES = 3
+MAX_NODES = 3
 ABSOLUTE = ("load", "rss")
 
 
 class Fact(NamedTuple):
-    """A `cause` says why a model is red, and `figures` are routine."""
+    """One sentence on a model. A `cause` says why the model fails, and `figures` are routine."""
 
     kind: Literal["cause", "node", "evidence", "figures", "note"]
     words: str
@@ -83,7 +83,7 @@ class Description:
     headline: str
     closing: str
     setting: list[tuple[str, str]]  # what was compared and how, each with a label
-    findings: list[tuple[str, str]]  # about the suite as a whole, likewise
+    findings: list[tuple[str, str]]  # labelled findings about the suite as a whole
     columns: list[str]  # metrics, the main one first
     rows: list[Row]  # worst first
     geomean: Row | None
@@ -91,12 +91,12 @@ class Description:
 
     @property
     def shown(self) -> list[Row]:
-        """The rows of a short report, less those that are only counted or share an operator's."""
+        """The rows of a short report, without skipped models and operator cases."""
         ids = {model.id for model in self.comparison.shown}
         return [row for row in self.rows if row.model and row.model.id in ids]
 
     def outcome(self, row: Row) -> str:
-        """A row in one sentence, for a format that has no table."""
+        """Describe a row in one sentence, for a format that has no table."""
         changes = [
             f"{name} {each.words}"
             + (
@@ -111,7 +111,7 @@ class Description:
 
     @property
     def run_facts(self) -> list[str]:
-        """What is said of the run, for a format that has no row for the geomean."""
+        """The facts about the run, including the geomean, for a format without its row."""
         mean = [(self.geomean.name, self.outcome(self.geomean))] if self.geomean else []
         facts = [*self.setting, *mean, *self.findings]
         return [text.one_line(f"{label}: {words}") for label, words in facts]
@@ -247,13 +247,14 @@ def _nodes(model: ModelResult) -> list[str]:
         )
     lines = []
     for groups, most, prefix, more in (
-        (model.guilty, MOST_NODES, "", "more"),
-        (sentences.offsets(model), MOST_NODES - 1, "offset by ", "more that gained"),
+        (model.guilty, MAX_NODES, "", "more"),
+        (sentences.offsets(model), MAX_NODES - 1, "offset by ", "more that gained"),
     ):
         lines += [prefix + sentences.guilty_node(group) for group in groups[:most]]
         if rest := groups[most:]:
             added = text.duration(sum(group.added_us for group in rest) / 1000, sign=True)
-            is_one_phase = len({group.phase for group in rest}) == 1  # or their times do not add up
+            # times in different phases cannot be added
+            is_one_phase = len({group.phase for group in rest}) == 1
             lines.append(
                 f"and {len(rest):,} {more}" + (f", {added} in all" if is_one_phase else "")
             )

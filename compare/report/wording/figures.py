@@ -41,7 +41,7 @@ def before_and_after(name: str, result: MetricResult) -> str:
 
 
 def mark(result: MetricResult) -> str:
-    """One of MARKS, or nothing for a change that is within its threshold."""
+    """Return one of MARKS, or nothing for a change that is within its threshold."""
     if result.verdict == "inconclusive":
         return "?" if result.leans_worse or result.is_past_threshold else ""
     if result.verdict == "unchanged":
@@ -50,7 +50,7 @@ def mark(result: MetricResult) -> str:
 
 
 def marked_change(name: str, result: MetricResult) -> str:
-    """For a table. Under its floor a percentage is only noise, so it is given in the unit."""
+    """Format a change for a table. Below its floor, it is given in the unit and not in percent."""
     if mark(result) != "~" or result.difference is not None or METRICS[name].better == "higher":
         return change(result) + mark(result)
     gap = result.target - result.ref
@@ -62,7 +62,7 @@ def legend(marks: Collection[str]) -> str:
 
 
 def limits(name: str, threshold: float) -> str:
-    """What a change must pass to count. A call's floor of 2 us is said only where it bites."""
+    """Describe the threshold and floor that a change must pass to count."""
     metric, words = METRICS[name], threshold_text(name, threshold)
     if metric.scale == "difference":
         return f"{name} {words} {metric.unit}"

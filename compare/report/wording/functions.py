@@ -8,7 +8,7 @@ from compare.records.results import FunctionChange
 from compare.records.samples import Function
 from compare.report.wording import text
 
-LONGEST_NAME = 90
+MAX_NAME_LENGTH = 90
 SIDES = ("the ref", "the target")
 
 
@@ -16,7 +16,7 @@ def label(function: Function, runtime: str | None = None) -> str:
     library = re.sub(r"\.cpython-[^.]*", "", function.library)
     bits = f", {function.vector_bits}-bit registers" if function.vector_bits else ""
     if function.name:
-        return f"{text.shortened(function.name, LONGEST_NAME)} ({library})"
+        return f"{text.shortened(function.name, MAX_NAME_LENGTH)} ({library})"
     if function.is_waiting:
         return f"a thread's idle loop ({library})"
     if function.size is None:
@@ -29,7 +29,7 @@ def label(function: Function, runtime: str | None = None) -> str:
 def sentences(
     changes: Sequence[FunctionChange], sides: Sequence[str] = SIDES, runtime: str | None = None
 ) -> list[str]:
-    """The function or two that took most time on, and the one that gave most up."""
+    """Describe the one or two functions that gained most time, and the one that lost most."""
     proven = [each for each in changes if each.change]
     grown = [each for each in proven[:2] if each.added_us > max(0, proven[0].added_us / 5)]
     shrunk = [each for each in proven if each.added_us < 0][-1:]
@@ -59,7 +59,7 @@ def markdown_table(changes: Sequence[FunctionChange]) -> str:
 
 
 def fields(each: FunctionChange) -> dict[str, Any]:
-    """For report.json and repro.json."""
+    """Return a function's fields for report.json and repro.json."""
     known = ("name", "library", "offset", "size", "vector_bits")
     return {key: getattr(each.function, key) for key in known} | {
         "ref_us": round(each.ref_us, 3),

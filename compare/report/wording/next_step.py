@@ -9,7 +9,7 @@ from compare.records.results import Comparison, ModelResult
 from compare.report.wording import text
 from compare.worker.registry import REPRO_RUNTIMES
 
-RUN_FOLDER = "."  # how a file within the run's folder names it, since the folder may be moved
+RUN_FOLDER = "."  # reports refer to their own folder this way, since it may be moved
 PLAIN_NAME = re.compile(r"\w[\w.+/=-]{0,39}", re.ASCII)
 
 
@@ -24,7 +24,7 @@ class Step(NamedTuple):
 def next_step(
     comparison: Comparison, model: ModelResult, folder: str, has_own_name: bool
 ) -> Step | None:
-    """None where it passes, and where its failure already says what to do."""
+    """Return the next step, or None if the model passes or its error already gives one."""
     if model.exit_code in (Exit.OK, Exit.NOT_MEASURED):
         return None
     builds, lead = comparison.run.builds.values(), "next:"

@@ -8,7 +8,7 @@ from compare.records.results import Comparison, ModelResult
 from compare.report.wording import figures, output_lines, sentences, text
 
 HEADER = ["operator", "cases", "worst case", "ref", "change", "verdict"]
-MOST_GAINS = 12
+MAX_GAINS = 12
 
 
 class OperatorRow(NamedTuple):
@@ -18,7 +18,7 @@ class OperatorRow(NamedTuple):
 
 
 def rows(comparison: Comparison) -> list[OperatorRow]:
-    """Worst first. An operator gets one if any of its cases regressed, failed or fails the run."""
+    """Return a row for each operator with a case that fails or is accepted, worst first."""
     found = []
     for operator, cases in comparison.operators.items():
         if bad := [case for case in cases if case.exit_code or case.accepted]:
@@ -30,7 +30,7 @@ def rows(comparison: Comparison) -> list[OperatorRow]:
 
 
 def summary(comparison: Comparison) -> list[str]:
-    """What the rows leave out."""
+    """Summarise what the rows leave out."""
     operators, main = comparison.operators, comparison.main
     if not operators:
         return []
@@ -44,7 +44,7 @@ def summary(comparison: Comparison) -> list[str]:
     }
     if best := sorted(gains.values(), key=_slowdown):
         named = [f"{each.name} {figures.change(each.metrics.get(main))}" for each in best]
-        lines.append(f"most improved, a case an operator: {text.names(named, MOST_GAINS)}")
+        lines.append(f"most improved, a case an operator: {text.names(named, MAX_GAINS)}")
     return lines
 
 
@@ -64,7 +64,7 @@ def _figures(case: ModelResult) -> list[str]:
 
 
 def _facts(bad: list[ModelResult]) -> list[str]:
-    """The first failure and the first wrong answer, which a slower case could hide."""
+    """Describe the first failure and the first wrong output, which a slower case could hide."""
     failures = (f"{_label(case)}: {sentences.failure(case)}" for case in bad if case.error)
     wrong = (
         f"{_label(case)}: outputs differ: {output_lines.detail(case)}"

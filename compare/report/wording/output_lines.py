@@ -1,4 +1,4 @@
-"""What every format says of a model's answers. Users' text is not escaped yet."""
+"""What every format says of a model's outputs. Users' text is not escaped yet."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ HEADER = ["model", "requests", "match", "worst error", "least cosine", "top-1", 
 
 
 def row(model: ModelResult) -> list[str]:
-    """The cells under HEADER, for a run that is about answers."""
+    """Return the cells under HEADER, for a run that only gates the outputs."""
     found = model.outputs
     if not found.requests:
         return [model.name, *[""] * 5, found.verdict if model.metrics else model.verdict]

@@ -7,7 +7,7 @@ from compare.records.samples import FILES_CHANGED, Failure, Record, StartedBuild
 from compare.report.wording import figures, text
 
 NOBODYS_FAULT = (FILES_CHANGED, "config", "stored", "harness", "outputs", "judging")  # stages
-LONGEST_NAME = 80
+MAX_NAME_LENGTH = 80
 OFFSET_WORTH_SAYING = 0.1
 
 
@@ -44,11 +44,11 @@ def build_facts(comparison: Comparison) -> list[str]:
 
 
 def brief_name(model: ModelResult) -> str:
-    return text.shortened(model.name, LONGEST_NAME)
+    return text.shortened(model.name, MAX_NAME_LENGTH)
 
 
 def reasons(model: ModelResult, main: str) -> str:
-    """The gates behind a verdict. Empty where it rests on the main metric alone."""
+    """List the gates behind a verdict. Return nothing if that is only the main metric."""
     # Throughput is taken from the same calls, and follows the main metric.
     gates = [name for name in model.because if name != "throughput" or main not in model.because]
     return "" if gates == [main] else ", ".join(gates)
@@ -84,7 +84,7 @@ def failure(model: ModelResult) -> str:
 
 
 def cause(message: str) -> str:
-    """A runtime's error, less what comes before its cause."""
+    """Return the cause in a runtime's error, without the wrapping around it."""
     return text.printable(cause_of(message))
 
 
@@ -116,7 +116,7 @@ def guilty_node(group: NodeGroup) -> str:
 
 
 def offsets(model: ModelResult) -> list[NodeGroup]:
-    """The nodes that got faster or went away, where they hide much of what the guilty ones add."""
+    """Return the nodes that got faster or went away, if they offset much of the added time."""
     gains = model.nodes.gains if model.nodes and model.guilty else []
     saved_us, added_us = (abs(sum(g.added_us for g in each)) for each in (gains, model.guilty))
     return gains if saved_us > OFFSET_WORTH_SAYING * added_us else []
@@ -133,7 +133,7 @@ def explained(diff: NodeDiff, whose: str = "the model") -> str:
 
 
 def outcome(model: ModelResult, main: str) -> str:
-    """One model in one sentence."""
+    """Describe one model in one sentence."""
     if model.error:
         return f"{model.verdict}: {failure(model)}"
     names = model.because if model.because == ["outputs"] else [*model.because, main]
@@ -145,7 +145,7 @@ def outcome(model: ModelResult, main: str) -> str:
 
 
 def calls(comparison: Comparison) -> str:
-    """How many calls stand behind the models' verdicts, and what that many cannot rule out."""
+    """Say how many calls the verdicts rest on, and what that many calls cannot rule out."""
     known = [model.calls for model in comparison.models if model.calls]
     if not known:
         return ""
@@ -160,9 +160,10 @@ def calls(comparison: Comparison) -> str:
 
 
 def shared_causes(comparison: Comparison) -> list[str]:
-    """What costs most across the suite, where there is more than one model to look across."""
+    """Describe what costs most across the suite, if several models regressed."""
     regressed = sum(model.verdict == "regressed" for model in comparison.models)
-    if regressed < 2 or not (comparison.causes and comparison.shown):  # cases are their own cause
+    # an operator's case needs none
+    if regressed < 2 or not (comparison.causes and comparison.shown):
         return []
     notable = [
         each for each in comparison.causes if each.weight >= comparison.causes[0].weight / 10

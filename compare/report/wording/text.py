@@ -8,17 +8,17 @@ _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _MARKDOWN = re.compile(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])")
-# GitHub makes mentions and links of plain text too; an empty comment splits them unseen.
+# GitHub turns plain text into mentions and links. An empty comment prevents that invisibly.
 _GITHUB_MAGIC = re.compile(r"(?<=@)(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)|(?<=#)(?=\d)")
 
 
 def printable(text: str) -> str:
-    """One line, with anything that a terminal would act on spelt out."""
+    """Return the text on one line, with control characters escaped."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def one_line(message: str) -> str:
-    """A runtime's message, which often has several lines and colours of its own."""
+    """Flatten a runtime's message, which often has several lines and its own colours."""
     return printable(" ".join(re.sub(r"\x1b\[[\d;]*m", "", message).split()))
 
 
@@ -28,13 +28,13 @@ def markdown(text: str) -> str:
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]], right: range) -> str:
-    """Cells must be escaped already. The columns in `right` hold numbers."""
+    """Format a table of escaped cells. The columns in `right` are right-aligned."""
     rule = ["--:" if column in right else "---" for column in range(len(header))]
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
 
 
 def spreadsheet(text: str) -> str:
-    """A cell that a spreadsheet will not run as a formula."""
+    """Escape a cell so that a spreadsheet will not run it as a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
@@ -48,7 +48,7 @@ def width(text: str) -> int:
 
 
 def shortened(text: str, limit: int) -> str:
-    """Cut in the middle, since names differ at both ends."""
+    """Shorten text in the middle, since names differ at both ends."""
     keep = limit - 2
     short = text
     while width(short) > limit:
@@ -83,13 +83,13 @@ def signed(value: float) -> str:
 
 
 def figure(value: float) -> str:
-    """Three digits, with no exponent."""
+    """Format a number with three significant digits and no exponent."""
     size = abs(value)
     return f"{value:,.{0 if size >= 99.95 or not size else 1 if size >= 9.995 else 2}f}"
 
 
 def duration(ms: float, like: float | None = None, sign: bool = False) -> str:
-    """In the unit that suits `like`, so that figures to be compared share one."""
+    """Format a time in the unit that suits `like`, so that compared figures share a unit."""
     size = abs(ms if like is None else like)
     scale, unit = (1e-3, "s") if size >= 1000 else (1, "ms") if size >= 1 else (1e3, "us")
     return f"{signed(ms * scale) if sign else figure(ms * scale)} {unit}"

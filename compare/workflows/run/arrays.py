@@ -1,4 +1,4 @@
-"""Arrays that were given in Python. They become files in the run's folder, as any others are."""
+"""Writes arrays that were given in Python to files in the run's folder."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -13,11 +13,11 @@ from compare.records.jobs import Role
 from compare.store.folder import RunFolder, writing
 from compare.store.ownership import MEASUREMENT
 
-ARRAYS_FOLDER = "compare-perf-arrays"  # no user has one, while many have an inputs.npz
+ARRAYS_FOLDER = "compare-perf-arrays"  # a name that will not collide with a user's files
 
 
 class ArrayWriter:
-    """`folder` is the run's. It is made only if there is something to write."""
+    """Writes arrays to the run's `folder`, which is created only if there is an array to write."""
 
     def __init__(self, folder: str | os.PathLike[str] | None, resumes: bool = False) -> None:
         self.folder, self._resumes = Path(folder) if folder else None, resumes
@@ -49,7 +49,7 @@ class ArrayWriter:
         if isinstance(given, Mapping) or hasattr(given, "__array__"):
             return self._write(f"{name}.npz", given)
         paths, in_order = [], []
-        for number, item in enumerate(given):  # it may be a generator, of more than fits in memory
+        for number, item in enumerate(given):  # it may be a generator that is too large for memory
             if isinstance(item, Mapping):
                 paths.append(self._write(f"{name}/{number}.npz", item))
             elif isinstance(item, str | os.PathLike):

@@ -28,7 +28,7 @@ class Stored:
 
     @property
     def models(self) -> dict[str, Model]:
-        """Its models by id. One that was fetched is at its address again."""
+        """The stored models by id. A downloaded model gets its address back as its path."""
         return {
             key: replace(model, path=record.source) if is_address(record.source) else model
             for key, record in self.records.items()
@@ -36,7 +36,7 @@ class Stored:
         }
 
     def owes(self, model_id: str) -> bool:
-        """Whether a model belongs to its suite, and was not measured."""
+        """Whether a model belongs to the stored suite but was not measured."""
         is_elsewhere = shard_of(model_id, self.run.shards) not in self.run.shards_held
         return model_id not in self.records and (model_id in self.run.model_ids or is_elsewhere)
 
@@ -66,7 +66,7 @@ def open_stored(source: BuildSource, role: Role, mode: Mode) -> Stored | None:
 
 
 def stored_record(sides: Mapping[Role, Stored], job: Job) -> Record | None:
-    """What the stored sides hold of one model."""
+    """Return what the stored sides hold of one model, or a failure if it cannot be used."""
     for role, side in sides.items():
         if role in job.models and job.id not in side.records:
             message = f"the stored {role} has no samples of it; finish that measurement"
@@ -105,7 +105,7 @@ def _why_not_comparable(sides: Mapping[Role, Stored], job: Job) -> str | None:
     shapes = {repr([each.shape for each in r.inputs]) for r in records.values() if r.inputs}
     if len(shapes) > 1:
         return "the stored sides ran on inputs of different shapes; measure them again"
-    # Two files in two places are two models that the user compares on purpose.
+    # Different paths mean two models that the user is comparing on purpose.
     is_one_file = concealed(ref).path == concealed(target).path or all(
         is_address(record.source) and record.source == job.source for record in records.values()
     )

@@ -15,7 +15,7 @@ log = redaction.logger(__name__)
 def same_on_both_sides(
     jobs: Sequence[Job], builds: Mapping[Role, StartedBuild]
 ) -> dict[str, Record]:
-    """A skipped record, by id, for each model that nothing could have changed."""
+    """Return a skipped record, by id, for each model that is identical on both sides."""
     if keys := side_differences(builds["ref"], builds["target"]):
         log.info("The builds differ in %s, so every model counts as changed", ", ".join(keys))
         return {}

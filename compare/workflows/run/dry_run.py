@@ -18,7 +18,7 @@ def dry_run(request: RunRequest) -> str:
     lacking = {job.id: names for job in jobs if (names := info.lacking_for(job))}
     skipped = {key: f"this host lacks {', '.join(names)}" for key, names in lacking.items()}
     done, stale = resume.earlier_results(request, jobs)
-    # It downloads nothing, so it cannot tell whether a model at an address has changed.
+    # A dry run downloads nothing, so it cannot tell whether a remote model has changed.
     remote = {job.id for job in jobs if any(is_address(m.path) for m in job.models.values())}
     skipped |= dict.fromkeys(done | (stale & remote), "done before")
     builds = {role: side.build.config for role, side in plan.stored.items()} | plan.builds

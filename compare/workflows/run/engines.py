@@ -14,7 +14,7 @@ from compare.workflows.run.request import RunRequest
 def with_runtimes_settled(
     request: RunRequest, configs: dict[Role, Config], stored: Mapping[Role, Stored]
 ) -> dict[Role, Config]:
-    """Where no model generates, have an engine's package stand for the runtime that it brings."""
+    """If no model generates, use the plain runtime that an engine's package depends on."""
     plain = {
         role: replace(config, build=replace(config.build, runtime=runtime))
         for role, config in configs.items()

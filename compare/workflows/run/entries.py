@@ -58,7 +58,7 @@ def model_of(found: Found, build: Build, request: RunRequest) -> Model:
 
 
 def _files(found: Found) -> tuple[dict[str, str], dict[str, list[str]]]:
-    """The paths of `inputs` and `expected`, and the members of any that is a folder."""
+    """Return the paths of `inputs` and `expected`, and the file names in any that is a folder."""
     files, members = {}, {}
     for key in ("inputs", "expected"):
         sources = getattr(found.entry.keys, key)
@@ -74,7 +74,7 @@ def _files(found: Found) -> tuple[dict[str, str], dict[str, list[str]]]:
 def _shapes_and_ranges(
     written: Mapping[str, int | str | list[int | str]],
 ) -> tuple[dict[str, int | list[int]], list[SizeRange]]:
-    """The shapes with each range at its middle, and the ranges."""
+    """Split `shapes` into fixed shapes, with each range at its middle, and the ranges."""
     ranges = []
 
     def size(key: str, axis: int | None, value: int | str) -> int:

@@ -25,17 +25,18 @@ OFFLINE = "its address could not be reached, so the copy from an earlier run was
 
 
 def with_files(plan: Plan, download: bool = True) -> list[Job]:
-    """The jobs with their models fetched, checked and hashed."""
+    """Return the jobs with their models fetched, checked and hashed."""
     fetcher = Fetcher() if download else None
     results = [_with_files(plan, job, fetcher) for job in _with_own_shapes(plan, fetcher)]
     errors = [error for _, error in results if error]
-    if errors and len(errors) == len(plan.origins):  # it is the wrong folder altogether
+    # if every model is missing, the folder is wrong
+    if errors and len(errors) == len(plan.origins):
         raise errors[0]
     return [job for job, _ in results]
 
 
 def _with_own_shapes(plan: Plan, fetcher: Fetcher | None) -> list[Job]:
-    """The jobs, each less the keys of `--shape` that its model lacks. Some model must have each."""
+    """Drop the `--shape` keys that each model lacks. Raise Error for a key that no model has."""
     if not plan.common_shapes:
         return plan.jobs
     known = {job.id: _shape_keys(plan, job, fetcher) for job in plan.jobs}
@@ -58,12 +59,13 @@ def _with_own_shapes(plan: Plan, fetcher: Fetcher | None) -> list[Job]:
 
 
 def _shape_keys(plan: Plan, job: Job, fetcher: Fetcher | None) -> list[str]:
-    """What `shapes` may name. A model whose graph we cannot read may have any of them."""
+    """List the keys that `shapes` may use. If we cannot read the graph, allow every key."""
     keys = []
     for model in (job.models[role] for role in plan.configs if role in job.models):
         graph = None
         if fetcher or not is_address(model.path):
-            with contextlib.suppress(Error, OSError):  # it is refused when it is checked
+            # the error is reported when the file is checked
+            with contextlib.suppress(Error, OSError):
                 graph = read_graph(_local_file(model, fetcher))
         if graph is None:
             return plan.common_shapes
@@ -77,9 +79,9 @@ def _without_shapes(model: Model, keys: Collection[str]) -> Model:
 
 
 def _with_files(plan: Plan, job: Job, fetcher: Fetcher | None) -> tuple[Job, Error | None]:
-    """Fetch and check one job's files. One that only one side's `models_dir` lacks stops nothing.
+    """Fetch and check one job's files. A file may be missing from one side's `models_dir`.
 
-    The model is then new if that side is the ref, and otherwise fails when it is loaded.
+    The model then counts as new if that side is the ref, and otherwise fails when it is loaded.
     """
     models, excused = dict(job.models), None
     last: tuple[Model, Model] | None = None

@@ -1,4 +1,4 @@
-"""Which models each side has, and which of them are one and the same."""
+"""Lists each side's models, and pairs them between the sides."""
 
 import os
 from collections import Counter
@@ -36,7 +36,7 @@ class Listed:
 def list_models(
     request: RunRequest, configs: dict[Role, Config], stored: dict[Role, Stored]
 ) -> tuple[dict[str, Listed], dict[Role, Stored]]:
-    """The models by id, and the stored sides with their records under those ids."""
+    """Return the models by id, and the stored sides with their records under those ids."""
     listed = _live_models(request, configs)
     has_a_list, paired = bool(listed), {}
     for role, side in stored.items():
@@ -56,7 +56,7 @@ def list_models(
                     live = replace(restored_model(model, origin), digests={})
                     sides |= dict.fromkeys(configs, live)
     for role, side in paired.items():
-        for key in filter(side.owes, listed):  # it is then missed, and not taken for a new model
+        for key in filter(side.owes, listed):  # so that it counts as not measured, and not as new
             listed[key].sides[role] = Model(listed[key].source)
     return listed, paired
 
@@ -88,7 +88,7 @@ def _live_models(request: RunRequest, configs: dict[Role, Config]) -> dict[str, 
 
 
 def _same_files(own: Models, others: Models, by_content: bool) -> dict[str, str]:
-    """The other side's id for each model that the two spell differently."""
+    """Map this side's ids to the other side's, for files that the two sides name differently."""
     ids: dict[str, str] = {}
     for file_of in (_place, _content) if by_content else (_place,):
         left = {key: m for key, m in own.items() if key not in others and key not in ids}
@@ -100,7 +100,7 @@ def _same_files(own: Models, others: Models, by_content: bool) -> dict[str, str]
 
 
 def _by_identity(models: Models, file_of: Callable[[Model], str | None]) -> dict[Hashable, str]:
-    """Each model's id, by its file and by what else is part of an id. Look-alikes are left out."""
+    """Index ids by file and row. Models that would share a key are left out."""
     identities = {key: (file, m.row) for key, m in models.items() if (file := file_of(m))}
     counts = Counter(identities.values())
     return {identity: key for key, identity in identities.items() if counts[identity] == 1}
@@ -118,7 +118,7 @@ def _content(model: Model) -> str | None:
 
 
 def _fed_alike(sides: dict[Role, Model]) -> dict[Role, Model]:
-    """Both sides get the same inputs, so those that only one names are for both."""
+    """Give both sides the same inputs, if only one side names any."""
     fed = next((model for model in sides.values() if model.inputs), None)
     if fed is None:
         return sides
@@ -135,7 +135,7 @@ def _fed_alike(sides: dict[Role, Model]) -> dict[Role, Model]:
 
 
 def entries_of(request: RunRequest, configs: dict[Role, Config]) -> dict[Role, list[Entry]]:
-    """Each side's entries, with the options that are for every model."""
+    """Return each side's entries, with the command line's options for every model applied."""
     items = [as_text(item) for item in request.options.models]
     given = read_entries(items, Path.cwd(), "--models") if items else None
     shared: list[Entry] = next((config.models for config in configs.values() if config.models), [])

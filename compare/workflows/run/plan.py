@@ -1,4 +1,4 @@
-"""From what the user asked for to a list of jobs. What is wrong is refused here, early."""
+"""Turns a request into a list of jobs, and refuses a bad request early."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -25,7 +25,7 @@ from compare.workflows.run.request import RunRequest
 class Plan:
     """The jobs of a run. Until `with_files`, a model's path may be an address, or not exist."""
 
-    configs: dict[Role, Config]  # of the builds to start; any other side is in `stored`
+    configs: dict[Role, Config]  # the builds to start; any other side is in `stored`
     stored: dict[Role, Stored]
     rule: Rule
     jobs: list[Job]
@@ -40,13 +40,13 @@ class Plan:
 
     @property
     def max_threads(self) -> int:
-        """That any model is set to run on."""
+        """The largest number of threads or streams that any model is set to use."""
         builds = [build for job in self.jobs for build in job.own_builds]
         return max([1, *(max(each.threads or 1, each.streams or 1) for each in builds)])
 
     @property
     def onnxruntime_options(self) -> list[str]:
-        """The names that a build, or one of its models, gives to ONNX Runtime unchecked."""
+        """The option names given to ONNX Runtime that it accepts without checking."""
         names: set[str] = set()
         for role, build in self.builds.items():
             if build.runtime == "onnxruntime":
@@ -106,7 +106,7 @@ def make_plan(request: RunRequest) -> Plan:
 
 
 def read_sides(request: RunRequest) -> tuple[dict[Role, Config], dict[Role, Stored]]:
-    """The configs of the builds to start, and the sides that are stored."""
+    """Return the configs of the builds to start, and the sides that are stored."""
     mode, configs, stored = request.settings.mode, {}, {}
     sources = build_sources(list(request.builds.values()), request.options.models)
     for role, source in zip(request.builds, sources, strict=True):
@@ -122,7 +122,7 @@ def read_sides(request: RunRequest) -> tuple[dict[Role, Config], dict[Role, Stor
 def build_sources(
     given: Sequence[BuildSource | Config], models: Sequence[object]
 ) -> Sequence[BuildSource | Config]:
-    """The builds. Where each side is a model, that stands for a config which lists it."""
+    """Return the builds. If both sides are model files, make a config for each."""
     texts = [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
     if len(texts) < len(given) or not all(map(readers_of, texts)):
         return given
@@ -132,7 +132,7 @@ def build_sources(
 
 
 def _refuse_if_nothing_would_run(chosen: Collection[Listed], request: RunRequest) -> None:
-    """Look at the whole suite: one of its shards may well be empty."""
+    """Raise Error if the whole suite would compare nothing. A single shard may be empty."""
     shared = [model for model in chosen if len(model.sides) == len(request.builds)]
     if not shared:
         ref, target = (

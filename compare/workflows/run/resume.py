@@ -1,4 +1,4 @@
-"""Goes on with the run in a folder, provided that it is still the same run."""
+"""Continues the run in a folder, provided that it is still the same run."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,7 +42,7 @@ def earlier_results(request: RunRequest, jobs: Sequence[Job]) -> Earlier:
 
 
 def continued(folder: RunFolder, now: Run) -> Run:
-    """`now`, with what the folder holds of the models that it no longer lists."""
+    """Return `now`, extended with the stored models that it no longer lists."""
     if not folder.holds_a_run:
         return now
     before = folder.read_run()
@@ -55,7 +55,7 @@ def continued(folder: RunFolder, now: Run) -> Run:
             "Change them back, or choose another folder with -o"
         )
     ids = list(dict.fromkeys([*filter(folder.has_record, before.model_ids), *now.model_ids]))
-    # A build that does not start now keeps its identity, for the next attempt to be checked by.
+    # A build that fails to start keeps its stored identity, for checking the next attempt.
     builds = {
         role: replace(before.builds[role], error=build.error) if build.error else build
         for role, build in now.builds.items()

@@ -1,4 +1,4 @@
-"""From a repeated `--target`, and `--sweep`, to an ordinary request for each target."""
+"""Turns a repeated `--target`, and `--sweep`, into an ordinary request for each target."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,12 +18,12 @@ from compare.workflows.run.request import RunRequest
 
 class Target(NamedTuple):
     name: str
-    folder: str  # it depends on no other target, so that a resumed run may add some
+    folder: str  # independent of the other targets, so that a resumed run may add more
     request: RunRequest
 
 
 def make_targets(common: RunRequest, given: Sequence[str], sweeps: Sequence[str]) -> list[Target]:
-    """`common` has the ref, and what all of the targets share."""
+    """Make the targets. `common` has the ref and the options that all targets share."""
     combinations = swept_settings(sweeps, len(given))
     ref, *sources = build_sources([common.builds["ref"], *given], common.options.models)
     rule = replace(common.rule, targets=len(given) * len(combinations))

@@ -1,4 +1,4 @@
-"""Checks, on the build's own device, what every verdict takes for granted."""
+"""Checks the assumptions behind every verdict, on the build's own device."""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -20,10 +20,11 @@ from compare.report.wording import sentences, text
 from compare.workflows.passes import EVIDENCE_PASSES
 from compare.workflows.selftest.models import Recipe
 
-# Rows of the dense model: a light one, and heavier ones until a device has to work at it.
+# Row counts for the dense model: one light, and then heavier until the device is busy.
 LIGHT, *HEAVY = ROWS = (16, 1024, 16384, 131072)
-PLAINLY_LONGER, LONGER = 8, 2
-ADDS_UP = (0.5, 2.0)  # the nodes' sum over a call; wide, since the two are read apart
+PLAINLY_LONGER = 8
+LONGER = 2
+ADDS_UP = (0.5, 2.0)  # allowed ratio of the nodes' sum to a call; wide, as they are timed apart
 
 ON_THE_DEVICE, WAITS = "nodes run on the device", "a timed call waits for its work"
 NODES_ADD_UP, AGREE = "node times add up", "identical builds agree"
@@ -32,7 +33,7 @@ NODES_ADD_UP, AGREE = "node times add up", "identical builds agree"
 def check_device(
     session: Session, models: Mapping[Recipe, Path], settings: Settings
 ) -> list[Check]:
-    """The checks that come before any trial. If the first fails, it is the only one."""
+    """Run the checks that come before any trial. If the first fails, return only that one."""
 
     def measure(ref_rows: int, rows: int, nodes: Literal["none", "all"]) -> ModelResult:
         paths = (str(models["dense", each]) for each in (ref_rows, rows))

@@ -24,6 +24,6 @@ def make_models(recipes: Collection[Recipe], session: Session) -> dict[Recipe, P
     command = [launcher.launch.python, str(LAUNCH), "torch_models", str(os.getpid())]
     done = run_to_end(command, lines.encode(), launcher.launch.env)
     if done.returncode:
-        last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise Error(f"{launcher.build.name} cannot export the selftest's models: {last_words}")
+        last_output = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise Error(f"{launcher.build.name} cannot export the selftest's models: {last_output}")
     return paths

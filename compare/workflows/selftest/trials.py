@@ -32,7 +32,7 @@ from compare.records.selftest import Planted, Selftest
 from compare.redaction import masked
 from compare.report.wording import sentences
 from compare.stats.pairs import changes, pairs_for
-from compare.stats.spread import least_threshold
+from compare.stats.spread import min_threshold
 from compare.workflows.progress import Progress
 from compare.workflows.selftest import assumptions
 from compare.workflows.selftest.models import Recipe, make_models
@@ -51,7 +51,7 @@ class Trial(NamedTuple):
 
 LINKS = 100  # in the ref's chain, so that one more link is +1%
 SAME, TWIN = Trial(0), Trial(0, is_twin=True)
-# They go round until the time is up. One of each kind comes first, and is always run.
+# Trials repeat in this order until time is up. The first of each kind always runs.
 TRIALS = (SAME, Trial(5), TWIN, Trial(10), Trial(2), SAME, TWIN, Trial(5), SAME, TWIN, Trial(5))
 SUITE = 6  # each trial is judged as a model in a suite of this size
 TRIAL_S = 15.0
@@ -104,7 +104,7 @@ def selftest(
         checks=[*checks, assumptions.agreement(results[SAME] + results[TWIN])],
         planted=[_summary(trial, each, rule) for trial, each in results.items()],
         spread=spread,
-        least_threshold=least_threshold(spread, bias, settings.max_pairs),
+        min_threshold=min_threshold(spread, bias, settings.max_pairs),
         twin=differences,
     )
 
@@ -119,7 +119,7 @@ def _started(ref: Build, target: Build, settings: Settings) -> Session:
 
 
 def _fits_in_memory(started: StartedBuild) -> bool:
-    """Whether the twin can lie on the file system in memory, which differs most from a disk."""
+    """Whether the twin fits in the in-memory file system, which differs most from a disk."""
     if not (hasattr(os, "ST_NOEXEC") and os.access(cleanup.IN_MEMORY, os.W_OK)):
         return False
     has_room = shutil.disk_usage(cleanup.IN_MEMORY).free > 2 * bytes_to_copy(started)
@@ -138,7 +138,7 @@ def _run_trial(session: Session, job: Job, progress: Progress) -> ModelResult:
 
 
 def _rule(rule: Rule, trial: Trial) -> Rule:
-    """A trial's rule. A slowdown under the threshold would pass, so it gets a smaller one."""
+    """Return a trial's rule. A slowdown under the threshold is given a smaller threshold."""
     size = trial.added / LINKS
     if 0 < size <= rule.threshold(rule.main):
         rule = rule.with_thresholds(dict.fromkeys(MODES, size / 2))
@@ -160,7 +160,7 @@ def _spread(results: dict[Trial, list[ModelResult]], rule: Rule) -> float:
 
 
 def _summary(trial: Trial, results: list[ModelResult], rule: Rule) -> Planted:
-    # Any gate is a false alarm, but only the planted change itself is a find.
+    # Summarise a trial. Any gate counts as a false alarm, but only the main metric as a find.
     verdicts = [(each.metrics[rule.main] if trial.added else each).verdict for each in results]
     return Planted(
         size=trial.added / LINKS,
