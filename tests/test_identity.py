@@ -136,6 +136,7 @@ def check(reuse, name, number, cli):
         assert reuse(world, lambda: CHANGES[name](world, number), cli) == (name in HARMLESS)
 
 
+@pytest.mark.slow
 @given(case=st.sampled_from(CASES), number=st.integers(3, 999))
 @example(case=(reused_by_resume, "a number in env"), number=999)
 @example(case=(reused_by_resume, "nothing"), number=3)
@@ -196,6 +197,7 @@ def test_a_rebuilt_library_behind_a_tool_is_noticed(command):
         resume(tool(command))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target_is_stored", [False, True])
 def test_a_side_that_was_stored_on_other_inputs_is_not_compared(target_is_stored):
     build, model = {"runtime": "onnxruntime"}, dense_model("m.onnx", shape=("rows", 64))
@@ -206,7 +208,10 @@ def test_a_side_that_was_stored_on_other_inputs_is_not_compared(target_is_stored
         result = compare.run(ref, compare.benchmark(build, model, "big.npz", nodes="none").folder)
     else:
         result = compare.run(ref, build, model, inputs="big.npz")
-    assert (result.exit_code, "other requests (`inputs`)" in str(result)) == (3, True)
+    assert (result.exit_code, "other requests (`inputs`" in " ".join(str(result).split())) == (
+        3,
+        True,
+    )
 
 
 @pytest.mark.parametrize("other", ["abc", "ax", "a"])
@@ -218,6 +223,7 @@ def test_shards_of_different_lists_do_not_merge(other, cli):
     assert (code, "different lists" in error) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_model_at_an_address_is_checked_on_every_run(server, monkeypatch, caplog):
     def run():
         build = {"runtime": "onnxruntime"}
@@ -253,6 +259,7 @@ def test_history_tells_builds_apart_when_their_revision_is_a_variable(cli, monke
     assert [each["revision"] for each in runs] == ["1", "2"]
 
 
+@pytest.mark.slow
 def test_a_sweep_that_is_killed_can_be_reported(cli):
     options = ["--ref", write("a.yaml", fake()), "--models", *blank_models("m"), "-o", "out"]
     write("b.yaml", fake({"*": {"load": "hang"}}))

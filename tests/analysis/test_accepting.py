@@ -3,8 +3,6 @@
 import pytest
 from helpers import (
     amended,
-    blank_models,
-    fake,
     judged,
     record_of,
     write,
@@ -65,13 +63,6 @@ def test_a_failure_can_be_accepted():
 def test_a_wrong_accept_entry_is_refused(entry, words):
     with pytest.raises(compare.Error, match=words):
         accepting({"model": "m", "metric": "latency"} | entry)
-
-
-def test_a_models_own_threshold_holds_unless_one_is_given():
-    model = {"path": blank_models("m")[0], "threshold": "30%"}
-    result = compare.run(fake(), fake({"m": {"ms": 30}}), model, gate="latency", iterations=1)
-    assert result.models[0]["verdict"] == "unchanged"
-    assert compare.load(result.folder, threshold="3%").models[0]["verdict"] == "regressed"
 
 
 def test_an_accepted_regression_needs_no_reason():

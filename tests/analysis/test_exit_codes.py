@@ -108,6 +108,7 @@ def test_two_spellings_of_one_file_pair(tmp_path):
     assert [each["verdict"] for each in result.models] == ["regressed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spelling", ["{here}/zoo/net.onnx", "copy/net.onnx"])
 @pytest.mark.parametrize("is_listed", [True, False])
 def test_a_stored_side_pairs_with_another_spelling_or_a_copy(spelling, is_listed, tmp_path):
@@ -145,6 +146,7 @@ def test_an_empty_shard_passes_and_one_shard_is_not_the_whole(cli):
     assert cli("report", "s1", "s2", "-o", "whole")[0] == 0
 
 
+@pytest.mark.slow
 def test_what_a_stored_side_never_measured_is_not_a_new_model():
     models = blank_models("a", "b")
     stored = compare.benchmark(fake(), models, nodes="none").folder
@@ -193,6 +195,7 @@ def test_a_crash_that_befalls_either_side_now_and_then_is_neither_ones_fault(tmp
     assert compare.run(ref, target, blank_models("m")).exit_code == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_shared", [True, False])
 def test_a_file_that_is_deleted_during_the_run_is_no_regression(is_shared, tmp_path):
     a, b = blank_models("a/m", "b/m")
@@ -238,3 +241,22 @@ def test_merging_two_runs_of_a_model_takes_the_later_but_keeps_a_regression(cli,
     write(counter, "." * 20)
     compare.run(fake(), target, write("m.onnx", "a better model"), output_dir="y", **QUICK)
     assert merged_both_ways(cli) == 0
+
+
+def test_a_models_own_threshold_holds_unless_one_is_given():
+    model = {"path": blank_models("m")[0], "threshold": "30%"}
+    result = compare.run(fake(), fake({"m": {"ms": 30}}), model, gate="latency", iterations=1)
+    assert result.models[0]["verdict"] == "unchanged"
+    assert compare.load(result.folder, threshold="3%").models[0]["verdict"] == "regressed"
+
+
+@pytest.mark.parametrize(
+    ("added_us", "verdict"), [(0.2, "unchanged"), (1.8, "unchanged"), (3, "regressed")]
+)
+def test_a_change_of_under_2_us_a_call_is_the_bindings(added_us, verdict):
+    builds = (fake({"m": {"ms": (4 + us) / 1000}}) for us in (0, added_us))
+    result = compare.run(
+        *builds, blank_models("m"), gate="latency,throughput,geomean", nodes="none"
+    )
+    verdicts = [result.models[0]["metrics"][name]["verdict"] for name in ("latency", "throughput")]
+    assert (verdicts, result.exit_code) == ([verdict] * 2, verdict == "regressed")

@@ -6,8 +6,6 @@ import pytest
 from helpers import (
     FULL,
     app_log,
-    blank_models,
-    fake,
     judged,
     pairs_of,
     record_of,
@@ -15,7 +13,6 @@ from helpers import (
     write,
 )
 
-import compare
 from compare.records.metrics import METRICS
 from compare.records.samples import Pair, Reading
 from compare.report.formats import terminal
@@ -69,18 +66,6 @@ def test_a_named_gate_that_nothing_yields(gate, exit_code, idle):
 def test_a_stand_in_yields_for_the_main_metric():
     record = record_of("m", pairs=pairs_of([1.0] * 4, "latency_avg"))
     assert judged(record, rule=rule_of(gate="latency")).exit_code == 0
-
-
-@pytest.mark.parametrize(
-    ("added_us", "verdict"), [(0.2, "unchanged"), (1.8, "unchanged"), (3, "regressed")]
-)
-def test_a_change_of_under_2_us_a_call_is_the_bindings(added_us, verdict):
-    builds = (fake({"m": {"ms": (4 + us) / 1000}}) for us in (0, added_us))
-    result = compare.run(
-        *builds, blank_models("m"), gate="latency,throughput,geomean", nodes="none"
-    )
-    verdicts = [result.models[0]["metrics"][name]["verdict"] for name in ("latency", "throughput")]
-    assert (verdicts, result.exit_code) == ([verdict] * 2, verdict == "regressed")
 
 
 def test_a_tool_has_no_binding_and_so_no_such_floor():

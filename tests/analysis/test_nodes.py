@@ -190,6 +190,7 @@ def test_openvinos_running_averages_become_times_per_turn():
     assert profile.turns == [[[100]], [[200]]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
 def test_a_real_loop_with_unnamed_nodes_adds_up_to_no_more_than_the_model(runtime):
     shape, flag = [128, 128], TensorProto.BOOL
@@ -215,6 +216,7 @@ def test_a_real_loop_with_unnamed_nodes_adds_up_to_no_more_than_the_model(runtim
         assert "MatMul" not in times  # OpenVINO times the Loop as a whole
 
 
+@pytest.mark.slow
 def test_a_convolution_that_lost_its_activation_says_so():
     build = {"runtime": "onnxruntime", "threads": 1}
     basic = "target.options.graph_optimization_level=basic"

@@ -57,6 +57,7 @@ def test_an_environment_is_made_once():
     assert marker.exists()
 
 
+@pytest.mark.slow
 def test_offline_the_last_copy_is_used_and_the_report_says_so(server, monkeypatch):
     monkeypatch.setenv("UV_HTTP_RETRIES", "0")
     build = {"runtime": "onnxruntime", "packages": [f"{server}/{Path(fake_wheel('.')).name}"]}
@@ -110,6 +111,7 @@ def test_a_pin_that_is_overruled_is_refused(monkeypatch):
         environment_for(["--find-links wheels", "thing==2.0"], None, [])
 
 
+@pytest.mark.slow
 def test_every_package_that_differs_is_named():
     runtime = fake_wheel("wheels")
     ref, target = (

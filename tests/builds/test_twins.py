@@ -35,6 +35,7 @@ def evict(folder):
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_rss_does_not_depend_on_how_files_came_into_the_page_cache(runtime):
     builds = {}
@@ -64,6 +65,7 @@ def test_a_build_without_pyc_files_compiles_once_and_outside_its_folder():
     assert not list(Path("twin").rglob("*.pyc"))
 
 
+@pytest.mark.slow
 def test_the_memory_that_compiling_took_is_not_in_a_forks_reading():
     builds = []
     for folder in ("compiled", "bare"):

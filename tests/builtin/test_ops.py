@@ -50,6 +50,7 @@ def case_of(name, ratio=1.0, **fields):
     return record_of(name, ratio, models={"ref": model, "target": model}, **fields)
 
 
+@pytest.mark.slow
 def test_every_operator_that_onnxruntime_has_runs_and_answers_something():
     ran, proves_nothing = [], []
     for case in cases_at("builtin:ops", ""):
@@ -76,6 +77,7 @@ def test_ids_are_stable_and_a_filter_or_a_list_chooses_among_them(cli):
     assert (code, "did you mean 'Relu_f32_2x64x56x56'" in error) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
 def test_cases_with_ranges_and_of_several_nodes_match_on_a_real_runtime(runtime):
     build, chosen = {"runtime": runtime}, "Gather_i32_embedding,Log_f32,QuantisedConv_u8"

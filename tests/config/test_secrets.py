@@ -142,6 +142,7 @@ def test_a_comparison_and_all_that_reads_it(leaks, places):
     assert "shows it" in leaks("repro", "out", "local", "-o", "why", "--max-time", "3", "-v")
 
 
+@pytest.mark.slow
 def test_a_stored_side_and_lanes(leaks, places):
     only = [*QUICK, "-f", "local"]
     leaks("measure", places[0], *only, "-o", "stored", "--jobs", min(2, os.cpu_count()))
@@ -276,6 +277,7 @@ def test_a_run_that_was_stored_with_its_secrets_is_reported_without_them(leaks):
     leaks("report", "old", "-o", "new")
 
 
+@pytest.mark.slow
 def test_repro_finds_what_was_not_stored(cli, monkeypatch):
     monkeypatch.setenv("LOG_NAME", "a-name-for-the-log")
     keys = {"options": {"logid": "${LOG_NAME}"}}

@@ -42,6 +42,7 @@ def script_says():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("runtime", "suffix", "where"),
     [
@@ -81,6 +82,7 @@ def test_a_fault_outside_the_nodes_is_blamed_on_none():
     assert any("not traced to a node" in note for note in model["notes"])
 
 
+@pytest.mark.slow
 def test_a_fault_in_a_fusion_survives_the_search_and_the_way_back_cures_it(cli):
     """Today's release rounds the weights of a Conv between quantised tensors, and only there."""
     nodes = [
@@ -199,6 +201,7 @@ def test_a_fault_that_has_gone_gives_no_repro(cli):
     assert (code, "nothing is wrong with it" in err) == (2, True)
 
 
+@pytest.mark.slow
 def test_two_files_give_what_changed_and_what_that_cost(cli):
     builds = (chain_build("onnxruntime", links) for links in (2, 6))
     found, out = repro(cli, compare.run(*builds, output_dir="run", gate="latency"))

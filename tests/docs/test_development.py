@@ -45,6 +45,7 @@ def test_a_metric_is_one_row(monkeypatch):
     assert (ungated.exit_code, "--gate +latency_max" in str(ungated)) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_metric_of_the_calls_gets_node_blame(monkeypatch):
     rows = {}
     exec(METRIC, {"METRICS": rows, "Metric": Metric, "series": series, "Work": Work})

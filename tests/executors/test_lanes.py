@@ -84,6 +84,7 @@ def test_what_cannot_be_kept_apart_is_refused(ref, entry, message):
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 @needs_two_cores
 def test_models_overlap_on_separate_cores_and_both_sides_share_those():
     ref, target = journalled("ab"), journalled("ab", b={"ms": 50})
@@ -99,6 +100,7 @@ def test_models_overlap_on_separate_cores_and_both_sides_share_those():
     assert not psutil.Process().children()
 
 
+@pytest.mark.slow
 @needs_two_cores
 def test_models_that_would_not_fit_in_memory_together_wait(monkeypatch):
     monkeypatch.setattr(info, "free_memory_mib", lambda: 1000)
@@ -107,6 +109,7 @@ def test_models_that_would_not_fit_in_memory_together_wait(monkeypatch):
     assert sorted(stretches("journal")) == ["a", "b"]
 
 
+@pytest.mark.slow
 @needs_two_cores
 def test_a_killed_worker_is_tried_again_alone_and_a_killed_lane_costs_one_model(caplog):
     caplog.set_level("INFO", "compare")
@@ -117,6 +120,7 @@ def test_a_killed_worker_is_tried_again_alone_and_a_killed_lane_costs_one_model(
     assert "a ran out of time or memory, and is tried again alone" in caplog.text
 
 
+@pytest.mark.slow
 @needs_two_cores
 def test_a_lanes_errors_are_the_runs():
     (model,) = blank_models("m")

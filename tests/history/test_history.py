@@ -4,13 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import blank_models, fake, write
+from helpers import run_of, write
 from nights import eventful_nights, store
 
 import compare
 from compare.history.records import PastRun, Point
 from compare.history.trends import trend
 from compare.report.wording import text
+from compare.store.folder import RunFolder
 from compare.workflows.report import conclude
 
 pytestmark = pytest.mark.pure
@@ -159,7 +160,9 @@ def test_history_leaves_out_what_it_cannot_read(cli):
     for damaged in (first, second):
         (damaged / "report.json").unlink(missing_ok=True)
     write(third / "report.json", {"builds": {}, "models": [{"id": "m-0"}]})
-    compare.benchmark(fake(), blank_models("m"), nodes="none", output_dir="runs/alone")
+    alone = run_of([])
+    del alone.builds["target"]
+    RunFolder(Path("runs/alone")).write_run(alone)
     Path("runs/empty").mkdir()
     assert cli("history", *Path("runs").iterdir(), "-o", "out")[0] == 0
     found = json.loads(Path("out/history.json").read_text())

@@ -145,6 +145,7 @@ def test_a_broken_file_fails_on_both_sides_in_the_runtimes_words(runtime):
     assert by_name(result)["m"]["outputs"]["verdict"] == "match"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_no_worker_outlives_the_harness(how, tmp_path):
     journal = write(tmp_path / "journal", "")

@@ -8,6 +8,7 @@ from onnx import TensorProto, helper
 
 import compare
 from compare.analysis.model import judge_outputs
+from compare.records.mismatch import Mismatch
 from compare.records.outputs import OutputError, Outputs
 from compare.stats.distances import distance
 
@@ -29,12 +30,12 @@ def build(runtime, path, **keys):
         ([3.0, 4.0], [3.0, 4.5], (0.1, None)),
         ([3e200, 4e200], [3e200, 4.5e200], (0.1, None)),
         ([1.0, np.nan, 2.0], [1.0, np.nan, 2.0], (0.0, None)),
-        ([1.0, 2.0], [1.0, np.nan], (None, "has a new NaN or infinity")),
-        ([1.0, 2.0], [[1.0, 2.0]], (None, "has the shape [1, 2], not [2]")),
+        ([1.0, 2.0], [1.0, np.nan], (None, Mismatch("new NaN"))),
+        ([1.0, 2.0], [[1.0, 2.0]], (None, Mismatch("shape", [1, 2], [2]))),
         ([3 + 4j, 0], [3 - 4j, 0], (1.6, None)),
         ([1.0, 1.0], [1.0, 1.0], (None, None)),
         ([0.0, 0.0], [0.0, 2.0], (2.0, None)),
-        (["a", "b"], ["a", "c"], (None, "has 1 of 2 strings changed")),
+        (["a", "b"], ["a", "c"], (None, Mismatch("strings", [1], [2]))),
         (np.array([0, 200], "u1"), np.array([100, 200], "u1"), (0.5, None)),
     ],
 )
@@ -238,6 +239,7 @@ def tree(path, right_leaf, rows):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [1, pytest.param(16, marks=pytest.mark.slow)])
 def test_other_inputs_are_tried_where_the_usual_ones_prove_nothing(rows):
     ref, wrong = tree("a.onnx", 5.0, rows), tree("b.onnx", 6.0, rows)

@@ -53,6 +53,7 @@ def test_a_leak_on_both_sides_is_shown_and_passes():
     assert model["metrics"]["rss_growth"]["ref"] == pytest.approx(200 / 1.024, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "plant", [{"stall_every": 50}, pytest.param({"stall_chance": 0.02}, marks=pytest.mark.slow)]
 )
@@ -63,6 +64,7 @@ def test_a_stall_in_one_call_of_fifty_fails_the_run(plant):
     assert model["calls"]["per_process"] >= 60
 
 
+@pytest.mark.slow
 def test_one_pause_is_no_stall():
     plant = {"one_pause_at": [0, 30], "counter": str(Path("n").absolute())}
     result, model = run(plant, links=60)
@@ -101,6 +103,7 @@ def test_a_slower_start_is_named_and_fails_when_it_is_gated(plant, metric):
     assert (result.exit_code, model["metrics"][metric]["verdict"]) == (1, "regressed")
 
 
+@pytest.mark.slow
 def test_a_sliced_load_counts_the_time_that_it_waits():
     """A frozen process goes on waiting, which would hide half of the wait."""
     builds = planted({"load_spins_s": 1}), planted({"load_naps": 40})  # of 8 ms each
@@ -109,6 +112,7 @@ def test_a_sliced_load_counts_the_time_that_it_waits():
     assert result.models[0]["metrics"]["load"]["target"] >= 0.8 * 40 * 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plant", [{"wrong_from": 2}, {"wrong_from": 10, "wrong_every": 2}])
 def test_outputs_that_go_wrong_later_fail_the_run(plant):
     result, model = run(plant, max_pairs=1)

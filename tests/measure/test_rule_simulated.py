@@ -117,6 +117,7 @@ def test_the_interval_holds_the_truth_95_times_in_100(noise, count):
     assert 0.92 <= covered / 400 <= 0.985
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("models", "runs"),
     [
@@ -146,6 +147,7 @@ def test_repeated_looks_alone_do_not_cause_false_alarms():
     assert sum(any(each.verdict == "regressed" for each in suite) for suite in suites) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["normal", "all"])
 def test_five_percent_is_found_among_unchanged_models(noise):
     truths = [Truth(), Truth(), Truth(), Truth(latency=1.05)] * 150
@@ -154,6 +156,7 @@ def test_five_percent_is_found_among_unchanged_models(noise):
     assert sum(abs(result.ratio - 1.05) <= 0.015 for result in results) >= 0.95 * len(results)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("truth", "metric", "least_found"),
     [

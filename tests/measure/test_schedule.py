@@ -152,6 +152,7 @@ def test_the_least_measuring_is_met(least):
     assert 200 <= sum(turn["count"] for turn in turns) <= 220
 
 
+@pytest.mark.slow
 def test_a_load_regression_is_confirmed_by_plain_fresh_loads():
     result = run({"m": {"load_s": 0.01}}, {"m": {"load_s": 0.2}}, gate="load")
     assert result.models[0]["metrics"]["load"]["verdict"] == "regressed"
@@ -187,6 +188,7 @@ def test_secrets_stay_out_of_the_runs_folder():
     assert not [p for p in Path(folder).rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()]
 
 
+@pytest.mark.slow
 def test_a_later_models_memory_is_screened_in_forks_and_proven_in_fresh_processes():
     script = {"c": {"mib": 100}}
     result = compare.run(fake(), fake(script), blank_models("a", "b", "c"), nodes="none")

@@ -153,6 +153,7 @@ def test_a_builtin_gives_finite_varied_outputs(name, tmp_path, monkeypatch):
     assert catalog.network(name).read_bytes() == path.read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [b"caf\xe9.onnx", b"caf\xe9/m.onnx"])
 @pytest.mark.parametrize("source", ["zoo", "the file"])
 def test_a_file_name_that_is_not_utf8_is_measured_like_any_other(name, source, cli):

@@ -92,6 +92,7 @@ def test_identical_builds_have_functions_and_none_is_blamed():
     assert not any(each["change"] for each in model["functions"])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="perf is Linux's")
 @pytest.mark.parametrize(
     ("script", "advice"),

@@ -65,6 +65,7 @@ def test_the_terminal_report_fits_100_columns_and_shows_the_shared_cause():
     assert "cause   Op0 (kernel changed) adds a median 20% to 200 of the 200 regressed" in report
 
 
+@pytest.mark.slow
 def test_report_md_fits_a_comment_with_the_verdict_first():
     report = markdown.render(large_comparison(2000, name="<&@" * 60))
     assert len(report.encode()) < 65_536

@@ -79,6 +79,7 @@ def are_intact(before):
     return all(path.read_bytes() == content for path, content in before.items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_file_with_one_of_our_names_is_refused_before_any_work(command, cli):
     arguments, names = COMMANDS[command]
@@ -91,6 +92,7 @@ def test_a_file_with_one_of_our_names_is_refused_before_any_work(command, cli):
         assert are_intact(before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_works_among_the_users_files_and_leaves_them_alone(command, cli):
     arguments, names = COMMANDS[command]

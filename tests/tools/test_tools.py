@@ -162,6 +162,7 @@ def test_the_runtimes_own_trace_goes_into_the_tarball(runtime):
     ]
 
 
+@pytest.mark.slow
 def test_a_capture_program_runs_beside_the_instrumented_build():
     capture = "import signal\nsignal.pthread_sigmask(signal.SIG_BLOCK, [2])\nsignal.sigwait([2])\n"
     stand_in("capture", capture + "open(sys.argv[1], 'w').write('spans')")

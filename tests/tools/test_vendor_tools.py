@@ -73,7 +73,7 @@ def test_a_side_that_trtexec_11_timed_by_its_own_defaults_is_not_judged():
     compare.benchmark(build, model, nodes="none", output_dir="stored")
     assert compare.run("stored", build, **QUICK).exit_code == 0
     (path,) = Path("stored/samples").iterdir()
-    write(path, json.loads(path.read_text()) | {"metrics_version": 1})
+    write(path, json.loads(path.read_text()) | {"metrics_version": 1, "format": 2})
     result = compare.run("stored", build, **QUICK)
     assert (result.exit_code, "measure it again" in result.models[0]["error"]["message"]) == (
         3,
@@ -105,6 +105,7 @@ def test_trtexec_11_cannot_be_asked_for_a_precision():
     )
 
 
+@pytest.mark.slow
 def test_the_luck_of_one_engine_is_no_regression():
     build = trtexec("10.16", {"LUCK": json.dumps([1, 1.2, 1, 1.2, 1.2, 1, 1.2, 1])})
     result = compare.run(build, build, dense_model("m.onnx"), **QUICK | {"max_pairs": 6})
@@ -154,6 +155,7 @@ def test_perf_test_runs_the_shapes_that_were_asked_for(dim, size, is_from_files)
     assert (result.exit_code, shapes["a"], "-I" not in flags) == (0, [size, 4], is_from_files)
 
 
+@pytest.mark.slow
 def test_perf_test_takes_the_users_inputs():
     np.savez("x.npz", x=np.ones((7, 64), "f"))
     model = {"path": dense_model("m.onnx", shape=("rows", 64)), "inputs": "x.npz"}
@@ -161,6 +163,7 @@ def test_perf_test_takes_the_users_inputs():
     assert journal()[-1][1] == {"x": [7, 64]}
 
 
+@pytest.mark.slow
 def test_perf_test_gives_a_provider_its_threads_and_is_caught_on_the_cpu():
     build = vendor("onnxruntime_perf_test", device="OpenVINO", threads=2)
     result = compare.run(build, build, dense_model("m.onnx"), **QUICK)
@@ -237,6 +240,7 @@ def test_two_builds_on_a_phone_are_compared_without_the_memory_of_adb():
     assert (model["metrics"]["rss"]["target"], "cpu" in model["metrics"]) == (18.75, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["bin/ssh board bench", "sh wrapper.sh", "bin/bench"])
 def test_a_clients_memory_is_not_taken_for_the_models(command):
     for name in ("ssh", "bench"):

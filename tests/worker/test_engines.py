@@ -83,6 +83,7 @@ def test_what_an_engine_cannot_run_is_refused_before_it_is_installed(runtime, ke
         compare.run({"runtime": runtime}, {"runtime": runtime}, model, **keys)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("llama-bench"), reason="needs llama.cpp")
 def test_llama_bench_runs_both_phases():
     build = {"runtime": "llama-bench", "threads": 1}

@@ -108,6 +108,7 @@ def test_two_runtimes_are_matched_node_for_node():
     assert model["outputs"]["verdict"] == "match"
 
 
+@pytest.mark.slow
 def test_external_weights_and_the_runtimes_own_formats():
     import onnxruntime
 
@@ -153,6 +154,7 @@ def test_a_stateful_model_is_reset_on_a_fixed_schedule():
     assert compare.run(build, build, "sum.xml", **ONCE).models[0]["outputs"]["verdict"] == "match"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_a_transformer_from_the_hub_runs_with_no_shapes(runtime):
     build = {"runtime": runtime}

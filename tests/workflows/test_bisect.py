@@ -77,6 +77,7 @@ def bisect(cli):
     return run
 
 
+@pytest.mark.slow
 def test_it_names_the_commit_skips_broken_ones_and_resumes(bisect):
     fast, slow = {"ms": 25}, {"ms": 30}
     code, found, out = bisect([fast] * 4 + [None, fast, slow, slow, slow])

@@ -105,6 +105,7 @@ def test_a_models_own_settings_reach_the_runtime_for_it_alone():
     )
 
 
+@pytest.mark.slow
 def test_a_models_dir_at_a_url_with_files_that_one_side_lacks(tmp_path):
     blank_models("old/both", "old/lost", "new/both", "new/fresh")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)

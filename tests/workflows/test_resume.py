@@ -31,6 +31,7 @@ def start(*options):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "how",
     [
@@ -126,6 +127,7 @@ def test_resume_notices_a_rebuild_that_kept_its_version():
         compare.run(fake(), build, blank_models("a"), **QUICK)
 
 
+@pytest.mark.slow
 def test_a_model_that_kills_the_run_twice_is_marked_failed():
     write("a.yaml", fake())
     write("b.yaml", fake({"killer": {"load": "kill_harness"}}))
@@ -135,6 +137,7 @@ def test_a_model_that_kills_the_run_twice_is_marked_failed():
     assert ("died 2 times" in killer["error"]["message"], fine["verdict"]) == (True, "unchanged")
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_loses_nothing(cli):
     write("a.yaml", fake())
     write("b.yaml", fake())
@@ -210,6 +213,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 def test_resume_measures_a_model_again_if_it_has_changed(change):
     write("a/m.onnx", "one")
@@ -224,6 +228,7 @@ def test_resume_measures_a_model_again_if_it_has_changed(change):
     assert (samples() == before) == change.startswith(("nothing", "only"))
 
 
+@pytest.mark.slow
 def test_resume_notices_external_weights_and_a_corrected_requirement():
     external = {"save_as_external_data": True, "location": "w.data"}
     build, other = {"runtime": "onnxruntime"}, dense_model("other.onnx")

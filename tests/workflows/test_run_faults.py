@@ -45,6 +45,7 @@ def cast_from(path, kind):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_an_input_type_that_numpy_lacks_runs_or_fails_alone(runtime):
     kinds = {"bf16": TensorProto.BFLOAT16, "int4": TensorProto.INT4, "f8": TensorProto.FLOAT8E5M2}
@@ -100,6 +101,7 @@ def test_what_the_cache_holds_is_used_without_writing_there():
         path.with_suffix(".lock").rmdir()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("closing", [">&-", "<&- >&- 2>&-", ">/dev/full"])
 def test_closed_streams_change_no_exit_code(closing):
     write("a.yaml", fake())
@@ -161,6 +163,7 @@ class Answer(http.server.BaseHTTPRequestHandler):
         self.wfile.write(b"model")
 
 
+@pytest.mark.slow
 def test_uv_dies_with_the_harness():
     with Server([]) as server:
         packages = [f"--index-url {server.address}", "thing==1.0"]
@@ -182,6 +185,7 @@ def test_a_download_is_tried_again_unless_the_file_is_not_there(monkeypatch):
             compare.run(fake(), fake(), f"{server.address}/b.onnx")
 
 
+@pytest.mark.slow
 def test_the_hosts_lock_is_waited_for_once(monkeypatch):
     waits = []
     real = lock._acquired

@@ -24,6 +24,7 @@ def test_measure_prints_absolute_figures_with_the_host_and_revision(cli):
     assert compare.load("out").to_frame()["latency"][0] == 25
 
 
+@pytest.mark.slow
 def test_benchmark_feeds_the_arrays_given():
     model = dense_model("m.onnx", shape=("rows", 64))
     result = compare.benchmark({"runtime": "onnxruntime"}, model, {"x": np.ones((3, 64))})
@@ -46,6 +47,7 @@ def test_a_stored_side_cannot_claim_a_paired_runs_certainty(baseline):
     assert compare.load(result.folder, drift="1%").models[1]["verdict"] == "regressed"
 
 
+@pytest.mark.slow
 def test_two_stored_sides_and_a_changed_host(baseline):
     models = [*blank_models("a"), write("c.onnx", "another model than b")]
     later = compare.benchmark(fake({"a": {"ms": 50}}), models, nodes="none").folder

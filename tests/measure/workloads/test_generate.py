@@ -60,6 +60,7 @@ def test_both_sides_take_turns_on_the_same_steps_and_each_row_has_its_own_proces
     assert sum(a != b for a, b in itertools.pairwise(order)) > len(order) / 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("phase", "other", "rows"),
     [

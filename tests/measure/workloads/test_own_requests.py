@@ -72,6 +72,7 @@ def test_answers_that_all_match_leave_nothing_undecided(runtime, method):
     assert (model["sizes"]["name"], "undecided" in str(result)) == ("tokens", False)
 
 
+@pytest.mark.slow
 def test_requests_are_a_folder_a_glob_a_list_or_what_a_shell_expands(cli):
     requests("data/r[1]", 12)
     write("data/r[1]/README.txt", "no request")

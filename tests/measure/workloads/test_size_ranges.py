@@ -57,6 +57,7 @@ def test_two_ranges_vary_apart_and_like_axes_of_two_inputs_together():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["paired", "sequential"])
 def test_both_sides_meet_the_same_sizes_and_new_ones_keep_coming(method):
     plants = [{"journal": str(Path(role).absolute())} for role in ("ref", "target")]
@@ -85,6 +86,7 @@ def test_a_cost_for_each_new_shape_is_paid_only_by_a_range():
     assert run(plant, shape="tokens=128")[0].exit_code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("least", "most"), [(200, 256), pytest.param(8, 50, marks=pytest.mark.slow)]
 )
@@ -133,6 +135,7 @@ def test_a_crash_at_one_size_names_it_and_blames_the_target_only_if_it_is_alone(
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runtime", RUNTIMES)
 @pytest.mark.parametrize("mode", ["latency", "throughput"])
 def test_a_range_runs_on_each_runtime_with_a_node_diff(runtime, mode):
