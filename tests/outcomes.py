@@ -14,7 +14,15 @@ NODE = "/encoder/layer.{}/attention/self/value/MatMul"
 
 
 def outputs(error, precision="f32"):
-    found = OutputError("y", "target", "ref", error, cosine=1 - error / 2)
+    found = OutputError(
+        "y",
+        "target",
+        "ref",
+        error,
+        cosine=1 - error / 2,
+        is_examined=True,
+        rounding={"error": 0.1} if precision == "quantised" else {},
+    )
     return Outputs([found], precision, tally=Tally(1, int(not error), found.cosine))
 
 
@@ -55,9 +63,16 @@ def every_outcome():
         record_of("noisy", 1.05, spread=0.2, **same),
         record_of("faster", 0.5, **same),
         *(replace(record_of(LONG.format(size), **same), id=f"long-{size}") for size in (128, 256)),
+        record_of("unchecked", outputs=Outputs([OutputError("y", "target", "ref", 0.01)])),
+        record_of(
+            "unwatched",
+            models=dict.fromkeys(("ref", "target"), replace(model, check_outputs=False)),
+        ),
         record_of("broken", count=0, failures=[failure]),
         record_of("hopeless", count=0, failures=[failure, replace(failure, side="ref")]),
-        record_of("mended", count=0, failures=[replace(failure, side="ref")]),
+        record_of(
+            "mended", count=0, failures=[replace(failure, side="ref", is_caused_by_model=True)]
+        ),
         record_of("new", count=0, models={"target": model}),
         record_of("old", count=0, models={"ref": model}),
         record_of("elsewhere", count=0, skipped="requires", lacking=["avx512"]),

@@ -6,26 +6,35 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from compare.errors import Exit
+from compare.records.checks import RUNS, Check
 from compare.records.metrics import METRICS
 from compare.records.results import ModelResult
 from compare.records.rule import Acceptance, Rule
-from compare.records.samples import Record
+from compare.records.samples import DEVICE_DIED, NOBODYS_FAULT, Record
 from compare.stats.intervals import interval
 
 
 def with_acceptances(model: ModelResult, rule: Rule) -> ModelResult:
+    """Waive each check that fails the run and that an entry covers. The other checks stand."""
     entries = [e for e in rule.accepted if not e.expired_on and _names(e, model.record)]
-    if not (entries and model.exit_code) or model.record.was_disrupted:
-        return model
-    faults = ["failure"] if model.error else model.because
+    is_blameless = model.error and model.error.stage in (*NOBODYS_FAULT, DEVICE_DIED)
+    faults = [
+        check.name
+        for check in model.checks
+        if check.exit_code(rule.strict) and not (check.name == RUNS and is_blameless)
+    ]
     covers = {fault: [e for e in entries if _covers(e, fault, model)] for fault in faults}
-    used = tuple(dict.fromkeys(entry for found in covers.values() for entry in found))
-    if all(covers.values()):
-        return replace(model, exit_code=Exit.OK, accepted=True, acceptances=used)
-    exceeded = tuple(e for e in entries if e.up_to and e.metric in faults and not covers[e.metric])
-    unaccepted = tuple(fault for fault in faults if not covers[fault] and used)
-    return replace(model, acceptances=used, exceeded=exceeded, unaccepted=unaccepted)
+    if not (entries and faults):
+        return model
+    return replace(
+        model,
+        checks=[
+            Check(check.name, "waived", "accepted") if covers.get(check.name) else check
+            for check in model.checks
+        ],
+        acceptances=tuple(dict.fromkeys(entry for found in covers.values() for entry in found)),
+        exceeded=tuple(e for e in entries if e.up_to and covers.get(e.metric) == []),
+    )
 
 
 def idle_entries(

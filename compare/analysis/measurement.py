@@ -3,8 +3,9 @@
 import statistics
 from collections.abc import Iterable
 
+from compare.analysis.run_checks import part_checks
 from compare.analysis.suite import merged
-from compare.errors import Exit
+from compare.records.checks import RUNS, STORING_OUTPUTS, Check
 from compare.records.metrics import METRICS
 from compare.records.results import Figure, Measured, Measurement
 from compare.records.samples import Record, Run
@@ -12,13 +13,17 @@ from compare.records.samples import Record, Run
 
 def summarise(run: Run, records: Iterable[Record]) -> Measurement:
     models = [Measured(record, _figures(record)) for record in records]
+    checks = list(part_checks(run, {model.record.id for model in models}))
     tried = [model.record for model in models if not model.record.reason_skipped]
-    is_whole = len(models) == len(run.model_ids) and not any(each.failures for each in tried)
-    is_empty = not tried and run.shards == 1
-    lacks_a_shard = run.is_merged and len(run.shards_held) < run.shards
-    passes = is_whole and not (is_empty or lacks_a_shard or run.builds["ref"].error)
+    for record in tried:
+        if record.failures:
+            checks.append(Check(RUNS, reason="failure", subject=record.id))
+        if STORING_OUTPUTS in record.failed_passes:
+            checks.append(Check("outputs", reason="outputs", subject=record.id))
+    if not tried and not run.is_a_shard:
+        checks.append(Check("comparison", reason="nothing compared"))
     effective = merged(model.record.effective.get("ref", {}) for model in models)
-    return Measurement(run, models, effective, Exit.OK if passes else Exit.NOT_MEASURED)
+    return Measurement(run, models, effective, checks)
 
 
 def _figures(record: Record) -> dict[str, Figure]:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from compare import redaction
 from compare.analysis.accepting import with_acceptances
 from compare.analysis.functions import function_changes
+from compare.analysis.model_checks import measured_checks
 from compare.analysis.nodes.diff import diff, of_phases
 from compare.analysis.sizes import band, by_size
-from compare.errors import Exit
-from compare.records.jobs import ROLES, own_thresholds
+from compare.records.checks import RUNS, Check
+from compare.records.jobs import ROLES, judging_model
 from compare.records.metrics import METRICS, blames_nodes, phases, times_calls
 from compare.records.outputs import Outputs
 from compare.records.results import (
@@ -53,7 +54,7 @@ def judge_model(record: Record, suite_rule: Rule) -> ModelResult:
 def judge_metrics(record: Record, suite_rule: Rule) -> Judged:
     """Settle the model's rule, and judge every metric that both sides have."""
     ref, target = ({name for r in record.readings_of(role) for name in r.metrics} for role in ROLES)
-    rule = suite_rule.for_model(own_thresholds(record.models), measured=ref & target)
+    rule = suite_rule.for_model(judging_model(record.models).thresholds, measured=ref & target)
     if record.pairs:
         return Judged(rule, judge_pairs(record.pairs, rule, record.pooled))
     return Judged(rule, judge_unpaired(record.readings, rule, record.method == "stored"))
@@ -109,48 +110,45 @@ def judge_outputs(outputs: Outputs | None) -> OutputsResult:
 
 def _judge(record: Record, suite_rule: Rule) -> ModelResult:
     if record.reason_skipped:
-        return ModelResult(record, "skipped")
+        return ModelResult(record, "skipped", [Check(RUNS, "waived", "skipped")])
     if len(record.models) == 1:
-        return ModelResult(record, "removed" if "ref" in record.models else "added")
+        side: ModelVerdict = "removed" if "ref" in record.models else "added"
+        return ModelResult(record, side, [Check(RUNS, "waived", "one side")])
     if record.failures:
         return _failed(record)
     rule, metrics = judged = judge_metrics(record, suite_rule)
     if rule.main not in metrics:
         return _not_measured(record, Failure("both", "benchmark", ""))
     outputs = judge_outputs(record.outputs)
-    gated = {name: result for name, result in metrics.items() if name in rule.gates}
-    regressed = regressed_gates(judged, outputs)
-    leaning = [name for name, result in gated.items() if result.leans_worse]
-    basis, verdict = _usual_verdict(judged, outputs)
-    exit_code, error = Exit.OK, None
-    if rule.strict and "outputs" in rule.gates and outputs.verdict == "inconclusive":
-        leaning.append("outputs")
-    if regressed:
-        verdict, exit_code = "regressed", Exit.REGRESSED
-    elif "outputs" in rule.gates and record.outputs and record.outputs.problem:
-        error = Failure("both", "outputs", record.outputs.problem)
-        verdict, exit_code = "failed", Exit.NOT_MEASURED
-    elif leaning:
-        verdict = "inconclusive"
-    if verdict == "inconclusive" and (rule.strict or any(each.suspect for each in gated.values())):
-        exit_code = Exit.SUSPECT
+    checks = list(measured_checks(record, suite_rule, rule, metrics, outputs))
+    verdict, because = _verdict(checks, judged, outputs)
+    error = None
+    if (
+        verdict != "regressed"
+        and "outputs" in because
+        and record.outputs
+        and record.outputs.problem
+    ):
+        verdict, error = "failed", Failure("both", "outputs", record.outputs.problem)
     nodes, node_error = _node_diff(record, judged)
     return ModelResult(
         record,
         verdict,
-        because=regressed or leaning or [basis],
+        checks,
+        because=because,
         error=error,
         metrics=metrics,
         outputs=outputs,
         nodes=nodes,
         node_error=node_error,
         outlier_ratio=_outlier_ratio(record, rule),
-        exit_code=exit_code,
         main=rule.main,
         calls=_calls(record),
         rule=rule,
         sizes=by_size(record, metrics, rule),
-        ungated=[n for n, each in metrics.items() if n not in gated and _is_plainly_worse(n, each)],
+        ungated=[
+            n for n, each in metrics.items() if n not in rule.gates and _is_plainly_worse(n, each)
+        ],
         functions=function_changes(record.functions),
         is_slower=any(
             _is_worse(result)
@@ -160,14 +158,25 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
     )
 
 
-def _usual_verdict(judged: Judged, outputs: OutputsResult) -> tuple[str, ModelVerdict]:
-    """Return the gate that a model goes by when nothing is worse, and that gate's verdict."""
+def _verdict(
+    checks: list[Check], judged: Judged, outputs: OutputsResult
+) -> tuple[ModelVerdict, list[str]]:
+    """Return the one word that sums up a model's checks, and the gates behind that word."""
     rule, metrics = judged
+    if failed := [check.name for check in checks if check.state == "failed"]:
+        return "regressed", failed
+    if unsettled := [
+        check.name
+        for check in checks
+        if check.exit_code(rule.strict)
+        or (check.name in metrics and metrics[check.name].leans_worse)
+    ]:
+        return "inconclusive", unsettled
     if rule.purpose == "outputs":
-        return "outputs", "unchanged" if outputs.verdict == "match" else "inconclusive"
+        return "unchanged" if outputs.verdict == "match" else "inconclusive", ["outputs"]
     mains = [name for name in rule.mains if name in metrics]
     telling = min(mains, key=lambda name: MOST_TELLING_FIRST.index(metrics[name].verdict))
-    return telling, metrics[telling].verdict
+    return metrics[telling].verdict, [telling]
 
 
 def _is_plainly_worse(name: str, result: MetricResult) -> bool:
@@ -205,14 +214,11 @@ def _failed(record: Record) -> ModelResult:
         return _not_measured(record, Failure("both", target.stage, target.message))
     error = record.failures[0]
     if error.side == "target":
-        return ModelResult(record, "failed", error=error, exit_code=Exit.REGRESSED)
-    # A model is fixed only if the ref cannot run it. A ref that is flaky, slow or short of memory
-    # does not show that, and neither does a log that was cut off.
-    is_doubtful = record.readings_of("ref") or error.hit_limit or error.stage == "log"
-    if error.side == "ref" and not is_doubtful:
-        return ModelResult(record, "fixed", error=error)
+        return ModelResult(record, "failed", [Check(RUNS, "failed")], error=error)
+    if error.side == "ref" and error.is_caused_by_model and not record.readings_of("ref"):
+        return ModelResult(record, "fixed", [Check(RUNS, "waived", "fixed")], error=error)
     return _not_measured(record, error)
 
 
 def _not_measured(record: Record, error: Failure) -> ModelResult:
-    return ModelResult(record, "failed", error=error, exit_code=Exit.NOT_MEASURED)
+    return ModelResult(record, "failed", [Check(RUNS, reason="failure")], error=error)

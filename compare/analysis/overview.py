@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from compare.analysis.exit_code import PRECEDENCE
 from compare.analysis.suite import WORST_FIRST
+from compare.records.checks import PRECEDENCE
 from compare.records.metrics import METRICS
 from compare.records.overview import Column, Overview, OverviewRow
 from compare.records.results import Estimate, ModelResult

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from compare.analysis import accepting
-from compare.analysis.exit_code import exit_code, gaps, geomeans, main_metric
 from compare.analysis.model import judge_model
 from compare.analysis.nodes.totals import shared_causes
+from compare.analysis.run_checks import geomeans, main_metric, run_checks
 from compare.identity import Value, changed_keys
 from compare.records.jobs import ROLES, Role
 from compare.records.metrics import METRICS
@@ -23,8 +23,7 @@ def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
     # Skip models where a side failed, since its missing settings would look like differences.
     read_back = [m.record.effective for m in models if len(m.record.effective) == len(ROLES)]
     effective = {role: merged(each[role] for each in read_back) for role in ROLES}
-    missing = gaps(run, rule, models)
-    is_whole = len(run.shards_held) == run.shards and not missing.unattempted
+    is_whole = len(run.shards_held) == run.shards and len(models) == len(run.model_ids)
     return Comparison(
         run=run,
         rule=rule,
@@ -34,8 +33,7 @@ def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
         differences=_differences(run, effective),
         causes=shared_causes(models),
         idle_acceptances=list(accepting.idle_entries(rule, models, is_whole)),
-        gaps=missing,
-        exit_code=exit_code(run, rule, models),
+        checks=run_checks(run, rule, models),
         main=main,
     )
 

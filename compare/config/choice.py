@@ -28,6 +28,14 @@ class Choice:
         )
         return (has_word or not self.words) and (included or not self.include) and not excluded
 
+    def unmatched(self, texts: Sequence[str]) -> tuple[str, ...]:
+        """Return the terms of -f and --include that match none of the texts of any model."""
+        folded = [text.casefold() for text in texts]
+        return (
+            *(word for word in self.words if not any(word in text for text in folded)),
+            *(each.pattern for each in self.include if not any(map(each.search, texts))),
+        )
+
     def is_own(self, model_id: str) -> bool:
         """Whether a model is in this shard. Only its id decides, so the rest of the list cannot."""
         if self.only:

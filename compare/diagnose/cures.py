@@ -73,6 +73,9 @@ class CureSearch:
             try:
                 cure = self._cure_from(keys)
             except _NoCure as no_cure:
+                if not self._budget.allows():  # its trial was cut short, so it is not ruled out
+                    self.untried += 1
+                    continue
                 log.info("%s: %s", words.in_brief(no_cure.keys), no_cure.objection)
                 self.tried.append((no_cure.keys, no_cure.objection))
                 continue
@@ -108,10 +111,10 @@ class CureSearch:
         with self._applied(narrow):
             result = self._measured(self._job.rule, MAX_PAIRS)
             code = ask_unloaded(self._trials, "target", WriteCode()).load
-        if objection := self._fault_in(result):
+            measure = functools.partial(self._measured, pairs=MAX_PAIRS)
+            objection = self._fault_in(result) or self._symptom.remains_in(result, measure)
+        if objection or not self._budget.allows():
             raise _NoCure(narrow, objection)
-        if self._symptom.lingers_in(result):
-            raise _NoCure(narrow, f"the whole model's {self._symptom.name} is still worse")
         log.info("%s: cures it", words.in_brief(narrow))
         return Cure(_completed(self._job.builds["target"], narrow), code, result)
 
@@ -156,6 +159,8 @@ class CureSearch:
         must_match = self._symptom.name == "outputs" and result.outputs.verdict != "match"
         if must_match or result.outputs.verdict == "differ":
             return "the whole model's outputs do not match"
+        if result.outputs.status == "unexplained":
+            return "the whole model's outputs could not be checked"
         return ""
 
 

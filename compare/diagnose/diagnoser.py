@@ -5,7 +5,7 @@ import itertools
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from compare import redaction
 from compare.diagnose.culprit import CulpritSearch
@@ -13,7 +13,7 @@ from compare.diagnose.cures import CureSearch, ask_unloaded
 from compare.diagnose.cuts.opening import open_source
 from compare.diagnose.findings import Cut, Evidence, Repro
 from compare.diagnose.generation_steps import likely_steps, logits_fault
-from compare.diagnose.shrinking import Shrinker
+from compare.diagnose.shrinking import Shrinker, size_of
 from compare.diagnose.symptoms import Differs, Fails, Symptom, Unclear, Worse
 from compare.diagnose.trials import (
     CannotCut,
@@ -33,11 +33,12 @@ from compare.measure.schedule.loading import started
 from compare.measure.session import Session
 from compare.measure.workloads.base import workload_of
 from compare.models.arrays import Arrays
-from compare.models.graphs import copy_model, read_graph
+from compare.models.graphs import copy_with_links, read_graph
 from compare.models.stream import Stream
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, Job, Model, Role
 from compare.records.samples import Input
+from compare.report.wording.text import counted
 from compare.stats.output_verdicts import ROUNDING, min_fault, worst_fault
 from compare.worker.messages import WriteCode
 
@@ -83,9 +84,14 @@ class Diagnoser:
         tries: list[Piece | None] = [*pieces[-1:], *pieces[len(pieces) // 2 : -1][:1]]
         for piece in tries if must_keep else [*tries, None]:
             if cut := self._proven(symptom, piece, feeds):
+                assert found.cut
                 found.code = {role: self._code(role) for role in ROLES}
                 self._find_cure(symptom, cut, whole)
-                return Path(cut.path).parent
+                return Path(cut.path).parents[len(PurePath(found.cut.file).parts) - 1]
+        if pieces:
+            found.unproven = f"a cut of {counted(size_of(pieces[-1].outline), 'node')}"
+        elif not must_keep and self._shows(symptom, feeds):
+            found.unproven = "the model's own file, though no copy of it,"
         return None
 
     def _symptom(self) -> Symptom:
@@ -199,7 +205,7 @@ class Diagnoser:
         if piece:
             model, feeds = self._trials.write(piece, folder), piece.feeds
         else:
-            copy = copy_model(self._trials.job.models["target"].path, folder)
+            copy = copy_with_links(self._trials.job.models["target"].path, folder)
             model = with_requests(copy, feeds, folder)
         log.info("Checking %s", "the cut" if piece else "the whole model")
         evidence: Evidence | None = None
@@ -208,7 +214,7 @@ class Diagnoser:
         if evidence is None:
             return None
         self._found.cut = Cut(
-            file=Path(model.path).name,
+            file=Path(model.path).relative_to(folder).as_posix(),
             nodes=_nodes_of(piece, model),
             evidence=evidence,
             inputs=[Input(name, a.dtype.name, list(a.shape)) for name, a in feeds[0].items()],

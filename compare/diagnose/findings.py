@@ -59,6 +59,7 @@ class Repro:
     code: dict[Role, list[str]] = field(default_factory=dict)
     changes: list[GraphChange] | None = None  # in place of a cut, where the files differ
     notes: list[str] = field(default_factory=list)
+    unproven: str = ""  # what showed the symptom in a quick trial, if no cut passed its proof
 
     @property
     def is_found(self) -> bool:

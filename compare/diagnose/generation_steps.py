@@ -13,7 +13,7 @@ from compare.models.decoders.layout import layout_of
 from compare.models.decoders.prompts import tokens_of
 from compare.records.metrics import times_calls
 from compare.records.outputs import Outputs
-from compare.stats.output_verdicts import limits_of
+from compare.stats.output_verdicts import limit_of
 from compare.worker.decoder import empty_cache, step_inputs
 
 
@@ -56,5 +56,5 @@ def logits_fault(trials: Trials, outputs: Outputs) -> tuple[float, str] | None:
     """Return the tolerance and the output to follow, if it is a generation's logits that differ."""
     if not outputs.tokens:
         return None
-    tolerance = min(limits_of(outputs)[1], (outputs.tokens.error or 1) / 2)
+    tolerance = min(limit_of(outputs), (outputs.tokens.error or 1) / 2)
     return tolerance, layout_of(trials.job.models["target"].path).logits

@@ -72,7 +72,9 @@ def repro(
         if folder:
             _write(found, output)
             with writing(output):
-                shutil.copytree(folder, output, dirs_exist_ok=True, copy_function=shutil.copyfile)
+                shutil.copytree(
+                    folder, output, symlinks=True, dirs_exist_ok=True, copy_function=shutil.copyfile
+                )
     return found
 
 

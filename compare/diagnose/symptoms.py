@@ -3,6 +3,7 @@
 import difflib
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 
 from compare.analysis.model import judge_model
@@ -18,12 +19,16 @@ from compare.parsers.error_text import cause_of
 from compare.records.jobs import Job, Model
 from compare.records.metrics import METRICS, phases, times_calls
 from compare.records.options import Debug
-from compare.records.results import MetricResult, ModelResult
+from compare.records.results import PASSING, MetricResult, ModelResult
+from compare.records.rule import Rule
 from compare.records.samples import Failure
+from compare.stats.intervals import interval
 
 ALIKE = 0.8  # two errors are the same if they share this fraction of their words
 QUICK_PAIRS = 2
 MAX_PAIRS = 16
+CURED = 1 / 3  # a cure leaves at most this fraction of a change
+MIN_PROOF_S = 120
 STRONG = 3  # a change of this many thresholds, and floors, is worth reporting by itself
 
 
@@ -48,9 +53,12 @@ class Symptom(ABC):
         """Run a trial that is thorough enough to report."""
         return self.seen_in(model)
 
-    def lingers_in(self, whole: ModelResult) -> bool:
-        """Whether the metrics of the whole model, measured with a cure, still show it."""
-        return False
+    def remains_in(self, whole: ModelResult, measure: Callable[[Rule], ModelResult]) -> str:
+        """Say why the whole model, measured with a cure, is not shown to be rid of the symptom.
+
+        `measure` measures the whole model again by another rule. Return nothing if it is cured.
+        """
+        return ""
 
     def _on_the_ref(self, model: Model) -> list[Arrays]:
         if self._last is None or self._last[0] != model:
@@ -120,15 +128,31 @@ class Worse(Symptom):
 
     def proven_in(self, model: Model) -> Evidence | None:
         debug: tuple[Debug, ...] = ("native",) if times_calls(self.name) else ()
-        self.last_proof = self._measured(model, MAX_PAIRS, debug)
+        # The search may have used up its time, and a cut without its proof would be lost.
+        self.last_proof = self._measured(model, MAX_PAIRS, debug, Budget(self._proof_s))
         found = self.last_proof.metrics[self._in_cut]
         return found if found.verdict == "regressed" else None
 
-    def lingers_in(self, whole: ModelResult) -> bool:
-        if (found := whole.metrics.get(self.name)) is None:
-            return False
-        is_likely = found.suspect or (found.leans_worse and self._is_large(found))
-        return found.verdict == "regressed" or is_likely
+    def remains_in(self, whole: ModelResult, measure: Callable[[Rule], ModelResult]) -> str:
+        # A cure must remove most of the change, even where noise hides the last of it.
+        own = self.trials.job.model_rule().threshold(self.name)
+        limit = max(own, CURED * _worsening(self.name, self._whole))
+        found = whole.metrics.get(self.name)
+        if not (found and (found.verdict == "regressed" or self._is_within(found, limit))):
+            rule = self.trials.job.rule.narrowed_to(self.name, limit).for_suite(1)
+            found = measure(rule).metrics.get(self.name)
+        if found and found.verdict != "regressed" and self._is_within(found, limit):
+            return ""
+        is_worse = found and (found.verdict == "regressed" or found.leans_worse)
+        return (
+            f"the whole model's {self.name} is {'still worse' if is_worse else 'not proven cured'}"
+        )
+
+    def _is_within(self, found: MetricResult, limit: float) -> bool:
+        """Whether several pairs show that the metric is no more than `limit` worse."""
+        bounds = found.estimate and interval(found.estimate)
+        is_below = bounds and max(map(METRICS[self.name].worsening, bounds)) <= limit
+        return found.count > 1 and bool(is_below or found.verdict in PASSING)
 
     def _is_large(self, found: MetricResult) -> bool:
         metric, whole = METRICS[self.name], self._whole
@@ -139,14 +163,22 @@ class Worse(Symptom):
         size, change = abs(found.target - found.ref), _worsening(self.name, found)
         return size > min_size and change > min_change
 
-    def _measured(self, model: Model, pairs: int, debug: tuple[Debug, ...] = ()) -> ModelResult:
+    @property
+    def _proof_s(self) -> float | None:
+        return self._budget.left_s and max(self._budget.left_s, MIN_PROOF_S)
+
+    def _measured(
+        self, model: Model, pairs: int, debug: tuple[Debug, ...] = (), budget: Budget | None = None
+    ) -> ModelResult:
         whole = self.trials.job
         job = self.trials.job_of(replace(model, check_outputs=False))
         rule = whole.rule.narrowed_to(self._in_cut, whole.model_rule().threshold(self.name))
         job = replace(job, rule=rule.for_suite(1))
-        result = measured(self._session, job, self._budget, pairs, debug)
+        result = measured(self._session, job, budget or self._budget, pairs, debug)
         if self._in_cut not in result.metrics:
             raise Unclear(cause_of(result.error.message) if result.error else f"no {self.name}")
+        if result.record.count < min(pairs, QUICK_PAIRS):
+            raise Unclear("time ran out")
         return result
 
 

@@ -126,6 +126,8 @@ def _state(model: Report) -> State:
         return "gap" if error["side"] == "ref" else "failed", words
     if model["outputs"]["verdict"] == "differ":
         return "outputs", model["outputs"]["detail"]
+    for check in (each for each in model["checks"] if each["state"] == "not made"):
+        return "gap", f"its {check['name']} was not checked: {check['why']}"
     is_usual = model["metrics"] or model["skipped"] in ("same", "unimplemented")
     return None if is_usual else ("gap", f"it was {model['verdict']}")
 

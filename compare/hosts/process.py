@@ -43,7 +43,9 @@ class SideFailed(Exception):
         whole, own = (f"on the request {request}: {message}", message) if request else (message, "")
         super().__init__(whole)
         self.side, self.kind = side, kind
-        self.failure = Failure(side, stage, whole, kind == "limit", request, kind == "crash", own)
+        self.failure = Failure(
+            side, stage, whole, kind == "limit", request, kind == "crash", own_message=own
+        )
 
 
 class Process:

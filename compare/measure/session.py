@@ -16,12 +16,13 @@ from compare.builds.session_entries import refuse_unknown_entries
 from compare.errors import Error, ends_the_run
 from compare.hosts import cleanup, info
 from compare.hosts.lock import Paused, host_lock, pauses
+from compare.measure.blame import is_healthy
 from compare.measure.model import failed_record, measure_model, new_record
 from compare.measure.passes.context import OnProgress
 from compare.measure.runners.launchers import launcher_for
 from compare.records.jobs import Build, Job, Role
 from compare.records.options import Settings
-from compare.records.samples import DEVICE_DIED, Failure, Record
+from compare.records.samples import DEVICE_DIED, OFF_DEVICE, Failure, Record
 from compare.stats.spread import RecentSpreads
 
 DISK_FULL = os.strerror(errno.ENOSPC)
@@ -38,6 +39,7 @@ class Session:
     ) -> None:
         check_cpus(builds)
         self._recent = RecentSpreads()
+        self._last_good: Job | None = None  # the latest job that no side failed
         with contextlib.ExitStack() as stack:
             stack.enter_context(cleanup.watched())
             self.folder = stack.enter_context(cleanup.scratch_folder())
@@ -95,6 +97,7 @@ class Session:
         (folder / "logs").mkdir(exist_ok=True)
         with host_lock(job.own_builds) as is_alone, cleanup.ended_afterwards():
             record = self._unpaused(job, folder, on_progress, stored)
+            self._check_the_ref(job, record)
         if not is_alone:
             record.notes.append("another run may have been measuring on this host at the same time")
         if any(DISK_FULL in failure.message for failure in record.failures):
@@ -106,6 +109,17 @@ class Session:
         self._recent.add(record.pairs)
         record.measured_at = datetime.now(UTC).isoformat(timespec="microseconds")
         return record
+
+    def _check_the_ref(self, job: Job, record: Record) -> None:
+        """Do not let a broken ref make a model count as fixed."""
+        if not record.failures and record.count:
+            self._last_good = job
+        for index, failure in enumerate(record.failures):
+            is_claimed = failure.side == "ref" and failure.is_caused_by_model
+            ref = self.launchers.get("ref") if is_claimed and failure.stage != OFF_DEVICE else None
+            if ref and not is_healthy(job, self._last_good, ref):
+                record.failures[index] = replace(failure, is_caused_by_model=False)
+                record.notes.append("the ref fails other models too, so its build is broken")
 
     def _unpaused(
         self,

@@ -73,11 +73,20 @@ def require_file(path: Path) -> None:
         with path.open("rb") as file:
             is_pointer = file.read(len(LFS_POINTER)) == LFS_POINTER
     except (FileNotFoundError, NotADirectoryError):
+        refuse_dangling_link(path)  # the file was meant to be there, so the model is not new
         raise Missing(f"{path} does not exist; {_next_step(path)}") from None
     except OSError as error:
         raise Error(f"{path}: {error.strerror}; check the path") from None
     if is_pointer:
         raise Error(f"{path} is a Git LFS pointer, and not the file itself; run `git lfs pull`")
+
+
+def refuse_dangling_link(path: Path) -> None:
+    if path.is_symlink() and not os.path.exists(path):
+        raise Error(
+            f"{path} is a link to {os.readlink(path)}, which does not exist; restore that, or "
+            "remove the link"
+        )
 
 
 def _next_step(path: Path) -> str:

@@ -21,6 +21,7 @@ from compare.config.files import local_path
 from compare.config.model_lists import MODEL_SUFFIXES, Entry, is_address
 from compare.config.schema import InputKeys
 from compare.errors import Error
+from compare.models.checking import refuse_dangling_link
 from compare.models.decoders import folders
 from compare.models.fetch import check_address
 from compare.records.jobs import Role
@@ -211,11 +212,23 @@ def _matches(entry: Entry, source: str, base: Path, suffixes: Sequence[str]) -> 
     found = []
     for name in sorted(glob.glob(pattern, root_dir=root, recursive=True)):
         named_suffix = name.endswith(PurePosixPath(pattern).suffix or "/")
+        _refuse_unreadable(root / name, suffixes, entry.origin)
         if (root / name).is_file() and (named_suffix or _is_model(root / name, suffixes)):
             written = posixpath.normpath(posixpath.join(source, Path(name).as_posix()))
             found.append(Found(entry, written, str(root / name)))
     is_wanted = folders.is_whole_decoder if entry.keys.generate else lambda _: True
     return [each for each in found if is_wanted(Path(each.location))]
+
+
+def _refuse_unreadable(path: Path, suffixes: Sequence[str], origin: str) -> None:
+    """Raise Error for a dangling link or a closed folder, which could hide a model."""
+    if path.is_dir() and not os.access(path, os.R_OK | os.X_OK):
+        raise Error(f"{origin}: {path} cannot be read; change its permissions, or move it away")
+    if path.suffix.lower() in ("", *suffixes):
+        try:
+            refuse_dangling_link(path)
+        except Error as error:
+            raise Error(f"{origin}: {error}") from None
 
 
 def _split_glob(path: str) -> tuple[str, str]:

@@ -83,6 +83,28 @@ def copy_model(path: str, folder: Path) -> Path:
     return copy
 
 
+def copy_with_links(path: str, folder: Path) -> Path:
+    """Copy a model as `copy_model` does, but keep each file that is a symbolic link a link.
+
+    A runtime may refuse weights whose real place is outside the model's folder.
+    """
+    files, source = _files_of(path), Path(path)
+    if not any(file.is_symlink() for file in files):
+        return copy_model(path, folder)
+    places = list(dict.fromkeys(file.resolve().parent for file in files))
+    for file in files:
+        name, real = os.path.relpath(file, source.parent), file.resolve()
+        if ".." not in Path(name).parts:
+            copy = folder / "model" / name
+            content = folder / f"files{places.index(real.parent)}" / real.name
+            for each in (copy, content) if file.is_symlink() else (copy,):
+                each.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, content if file.is_symlink() else copy)
+            if file.is_symlink():
+                copy.symlink_to(os.path.relpath(content, copy.parent))
+    return folder / "model" / source.name
+
+
 def warm_page_cache(path: str) -> None:
     """Read a model's files once, so that neither side waits for the disk."""
     buffer = bytearray(CHUNK)

@@ -195,10 +195,9 @@ class Model:
         return {key: path for key, path in paths.items() if isinstance(path, str)}
 
 
-def own_thresholds(sides: Mapping[Role, Model]) -> dict[str, float]:
-    """Merge the thresholds in both sides' entries. The target's take precedence."""
-    listed = (sides[role].thresholds for role in ROLES if role in sides)
-    return {name: value for thresholds in listed for name, value in thresholds.items()}
+def judging_model(sides: Mapping[Role, Model]) -> Model:
+    """Return the entry that sets a model's checks. A target must not loosen its own checks."""
+    return sides.get("ref") or sides["target"]
 
 
 @dataclass(frozen=True)
@@ -212,7 +211,7 @@ class Job:
     builds: dict[Role, Build]
     settings: Settings
     rule: Rule  # the rule for the whole suite
-    notes: tuple[str, ...] = ()  # notes for its record, about how its files were obtained
+    notes: tuple[str, ...] = ()  # notes for its record, from planning
     passes: tuple[str, ...] = ()  # the evidence passes to run, each as MODULE:NAME
 
     @property
@@ -221,4 +220,4 @@ class Job:
         return [self.builds[role].for_model(model) for role, model in self.models.items()]
 
     def model_rule(self, measured: Collection[str] = MODES) -> Rule:
-        return self.rule.for_model(own_thresholds(self.models), measured)
+        return self.rule.for_model(judging_model(self.models).thresholds, measured)

@@ -42,6 +42,7 @@ class Metric:
     noise_only_adds: bool = False
     drifts: bool = True  # it follows the machine's speed
     blames_nodes: bool = True  # if it is a time of the calls, a change in it gets a node diff
+    is_optional: bool = False  # only some workloads, runtimes or systems give it
     is_phase: bool = False  # it times one phase of a workload that has no `latency`
     is_typical_call: bool = False  # it is the median of the calls that `throughput` counts
     stand_in: int | None = None  # its rank among the replacements for a missing main metric
@@ -105,12 +106,19 @@ def _call_time(reduce: series.Reducer, **facts: Any) -> Metric:
 def _part_of_latency(name: str, **facts: Any) -> Metric:
     """Define `latency` over a subset of the calls, whose change the median of all could hide."""
     median = series.of(name, statistics.median)
-    return replace(_call_time(median), by_round=True, gated_with="latency", **facts)
+    return replace(
+        _call_time(median), by_round=True, gated_with="latency", is_optional=True, **facts
+    )
 
 
 def _count(name: str) -> Metric:
     return Metric(
-        "1/inference", "load", reduce=series.per_call(name), needs=TIMED, binding_floor=1.0
+        "1/inference",
+        "load",
+        reduce=series.per_call(name),
+        needs=TIMED,
+        binding_floor=1.0,
+        is_optional=True,
     )
 
 
@@ -183,8 +191,8 @@ METRICS = {
         floor=5.0,  # two copies of one build differ by a steady 3 to 4% on a 10 ms load
     ),
     # The first call maps the libraries' pages, at a cost that depends on the page cache.
-    "first_inference": Metric("ms", "load", binding_floor=5.0),
-    "compile": Metric("ms", "load"),
+    "first_inference": Metric("ms", "load", binding_floor=5.0, is_optional=True),
+    "compile": Metric("ms", "load", is_optional=True),
     "rss": Metric(
         "MiB",
         0.05,
@@ -213,9 +221,9 @@ METRICS = {
         min_spread=0.5,
         drifts=False,
     ),
-    "host_memory": Metric("MiB", "rss", drifts=False),
-    "device_memory": Metric("MiB", "rss", drifts=False),
-    "artifact_size": Metric("MiB", "rss", drifts=False),
+    "host_memory": Metric("MiB", "rss", drifts=False, is_optional=True),
+    "device_memory": Metric("MiB", "rss", drifts=False, is_optional=True),
+    "artifact_size": Metric("MiB", "rss", drifts=False, is_optional=True),
     "cpu": Metric("%", "load", reduce=series.cpu_percent, needs=TIMED),
     "page_faults": _count("page_faults"),
     "voluntary_switches": _count("voluntary_switches"),

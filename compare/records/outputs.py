@@ -8,14 +8,29 @@ from compare.records.mismatch import Mismatch
 from compare.records.tokens import Tokens
 
 Precision = Literal["f32", "f16", "quantised", "unknown"]
+Rounding = Precision | Literal["int8"]  # the size of the noise that a model is perturbed with
+Measures = dict[str, float]  # how far two arrays are apart, by the measure's name
+# What an error shows, from the least to the most severe.
+OutputStatus = Literal[
+    "constant",  # no input moved the output, so it proves nothing
+    "overflow",  # guessed inputs made the ref's output overflow
+    "match",
+    "random",  # it is within the ref's own scatter
+    "partly constant",  # some outputs match, and another is constant
+    "rounding",  # it is within what rounding does to this model
+    "chaotic",  # likewise, but so large that a gross fault would look the same
+    "ref wrong",  # both sides miss `expected` alike
+    "unexplained",  # it is past its limits, and the evidence that could excuse it is missing
+    "differ",
+]
 
 
 @dataclass(frozen=True)
 class OutputError:
     """How far one side's output is from another tensor.
 
-    `error` is the relative L2 error. It is None where `mismatch` says why there is no such
-    number, or where the output is constant and so proves nothing.
+    `error` is the relative L2 error, with outliers scaled down. It is None where `mismatch` says
+    why there is no such number, or where the output is constant and so proves nothing.
     """
 
     name: str
@@ -31,8 +46,14 @@ class OutputError:
     rows_changed: int = 0
     changed: float | None = None  # the share of its values that differ, if they are integers
     step: float | None = None  # the largest such difference, if they have 16 bits or fewer
-    # These explain an error, and so are measured only where there is one.
-    scatter: float | None = None  # between the ref's own runs; infinite if their shapes differ
+    measures: Measures = field(default_factory=dict)  # the others; see stats/measures.py
+    overflow: float | None = None  # the ref's peak, if its values overflowed
+    # This evidence can excuse an error, and so is gathered only for one that is past its limits.
+    is_examined: bool = False  # every run that the error needs was made
+    scatter: Measures = field(default_factory=dict)  # between the ref's own runs
+    is_steady: bool = False  # as for a Scatter
+    rounding: Measures = field(default_factory=dict)  # from its unoptimised and perturbed runs
+    is_perturbed: bool = False  # `rounding` includes a perturbed run
     own_error: float | None = None  # between the ref and its own unoptimised run
     error_unoptimised: float | None = None  # between the ref and the target's unoptimised run
 
@@ -46,6 +67,7 @@ class Tally:
     cosine: float | None = None  # the minimum
     rows: int = 0
     rows_changed: int = 0
+    ref_changed: int = 0  # the rows in which the ref misses `expected`
 
 
 @dataclass(frozen=True)
@@ -71,14 +93,17 @@ class Outputs:
     culprit: Culprit | None = None
     tokens: Tokens | None = None  # a generation has these in place of `errors`
     max_kl: float | None = None
+    has_guessed_inputs: bool = False
+    trusts_expected: bool = True  # False if only the target names it, so it cannot outrank the ref
 
 
 @dataclass(frozen=True)
 class Scatter:
-    """The largest error between one build's own outputs for the same inputs."""
+    """The largest gaps between one build's own outputs for the same inputs."""
 
-    between_processes: float
-    between_calls: float
+    between_processes: Measures
+    between_calls: Measures
+    is_steady: bool = False  # there were many draws, and all were about equally far apart
 
 
 Members = dict[str, str]  # an array's name within a .npz file, by its output's name
@@ -98,3 +123,7 @@ class SavedOutputs:
     calls: dict[str, dict[int, Members]]
     unoptimised: dict[str, Members]
     scatter: dict[str, dict[str, Scatter]]
+    perturbed: dict[str, dict[int, Members]] = field(default_factory=dict)
+    rounding: Rounding | None = None  # the size of the noise behind `perturbed`
+    failures: dict[str, str] = field(default_factory=dict)  # the error on each failed variation
+    missed: list[str] = field(default_factory=list)  # the cases with a run that was not made

@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Literal
 
 from compare.errors import Exit
+from compare.records.checks import Check, Gap, exit_code_of
 from compare.records.jobs import Role
-from compare.records.outputs import OutputError
+from compare.records.outputs import OutputError, OutputStatus
 from compare.records.rule import Acceptance, Rule
 from compare.records.samples import (
     Failure,
@@ -71,7 +72,8 @@ class OutputsResult:
     worst_request: str | None = None
     node: str | None = None  # the first node in the user's model whose result differs
     # These explain the verdict on tensors.
-    worst: tuple[OutputsVerdict, OutputError] | None = None
+    status: OutputStatus | None = None  # the finding that the verdict rests on
+    worst: OutputError | None = None  # the error with that status
     random: OutputError | None = None  # an output that the ref itself does not repeat
     wrong_ref: OutputError | None = None  # an output of the ref's that misses `expected`
     misses_top1: bool = False
@@ -215,6 +217,7 @@ class Calls:
 class ModelResult:
     record: Record
     verdict: ModelVerdict
+    checks: list[Check]
     because: list[str] = field(default_factory=list)  # the gates behind the verdict
     error: Failure | None = None
     metrics: dict[str, MetricResult] = field(default_factory=dict)
@@ -223,18 +226,31 @@ class ModelResult:
     node_error: str | None = None  # the exception that kept its node times from being compared
     # the ratio of `main` without trimming, if all outliers are on one side
     outlier_ratio: float | None = None
-    exit_code: Exit = Exit.OK
     main: str | None = None  # the metric that its verdict goes by
-    accepted: bool = False  # only `acceptances` keep it from failing the run
     acceptances: tuple[Acceptance, ...] = ()  # the entries that cover some of its faults
     exceeded: tuple[Acceptance, ...] = ()  # the entries whose `up_to` it has passed
-    unaccepted: tuple[str, ...] = ()  # its faults that no entry covers, where others are covered
     calls: Calls | None = None
     sizes: BySize | None = None
     ungated: list[str] = field(default_factory=list)  # metrics that got worse but are not gated
     functions: list[FunctionChange] = field(default_factory=list)  # by time added, most first
     is_slower: bool = False  # its calls take longer, or are suspected to
     rule: Rule | None = None  # the model's own rule
+
+    @property
+    def exit_code(self) -> Exit:
+        return exit_code_of(self.checks, strict=bool(self.rule and self.rule.strict))
+
+    @property
+    def accepted(self) -> bool:
+        """Whether only `acceptances` keep the model from failing the run."""
+        return bool(self.acceptances) and not self.exit_code
+
+    @property
+    def not_made(self) -> list[Check]:
+        return [check for check in self.checks if check.state == "not made"]
+
+    def accepts(self, name: str) -> bool:
+        return any((each.name, each.reason) == (name, "accepted") for each in self.checks)
 
     @property
     def gates(self) -> tuple[str, ...]:
@@ -266,16 +282,6 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Gaps:
-    """What a run was asked for and did not compare, apart from its models' own failures."""
-
-    unattempted: int
-    missing_shards: list[int]
-    idle_gates: list[str]  # those that were named, and that no model yielded
-    is_empty: bool  # no model of a whole suite was put to both builds
-
-
-@dataclass(frozen=True)
 class Comparison:
     run: Run
     rule: Rule
@@ -286,9 +292,17 @@ class Comparison:
     differences: list[Difference]
     causes: list[SharedCause]
     idle_acceptances: list[tuple[Acceptance, Literal["expired", "unused", "unmatched"]]]
-    gaps: Gaps
-    exit_code: Exit
+    checks: list[Check]  # the run's own; each model has its checks too
     main: str  # the rule's main metric, unless most models lack it
+
+    @cached_property
+    def exit_code(self) -> Exit:
+        of_models = (check for model in self.models for check in model.checks)
+        return exit_code_of([*self.checks, *of_models], self.rule.strict)
+
+    def gaps(self, reason: Gap) -> list[Check]:
+        """Return the run's own checks that were not made for this reason."""
+        return [check for check in self.checks if check.reason == reason]
 
     @property
     def counted(self) -> list[ModelResult]:
@@ -333,4 +347,8 @@ class Measurement:
     run: Run
     models: list[Measured]
     effective: dict[str, str]
-    exit_code: Exit
+    checks: list[Check]
+
+    @property
+    def exit_code(self) -> Exit:
+        return exit_code_of(self.checks)

@@ -60,6 +60,8 @@ class Spread:
 
 # The stages of failures that are not the model's fault. `--resume` retries these.
 DEVICE_DIED, FILES_CHANGED = "device", "files"
+# The stages of failures that neither build is to blame for. No `--accept` entry covers these.
+NOBODYS_FAULT = (FILES_CHANGED, "config", "stored", "harness", "outputs", "judging")
 OFF_DEVICE = "placement"  # the stage at which a side is found to run no node on its device
 # Why a model was skipped: the host lacks what it requires, `--only-changed` found it the same on
 # both sides, or it is an operator's case that no build implements.
@@ -74,6 +76,8 @@ class Failure:
     hit_limit: bool = False  # it ran out of time, memory or log space, and may run with more
     request: str = ""  # the label of the stream's request that failed
     is_crash: bool = False  # its process died without raising an error
+    # A ref's failure repeated, and the ref still ran another model, so this model is the cause.
+    is_caused_by_model: bool = False
     own_message: str = ""  # `message` without the request's label, where it has one
 
 
@@ -286,6 +290,11 @@ class Run:
     is_merged: bool = False  # a merged run should hold every shard
     stopped: str | None = None  # why it ended early
     suite: str | None = None  # a hash of the whole list of models, where this run has one shard
+    unmatched_filters: tuple[str, ...] = ()  # the terms of -f and --include that selected nothing
+
+    @property
+    def is_a_shard(self) -> bool:
+        return self.shards > 1 and not self.is_merged
 
 
 def rounded(value: float) -> float:

@@ -8,7 +8,7 @@ from compare.records.samples import Host
 
 
 @dataclass(frozen=True)
-class Check:
+class Assumption:
     """One assumption that verdicts rest on."""
 
     claim: str
@@ -38,7 +38,7 @@ class Selftest:
     device: str
     host: Host
     mode: str
-    checks: list[Check]
+    checks: list[Assumption]
     noise: list[str]
     planted: list[Planted] = field(default_factory=list)
     spread: float = math.inf  # between pairs

@@ -23,6 +23,9 @@ class Tokens:
     is_constant: bool = False  # the ref's logits are constant, so they prove nothing
     # For some steps, the divergence where the target takes all of their tokens as one prompt.
     kl_uncached: dict[int, float] = field(default_factory=dict)
+    # The same comparison of one side with itself, on another seed and with any rounding noise.
+    own: "Tokens | None" = None
+    is_unexamined: bool = False  # the budget left no time for `own`
 
     @property
     def mean_kl(self) -> float | None:

@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,10 +12,17 @@ from numpy.typing import NDArray
 
 from compare.records.jobs import Role
 from compare.records.mismatch import Mismatch
-from compare.records.outputs import OutputError
+from compare.records.outputs import Measures, OutputError
+from compare.stats.measures import (
+    MAX_MEASURE,
+    distribution_measures,
+    gap_between,
+    top_class_measures,
+)
 
 STRICTEST = 1e-4  # the relative L2 error that float32's rounding stays within
-CHUNK = 2**20  # elements; an output can be as large as its model
+OVERFLOW = 1e10  # no healthy output has many different values past this
+ALL_MEASURES = ("error", "local", "top1", "swing", "scale", "distribution", "length")
 SCORES = re.compile(r"logit|prob|score|softmax|class|pred", re.IGNORECASE)
 LABELS = re.compile(r"label|class|pred|argmax", re.IGNORECASE)
 FEATURES = re.compile(r"embed|hidden|feature|pool|box|audio|wave|present|state", re.IGNORECASE)
@@ -29,6 +38,7 @@ class Distance(NamedTuple):
     changed: float | None = None
     step: float | None = None
     cosine: float | None = None
+    local: float | None = None  # the error of the worst row or channel
 
 
 def errors_between(
@@ -47,11 +57,9 @@ def errors_between(
         if name not in names:
             errors.append(OutputError(name, side, against, mismatch=Mismatch("missing")))
             continue
-        theirs = other[names[name]]
-        found = distance(array, theirs)
-        has_rows = name in naming and array.shape == theirs.shape
-        rows = _rows(array, theirs) if has_rows and not (found.mismatch and _is_real(array)) else {}
-        errors.append(OutputError(names[name], side, against, **found._asdict(), **rows))
+        found = _error_of(names[name], array, other[names[name]], has_classes=name in naming)
+        overflow = overflow_of(array) if against == "ref" else None
+        errors.append(replace(found, side=side, against=against, overflow=overflow))
     if against == "ref":  # a sequence that grew has changed its shape; a new output is no fault
         extra = [name for name in other if name not in names.values() and name.endswith("]")]
         errors += [OutputError(name, side, against, mismatch=Mismatch("extra")) for name in extra]
@@ -66,37 +74,80 @@ def matched(base: Arrays, other: Arrays) -> dict[str, str]:
 
 
 def distance(base: NDArray[Any], other: NDArray[Any]) -> Distance:
-    """The relative L2 error, or why there is none. Neither, if both are one constant."""
+    """Return the relative L2 error, or why there is none. A shared constant has neither."""
     if base.shape != other.shape:
         return Distance(mismatch=Mismatch("shape", list(other.shape), list(base.shape)))
-    base, other = base.reshape(-1), other.reshape(-1)
     if base.dtype.kind in "US" or other.dtype.kind in "US":
         wrong = int(np.sum(base.astype(str) != other.astype(str)))
         return Distance(None, Mismatch("strings", [wrong], [base.size])) if wrong else Distance(0)
-    wide = np.result_type(base, other, np.float64)
-    error = norm = other_norm = step = 0.0
-    is_same = np.array_equal(base, other)  # the usual case, in which no length matters
-    for start in range(0, 0 if is_same else base.size, CHUNK):
-        a, b = (each[start : start + CHUNK].astype(wide) for each in (base, other))
-        finite = np.isfinite(a)
-        if not finite.all():
-            if not np.array_equal(a[np.isinf(a)], b[np.isinf(a)]):
-                return Distance(mismatch=Mismatch("lost infinity"))
-            a, b = a[finite], b[finite]
-        if not np.isfinite(b).all():
-            return Distance(mismatch=Mismatch("new NaN"))
-        gaps = np.abs(a - b)
-        error, step = math.hypot(error, _norm(gaps)), float(gaps.max(initial=step))
-        norm, other_norm = math.hypot(norm, _norm(a)), math.hypot(other_norm, _norm(b))
-    relative = min(error / (norm or 1.0), 1e300)  # an all-zero base has no scale: use the error
-    if other.dtype.kind in "biu" and (wrong := int(np.count_nonzero(base != other))):
-        is_narrow = other.dtype.kind != "b" and other.dtype.itemsize <= 2
-        cosine = _cosine(norm, other_norm, error) if is_narrow else None
-        return Distance(relative, None, wrong / base.size, step if is_narrow else None, cosine)
-    if relative <= STRICTEST and is_constant(base):
-        return Distance()
     is_vector = other.dtype.kind in "fc" and base.size > 1
-    return Distance(relative, cosine=_cosine(norm, other_norm, error) if is_vector else None)
+    if np.array_equal(base, other):  # the usual case
+        return Distance() if is_constant(base) else Distance(0, cosine=1.0 if is_vector else None)
+    if not np.array_equal(base[np.isinf(base)], other[np.isinf(base)]):
+        return Distance(mismatch=Mismatch("lost infinity"))
+    if (np.isfinite(base) & ~np.isfinite(other)).any():
+        return Distance(mismatch=Mismatch("new NaN"))
+    gap = gap_between(base, other)
+    error = min(gap.apart / (gap.base or 1.0), MAX_MEASURE)  # an all-zero base has no scale
+    cosine = _cosine(gap.base, gap.other, gap.apart)
+    if other.dtype.kind in "biu":
+        changed = int(np.count_nonzero(base != other)) / base.size
+        if other.dtype.kind == "b" or other.dtype.itemsize > 2:
+            return Distance(error, None, changed)
+        step = float(np.abs(base.astype(np.float32) - other).max())
+        return Distance(error, None, changed, step, cosine, gap.local)
+    if error <= STRICTEST and is_constant(base):
+        return Distance()
+    return Distance(error, cosine=cosine if is_vector else None, local=gap.local)
+
+
+def measures_of(found: OutputError) -> Measures:
+    """Return all of an error's measures. One that a mismatch leaves undefined is infinite."""
+    if found.mismatch:
+        return dict.fromkeys(ALL_MEASURES, math.inf) | found.measures
+    return {"error": found.error or 0.0} | found.measures
+
+
+def measures_between(name: str, base: NDArray[Any], other: NDArray[Any]) -> Measures:
+    return measures_of(_error_of(name, base, other, _names_classes(name, base)))
+
+
+def largest_measures(pairs: Sequence[tuple[Arrays, Arrays]]) -> dict[str, Measures]:
+    """Return the largest value of each measure within any of the pairs, for each output."""
+    largest: dict[str, Measures] = defaultdict(dict)
+    for one, other in pairs:
+        for name in one.keys() | other.keys():
+            found = dict.fromkeys(ALL_MEASURES, math.inf)
+            if name in one and name in other:
+                found = measures_between(name, one[name], other[name])
+            largest[name] |= {k: max(v, largest[name].get(k, 0.0)) for k, v in found.items()}
+    return dict(largest)
+
+
+def overflow_of(array: NDArray[Any]) -> float | None:
+    """Return an array's peak if its values have overflowed. A mask's one huge value has not."""
+    if array.dtype.kind != "f" or float(np.abs(array).max(initial=0)) <= OVERFLOW:
+        return None
+    if 2 * np.count_nonzero(np.isnan(array) | np.isposinf(array)) > array.size:
+        return math.inf
+    sizes = np.abs(array[np.isfinite(array)]).astype(np.float64)
+    huge = np.unique(sizes[sizes > OVERFLOW])
+    return float(huge[-1]) if len(huge) >= min(3, array.size) else None
+
+
+def _error_of(name: str, base: NDArray[Any], other: NDArray[Any], has_classes: bool) -> OutputError:
+    fields = (found := distance(base, other))._asdict()
+    measures: Measures = {"local": local} if (local := fields.pop("local")) else {}
+    is_reshaped = found.mismatch and found.mismatch.kind == "shape"
+    if (found.error or is_reshaped) and not {base.dtype.kind, other.dtype.kind} & {"U", "S"}:
+        measures |= distribution_measures(base, other)
+    if has_classes and not (is_reshaped or (found.mismatch and _is_real(base))):
+        if _is_real(base) and base.size:
+            base, other = (each.reshape(-1, _width(each)) for each in (base, other))
+            measures |= top_class_measures(base, other) if found.error else {}
+            base, other = base.argmax(axis=1), other.argmax(axis=1)
+        fields |= {"rows": base.size, "rows_changed": int(np.count_nonzero(base != other))}
+    return OutputError(name, "target", "ref", measures=measures, **fields)
 
 
 def is_constant(array: NDArray[Any]) -> bool:
@@ -105,13 +156,6 @@ def is_constant(array: NDArray[Any]) -> bool:
     if values.dtype.kind in "fc":
         values = values[np.isfinite(values)]
     return not values.size or (array.size > 1 and bool((values == values[0]).all()))
-
-
-def _norm(values: NDArray[Any]) -> float:
-    """Scaled, since squares can overflow; and without BLAS, whose threads would spin."""
-    sizes = np.abs(values)
-    largest = float(sizes.max(initial=0.0))
-    return largest and largest * math.sqrt(np.square(sizes / largest).sum())
 
 
 def _cosine(a: float, b: float, apart: float) -> float:
@@ -142,9 +186,3 @@ def _names_classes(name: str, array: NDArray[Any]) -> bool:
     return _width(array) > 1 and bool(
         SCORES.search(name) or (is_table and not FEATURES.search(name))
     )
-
-
-def _rows(base: NDArray[Any], other: NDArray[Any]) -> dict[str, Any]:
-    if _is_real(base) and base.size:
-        base, other = (each.reshape(-1, _width(each)).argmax(axis=1) for each in (base, other))
-    return {"rows": base.size, "rows_changed": int(np.count_nonzero(base != other))}

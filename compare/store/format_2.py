@@ -38,6 +38,10 @@ def migrated_record(record: Json) -> Json:
         for holder in [*outputs["errors"], outputs.get("tokens") or {}]:
             if holder.get("mismatch"):
                 holder["mismatch"] = _mismatch(holder["mismatch"])
+        outputs["errors"] = list(map(_output_error, outputs["errors"]))
+    for saved in record.get("saved_outputs", {}).values():
+        for scatter in (each for case in saved["scatter"].values() for each in case.values()):
+            scatter |= {key: {"error": error} for key, error in scatter.items()}
     if skipped := record.get("skipped"):
         lacking = skipped.removeprefix("this host lacks ").split(", ")
         record |= (
@@ -46,6 +50,9 @@ def migrated_record(record: Json) -> Json:
     for failure in record.get("failures", []):
         if request := failure.get("request"):
             failure["own_message"] = failure["message"].removeprefix(f"on the request {request}: ")
+        failure["is_caused_by_model"] = not (
+            failure.get("hit_limit") or failure["stage"] in ("log", "start")
+        )
         failure.setdefault(
             "is_crash", "killed by" in failure["message"] and not failure.get("hit_limit")
         )
@@ -59,6 +66,13 @@ def _renamed(data: Json, names: dict[str, str]) -> Json:
 def _model(model: Json) -> Json:
     ranges = [_renamed(each, {"least": "min", "most": "max"}) for each in model.get("ranges", [])]
     return _renamed(model, _TOLERANCES) | {"ranges": ranges}
+
+
+def _output_error(error: Json) -> Json:
+    """Convert the one measure of noise that format 2 had. It made every run that it could."""
+    noise = {"scatter": error.get("scatter"), "rounding": error.get("own_error")}
+    measures = {key: {} if size is None else {"error": size} for key, size in noise.items()}
+    return error | measures | {"is_examined": True}
 
 
 def _mismatch(sentence: str) -> Json:

@@ -41,6 +41,7 @@ def migrated_report(report: Json) -> Json:
         build |= {key: build.get(key) for key in ("fingerprint", "code")}
     for model in report["models"]:
         model.setdefault("metrics_version", 1)
+        model.setdefault("checks", [])
         model.setdefault("skipped", next((skips[n] for n in model["notes"] if n in skips), None))
         if model["error"]:
             model["error"].setdefault("cause", model["error"]["message"])

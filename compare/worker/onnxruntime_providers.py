@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import os
+import re
 from typing import Any
 
 import onnxruntime as ort
@@ -25,6 +26,14 @@ PRECISIONS: dict[str, dict[str, dict[str, str]]] = {
 }
 # TensorRT's provider has no option for TF32. All of NVIDIA's libraries follow this variable.
 NO_TF32 = {"NVIDIA_TF32_OVERRIDE": "0"}
+# These providers may compute a float32 model in TF32 or in 16 bits unasked. The rest never do.
+NARROW_BY_DEFAULT = (
+    *("cuda", "tensorrt", "nvtensorrtrtx", "openvino", "coreml", "qnn", "vitisai", "cann"),
+    *("vsinpu", "rknpu", "snpe", "webnn"),
+)
+NARROW_OPTION = re.compile(
+    r"(fp16|bf16|bfloat16|int8|fp8)\w*=(1|true)$|=(fp16|bf16)$", re.IGNORECASE
+)
 
 
 def short(provider: str) -> str:
@@ -105,6 +114,16 @@ def own_options(provider: str, setup: Setup, threads: int) -> dict[str, str]:
     if threads and (key := threads_key(provider)):
         options[key] = str(threads)
     return options
+
+
+def float_bits(provider: str, setup: Setup) -> int:
+    """Return the width of the narrowest float that a provider computes a float32 model in."""
+    is_asked_for = setup.precision in ("f16", "bf16") or any(
+        NARROW_OPTION.search(f"{key}={value}") for key, value in setup.options.items()
+    )
+    if is_asked_for or (short(provider).lower() in NARROW_BY_DEFAULT and not setup.precision):
+        return 16
+    return 32
 
 
 def threads_key(provider: str) -> str | None:

@@ -90,13 +90,10 @@ class Runtime(Adapter):
         }
 
     def traits(self) -> Traits:
-        if self._provider() == CPU:
-            return Traits(cpu_only=True, threads=self._pool_size(), is_seeded=CAN_SEED)
-        # Assume that an accelerator computes in 16 bits unless the config says otherwise.
-        bits, provider = (
-            32 if self.setup.precision == "f32" else 16,
-            self.session.get_providers()[0],
-        )
+        provider = self._provider()
+        bits = providers.float_bits(provider, self.setup)
+        if provider == CPU:
+            return Traits(True, self._pool_size(), bits, is_seeded=CAN_SEED)
         return Traits(bits=bits, is_seeded=CAN_SEED, provider=providers.short(provider))
 
     def parallel(self) -> int:
@@ -203,7 +200,7 @@ class Runtime(Adapter):
         return chosen or (self.threads_started + 1 if system.LINUX else None)
 
     def _precision(self, provider: str) -> str:
-        if provider == CPU:
+        if providers.float_bits(provider, self.setup) == 32:
             return "f32"
         return self.setup.precision or "the provider's own (16 bits or more)"
 

@@ -18,7 +18,7 @@ from compare.records.jobs import Role
 from compare.records.metrics import METRICS, blames_nodes
 from compare.records.results import Comparison
 from compare.report.commands.bisection import short
-from compare.report.wording import sentences, text
+from compare.report.wording import sentences, text, unchecked
 from compare.stats.search import Level, find_steps
 from compare.store.folder import RunFolder
 from compare.store.ownership import BISECTION, refuse_foreign_files
@@ -163,6 +163,8 @@ class _Search:
         if model.error or not model.metrics:
             raise Error(sentences.outcome(model, comparison.main))
         if symptom == "outputs":
+            for check in model.not_made:  # an absence of evidence does not make a build good
+                raise Error(f"{check.name} not checked: {unchecked.why(check, model)}")
             return Level(model.outputs.verdict == "differ")
         result = model.metrics.get(symptom or "")
         if not (found := result and result.estimate):

@@ -3,7 +3,7 @@
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,6 +17,7 @@ from compare.config.secrets import register_inherited
 from compare.errors import Error
 from compare.models.finding import model_id
 from compare.parsers import logs, node_times
+from compare.parsers.google_benchmark import CRASH
 from compare.parsers.parsed import Parsed, failed
 from compare.records.jobs import ROLES, Build, Model, Role
 from compare.records.metrics import blames_nodes
@@ -31,6 +32,7 @@ log = redaction.logger(__name__)
 
 PREFIXES: dict[Role, str] = {"ref": r"ref[_-]", "target": r"targ(?:et)?[_-]"}
 REPEAT = re.compile(r"(?:^|[/._-])run[._-]?\d+$", re.IGNORECASE)
+LOG_SUFFIXES = (".log", ".out", ".err")
 UNKNOWN_HOST = Host("", "", "not recorded in the logs", 0, 0)
 
 Files = dict[str, dict[Role, list[Path]]]  # by model
@@ -43,6 +45,7 @@ class Read:
 
 
 Sides = dict[Role, list[Read]]
+Runs = dict[Role, list[list[Read]]]  # each side's runs, and the benchmarks of each run
 
 
 def import_logs(
@@ -56,12 +59,18 @@ def import_logs(
     RunFolder.refuse_if_taken(output, COMPARISON)
     register_inherited()
     files = _by_prefix(folder) if folder else _by_option(given)
-    models = {
-        name: sides for key, paths in files.items() for name, sides in _benchmarks(key, paths)
-    }
-    paired = sum(len(sides) == 2 for sides in models.values())
-    if not paired:
-        raise Error(_nothing_to_compare(files, folder, bool(models)))
+    runs = {key: {r: _read_side(each) for r, each in paths.items()} for key, paths in files.items()}
+    known = [each for sides in runs.values() for each in _all_of(sides) if each.log.format]
+    if not (known and any(len(sides) == len(ROLES) for sides in runs.values())):
+        raise Error(_nothing_to_compare(files, folder, bool(known)))
+    suffixes = {*LOG_SUFFIXES, *(each.path.suffix.lower() for each in known)}
+    models: dict[str, Sides] = {}
+    for key, sides in runs.items():
+        if any(_looks_like_a_log(each, suffixes) for each in _all_of(sides)):
+            models |= dict(_benchmarks(key, _with_missing_side(sides)))
+        else:
+            log.info("Left out, since it is not a log: %s", _all_of(sides)[0].path)
+    paired = sum(len(sides) == len(ROLES) for sides in models.values())
     records = [_record(name, sides) for name, sides in models.items()]
     builds = {role: _build(role, given.get(role, ()), list(models.values())) for role in ROLES}
     rule = rule.for_suite(paired, is_tested_once=True)
@@ -101,7 +110,7 @@ def _by_option(given: dict[Role, Sequence[Path]]) -> Files:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    return sorted(p for p in folder.rglob("*") if p.is_file() and not p.name.startswith("."))
+    return sorted(p for p in folder.rglob("*") if not (p.is_dir() or p.name.startswith(".")))
 
 
 def _model_name(path: Path, folder: Path) -> str:
@@ -109,14 +118,27 @@ def _model_name(path: Path, folder: Path) -> str:
     return REPEAT.sub("", (path.parent.relative_to(folder) / stem).as_posix()) or "model"
 
 
-def _benchmarks(name: str, paths: dict[Role, list[Path]]) -> Iterator[tuple[str, Sides]]:
+def _all_of(runs: Runs) -> list[Read]:
+    return [each for side in runs.values() for run in side for each in run]
+
+
+def _looks_like_a_log(read: Read, suffixes: Collection[str]) -> bool:
+    """Whether a file should hold a result. A program that crashed may have printed nothing."""
+    is_a_crash = CRASH.search(read.log.error or "") and read.path.suffix.lower() != ".md"
+    return bool(read.log.format or read.path.suffix.lower() in suffixes or is_a_crash)
+
+
+def _with_missing_side(runs: Runs) -> Runs:
+    """Give a side that has no log a failed run, so that the model is not taken as removed."""
+    path = _all_of(runs)[0].path
+    missing = failed("", "this side has no log of that name; add it, or remove the other side's")
+    return {role: runs.get(role) or [[Read(path, missing)]] for role in ROLES}
+
+
+def _benchmarks(name: str, runs: Runs) -> Iterator[tuple[str, Sides]]:
     """Yield the logs as one model, or as one model per benchmark if they hold several."""
-    runs = {role: _read_side(each) for role, each in paths.items()}
     sides = {role: [each for run in side for each in run] for role, side in runs.items()}
-    read = [each for side in sides.values() for each in side]
-    if not any(each.log.format for each in read):
-        log.info("Left out, as no log that is known: %s", read[0].path)
-        return
+    read = _all_of(runs)
     is_one_test = len({each.log.facts.get("test") for each in read} - {None}) < 2
     if is_one_test and all(len({e.log.name for e in side} - {None}) < 2 for side in sides.values()):
         yield name, sides

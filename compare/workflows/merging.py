@@ -9,7 +9,7 @@ from typing import NamedTuple
 from compare import redaction
 from compare.analysis.model import judge_model
 from compare.config.rule import amend_rule
-from compare.errors import Error
+from compare.errors import Error, Exit
 from compare.identity import is_same_model, run_changes
 from compare.records.jobs import ROLES
 from compare.records.options import Options
@@ -64,7 +64,7 @@ def _age(part: tuple[RunFolder, Run]) -> tuple[str, str]:
 
 
 def _chosen(versions: list[_Version], run: Run) -> _Version:
-    """The latest. But measuring the same model again does not undo a proven regression."""
+    """Choose the latest samples, except that a retry never erases a failed check."""
     attempts = [each for each in versions if not each.record.skipped] or versions
     chosen = latest = max(attempts, key=lambda each: each.at)
     if len(versions) == 1:
@@ -74,10 +74,10 @@ def _chosen(versions: list[_Version], run: Run) -> _Version:
             each
             for each in attempts
             if is_same_model(each.record.models, latest.record.models)
-            and judge_model(each.record, run.rule).verdict == "regressed"
+            and judge_model(each.record, replace(run.rule, accepted=())).exit_code == Exit.REGRESSED
         )
         chosen = max(regressed, key=lambda each: each.at, default=latest)
-    why = "the latest" if chosen is latest else "in which it regressed"
+    why = "the latest" if chosen is latest else "in which it regressed or failed"
     log.info("%s is in several runs; taking %s, %s", chosen.record.name, chosen.folder.path, why)
     return chosen
 
@@ -109,4 +109,5 @@ def _whole(runs: list[Run]) -> Run:
         shards_held=held,
         stopped=next((run.stopped for run in runs if run.stopped), None),
         is_merged=True,
+        unmatched_filters=tuple(sorted({term for run in runs for term in run.unmatched_filters})),
     )

@@ -25,7 +25,9 @@ def failing(*sides, count=0, **fields):
 
 
 def answering(error, precision="f32", **fields):
-    return {"outputs": Outputs([OutputError("y", "target", "ref", error)], precision, **fields)}
+    rounding = {"error": 0.1} if precision == "quantised" else {}
+    found = OutputError("y", "target", "ref", error, is_examined=True, rounding=rounding)
+    return {"outputs": Outputs([found], precision, **fields)}
 
 
 # What can become of a model: its record, and its exit code without and with --strict. None is
@@ -41,10 +43,11 @@ OUTCOMES = {
     "unchecked outputs": (answering(0.0, problem="no such array"), 3, 3),
     "the target fails": (failing("target"), 1, 1),
     "both fail": (failing("ref", "target"), 3, 3),
-    "fixed": (failing("ref"), 0, 0),
+    "fixed": (failing("ref", is_caused_by_model=True), 0, 0),
+    "the ref is broken": (failing("ref"), 3, 3),
     "the ref is flaky": (failing("ref", count=2), 3, 3),
     "the ref is too slow": (failing("ref", hit_limit=True), 3, 3),
-    "skipped": ({"count": 0, "skipped": "no GPU"}, None, None),
+    "skipped": ({"count": 0, "skipped": "requires"}, None, None),
     "added": ({"count": 0, "models": {"target": Model("m")}}, None, None),
     "removed": ({"count": 0, "models": {"ref": Model("m")}}, None, None),
 }
@@ -67,18 +70,19 @@ SHARDS = {
 )
 def test_the_exit_code_of_any_suite(outcomes, strict, shards, broken, unattempted, named):
     records = [record_of(f"m{i}", **OUTCOMES[each][0]) for i, each in enumerate(outcomes)]
-    rule = Rule(strict=strict, named_gates=named)
+    rule = Rule(strict=strict, gates=(*Rule().gates, *named), named_gates=named)
     run = replace(run_of(records, rule), **SHARDS[shards])
     run.model_ids.extend(["late"] * unattempted)
     run.builds.update({role: replace(run.builds[role], error="no") for role in broken})
     codes = [OUTCOMES[each][2 if strict else 1] for each in outcomes]
+    is_compared = any(record.pairs and not record.failures for record in records)
     is_partial = (
         3 in codes
         or "ref" in broken
         or unattempted
         or shards == "some merged"
-        or (shards != "one shard" and set(codes) <= {None})
-        or (named and any(record.pairs and not record.failures for record in records))
+        or (not is_compared and (shards != "one shard" or "fixed" in outcomes))
+        or (named and is_compared and shards != "one shard")
     )
     expected = 1 if 1 in codes or broken == ("target",) else 3 if is_partial else 4 * (4 in codes)
     assert judge_suite(run, records, rule).exit_code == expected

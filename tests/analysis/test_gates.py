@@ -37,7 +37,7 @@ def test_every_metric_gates_when_asked_and_is_named_when_not(name):
     assert judged(with_metric(name, 1000, fine), rule=rule).exit_code == 0
     ungated = judged(with_metric(name, 1000, worse), rule=replace(rule, gates=(), named_gates=()))
     said = " ".join(terminal.render(ungated, "", colour=False).split())
-    assert (ungated.exit_code, f"--gate +{name}" in said) == (0, True)
+    assert (ungated.models[0].exit_code, f"--gate +{name}" in said) == (0, True)
 
 
 def test_a_count_that_rises_from_zero_gates_too():
@@ -52,13 +52,16 @@ def test_a_count_that_rises_from_zero_gates_too():
         ("latency_p99", 3, ["latency_p99"]),
         ("+latency_p99", 3, ["latency_p99"]),
         ("outputs,geomean", 3, ["outputs"]),
-        ("latency,cpu_time", 0, ["cpu_time"]),
+        ("latency,cpu_time", 3, ["cpu_time"]),
         (None, 0, []),
     ],
 )
 def test_a_named_gate_that_nothing_yields(gate, exit_code, idle):
     comparison = judged(record_of("m"), rule=rule_of(gate=gate))
-    assert (comparison.exit_code, comparison.gaps.idle_gates) == (exit_code, idle)
+    assert (comparison.exit_code, [each.name for each in comparison.gaps("idle gate")]) == (
+        exit_code,
+        idle,
+    )
     said = terminal.render(comparison, "", colour=False)
     assert all(f"--gate {name}: no model gave it" in said for name in idle)
 

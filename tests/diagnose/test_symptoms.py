@@ -68,7 +68,7 @@ def test_a_glaring_symptom_takes_two_pairs():
     [
         (8, 1.0, 0.002, "unchanged", False),
         (8, 1.04, 0.2, "inconclusive", False),
-        (8, 1.3, 0.5, "inconclusive", True),
+        (1.6, 1.3, 0.5, "inconclusive", True),
         (8, 1.04, 0.002, "regressed", True),
         (1.05, 1.04, 0.2, "inconclusive", True),
     ],
@@ -76,4 +76,11 @@ def test_a_glaring_symptom_takes_two_pairs():
 def test_a_cure_is_refused_for_what_is_proven_or_large(whole, cured, spread, verdict, lingers):
     (result,) = judged(record_of("cured", cured, spread, count=15)).models
     assert result.metrics["latency"].verdict == verdict
-    assert slowdown(whole, BusyHost(1.0)).lingers_in(result) == lingers
+    assert (slowdown(whole, BusyHost(1.0)).remains_in(result, lambda _: result) != "") == lingers
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_a_trial_that_was_cut_short_is_no_cure(count):
+    (result,) = judged(record_of("cut short", 1.0, count=count)).models
+    objection = slowdown(8, BusyHost(1.0)).remains_in(result, lambda _: result)
+    assert objection == "the whole model's latency is not proven cured"

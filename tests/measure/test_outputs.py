@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import compare
 from compare.analysis.model import judge_outputs
 from compare.records.mismatch import Mismatch
 from compare.records.outputs import OutputError, Outputs
-from compare.stats.distances import distance
+from compare.stats.distances import distance, errors_between
 
 QUICK = {"max_pairs": 1, "nodes": "none", "gate": "outputs"}
 
@@ -51,14 +52,18 @@ def test_distance(base, other, expected):
         (2e-4, "f32", None, 1e-4, "inconclusive"),
         (2e-4, "f32", 1e-2, None, "match"),
         (1.8e-2, "f16", None, None, "match"),
-        (0.17, "quantised", None, None, "inconclusive"),
+        (0.17, "quantised", None, 0.1, "inconclusive"),
+        (0.17, "quantised", None, 0.01, "differ"),
+        (0.17, "quantised", None, None, "not checked"),
+        (0.8, "quantised", None, 0.5, "not checked"),
         (0.17, "quantised", 0.1, None, "differ"),
         (0.4, "quantised", None, None, "differ"),
         (None, "f32", None, None, "not checked"),
     ],
 )
 def test_limits_follow_the_precision(error, precision, tolerance, own, verdict):
-    found = OutputError("y", "target", "ref", error, own_error=own)
+    noise = {"rounding": {"error": own}, "is_perturbed": True} if own else {}
+    found = OutputError("y", "target", "ref", error, is_examined=True, **noise)
     assert judge_outputs(Outputs([found], precision, tolerance)).verdict == verdict
 
 
@@ -84,7 +89,7 @@ def test_expected_outranks_the_ref():
     np.savez("out.npz", y=2 * np.arange(8.0)[None])
     model = {"path": blank_models("m")[0], "inputs": "in.npz", "expected": "out.npz"}
     wrong, right = fake(), fake({"m": {"scale": 2}})
-    assert outputs(wrong, wrong, model)[0]["verdict"] == "differ"
+    assert outputs(right, wrong, model)[0]["verdict"] == "differ"
     found, exit_code = outputs(wrong, right, model)
     assert (found["verdict"], exit_code) == ("match", 0)
     assert "the ref's output 'y' is 0.5 from `expected`" in found["detail"]
@@ -138,9 +143,9 @@ def test_sequence_map_and_string_outputs_are_compared():
     ],
 )
 def test_integers_are_not_near_each_other(base, other, dtype, precision, tolerance, verdict):
-    found = distance(np.array(base, dtype), np.array(other, dtype))
-    error = OutputError("y", "target", "ref", **found._asdict())
-    assert judge_outputs(Outputs([error], precision, tolerance)).verdict == verdict
+    sides = ({"y": np.array(each, dtype)} for each in (base, other))
+    errors = [replace(each, is_examined=True) for each in errors_between(*sides, "target", "ref")]
+    assert judge_outputs(Outputs(errors, precision, tolerance)).verdict == verdict
 
 
 def test_a_wrong_name_in_expected_fails_the_model_and_the_ref_still_counts():
@@ -203,6 +208,7 @@ def test_an_infinite_tolerance_is_stored(infinity):
     (path,) = result.folder.glob("samples/*")
     record = json.loads(path.read_text(), parse_constant=pytest.fail)
     record["outputs"]["tolerance"] = None  # as format 1 wrote it
+    record["outputs"]["errors"] = [{"name": "y", "side": "target", "against": "ref", "error": 1.0}]
     write(path, record | {"format": 1})
     assert compare.load(result.folder).models[0]["outputs"]["verdict"] == "match"
 
@@ -281,20 +287,16 @@ def test_a_random_model_does_not_differ_from_itself(runtime):
     if runtime == "onnxruntime":  # OpenVINO hangs or crashes on it, in a plain loop too
         models.append(random_length("length.onnx"))
     same = {"runtime": runtime}
-    result = compare.run(same, same, models, **QUICK | {"gate": "outputs,artifact_size"})
-    for model in result.models:
-        said = " ".join(model["notes"])
-        assert (model["outputs"]["verdict"] in ("match", "not checked"), "random" in said) == (
-            True,
-            True,
-        )
-        assert runtime != "onnxruntime" or "with the runtime seeded" in said
+    result = compare.run(same, same, models, **QUICK)
+    assert result.exit_code == 0
+    for found in (model["outputs"] for model in result.models):
+        assert (found["verdict"], "is random" in found["detail"]) == ("match", True)
 
 
 def test_other_draws_are_no_fault_but_noise_hides_no_larger_one():
     ref = build("onnxruntime", noisy("a.onnx", 0.01))
     found, _ = outputs(ref, build("onnxruntime", noisy("b.onnx", 0.01, op="Sub")))
-    assert (found["verdict"], "'y' is random" in found["detail"]) == ("not checked", True)
+    assert (found["verdict"], "'y' is random" in found["detail"]) == ("match", True)
     assert outputs(ref, build("onnxruntime", noisy("c.onnx", 0.01, 2.0)))[0]["verdict"] == "differ"
 
 
@@ -303,5 +305,6 @@ def test_other_draws_are_no_fault_but_noise_hides_no_larger_one():
     [(2e-7, 2e-7, "differ"), (2e-7, 0.1, "inconclusive"), (0.1, 0.1, "inconclusive")],
 )
 def test_an_error_that_only_the_targets_optimiser_makes_is_no_rounding(own, unoptimised, verdict):
-    found = OutputError("y", "target", "ref", 0.04, own_error=own, error_unoptimised=unoptimised)
+    evidence = {"own_error": own, "error_unoptimised": unoptimised, "rounding": {"error": 0.1}}
+    found = OutputError("y", "target", "ref", 0.04, is_examined=True, **evidence)
     assert judge_outputs(Outputs([found], "quantised")).verdict == verdict

@@ -19,6 +19,8 @@ from compare.report.wording.description import describe
 pytestmark = pytest.mark.pure
 
 OF_MODELS = [
+    "not checked: outputs: the target's output 'y' is 0.01 from the ref's",
+    "the ref was not checked against itself",
     "regressed (outputs)",
     "outputs differ",
     "outputs are inconclusive; worst error 0.16",
@@ -42,6 +44,8 @@ OF_MODELS = [
     LONG.format(256),
 ]
 OF_THE_RUN = [
+    "1 not fully checked: unchecked (outputs).",
+    "outputs of unwatched: `check_outputs` is false",
     "fast_and_wrong (outputs)",
     "Outputs differ: fast_and_wrong. Outputs undecided: rounded. Outputs match in 11 models.",
     "suspect (latency +54",
@@ -92,7 +96,7 @@ def test_an_annotation_has_all_of_its_models_facts():
     comparison = every_outcome()
     annotations = github.annotations(comparison).replace("%25", "%")
     attention = [row for row in describe(comparison).rows if row.needs_attention]
-    assert len(attention) == 10
+    assert len(attention) == 11
     assert [words for row in attention for words in row.said if words not in annotations] == []
 
 

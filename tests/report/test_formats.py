@@ -79,7 +79,9 @@ def test_junit_fails_exactly_what_fails_the_run():
         record_of("slow", 1.2),
         record_of("fine"),
         record_of("crash", count=0, failures=[Failure("target", "load", "boom\x00")]),
-        record_of("fixed", count=0, failures=[Failure("ref", "load", "boom")]),
+        record_of(
+            "fixed", count=0, failures=[Failure("ref", "load", "boom", is_caused_by_model=True)]
+        ),
     ]
     suite = ElementTree.fromstring(junit.render(judged(*records))).find("testsuite")
     outcomes = {case.get("name"): case[0].tag for case in suite}

@@ -147,6 +147,9 @@ def failed(*sides, count=0):
 
 SUSPECT = record_of("suspect", 1.2, spread=0.08, count=4)
 REMOVED = record_of("a", count=0, models={"ref": Model("m")})
+FIXED = record_of(
+    "fixed", count=0, failures=[Failure("ref", "load", "no", is_caused_by_model=True)]
+)
 UNDECIDED = record_of("undecided", 1.0, spread=0.08)
 
 
@@ -156,7 +159,9 @@ UNDECIDED = record_of("undecided", 1.0, spread=0.08)
         ([record_of("a"), record_of("b", 0.8)], ["unchanged", "improved"], 0),
         ([record_of("a"), record_of("b", 1.2)], ["regressed", "unchanged"], 1),
         ([failed("target")], ["failed"], 1),
-        ([failed("ref")], ["fixed"], 0),
+        ([failed("ref")], ["failed"], 3),
+        ([FIXED], ["fixed"], 3),
+        ([FIXED, record_of("b")], ["unchanged", "fixed"], 0),
         ([failed("ref", count=2)], ["failed"], 3),
         ([failed("ref", "target"), SUSPECT], ["failed", "inconclusive"], 3),
         ([failed("ref", "target"), record_of("b", 1.2)], ["regressed", "failed"], 1),

@@ -55,7 +55,7 @@ def test_a_folder_pairs_by_prefix_and_a_cut_log_fails(cli):
     assert {name: m["verdict"] for name, m in found.items()} == {
         "a": "unchanged",
         "b": "failed",
-        "gone": "removed",
+        "gone": "failed",
     }
     assert (found["b"]["metrics"], found["b"]["error"]["side"]) == ({}, "ref")
 

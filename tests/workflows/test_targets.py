@@ -132,7 +132,7 @@ def test_sweeps_combine_and_a_list_keeps_its_commas():
     ]
 
 
-WRONG = Outputs([OutputError("y", "target", "ref", 1.0)])
+WRONG = Outputs([OutputError("y", "target", "ref", 1.0, is_examined=True)])
 
 
 @pytest.mark.parametrize(

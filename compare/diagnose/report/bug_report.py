@@ -42,7 +42,14 @@ def summary(found: Repro, output: Path) -> str:
     elif found.cut is None:
         subject = "the failure" if found.symptom == "failure" else f"worse {found.symptom}"
         hint = "It may come and go, or be in another node than one given as NODE."
-        lines = _wrapped(f"No repro: nothing that was tried shows {subject}. {hint}", *found.notes)
+        outcome = f"No repro: nothing that was tried shows {subject}. {hint}"
+        if found.unproven:
+            outcome = (
+                f"Not proven: {found.unproven} showed {subject}, "
+                "but nothing that could be written passed a full trial. Run it again with more "
+                "--max-time, or on a quieter machine."
+            )
+        lines = _wrapped(outcome, *found.notes)
     else:
         shown = f"{_subject(found.cut)} shows it: {_reading(found, found.cut)}."
         lines = _wrapped(shown, *_findings(found), *found.notes)

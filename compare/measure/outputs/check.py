@@ -12,7 +12,7 @@ from compare.measure.outputs.sources import LiveOutputs, OutputSource, StoredOut
 from compare.measure.runners.runner import Runner
 from compare.measure.runners.worker import Worker
 from compare.measure.schedule.pairs import Collector, Schedule
-from compare.records.jobs import ROLES, Job, Role
+from compare.records.jobs import ROLES, Job, Role, judging_model
 from compare.records.outputs import Outputs, SavedOutputs
 from compare.records.samples import Record
 from compare.store.folder import outputs_file
@@ -29,7 +29,7 @@ class OutputCheck(ABC):
         # A stored side's files may be gone, so a live side's model is preferred.
         self.model = job.models[runners[0].role if runners else "ref"]
         self.live: dict[Role, LiveOutputs] = {}
-        is_asked_for = all(model.check_outputs for model in job.models.values())
+        is_asked_for = judging_model(job.models).check_outputs
         self.is_on = is_asked_for and all(runner.gives_outputs for runner in runners)
 
     @property
@@ -58,21 +58,23 @@ class OutputCheck(ABC):
         """Compare the two sides' outputs, and put the result in the record."""
         self.record, self.folder = record, folder
         self.schedule, self.on_progress = schedule, on_progress
-        stored = {role: StoredOutputs(saved) for role, saved in record.saved_outputs.items()}
+        stored = {role: StoredOutputs(role, saved) for role, saved in record.saved_outputs.items()}
         sides: dict[Role, OutputSource] = {**self.live, **stored}
         record.saved_outputs = {}
         if why_not := _why_not_comparable(sides):
-            record.notes.append(f"outputs were not checked: {why_not}")
+            record.outputs = Outputs([], problem=f"outputs were not checked: {why_not}")
             return
         try:
             record.outputs = self.compare(sides["ref"], sides["target"])
-        except Exception as error:  # the exit code must show this, unlike other missing evidence
-            if ends_the_run(error) or isinstance(error, SideFailed):
+        except SideFailed as failed:
+            if failed.side in self.live:
+                raise
+            record.failures.append(failed.failure)  # a stored side cannot be run again for blame
+        except Exception as error:
+            if ends_the_run(error):
                 raise
             problem = f"the outputs could not be compared: {str(error) or repr(error)}"
             record.outputs = Outputs([], problem=problem)
-        if any(side.ran_out_of_time for side in self.live.values()):
-            record.notes.append("--max-time left no time to look further into the outputs")
 
 
 def _why_not_comparable(sides: dict[Role, OutputSource]) -> str | None:

@@ -1,6 +1,5 @@
 """Compares two sides' outputs for one request after another, and keeps only the worst."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,11 +8,12 @@ from typing import Literal, NamedTuple
 from compare.errors import Error
 from compare.measure.outputs.sources import OutputSource
 from compare.models.arrays import Arrays, read_arrays, with_names
-from compare.records.jobs import ROLES, Job, Role
+from compare.records.jobs import ROLES, Job, Role, judging_model
 from compare.records.outputs import OutputError, Outputs, Precision, Tally
 from compare.records.requests import Request
-from compare.stats.distances import STRICTEST, errors_between, matched
-from compare.stats.output_verdicts import badness, counted, with_request
+from compare.records.samples import Input
+from compare.stats.distances import errors_between, matched
+from compare.stats.output_verdicts import broken_measures, counted, output_of, with_request
 
 LEAST_PRECISE_LAST: list[Precision] = ["f32", "unknown", "f16", "quantised"]
 
@@ -36,24 +36,26 @@ def least_precise(bits: Sequence[int], graphs: Sequence[Precision]) -> Precision
 
 
 def tolerances_of(job: Job) -> Outputs:
-    """The looser of the sides' own tolerances."""
-
-    def given(term: str) -> list[float]:
-        return [value for m in job.models.values() if (value := getattr(m, term)) is not None]
-
-    return Outputs(
-        errors=[],
-        tolerance=max(given("tolerance"), default=None),
-        min_cosine=min(given("min_cosine"), default=None),
-        min_top1=min(given("min_top1"), default=None),
-        max_kl=max(given("max_kl"), default=None),
-    )
+    model = judging_model(job.models)
+    terms = ("tolerance", "min_cosine", "min_top1", "max_kl")
+    return Outputs([], **{term: getattr(model, term) for term in terms})
 
 
 class Checker:
-    def __init__(self, job: Job, live: Sequence[Role], sides: Sequence[OutputSource]) -> None:
-        self._job, self._live, self._sides = job, live, sides
-        self._has_an_error, self._terms = False, tolerances_of(job)
+    def __init__(
+        self, job: Job, live: Sequence[Role], sides: Sequence[OutputSource], inputs: Sequence[Input]
+    ) -> None:
+        self._sides, self._has_an_error = sides, False
+        # The ref's `expected` is preferred. A stored side's files may be gone.
+        named = (job.models[role] for role in ROLES if role in (live or ROLES))
+        self._reference = next((model for model in named if model.expected), None)
+        ref = job.models["ref"]
+        own, used = (m and m.digests.get("expected") for m in (ref, self._reference))
+        self._terms = replace(
+            tolerances_of(job),
+            has_guessed_inputs=any(each.guess for each in inputs),
+            trusts_expected=bool(ref.expected) and own in (None, used),
+        )
         self.tally = Tally()
         self.problem: str | None = None
         # Each output's worst request: a random output's must not hide another's fault.
@@ -71,7 +73,7 @@ class Checker:
         terms = self.outputs([])
         self.tally = with_request(self.tally, errors, terms)
         for judged in counted(errors, terms):
-            output, size = re.sub(r"\[\d+\]", "", judged[1].name), badness(judged)
+            output, size = output_of(judged.error), judged.badness
             if output not in self._worst or size > self._worst[output][0]:
                 self._worst[output] = size, RequestOutputs(request, ref, target, errors)
 
@@ -88,7 +90,9 @@ class Checker:
         self, base: Arrays, other: Arrays, side: Role, against: Literal["ref", "expected"]
     ) -> list[OutputError]:
         found = errors_between(base, other, side, against, self._terms.min_top1 is not None)
-        self._has_an_error |= any((each.error or 0) > STRICTEST or each.changed for each in found)
+        self._has_an_error |= any(
+            each.changed or broken_measures(each, Outputs([])) for each in found
+        )
         return found
 
     def outputs(self, errors: list[OutputError]) -> Outputs:
@@ -105,21 +109,18 @@ class Checker:
 
     def _expected(self, request: Request | None, ref: Arrays, target: Arrays) -> dict[Role, Arrays]:
         """Each side's `expected` under its own names. One that cannot be used is a problem."""
-        models = self._job.models
-        live = self._live or ROLES  # a stored side's may be gone
-        paths = {
-            role: (request.applied_to(models[role]) if request else models[role]).expected
-            for role in live
-            if models[role].expected
-        }
         expected: dict[Role, Arrays] = {"ref": {}, "target": {}}
+        if (model := self._reference) is None:
+            return expected
+        path = str((request.applied_to(model) if request else model).expected)
         for role, (own, other) in zip(ROLES, [(ref, target), (target, ref)], strict=True):
-            if path := paths.get(role) or next(iter(paths.values()), None):
-                renamed = {theirs: ours for ours, theirs in matched(own, other).items()}
-                try:
-                    arrays = {renamed.get(name, name): a for name, a in read_arrays(path).items()}
-                    expected[role] = with_names(arrays, list(own), path)
-                except Error as error:
-                    self.problem = self.problem or f"`expected` was not checked: {error}"
-                    return {"ref": {}, "target": {}}
+            renamed = {theirs: ours for ours, theirs in matched(own, other).items()}
+            try:
+                arrays = {renamed.get(name, name): a for name, a in read_arrays(path).items()}
+                expected[role] = with_names(arrays, list(own), path)
+                if not arrays:
+                    raise Error(f"{path}: holds no arrays")
+            except Error as error:
+                self.problem = self.problem or f"`expected` was not checked: {error}"
+                return {"ref": {}, "target": {}}
         return expected

@@ -1,10 +1,10 @@
 """Gives one side's outputs on demand, by running that side or from what it stored."""
 
 import contextlib
-import math
 import shutil
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,14 +20,19 @@ from compare.measure.schedule.loading import started
 from compare.measure.schedule.pace import SLOW_S
 from compare.models.arrays import Arrays
 from compare.models.graphs import read_graph
-from compare.records.outputs import Members, Precision, SavedOutputs, Scatter
+from compare.models.perturbing import perturbed, with_perturbed_weights
+from compare.records.jobs import Role
+from compare.records.outputs import Members, Precision, Rounding, SavedOutputs, Scatter
 from compare.records.requests import Request
-from compare.stats.distances import distance, is_constant
+from compare.stats.distances import distance, is_constant, largest_measures
 from compare.worker.messages import Files
 
 USUAL = ""  # the case of the inputs that were timed
 # Each of two processes repeats a call this often, so that a coin toss cannot pass for a constant.
 REPEATS = 8
+STEADY_SPREAD = (
+    1.5  # a scatter is steady if its largest error is within this factor of its smallest
+)
 
 Calls = Mapping[int, Arrays]
 
@@ -40,6 +45,8 @@ class OutputSource(ABC):
 
     bits: int  # of the narrowest float that the runtime computes in
     inputs_digest: str
+    failures: dict[str, SideFailed]  # by the variation that the side failed on
+    missed: set[str]  # the cases with a run that the budget or a failure prevented
 
     @abstractmethod
     def calls(self, case: str) -> Calls:
@@ -48,6 +55,10 @@ class OutputSource(ABC):
     @abstractmethod
     def unoptimised(self, case: str) -> Arrays:
         """Return the first call's outputs with the runtime's optimisations off."""
+
+    @abstractmethod
+    def perturbed(self, case: str, rounding: Rounding) -> Calls:
+        """Return the outputs with noise of that size in the inputs or the weights."""
 
     @abstractmethod
     def scatter(self, case: str) -> dict[str, Scatter]:
@@ -77,33 +88,60 @@ class LiveOutputs(OutputSource):
     def __init__(self, runner: WorkerRunner, files: dict[int, Files], budget: Budget) -> None:
         self.runner, self.files, self._budget = runner, files, budget
         self.bits, self.inputs_digest = runner.traits.bits, runner.side.inputs.digest()
-        self.ran_out_of_time = False
+        self.failures, self.missed = {}, set()
         self._requests: dict[str, Request] = {}
         self._calls: dict[str, Calls] = {USUAL: _OpenedOnUse(files, _opened)}
+        self._unoptimised: dict[str, Arrays] = {}
+        self._perturbed: dict[str, Calls] = {}
+        self._scatter: dict[str, dict[str, Scatter]] = {}
 
     def calls(self, case: str) -> Calls:
         if case not in self._calls:
-            self._calls[case] = dict(enumerate(self._run_case(case, StartOptions()), 1))
+            try:
+                self._calls[case] = dict(enumerate(self._run_case(case, StartOptions()), 1))
+            except SideFailed as failed:
+                self._calls[case], self.failures[case] = {}, failed
         return self._calls[case]
 
     def unoptimised(self, case: str) -> Arrays:
-        return next(iter(self._run_case(case, StartOptions(unoptimised=True))), {})
+        if case not in self._unoptimised:
+            self._unoptimised[case] = {}
+            with contextlib.suppress(SideFailed):  # not every model loads without optimisations
+                for outputs in self._run_case(case, StartOptions(unoptimised=True)):
+                    self._unoptimised[case] = outputs
+        return self._unoptimised[case]
+
+    def perturbed(self, case: str, rounding: Rounding) -> Calls:
+        if case not in self._perturbed:
+            self._perturbed[case] = {}
+            feeds = self._feeds(case)
+            noisy = [self._with_noise(files, rounding) for files in feeds]
+            # Noise in the inputs is enough for float32, and is much cheaper than a new model.
+            needs_weights = noisy == feeds or rounding not in ("f32", "unknown")
+            with contextlib.suppress(SideFailed):
+                path = self.perturbed_model(rounding) if needs_weights else None
+                if path or noisy != feeds:
+                    outputs = self._run_case(case, StartOptions(path=path), noisy)
+                    self._perturbed[case] = dict(enumerate(outputs, 1))
+        return self._perturbed[case]
+
+    def perturbed_model(self, rounding: Rounding) -> str | None:
+        """Write a copy of the model with noise in its weights, if the side can run one."""
+        if not (self.runner.loads_the_file and self._budget.allows()):
+            return None
+        folder = Path(tempfile.mkdtemp(dir=self.runner.folder))
+        return with_perturbed_weights(self.runner.side.model.path, rounding, folder)
 
     def scatter(self, case: str) -> dict[str, Scatter]:
-        repeats = 1 if (self.runner.inference_s or 0) >= SLOW_S else REPEATS
-        one, two = (self._run_case(case, StartOptions(seed=seed), repeats) for seed in (1, 2))
-        first = self.calls(case).get(1, {})
-        # A model that keeps state changes from call to call, but alike in every process.
-        processes = [
-            *zip(one, two, strict=False),
-            *((first, each[0]) for each in (one, two) if each),
-        ]
-        calls = [(first, each) for each in one + two]
-        if not calls:  # there was no time for more processes, so the timed one's calls must do
-            first, *late = self.calls(USUAL).values()
-            processes = calls = [(first, each) for each in late]
-        names = {name for pair in calls for each in pair for name in each}
-        return {n: Scatter(_max_error(processes, n), _max_error(calls, n)) for n in sorted(names)}
+        if case not in self._scatter:
+            repeats = 1 if (self.runner.inference_s or 0) >= SLOW_S else REPEATS
+            try:
+                runs = [self._run_case(case, StartOptions(seed=n), repeats=repeats) for n in (1, 2)]
+            except SideFailed:
+                runs = [[], []]
+                self.missed.add(case)
+            self._scatter[case] = _scatter(self.calls(case).get(1, {}), *runs)
+        return self._scatter[case]
 
     def precision(self) -> Precision:
         graph = read_graph(self.runner.side.model.path)
@@ -123,35 +161,58 @@ class LiveOutputs(OutputSource):
     def remember(self, request: Request, outputs: Arrays) -> None:
         self._requests[request.label], self._calls[request.label] = request, {1: outputs}
 
-    def _run_case(self, case: str, options: StartOptions, repeats: int = 1) -> list[Arrays]:
-        """Run a case in a new process. A variation's draws are joined into one set of outputs."""
-        if not self._budget.allows(self.runner.start_s + repeats * (self.runner.inference_s or 0)):
-            self.ran_out_of_time = True
-            return []
-        # Not every model loads without optimisations, or takes other inputs.
-        with contextlib.suppress(SideFailed):
-            if case == USUAL:
-                return self._run(replace(options, saves_outputs=True), [None] * (repeats - 1))
-            if case in self._requests:
-                return self._run(options, [self._requests[case]] * repeats)
-            if draws := self.runner.varied_inputs(case):
-                outputs = self._run(options, draws)
-                return [{name: _joined(outputs, name) for name in self.unproven()}]
-        return []
+    def _feeds(self, case: str) -> list[Files]:
+        """Return the input files of a case. A variation has several draws, or none."""
+        if case == USUAL:
+            return [self.runner.input_files or {}]
+        if case in self._requests:
+            return self.runner.files_of([self._requests[case]])
+        return self.runner.varied_inputs(case)
 
-    def _run(self, options: StartOptions, feeds: Sequence[Files | Request | None]) -> list[Arrays]:
+    def _with_noise(self, files: Files, rounding: Rounding) -> Files:
+        noisy, folder = dict(files), Path(tempfile.mkdtemp(dir=self.runner.folder))
+        for number, (name, path) in enumerate(files.items()):
+            values = perturbed(original := np.load(path), rounding)
+            if values.tobytes() != original.tobytes():
+                noisy[name] = str(folder / f"{number}.npy")
+                np.save(noisy[name], values)
+        return noisy
+
+    def _run_case(
+        self, case: str, options: StartOptions, feeds: list[Files] | None = None, repeats: int = 1
+    ) -> list[Arrays]:
+        """Run a case in a new process. A variation's draws are joined into one set of outputs."""
+        feeds = feeds or self._feeds(case)
+        is_a_variation = case != USUAL and case not in self._requests
+        calls = len(feeds) if is_a_variation else repeats
+        if not feeds:
+            return []
+        if not self._budget.allows(self.runner.start_s + calls * (self.runner.inference_s or 0)):
+            self.missed.add(case)
+            return []
+        # The usual case is the process's own first call, as it was in the timed process.
+        is_first_call = case == USUAL and feeds == self._feeds(USUAL)
+        options = replace(options, saves_outputs=is_first_call)
         with started({self.runner: options}, "alone") as processes:
             (worker,) = processes.workers
-            for feed in feeds:
-                if isinstance(feed, dict):
-                    worker.feed(feed)
-                worker.call("inference", True, feed if isinstance(feed, Request) else None)
-            return list(map(_opened, worker.outputs.values()))
+            for files in feeds:
+                if not is_first_call:
+                    worker.feed(files)
+                for _ in range((1 if is_a_variation else repeats) - is_first_call):
+                    worker.call("inference", saves_outputs=True)
+            outputs = list(map(_opened, worker.outputs.values()))
+        if is_a_variation:
+            return [{name: _joined(outputs, name) for name in self.unproven()}]
+        return outputs
 
 
 class StoredOutputs(OutputSource):
-    def __init__(self, saved: SavedOutputs) -> None:
+    def __init__(self, role: Role, saved: SavedOutputs) -> None:
         self.saved, self.bits, self.inputs_digest = saved, saved.bits, saved.inputs_digest
+        self.failures = {
+            case: SideFailed(role, "inference", message) for case, message in saved.failures.items()
+        }
+        self.missed = set(saved.missed)
         self._requests: dict[str, Arrays] = {}
 
     def calls(self, case: str) -> Calls:
@@ -161,6 +222,10 @@ class StoredOutputs(OutputSource):
 
     def unoptimised(self, case: str) -> Arrays:
         return self._opened(self.saved.unoptimised.get(case, {}))
+
+    def perturbed(self, case: str, rounding: Rounding) -> Calls:
+        stored = self.saved.perturbed.get(case, {}) if rounding == self.saved.rounding else {}
+        return _OpenedOnUse(stored, self._opened)
 
     def scatter(self, case: str) -> dict[str, Scatter]:
         return self.saved.scatter.get(case) or self.saved.scatter[USUAL]
@@ -211,13 +276,19 @@ def _joined(outputs: list[Arrays], name: str) -> NDArray[Any]:
     return np.concatenate(parts) if parts else np.empty(0)
 
 
-def _max_error(pairs: Iterable[tuple[Arrays, Arrays]], name: str) -> float:
-    """Return the largest error of one output within the pairs. A mismatch counts as infinite."""
-    largest = 0.0
-    for one, other in pairs:
-        if (name in one) != (name in other):
-            return math.inf
-        if name in one:
-            found = distance(one[name], other[name])
-            largest = max(largest, math.inf if found.mismatch else found.error or 0)
-    return largest
+def _scatter(first: Arrays, one: list[Arrays], two: list[Arrays]) -> dict[str, Scatter]:
+    """Compare the calls of two more processes with each other, and with the first call."""
+    # A model that keeps state changes from call to call, but alike in every process.
+    processes = [*zip(one, two, strict=False), *((first, each[0]) for each in (one, two) if each)]
+    between_processes = largest_measures(processes)
+    between_calls = largest_measures([(first, each) for each in one + two])
+
+    def is_steady(name: str) -> bool:
+        errors = [distance(a[name], b[name]).error for a, b in processes if name in a and name in b]
+        known = [error for error in errors if error]
+        return len(known) == len(processes) >= REPEATS and max(known) < STEADY_SPREAD * min(known)
+
+    return {
+        name: Scatter(measures, between_calls.get(name, measures), is_steady(name))
+        for name, measures in between_processes.items()
+    }

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from compare.hosts.process import SideFailed
 from compare.measure.outputs.check import OutputCheck
-from compare.measure.outputs.checker import Checker, RequestOutputs
-from compare.measure.outputs.nondeterminism import explained, without_unsteady_calls
+from compare.measure.outputs.checker import Checker, RequestOutputs, least_precise
+from compare.measure.outputs.noise import examined
 from compare.measure.outputs.saving import MAX_SAVED_MIB, Archive
 from compare.measure.outputs.sources import USUAL, LiveOutputs, OutputSource, stored_case
 from compare.measure.runners.worker import Worker
@@ -19,7 +20,7 @@ from compare.models.values import VARIATIONS
 from compare.records.jobs import ROLES, Role
 from compare.records.outputs import OutputError, Outputs, SavedOutputs
 from compare.records.requests import Request
-from compare.stats.output_verdicts import judge_tensors
+from compare.stats.output_verdicts import MATCHING, judge_tensors
 from compare.store.folder import outputs_file
 
 LATE_CALLS = 2  # after the turns, and in a row, so that a fault in every other call shows too
@@ -48,6 +49,7 @@ class TensorCheck(OutputCheck):
             with contextlib.closing(side.in_turn(requests)) as each_requests:
                 for request, outputs in zip(requests, each_requests, strict=True):
                     calls[stored_case(request)] = {1: archive.add(outputs)}
+        rounding = least_precise([side.bits], [side.precision()])
         return SavedOutputs(
             file=archive.name,
             inputs_digest=side.inputs_digest,
@@ -56,10 +58,18 @@ class TensorCheck(OutputCheck):
             calls=calls,
             unoptimised={case: archive.add(side.unoptimised(case)) for case in cases},
             scatter={case: side.scatter(case) for case in cases},
+            perturbed={
+                case: {n: archive.add(each) for n, each in side.perturbed(case, rounding).items()}
+                for case in cases
+            },
+            rounding=rounding,
+            failures={case: str(failed) for case, failed in side.failures.items()},
+            missed=sorted(side.missed),
         )
 
     def compare(self, ref: OutputSource, target: OutputSource) -> Outputs:
-        checker = Checker(self.job, [runner.role for runner in self.runners], [ref, target])
+        inputs = self.runners[0].side.inputs.described if self.runners else self.record.inputs
+        checker = Checker(self.job, [runner.role for runner in self.runners], [ref, target], inputs)
         if requests := self.requests():
             self._check_in_turn(requests, checker, ref, target)
         first = self.first_request()
@@ -76,16 +86,14 @@ class TensorCheck(OutputCheck):
             if len(base) == len(other):  # otherwise the usual inputs have shown the difference
                 found = checker.between(base, other, "target", "ref")
                 errors += [replace(each, variation=variation) for each in found]
-        outputs, unsteady = without_unsteady_calls(checker.outputs(errors), ref, target)
-        if unsteady:
-            is_seeded = any(runner.traits.is_seeded for runner in self.runners)
-            self.record.notes.append(
-                f"the ref's output '{unsteady}' changes from call to call, as a random model's "
-                f"does, so only its first counts{', with the runtime seeded' if is_seeded else ''}"
+        if (ref.missed | target.missed) & VARIATIONS.keys() and not checker.problem:
+            checker.problem = (
+                "an output proves little, and --max-time left no time for other inputs"
             )
+        outputs = checker.outputs(errors)
         if outputs.min_top1 is not None and not checker.tally.rows and not outputs.problem:
             outputs = replace(outputs, problem="`tolerance` has top1, and no output holds scores")
-        outputs = explained(self.job, outputs, ref, target)
+        outputs = examined(self.job, outputs, ref, target)
         return replace(outputs, saved=self._save_worst(outputs, checker.worst))
 
     def _check_in_turn(
@@ -104,9 +112,8 @@ class TensorCheck(OutputCheck):
                     self.on_progress(f"outputs {checker.tally.requests:,} of {len(requests):,}")
                     if not self.budget.allows():
                         break
-        done, are_the_users = max(1, checker.tally.requests), requests[0].index is not None
-        if done < len(requests) and are_the_users:
-            total = len(requests)
+        done, total = max(1, checker.tally.requests), len(requests)
+        if done < total:
             checker.problem = f"--max-time let only {done:,} of {total:,} requests be checked"
 
     def _spooled(self, outputs: Iterable[Arrays]) -> Iterator[Arrays]:
@@ -123,7 +130,7 @@ class TensorCheck(OutputCheck):
             each for each in worst if each.request and each.request.label == result.worst_request
         )
         shown = next(named, None)
-        if shown is None and result.verdict in ("differ", "inconclusive"):
+        if shown is None and result.status not in (*MATCHING, "partly constant"):
             shown = next(iter(worst), None)
         if shown is None or sum(a.nbytes for a in shown.ref.values()) > MAX_SAVED_MIB * 2**20:
             return {}
@@ -143,6 +150,9 @@ def _variations_to_try(sides: Sequence[OutputSource]) -> list[str]:
         if all(side.calls(variation) for side in sides):
             tried.append(variation)
             unproven &= set.union(*(side.unproven(variation) for side in sides))
+        elif sides[0].calls(variation) and (failed := sides[-1].failures.get(variation)):
+            message = f"on other inputs ({variation}), which the ref runs: {failed}"
+            raise SideFailed(failed.side, "inference", message, failed.kind)
     return tried
 
 

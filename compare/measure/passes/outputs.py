@@ -1,6 +1,7 @@
 """Runs the check of the outputs, or stores them for a build that is measured alone."""
 
 from compare.measure.passes.context import Pass
+from compare.records.checks import STORING_OUTPUTS
 
 CHECK = Pass(
     "outputs",
@@ -11,7 +12,7 @@ CHECK = Pass(
     takes_time=False,
 )
 STORE = Pass(
-    "storing outputs",
+    STORING_OUTPUTS,
     is_wanted=lambda context: context.outputs.is_on and len(context.job.builds) == 1,
     run=lambda context: context.outputs.store(context.record, context.folder),
     if_it_fails="outputs were not stored",

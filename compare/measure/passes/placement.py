@@ -10,6 +10,7 @@ from compare.measure.passes.context import Context, Pass
 from compare.measure.passes.profile import profile_once
 from compare.measure.runners.runner import Runner
 from compare.models.graphs import read_graph
+from compare.records.checks import PLACEMENT
 from compare.records.graphs import Graph
 from compare.records.samples import OFF_DEVICE, Node, rounded
 
@@ -59,7 +60,7 @@ def _find_shares(context: Context) -> None:
 
 
 PASS = Pass(
-    "placement",
+    PLACEMENT,
     lambda context: bool(_may_fall_back(context)),
     _find_shares,
     "whether its nodes ran on the device is not known",

@@ -39,6 +39,7 @@ class StartOptions:
     fresh: bool = False  # start a new interpreter, and not a fork
     saves_outputs: bool = False  # of the first call
     unoptimised: bool = False
+    path: str | None = None  # a variant of the model, to load in its place
     seed: int = 0  # for the runtime's random numbers
     profile: Profiling | None = None
     first_step: int = 1  # the workload's step for the first timed call

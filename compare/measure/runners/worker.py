@@ -66,7 +66,7 @@ class WorkerRunner(Runner):
     def load_command(self, options: StartOptions) -> messages.Load:
         prepared = self.prepare()
         return messages.Load(
-            prepared.path,
+            options.path or prepared.path,
             self.folder,
             prepared.function,
             options.profile,

@@ -80,6 +80,8 @@ def render(measurement: Measurement, folder: str, colour: bool) -> str:
     lines += wrapped(f"{host.name}  {host.cpu}, {host.cpus} CPUs, {host.system}", "host    ")
     if started.error:
         lines += wrapped(f"does not start: {text.one_line(started.error)}", " " * 8, 12)
+    for term in run.unmatched_filters:
+        lines += wrapped(f"no model matches {term!r}", "error   ")
     if measurement.models:
         lines += ["", *_table(measurement.models, screen)]
     lines += ["", f"Stored in {text.printable(folder)}, which --ref and --target accept"]

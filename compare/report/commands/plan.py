@@ -10,7 +10,11 @@ from compare.report.wording import text
 
 
 def render(
-    builds: Mapping[Role, Build], rule: Rule, jobs: Sequence[Job], skipped: Mapping[str, str]
+    builds: Mapping[Role, Build],
+    rule: Rule,
+    jobs: Sequence[Job],
+    skipped: Mapping[str, str],
+    unmatched_filters: Sequence[str],
 ) -> str:
     """Render the plan. `skipped` says, by id, why a model would not be measured."""
     builds = {role: concealed(build) for role, build in builds.items()}
@@ -28,6 +32,7 @@ def render(
         elif len(job.models) < len(job.builds):
             line += f"  (only in the {next(iter(job.models))})"
         lines.append(line)
+    lines += [f"No model matches {term!r}, so the run would exit 3." for term in unmatched_filters]
     count = sum(job.id not in skipped and len(job.models) == len(job.builds) for job in jobs)
     lines += [
         "",

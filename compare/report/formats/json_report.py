@@ -7,13 +7,14 @@ from typing import Any
 
 from compare.identity import code_digest
 from compare.parsers.error_text import cause_of
+from compare.records.checks import Check
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff, NodeGroup
 from compare.records.samples import Failure, StartedBuild
 from compare.report.formats.nodes import nodes_file
 from compare.report.formats.tables import metric_figures
-from compare.report.wording import functions, output_lines, sentences, tokens
+from compare.report.wording import functions, output_lines, sentences, tokens, unchecked
 from compare.report.wording.description import Row, describe
 
 FORMAT = 1
@@ -40,7 +41,8 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
         },
         "differences": [asdict(each) for each in comparison.differences],
         "notes": said.notes,
-        "unattempted": comparison.gaps.unattempted,
+        "unattempted": len(comparison.gaps("not attempted")),
+        "checks": [_check(check) for check in comparison.checks],
         "geomean": geomean_fields(comparison),
         "causes": [
             asdict(each) | {"added_us": number(each.added_us), "slowdown": number(each.slowdown)}
@@ -83,6 +85,7 @@ def _model(model: ModelResult, row: Row) -> dict[str, Any]:
         "verdict": model.verdict,
         "skipped": record.reason_skipped,
         "because": model.because,
+        "checks": [_check(check, model) for check in model.checks],
         "why": [fact.words for fact in row.facts],
         "next": row.step and str(row.step),
         "accepted": model.accepted,
@@ -108,6 +111,10 @@ def _model(model: ModelResult, row: Row) -> dict[str, Any]:
         "node_totals": _totals(model.nodes) if model.nodes else None,
         "nodes": [_node(group) for group in model.nodes.groups] if model.nodes else [],
     }
+
+
+def _check(check: Check, model: ModelResult | None = None) -> dict[str, Any]:
+    return asdict(check) | {"subject": check.subject or None, "why": unchecked.why(check, model)}
 
 
 def _outputs(model: ModelResult) -> dict[str, Any]:

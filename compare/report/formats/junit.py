@@ -42,7 +42,13 @@ def _case(said: Description, row: Row, is_ambiguous: bool) -> TestCase:
     case = TestCase(model.id if is_ambiguous else printable(row.name), SUITE, model.record.seconds)
     message = one_line(f"{row.verdict}: {row.facts[0].words}" if model.error else said.outcome(row))
     if model.exit_code or not model.metrics:
-        kind = Skipped if not model.exit_code else Error if model.error else Failure
+        kind = (
+            Skipped
+            if not model.exit_code
+            else Error
+            if model.error or model.exit_code == Exit.NOT_MEASURED
+            else Failure
+        )
         problem = kind(message)
         problem.text = details
         case.result = [problem]

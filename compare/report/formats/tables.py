@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult
-from compare.report.wording import sentences, text, tokens
+from compare.report.wording import sentences, text, tokens, unchecked
 from compare.report.wording.description import describe
 
 if TYPE_CHECKING:
@@ -70,4 +70,6 @@ def _row(model: ModelResult) -> TableRow:
     row["calls"] = model.calls.total if model.calls else None
     measures = ("requests", "matching", "max_error", "cosine", "top1", "worst_request")
     outputs = {key: getattr(model.outputs, key) for key in measures} | tokens.csv_fields(model)
-    return row | {f"outputs_{key}": value for key, value in outputs.items()}
+    row |= {f"outputs_{key}": value for key, value in outputs.items()}
+    skipped = (f"{c.name}: {unchecked.why(c, model)}" for c in model.checks if c.reason)
+    return row | {"not_checked": text.one_line(" | ".join(skipped)) or None}

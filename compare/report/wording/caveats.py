@@ -23,9 +23,10 @@ def model_notes(model: ModelResult, suite_main: str, undecided: str) -> list[str
         return [sentences.skip_reason(record)]
     if rule is None:
         return [*_acceptances(model), *(_failure_notes(record) if record.failures else [])]
+    is_explained = not model.error and any(check.name == "outputs" for check in model.not_made)
     notes = [
         *_acceptances(model),
-        output_lines.detail(model),
+        "" if is_explained else output_lines.detail(model),
         undecided,
         _placement(record),
         _launches(record),
@@ -38,7 +39,7 @@ def model_notes(model: ModelResult, suite_main: str, undecided: str) -> list[str
         _guessed_values(record),
         *record.notes,
         model.node_error and f"the node times could not be compared: {model.node_error}",
-        record.outputs and not model.error and record.outputs.problem,
+        record.outputs and not (model.error or is_explained) and record.outputs.problem,
         # A model that does not pass only lists these, since they mostly repeat its verdict.
         *(_ungated(model) if model.verdict in PASSING else []),
     ]
@@ -73,7 +74,10 @@ def _acceptances(model: ModelResult) -> list[str]:
         f"{each.metric} is past the {threshold_text(each.metric, each.up_to or 0)} that is accepted"
         for each in model.exceeded
     ]
-    return notes + ([f"not accepted: {', '.join(model.unaccepted)}"] if model.unaccepted else [])
+    strict = bool(model.rule and model.rule.strict)
+    if model.acceptances and (rest := [c.name for c in model.checks if c.exit_code(strict)]):
+        notes.append(f"not accepted: {', '.join(rest)}")
+    return notes
 
 
 def _failure_notes(record: Record) -> list[str]:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from compare.errors import Exit
 from compare.records.jobs import ROLES
-from compare.records.results import Comparison, Gaps, ModelResult
-from compare.report.wording import figures, sentences, text
+from compare.records.results import Comparison, ModelResult
+from compare.report.wording import figures, sentences, text, unchecked
 from compare.report.wording.views import view_of
 
 HEADLINES = {
@@ -27,7 +27,7 @@ def summary(comparison: Comparison) -> str:
     if stopped:
         return "Neither build starts." if len(stopped) == 2 else stopped[0]
     view, total = view_of(comparison), text.counted(len(models), "model")
-    regressed = [m for m in models if m.verdict == "regressed" and m.exit_code]
+    regressed = [m for m in models if m.verdict == "regressed" and m.exit_code == Exit.REGRESSED]
     suspect = [m for m in models if m.exit_code == Exit.SUSPECT]
     failed = [m for m in models if m.verdict == "failed"]
     parts = view.opening()
@@ -47,12 +47,12 @@ def summary(comparison: Comparison) -> str:
     passing = [m for m in models if m.metrics and not m.exit_code]
     if passing and comparison.exit_code in (Exit.OK, Exit.NOT_MEASURED) and not suspect:
         parts.append(f"{_no_regression(comparison)} in {text.counted(len(passing), 'model')}.")
-    parts += _counted("accepted", [m for m in models if m.accepted])
+    parts += _counted("accepted", [m for m in models if m.acceptances])
     parts += _counted("undecided", [m for m in passing if m.verdict == "inconclusive"])
     verdicts = Counter(model.verdict for model in models)
     for label in ("improved", "fixed", "added", "removed", "skipped"):
         parts += [f"{verdicts[label]:,} {label}."] if verdicts[label] else []
-    parts += _quietly_skipped(comparison) + view.on_outputs() + _gaps(comparison.gaps)
+    parts += _quietly_skipped(comparison) + view.on_outputs() + unchecked.closing(comparison)
     return " ".join(filter(None, parts)) or "This shard has no models."
 
 
@@ -86,7 +86,7 @@ def _with_reasons(models: Sequence[ModelResult], comparison: Comparison) -> str:
 
 
 def _suspicion(model: ModelResult) -> str:
-    name = model.because[0]
+    name = next(c.name for c in model.checks if c.exit_code(strict=True) == Exit.SUSPECT)
     size = figures.change(model.metrics[name]) if name in model.metrics else "undecided"
     return f"{sentences.brief_name(model)} ({name} {size})"
 
@@ -95,22 +95,9 @@ def _quietly_skipped(comparison: Comparison) -> list[str]:
     reasons = Counter(model.record.reason_skipped for model in comparison.models)
     parts = []
     if same := reasons["same"]:
-        is_all = same == len(comparison.models) and not comparison.gaps.unattempted
+        is_all = same == len(comparison.models) and not comparison.gaps("not attempted")
         parts += ["No model changed."] if is_all else []
         parts.append(f"{same:,} skipped, as the same on both sides.")
     if reasons["unimplemented"]:
         parts.append(f"{reasons['unimplemented']:,} skipped, which neither build implements.")
-    return parts
-
-
-def _gaps(gaps: Gaps) -> list[str]:
-    parts = []
-    if gaps.idle_gates:
-        parts.append(f"Not checked: {text.names(gaps.idle_gates, 10)}.")
-    if gaps.unattempted:
-        parts.append(f"{gaps.unattempted:,} not attempted.")
-    if gaps.missing_shards:
-        parts.append(f"{text.counted(len(gaps.missing_shards), 'shard')} missing.")
-    if gaps.is_empty:
-        parts.append("Nothing was compared.")
     return parts

@@ -21,6 +21,7 @@ from compare.report.wording import (
     output_lines,
     sentences,
     text,
+    unchecked,
 )
 from compare.report.wording.next_step import RUN_FOLDER, Step, next_step
 from compare.report.wording.run_notes import run_notes
@@ -137,6 +138,7 @@ def describe(comparison: Comparison, folder: str = RUN_FOLDER) -> Description:
     cells = [each for row in [*rows, *filter(None, [geomean])] for each in row.changes]
     findings = [("cases", words) for words in operators.summary(comparison)]
     findings += [("cause", words) for words in sentences.shared_causes(comparison)]
+    findings += [("waived", words) for words in unchecked.waivers(comparison)]
     findings += [("calls", words) for words in [view.calls()] if words]
     return Description(
         comparison,
@@ -195,6 +197,7 @@ def _geomean(view: PerformanceView, columns: list[str]) -> Row | None:
 
 def _facts(view: PerformanceView, model: ModelResult, columns: list[str]) -> list[Fact]:
     facts = [Fact("cause", sentences.failure(model))] if model.error else []
+    facts += [Fact("cause", words) for words in unchecked.of_model(model)]
     covered = [name for name in model.metrics if _needs_a_line(view, model, name, columns)]
     for name in covered:
         result = model.metrics[name]

@@ -71,10 +71,10 @@ def detail(model: ModelResult) -> str:
 
 def by_verdict(comparison: Comparison) -> list[str]:
     """Say how many models' outputs match, and name the other models."""
-    if "outputs" in comparison.gaps.idle_gates:
-        return []
     tried = [model for model in comparison.counted if model.record.outputs and not model.error]
-    labels = {"differ": "differ", "inconclusive": "undecided", "not checked": "not checked"}
+    labels = {"differ": "differ", "inconclusive": "undecided"}
+    if "outputs" not in comparison.rule.gates:  # otherwise the checks that were not made are named
+        labels["not checked"] = "not checked"
     parts = [
         f"Outputs {label}: {text.names(found, 10)}."
         for outcome, label in labels.items()

@@ -59,13 +59,13 @@ def _installations(run: Run) -> Iterator[str]:
 
 
 def _gaps(comparison: Comparison) -> Iterator[str]:
-    run, gaps = comparison.run, comparison.gaps
-    for gate in gaps.idle_gates:
-        yield f"--gate {gate}: no model gave it, so it checked nothing"
+    run = comparison.run
+    for check in comparison.gaps("idle gate"):
+        yield f"--gate {check.name}: no model gave it, so it checked nothing"
     if run.stopped:
         yield f"stopped early: {run.stopped}"
-    if gaps.missing_shards:
-        yield f"shards missing, of {run.shards}: {', '.join(map(str, gaps.missing_shards))}"
+    if shards := comparison.gaps("shard missing"):
+        yield f"shards missing, of {run.shards}: {', '.join(each.subject for each in shards)}"
 
 
 def _unpaired(comparison: Comparison) -> Iterator[str]:

@@ -3,10 +3,9 @@
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, Role
 from compare.records.results import Comparison, ModelResult, NodeDiff, NodeGroup
-from compare.records.samples import FILES_CHANGED, Failure, Record, StartedBuild
+from compare.records.samples import NOBODYS_FAULT, Failure, Record, StartedBuild
 from compare.report.wording import figures, text
 
-NOBODYS_FAULT = (FILES_CHANGED, "config", "stored", "harness", "outputs", "judging")  # stages
 MAX_NAME_LENGTH = 80
 OFFSET_WORTH_SAYING = 0.1
 

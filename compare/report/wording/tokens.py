@@ -30,22 +30,30 @@ def detail(model: ModelResult) -> str:
         return "the logits are constant, which proves nothing"
     if finding.verdict == "match":
         return ""
-    (first, *_), hint = finding.broken, ""
+    first = finding.broken[0]
     if finding.is_by_own_terms:
         why = "; ".join(
             f"{t.name} is {t.value:.3g} (tolerance {t.limit:g})" for t in finding.broken
         )
     elif first.name == "kl":
         why = f"the mean KL divergence is {first.value:.2g} (tolerance {first.limit:g})"
-        hint = "which a healthy quantised model can be; --tolerance kl=N decides"
     else:
         counts = f"{len(tokens.changed):,} of {tokens.steps:,}"
         why = f"{counts} tokens differ (tolerance: top1 {first.limit:g})"
-        hint = "which near ties can explain; --tolerance top1=N decides"
     if finding.is_the_caches_fault:
         uncached = f"the same tokens as a prompt give {max(tokens.kl_uncached.values()):.2g}"
         return f"{why}; it goes wrong only once its cache is in use: {uncached}"
-    return f"{why}, {hint}" if finding.verdict == "inconclusive" else why
+    decides = f"--tolerance {first.name}=N decides"
+    if tokens.is_unexamined:
+        return f"{why}, and the ref was not checked against itself; raise --max-time"
+    if finding.verdict == "not checked" and not tokens.own:
+        return f"{why}, and this model's own noise could not be measured; {decides}"
+    if (own := tokens.own) and (own.changed or own.mean_kl):
+        size = f"{len(own.changed):,} tokens" if first.name == "top1" else f"{own.mean_kl:.2g}"
+        why = f"{why}, where its own noise moves this model by {size}"
+    elif finding.verdict == "inconclusive":
+        why = f"{why}, which near ties can explain"
+    return f"{why}; {decides}" if finding.verdict != "differ" else why
 
 
 def model_fields(record: Record) -> dict[str, Any]:

@@ -25,4 +25,5 @@ def dry_run(request: RunRequest) -> str:
     if request.options.only_changed:
         same = same_on_both_sides(jobs, {role: StartedBuild(each) for role, each in builds.items()})
         skipped |= dict.fromkeys(same, "the same on both sides")
-    return render.render({role: builds[role] for role in request.builds}, plan.rule, jobs, skipped)
+    shown = {role: builds[role] for role in request.builds}
+    return render.render(shown, plan.rule, jobs, skipped, plan.unmatched_filters)

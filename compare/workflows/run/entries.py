@@ -10,11 +10,12 @@ from compare.errors import Error
 from compare.measure.workloads.base import workload_class
 from compare.models.finding import Found
 from compare.models.requests import find_files
-from compare.records.jobs import Build, InputRule, Model, SizeRange
+from compare.records.jobs import Build, InputRule, Model, Role, SizeRange
+from compare.workflows.run.precedence import without_overridden_keys
 from compare.workflows.run.request import RunRequest
 
 
-def model_of(found: Found, build: Build, request: RunRequest) -> Model:
+def model_of(found: Found, role: Role, build: Build, request: RunRequest) -> Model:
     keys, origin, templates = found.entry.keys, found.entry.origin, found.entry.templates
     if in_models_dir := build.templates.get("models_dir"):
         templates = templates | {"path": [*templates.get("path", ()), *in_models_dir]}
@@ -51,6 +52,7 @@ def model_of(found: Found, build: Build, request: RunRequest) -> Model:
         workload_keys=keys.workload_keys,
     )
     try:
+        model = without_overridden_keys(model, role, request)
         workload_class(model).check_entry(model, build, request.settings)
     except Error as error:
         raise Error(f"{origin}: {error}") from None

@@ -98,4 +98,5 @@ def _describe(
         shards=choice.shards,
         shards_held=(choice.shard,),
         suite=plan.suite,
+        unmatched_filters=plan.unmatched_filters,
     )

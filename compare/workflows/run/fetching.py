@@ -113,7 +113,8 @@ def _with_files(plan: Plan, job: Job, fetcher: Fetcher | None) -> tuple[Job, Err
     except Error as error:
         raise Error(f"{plan.origins[job.id]}: {job.name}: {error}") from None
     is_unchecked = fetcher and any(m.path in fetcher.unchecked for m in job.models.values())
-    return replace(job, models=models, notes=(OFFLINE,) if is_unchecked else ()), excused
+    notes = (*job.notes, OFFLINE) if is_unchecked else job.notes
+    return replace(job, models=models, notes=notes), excused
 
 
 def _local_file(model: Model, fetcher: Fetcher | None) -> str:

@@ -20,6 +20,7 @@ from compare.records.jobs import Model, Role
 from compare.redaction import without_credentials
 from compare.workflows.run.baseline import Stored
 from compare.workflows.run.entries import model_of
+from compare.workflows.run.precedence import judged_by_the_ref, without_overridden_keys
 from compare.workflows.run.request import RunRequest
 
 Models = Mapping[str, Model]  # by id
@@ -31,6 +32,7 @@ class Listed:
     source: str
     origin: str
     sides: dict[Role, Model]
+    notes: tuple[str, ...] = ()
 
 
 def list_models(
@@ -54,7 +56,10 @@ def list_models(
                 sides[role] = model
                 if not has_a_list:  # a build that lists no models runs those that were stored
                     live = replace(restored_model(model, origin), digests={})
-                    sides |= dict.fromkeys(configs, live)
+                    sides |= {own: without_overridden_keys(live, own, request) for own in configs}
+    for key, each in listed.items():
+        sides, notes = judged_by_the_ref(each.sides, request, is_ref_stored="ref" in stored)
+        listed[key] = replace(each, sides=sides, notes=notes)
     for role, side in paired.items():
         for key in filter(side.owes, listed):  # so that it counts as not measured, and not as new
             listed[key].sides[role] = Model(listed[key].source)
@@ -66,7 +71,9 @@ def _live_models(request: RunRequest, configs: dict[Role, Config]) -> dict[str, 
     _refuse_missing_files(entries, configs, request.choice)
     found = finding.find_on_each_side(entries, configs)
     models = {
-        role: {key: model_of(each, configs[role].build, request) for key, each in side.items()}
+        role: {
+            key: model_of(each, role, configs[role].build, request) for key, each in side.items()
+        }
         for role, side in found.items()
     }
     if len(found) == 2:

@@ -33,6 +33,7 @@ class Plan:
     is_local: bool
     common_shapes: list[str]  # the keys of `--shape`, each for the models that have it
     suite: str | None  # the hash of the whole list, where the jobs are one shard of it
+    unmatched_filters: tuple[str, ...]
 
     @property
     def builds(self) -> dict[Role, Build]:
@@ -83,7 +84,8 @@ def make_plan(request: RunRequest) -> Plan:
             builds,
             settings,
             rule,
-            passes=EVIDENCE_PASSES,
+            model.notes,
+            EVIDENCE_PASSES,
         )
         for key, model in chosen.items()
         if request.choice.is_own(key)
@@ -99,6 +101,7 @@ def make_plan(request: RunRequest) -> Plan:
         suite_digest({k: m.sides for k, m in chosen.items()})
         if request.choice.shards > 1
         else None,
+        request.choice.unmatched([text for m in listed.values() for text in _texts(m, builds)]),
     )
     if settings.jobs > 1:
         _refuse_jobs_that_do_not_fit(plan, settings.jobs)

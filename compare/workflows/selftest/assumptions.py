@@ -15,7 +15,7 @@ from compare.records.options import Settings
 from compare.records.results import ModelResult
 from compare.records.rule import Rule
 from compare.records.samples import OFF_DEVICE, Record
-from compare.records.selftest import Check
+from compare.records.selftest import Assumption
 from compare.report.wording import sentences, text
 from compare.workflows.passes import EVIDENCE_PASSES
 from compare.workflows.selftest.models import Recipe
@@ -32,7 +32,7 @@ NODES_ADD_UP, AGREE = "node times add up", "identical builds agree"
 
 def check_device(
     session: Session, models: Mapping[Recipe, Path], settings: Settings
-) -> list[Check]:
+) -> list[Assumption]:
     """Run the checks that come before any trial. If the first fails, return only that one."""
 
     def measure(ref_rows: int, rows: int, nodes: Literal["none", "all"]) -> ModelResult:
@@ -52,23 +52,23 @@ def check_device(
             if result.error.stage != OFF_DEVICE:
                 name = session.started["ref"].config.name
                 raise Error(f"{name} cannot run two MatMuls: {sentences.failure(result)}")
-            return [Check(ON_THE_DEVICE, False, result.error.message)]
+            return [Assumption(ON_THE_DEVICE, False, result.error.message)]
         longer = _call_ms(result.record, "target") / _call_ms(result.record, "ref")
         if longer >= PLAINLY_LONGER:
             break
     waits = f"{rows // LIGHT:,} times the work, in the same nodes, took {longer:,.1f} times as long"
     return [
         _on_the_device(result.record),
-        Check(WAITS, longer >= LONGER, waits),
+        Assumption(WAITS, longer >= LONGER, waits),
         _nodes_add_up(measure(rows, rows, "all"), settings),
     ]
 
 
-def agreement(identical: Sequence[ModelResult]) -> Check:
+def agreement(identical: Sequence[ModelResult]) -> Assumption:
     alarms = sum(each.verdict == "regressed" for each in identical)
     outputs = " or ".join(sorted({each.outputs.verdict for each in identical}))
     found = f"{alarms} false alarms in {text.counted(len(identical), 'trial')}; outputs: {outputs}"
-    return Check(AGREE, not alarms, found)
+    return Assumption(AGREE, not alarms, found)
 
 
 def _call_ms(record: Record, role: str) -> float:
@@ -78,27 +78,27 @@ def _call_ms(record: Record, role: str) -> float:
     return 1000 / value if name == "throughput" else value
 
 
-def _on_the_device(record: Record) -> Check:
+def _on_the_device(record: Record) -> Assumption:
     device = record.effective.get("ref", {}).get("device")
     if share := record.on_device.get("ref"):
-        return Check(ON_THE_DEVICE, True, f"{share:.0%} of them ran on {device or 'it'}")
+        return Assumption(ON_THE_DEVICE, True, f"{share:.0%} of them ran on {device or 'it'}")
     if device is None or placement.PASS.name in record.failed_passes:
-        return Check(ON_THE_DEVICE, None, "it does not say where they ran")
-    return Check(ON_THE_DEVICE, True, f"the loaded model reads back {device}")
+        return Assumption(ON_THE_DEVICE, None, "it does not say where they ran")
+    return Assumption(ON_THE_DEVICE, True, f"the loaded model reads back {device}")
 
 
-def _nodes_add_up(result: ModelResult, settings: Settings) -> Check:
+def _nodes_add_up(result: ModelResult, settings: Settings) -> Assumption:
     nodes = result.record.nodes.get("ref")
     if result.error or not nodes:
         why = sentences.failure(result) if result.error else "; ".join(result.record.notes)
-        return Check(NODES_ADD_UP, None, why or "it gives no node times")
+        return Assumption(NODES_ADD_UP, None, why or "it gives no node times")
     call_ms = _call_ms(result.record, "ref")
     share = sum(statistics.median(node.us) for node in nodes) / 1000 / call_ms
     found = f"they make {share:.0%} of a call of {text.duration(call_ms)}"
     if result.record.timed_by_launches:
-        return Check(NODES_ADD_UP, False, f"{found}, and are only the host's launches")
+        return Assumption(NODES_ADD_UP, False, f"{found}, and are only the host's launches")
     if settings.mode == "throughput" and share < ADDS_UP[0]:
-        return Check(
+        return Assumption(
             NODES_ADD_UP, None, f"{found}, which also waits in a queue; try without --tput"
         )
-    return Check(NODES_ADD_UP, ADDS_UP[0] <= share <= ADDS_UP[1], found)
+    return Assumption(NODES_ADD_UP, ADDS_UP[0] <= share <= ADDS_UP[1], found)

@@ -16,6 +16,7 @@ __version__ = "0.0-fake"
 SCRIPT = json.loads(os.environ.get("SCRIPT", "{}"))
 GraphOptimizationLevel = SimpleNamespace(ORT_DISABLE_ALL="off")
 _clock = SimpleNamespace(ns=0)
+_random = SimpleNamespace(seed=0)
 time.perf_counter_ns = lambda: _clock.ns
 time.perf_counter = lambda: _clock.ns / 1e9
 
@@ -25,6 +26,10 @@ def get_available_providers():
 
 
 get_all_providers = get_available_providers
+
+
+def set_seed(seed):
+    _random.seed = seed
 
 
 def _fault(name):
@@ -120,14 +125,26 @@ class InferenceSession:
             self.leaked.append(b"x" * kib * 1024)
         slow = self.calls % self.script.get("slow_every", 10**9) == 0
         _clock.ns += int(self.script.get("ms", 25) * self.factor * (5 if slow else 1) * 1e6)
+        if kind := self.script.get("outputs"):
+            return self._outputs(kind, names, feed)
         is_plain = self.options.graph_optimization_level == "off"
         return [feed["x"] * self.script.get("plain_scale" if is_plain else "scale", 1.0)]
+
+    def _outputs(self, kind, names, feed):
+        import numpy as np
+
+        from .outputs import outputs
+
+        random = np.random.default_rng([self.script.get("salt", 0), _random.seed, self.calls])
+        first = outputs(kind, self.script.get("is_wrong"), feed, random)
+        return [first, *(feed[name.replace("present", "past_key_values")] for name in names[1:])]
 
     def end_profiling(self):
         raise RuntimeError("this build cannot profile")
 
     def get_inputs(self):
-        return [SimpleNamespace(name="x", type="tensor(float)", shape=[1, 8])]
+        rows = "rows" if self.script.get("is_dynamic") else 1
+        return [SimpleNamespace(name="x", type="tensor(float)", shape=[rows, 8])]
 
     def get_outputs(self):
         return [SimpleNamespace(name="y")]

@@ -12,8 +12,9 @@ from scipy.special import log_softmax
 from compare.hosts.process import SideFailed
 from compare.measure.outputs.check import OutputCheck
 from compare.measure.outputs.checker import least_precise, tolerances_of
+from compare.measure.outputs.noise import side_to_perturb
 from compare.measure.outputs.saving import Archive
-from compare.measure.outputs.sources import USUAL, LiveOutputs, OutputSource
+from compare.measure.outputs.sources import USUAL, Calls, LiveOutputs, OutputSource
 from compare.measure.runners.runner import StartOptions
 from compare.measure.runners.worker import Worker
 from compare.measure.schedule.loading import started
@@ -21,10 +22,10 @@ from compare.measure.workloads.generate.runner import GeneratingRunner, generati
 from compare.models.arrays import Arrays
 from compare.models.decoders.prompts import spelt, tokens_of
 from compare.records.jobs import Role
-from compare.records.outputs import Outputs, SavedOutputs
+from compare.records.outputs import Outputs, Rounding, SavedOutputs
 from compare.records.tokens import Tokens
 from compare.stats.distances import distance
-from compare.stats.token_verdicts import judge_tokens
+from compare.stats.token_verdicts import finding_of, judge_tokens
 from compare.worker.messages import Files
 from compare.worker.registry import KINDS
 
@@ -56,11 +57,15 @@ class TokenCheck(OutputCheck):
 
     def save(self, side: OutputSource, archive: Archive) -> SavedOutputs:
         steps = {step: archive.add(arrays) for step, arrays in side.calls(USUAL).items()}
-        return SavedOutputs(archive.name, "", side.precision(), side.bits, {USUAL: steps}, {}, {})
+        saved = SavedOutputs(archive.name, "", side.precision(), side.bits, {USUAL: steps}, {}, {})
+        rounding = least_precise([side.bits], [side.precision()])
+        again = {n: archive.add(each) for n, each in self._run_again(side, rounding).items()}
+        missed = sorted(side.missed)
+        return replace(saved, perturbed={USUAL: again}, rounding=rounding, missed=missed)
 
     def compare(self, ref: OutputSource, target: OutputSource) -> Outputs:
         precision = least_precise([ref.bits, target.bits], [ref.precision(), target.precision()])
-        tokens, row = self._compared(ref, target), self.model.generate
+        tokens, row = self._compared(ref.calls(USUAL), target.calls(USUAL)), self.model.generate
         assert row
         outputs = replace(tolerances_of(self.job), precision=precision, tokens=tokens)
         if (done := min(len(side.calls(USUAL)) for side in (ref, target))) < row.new_tokens:
@@ -70,13 +75,43 @@ class TokenCheck(OutputCheck):
         if needs_logits and not (tokens.kl or tokens.mismatch):
             problem = "a side gives no logits, so `tolerance` can only be top1"
             return replace(outputs, problem=problem)
-        is_off = tokens.kl and judge_tokens(outputs).verdict in ("inconclusive", "differ")
-        if is_off and "target" in self.live:
+        if judge_tokens(outputs).verdict == "match":
+            return outputs
+        if finding_of(outputs).needs_noise:
+            side, rounding = side_to_perturb(outputs, ref, target)
+            again = self._run_again(side, rounding)
+            own = self._compared(side.calls(USUAL), again) if again else None
+            tokens = replace(tokens, own=own, is_unexamined=bool(side.missed))
+        if tokens.kl and "target" in self.live:
             with contextlib.suppress(SideFailed):  # it may not have the memory for a longer prompt
                 tokens = replace(tokens, kl_uncached=self._uncached(tokens, ref))
         return replace(outputs, tokens=tokens)
 
-    def _compared(self, ref: OutputSource, target: OutputSource) -> Tokens:
+    def _run_again(self, side: OutputSource, rounding: Rounding) -> Calls:
+        """Feed a side its own tokens again, on another seed and with any rounding noise."""
+        live = next((each for each in self.live.values() if each is side), None)
+        if live is None:
+            return side.perturbed(USUAL, rounding)
+        steps, runner = {}, cast(GeneratingRunner, live.runner)
+        needed_s = runner.start_s + len(live.files) * (runner.inference_s or 0)
+        if not self.budget.allows(needed_s):
+            live.missed.add(USUAL)
+            return {}
+        is_rounded = rounding in ("quantised", "int8")
+        path = live.perturbed_model(rounding) if is_rounded else None
+        if is_rounded and not path:
+            return {}
+        with (
+            contextlib.suppress(SideFailed),
+            started({runner: StartOptions(seed=1, path=path)}, "alone") as processes,
+        ):
+            (worker,) = generating(processes.workers)
+            for step, files in live.files.items():
+                outputs = worker.call_step(step, files["fed"] if step else None)
+                steps[step] = {name: np.load(file, mmap_mode="r") for name, file in outputs.items()}
+        return steps if len(steps) == len(live.files) else {}
+
+    def _compared(self, ref: Calls, target: Calls) -> Tokens:
         tops, distances, kl = [], [], []
         for ours, theirs in _fed_alike(ref, target):
             tops.append((ours["token"].item(), theirs["token"].item()))
@@ -126,9 +161,9 @@ def divergence(base: NDArray[Any], other: NDArray[Any]) -> float:
     return max(0.0, float(np.sum(np.exp(ours) * (ours - theirs))))
 
 
-def _fed_alike(ref: OutputSource, target: OutputSource) -> Iterator[tuple[Arrays, Arrays]]:
+def _fed_alike(ref: Calls, target: Calls) -> Iterator[tuple[Arrays, Arrays]]:
     """Yield both sides' steps, until a stored side's own continuation leaves the other side's."""
-    for ours, theirs in zip(ref.calls(USUAL).values(), target.calls(USUAL).values(), strict=False):
+    for ours, theirs in zip(ref.values(), target.values(), strict=False):
         if ours["fed"] != theirs["fed"]:
             return
         yield ours, theirs
