@@ -11,7 +11,8 @@ from xml.etree.ElementTree import Element
 
 from compare.records.graphs import Dim, Graph, GraphNode, InputSpec
 
-LOW_BIT_TYPES = ("i8", "u8", "i4", "u4", "nf4", "u2", "f8e4m3", "f8e5m2", "f4e2m1")
+FOUR_BIT_TYPES = ("i4", "u4", "nf4", "u2", "f4e2m1")
+LOW_BIT_TYPES = ("i8", "u8", "f8e4m3", "f8e5m2", *FOUR_BIT_TYPES)
 DTYPES = {"f": "float", "i": "int", "u": "uint", "boolean": "bool", "string": "str"}
 SMALL_CONSTANT = 16  # a low-bit constant with more elements than this counts as weights
 RESCALING = ("Convert", "Multiply", "Subtract", "FakeQuantize")
@@ -85,5 +86,6 @@ def _note_precision(graph: Graph, layer: Element) -> None:
     )
     if layer.attrib["type"].startswith("Fake") or (is_weights and kind in LOW_BIT_TYPES):
         graph.precision = "quantised"
+        graph.has_4_bit_weights |= kind in FOUR_BIT_TYPES
     elif kind in ("f16", "bf16") and graph.precision == "f32":
         graph.precision = "f16"

@@ -12,6 +12,7 @@ from compare.records.graphs import Dim, Graph, GraphNode, InputSpec
 from compare.records.outputs import Precision
 
 HALF_TYPES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
+FOUR_BIT_TYPES = (TensorProto.INT4, TensorProto.UINT4)
 QUANTISED_WORDS = ("Quantize", "QLinear", "Integer", "NBits", "QGemm", "QAttention", "Bnb4")
 # Prefixes of the attributes that list an encoder's categories.
 CATEGORIES = ("cats_", "keys_", "classes_strings", "pool_", "string_vocabulary", "int64_vocabulary")
@@ -27,6 +28,9 @@ def read(path: str, keep_constant: bool = False) -> Graph:
     opset = next((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), 0)
     graph = Graph(precision=_precision(root), opset=opset)
     weights = [tensor for each in all_graphs(root) for tensor in each.initializer]
+    graph.has_4_bit_weights = any(t.data_type in FOUR_BIT_TYPES for t in weights) or any(
+        each.name == "bits" and each.i <= 4 for node in root.node for each in node.attribute
+    )
     graph.constant_shapes = {tensor.name: list(tensor.dims) for tensor in weights}
     # IR version 3 lists the weights as inputs too.
     fed = (value for value in root.input if value.name not in graph.constant_shapes)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compare.hosts import child
-from compare.models.graphs import READ_HERE_BYTES, size_of
+from compare.models.graphs import READ_HERE_BYTES, read_graph, size_of
 from compare.records.outputs import Rounding
 
 # The largest relative change of a value. A graph of unknown precision may be quantised.
@@ -18,9 +18,9 @@ NOISE: dict[Rounding, float] = {
     "unknown": 1e-5,
     "f16": 2**-9,
     "quantised": 2**-9,
-    "int8": 2**-9,
 }
 INT8_STEPS = 127
+INT4_NOISE = 0.15  # half a step, as a fraction of the RMS, for the usual blocks of 32 weights
 MIN_WEIGHTS = 17  # a smaller constant may be a setting, such as a Resize's scales
 MAX_MODEL_BYTES = 2**31
 IR_TYPES = {"f32": np.float32, "f16": np.float16}
@@ -33,8 +33,12 @@ def perturbed(array: NDArray[Any], rounding: Rounding) -> NDArray[Any]:
     with np.errstate(all="ignore"):
         is_exact = (array == np.round(array)) | ~np.isfinite(array)
         sizes = np.abs(np.where(is_exact, 0, array), dtype=np.result_type(array, np.float32))
-        is_stepped = rounding == "int8" and array.ndim > 1
-        reach = sizes.max(initial=0) / (2 * INT8_STEPS) if is_stepped else sizes * NOISE[rounding]
+        if rounding == "int8" and array.ndim > 1:
+            reach = sizes.max(initial=0) / (2 * INT8_STEPS)
+        elif rounding == "int4" and array.ndim > 1:
+            reach = INT4_NOISE * np.sqrt(np.square(sizes).mean())
+        else:
+            reach = sizes * NOISE.get(rounding, NOISE["quantised"])
         noise = 2 * np.random.default_rng(array.size).random(array.shape, np.float32) - 1
         return np.where(is_exact, array, array + reach * noise).astype(array.dtype)
 
@@ -42,7 +46,7 @@ def perturbed(array: NDArray[Any], rounding: Rounding) -> NDArray[Any]:
 def with_perturbed_weights(path: str, rounding: Rounding, folder: Path) -> str | None:
     """Copy a model to `folder` with noise in its weights. Return None if that is not possible."""
     source, size = Path(path), size_of(path)
-    if source.suffix.lower() not in (".onnx", ".xml") or size > MAX_MODEL_BYTES:
+    if size > MAX_MODEL_BYTES or read_graph(path) is None:
         return None
     for config in source.parent.glob("*config.json"):  # an engine loads the whole folder
         shutil.copyfile(config, folder / config.name)

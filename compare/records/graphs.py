@@ -43,4 +43,5 @@ class Graph:
     indices: dict[str, list[int]] = field(default_factory=dict)  # the short integer constants
     weight_files: list[str] = field(default_factory=list)  # relative to the model's folder
     precision: Precision = "f32"
+    has_4_bit_weights: bool = False  # or fewer bits
     opset: int = 0

@@ -42,6 +42,7 @@ Files = dict[str, dict[Role, list[Path]]]  # by model
 class Read:
     path: Path
     log: Parsed
+    is_missing: bool = False  # only the other side has this log
 
 
 Sides = dict[Role, list[Read]]
@@ -130,9 +131,11 @@ def _looks_like_a_log(read: Read, suffixes: Collection[str]) -> bool:
 
 def _with_missing_side(runs: Runs) -> Runs:
     """Give a side that has no log a failed run, so that the model is not taken as removed."""
-    path = _all_of(runs)[0].path
-    missing = failed("", "this side has no log of that name; add it, or remove the other side's")
-    return {role: runs.get(role) or [[Read(path, missing)]] for role in ROLES}
+    path, why = _all_of(runs)[0].path, "the {} has no log of that name; add one, or remove this"
+    return {
+        role: runs.get(role) or [[Read(path, failed("", why.format(role)), is_missing=True)]]
+        for role in ROLES
+    }
 
 
 def _benchmarks(name: str, runs: Runs) -> Iterator[tuple[str, Sides]]:
@@ -207,6 +210,9 @@ def _nothing_to_compare(files: Files, folder: Path | None, any_known: bool) -> s
 def _record(name: str, sides: Sides) -> Record:
     models = {role: Model(str(side[0].path.absolute())) for role, side in sides.items()}
     record = Record(model_id(name, {"model": name}), name, name, models, UNKNOWN_HOST, "sequential")
+    for each in (each for side in sides.values() for each in side if each.is_missing):
+        record.failures.append(Failure("both", "log", f"{each.path.name}: {each.log.error}"))
+        return record
     for role, side in sides.items():
         if len(networks := {each.log.facts.get("model") for each in side} - {None}) > 1:
             raise Error(

@@ -57,3 +57,17 @@ def test_rounded_weights_differ_and_a_healthy_quantised_model_does_not():
     result = compare.run(ort("1.20.1"), ort("1.21.0"), models, gate="outputs")
     differs = {each["name"]: each["outputs"]["verdict"] == "differ" for each in result.models}
     assert differs == {"quantised_weights": True, "model_quantized": False}
+
+
+def test_a_failure_that_needs_the_hubs_links_is_reproduced_with_links(cli):
+    """From 1.24.1 on, weights are refused if their real place is outside the model's folder."""
+    Path("blobs").mkdir()
+    dense_model("snapshot/m.onnx", save_as_external_data=True, location="m.data")
+    for number, link in enumerate(sorted(Path("snapshot").iterdir())):
+        link.replace(f"blobs/{number}")
+        link.symlink_to(f"../blobs/{number}")
+    builds = [ort("1.23.2"), ort("1.24.1")]
+    assert compare.run(*builds, "snapshot/m.onnx", gate="outputs", output_dir="run").exit_code == 1
+    assert cli("repro", "run", "m", "-o", "out")[0] == 0
+    ref, target = (environment_for([each], None, ["numpy"]).python for each in builds)
+    assert "fails" in subprocess.check_output([ref, "out/repro.py", ref, target], text=True)

@@ -14,6 +14,8 @@ from helpers import chain_build, config_files, planted, sequence_model, to_ir, w
 from onnx.helper import make_node
 
 import compare
+from compare.diagnose.cures import CureSearch
+from compare.diagnose.diagnoser import Diagnoser
 
 slow = pytest.mark.slow
 WRONG_COS = {"in_models_with": '"\x03Cos', "becomes": '"\x03Sin'}
@@ -218,3 +220,31 @@ def test_a_misspelt_optimiser_is_refused(cli):
     assert (code, "did you mean 'Pad_Fusion'?" in err) == (2, True)
     names = "Pad_Fusion, Level1_RuleBasedTransformer, GeluFusionL2"
     assert cli(*sides, "--set", f"target.options.disabled_optimizers={names}")[0] == 0
+
+
+@slow
+def test_the_setting_under_trial_when_time_runs_out_is_no_cure(cli, monkeypatch):
+    result = run_planted({"leak_kib": 512}, with_a_cos(depth=1), gate="rss_growth")
+    apply = CureSearch._applied
+
+    def apply_as_time_runs_out(search, keys):
+        search._budget._limit_s = 1e-6
+        return apply(search, keys)
+
+    monkeypatch.setattr(CureSearch, "_applied", apply_as_time_runs_out)
+    found, said = repro(cli, result)
+    assert (found["cure"], found["tried"], "No cure yet: time ran out" in said) == (None, [], True)
+
+
+@slow
+def test_a_cut_that_showed_the_symptom_gets_its_proof_after_time_runs_out(cli, monkeypatch):
+    result = run_planted({"leak_kib": 512}, with_a_cos(depth=1), gate="rss_growth")
+    prove = Diagnoser._proven
+
+    def prove_too_late(diagnoser, *arguments):
+        diagnoser._budget._limit_s = 1e-6
+        return prove(diagnoser, *arguments)
+
+    monkeypatch.setattr(Diagnoser, "_proven", prove_too_late)
+    found, said = repro(cli, result)
+    assert (found["symptom"], "shows it" in said) == ("rss_growth", True)

@@ -13,6 +13,7 @@ import time
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the worker would, so that it can still be forked
 import by_content
+import numpy
 import onnxruntime
 
 PLANT = json.loads(os.environ["PLANT"])
@@ -31,6 +32,21 @@ def spin(seconds):
     end = time.perf_counter() + seconds
     while time.perf_counter() < end:
         pass
+
+
+def with_one_row_negated(output):
+    output[..., 7, :] *= -1
+    return output
+
+
+WRONG_OUTPUTS = {
+    "negated but for the mask": lambda output: numpy.where(output > -1e3, -output, output),
+    "shifted by one class": lambda output: numpy.roll(output, 1, axis=-1),
+    "zeros": numpy.zeros_like,
+    "reversed": lambda output: output[..., ::-1],
+    "one row negated": with_one_row_negated,
+    "2% too large": lambda output: output * 1.02,
+}
 
 
 def process_number():
@@ -99,6 +115,10 @@ def run(session, *arguments, **keywords):
         spin(PLANT.get("slow_by", 2) * seconds)
     if size == PLANT.get("dies_at_size"):
         os.abort()
+    if PLANT.get("aborts_on_whole_numbers") and (feed == feed.round()).all():
+        os.abort()
+    if "last_output" in PLANT:
+        return [*outputs[:-1], WRONG_OUTPUTS[PLANT["last_output"]](outputs[-1].copy())]
     is_marked = "wrong_for" in PLANT and feed.flat[0] == PLANT["wrong_for"]
     if is_marked or session.is_off or size == PLANT.get("wrong_at_size"):
         return [each[..., ::-1] for each in outputs]

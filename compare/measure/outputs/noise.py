@@ -31,12 +31,12 @@ def side_to_perturb(
 ) -> tuple[OutputSource, Rounding]:
     """Choose the side to run with noise, and the noise's size.
 
-    If only one file is quantised, the other shows what rounding to 8 bits does to this model.
+    If only one file is quantised, rounding the other file shows what that does to this model.
     """
     if outputs.precision == "quantised":
         plain = [side for side in (ref, target) if side.precision() != "quantised"]
         if len(plain) == 1:
-            return plain[0], "int8"
+            return plain[0], (target if plain[0] is ref else ref).weights()
     return ref, outputs.precision
 
 

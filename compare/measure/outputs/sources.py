@@ -76,6 +76,10 @@ class OutputSource(ABC):
     def remember(self, request: Request, outputs: Arrays) -> None:
         """Make a request a case, with the outputs that `in_turn` gave for it."""
 
+    def weights(self) -> Rounding:
+        """Return the type of a quantised graph's weights."""
+        return "int8"
+
     def unproven(self, case: str = USUAL) -> set[str]:
         """Name the outputs that a wrong build could give too: constants, and single values."""
         first = self.calls(case).get(1, {})
@@ -115,7 +119,8 @@ class LiveOutputs(OutputSource):
         if case not in self._perturbed:
             self._perturbed[case] = {}
             feeds = self._feeds(case)
-            noisy = [self._with_noise(files, rounding) for files in feeds]
+            in_inputs = "quantised" if rounding == "int4" else rounding  # only weights have 4 bits
+            noisy = [self._with_noise(files, in_inputs) for files in feeds]
             # Noise in the inputs is enough for float32, and is much cheaper than a new model.
             needs_weights = noisy == feeds or rounding not in ("f32", "unknown")
             with contextlib.suppress(SideFailed):
@@ -146,6 +151,10 @@ class LiveOutputs(OutputSource):
     def precision(self) -> Precision:
         graph = read_graph(self.runner.side.model.path)
         return graph.precision if graph else "unknown"
+
+    def weights(self) -> Rounding:
+        graph = read_graph(self.runner.side.model.path)
+        return "int4" if graph and graph.has_4_bit_weights else "int8"
 
     def in_turn(self, requests: Sequence[Request]) -> Generator[Arrays, None, None]:
         with started({self.runner: StartOptions()}, "alone") as processes:

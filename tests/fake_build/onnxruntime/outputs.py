@@ -22,7 +22,7 @@ def outputs(kind, is_wrong, feed, random):
     if kind == "masked":
         return np.where(np.arange(CLASSES) < 400, -scores if is_wrong else scores, np.float32(-1e9))
     if kind == "quantised":
-        return 25 + np.roll(scores, int(is_wrong), axis=-1)
+        return 25 + np.roll(scores, int(bool(is_wrong)), axis=-1)
     if kind == "noisy":
         return 0 * scores if is_wrong else scores + 0.1 * random.standard_normal(scores.shape)
     if kind == "overflowing":

@@ -97,7 +97,7 @@ class TokenCheck(OutputCheck):
         if not self.budget.allows(needed_s):
             live.missed.add(USUAL)
             return {}
-        is_rounded = rounding in ("quantised", "int8")
+        is_rounded = rounding in ("quantised", "int8", "int4")
         path = live.perturbed_model(rounding) if is_rounded else None
         if is_rounded and not path:
             return {}
