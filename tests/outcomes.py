@@ -61,11 +61,11 @@ def every_outcome():
         record_of("known", 1.3, **same),
         record_of("suspect", 1.54, spread=0.03, count=3, **same),
         record_of("noisy", 1.05, spread=0.2, **same),
-        record_of("faster", 0.5, **same),
         *(replace(record_of(LONG.format(size), **same), id=f"long-{size}") for size in (128, 256)),
         record_of("unchecked", outputs=Outputs([OutputError("y", "target", "ref", 0.01)])),
         record_of(
             "unwatched",
+            0.5,
             models=dict.fromkeys(("ref", "target"), replace(model, check_outputs=False)),
         ),
         record_of("broken", count=0, failures=[failure]),

@@ -48,7 +48,9 @@ def test_accept(entry, exit_code, words):
 
 def test_a_failure_can_be_accepted():
     broken = record_of("m", count=0, failures=[Failure("target", "load", "no")])
-    assert judged(broken, rule=accepting({"model": "m", "metric": "failure"})).exit_code == 0
+    rule = accepting({"model": "m", "metric": "failure"})
+    assert judged(broken, record_of("n"), rule=rule).exit_code == 0
+    assert judged(broken, rule=rule).exit_code == 3, "nothing was compared"
     assert judged(broken, rule=accepting({"model": "m", "metric": "latency"})).exit_code == 1
 
 

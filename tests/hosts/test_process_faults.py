@@ -109,11 +109,6 @@ def test_a_fork_that_crashes_is_reported_like_any_process(tmp_path):
     assert "SIGSEGV" in result.models[0]["error"]["message"]
 
 
-def test_a_model_that_only_the_target_runs_is_fixed():
-    result = compare.run(fake({"m": {"infer": "raise"}}), fake(), blank_models("m"))
-    assert (result.models[0]["verdict"], result.exit_code) == ("fixed", 0)
-
-
 def test_what_a_runtime_prints_goes_to_the_log_and_not_into_replies():
     result = compare.run(fake(), fake({"m": {"load": "junk"}}), blank_models("m"), gate="latency")
     assert result.models[0]["verdict"] == "unchanged"

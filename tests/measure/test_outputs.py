@@ -88,7 +88,7 @@ def test_expected_outranks_the_ref():
     np.savez("in.npz", x=np.arange(8.0)[None])
     np.savez("out.npz", y=2 * np.arange(8.0)[None])
     model = {"path": blank_models("m")[0], "inputs": "in.npz", "expected": "out.npz"}
-    wrong, right = fake(), fake({"m": {"scale": 2}})
+    wrong, right = fake(), fake({"m": {"scale": 2, "plain_scale": 2}})
     assert outputs(right, wrong, model)[0]["verdict"] == "differ"
     found, exit_code = outputs(wrong, right, model)
     assert (found["verdict"], exit_code) == ("match", 0)

@@ -123,7 +123,7 @@ def test_outputs_that_go_wrong_later_fail_the_run(plant):
 def test_outputs_that_change_on_both_sides_pass_with_a_note():
     result, model = run({"wrong_from": 2}, ref={"wrong_from": 2}, max_pairs=1, gate="outputs")
     assert (result.exit_code, model["outputs"]["verdict"]) == (0, "match")
-    assert "changes from call to call" in " ".join(model["notes"])
+    assert "'y' is random" in " ".join(model["notes"])
 
 
 def test_a_mapped_file_counts_in_rss():

@@ -47,7 +47,7 @@ OF_THE_RUN = [
     "1 not fully checked: unchecked (outputs).",
     "outputs of unwatched: `check_outputs` is false",
     "fast_and_wrong (outputs)",
-    "Outputs differ: fast_and_wrong. Outputs undecided: rounded. Outputs match in 11 models.",
+    "Outputs differ: fast_and_wrong. Outputs undecided: rounded. Outputs match in 10 models.",
     "suspect (latency +54",
     "latency 3%, throughput 3%, load 10% and 5 ms, rss 5% and 5 MiB, outputs",
 ]

@@ -152,7 +152,7 @@ def test_expected_is_a_matching_set():
         fake(), fake(), {"path": path, "inputs": given, "expected": answers}, gate="outputs"
     )
     found = result.models[0]["outputs"]
-    assert (result.exit_code, found["matching"], found["worst_request"]) == (1, 11, "10.npz")
+    assert (result.exit_code, found["matching"], found["worst_request"]) == (3, 11, "10.npz")
     with pytest.raises(compare.Error, match=r"has no answer to 11\.npz"):
         compare.run(fake(), fake(), {"path": path, "inputs": given, "expected": answers[:11]})
 
