@@ -18,6 +18,7 @@ from compare.errors import Error
 from compare.records.options import Options
 
 Terms = Sequence[str | Mapping[str, Any]]
+Row = dict[str, Any]  # a size for each name
 
 MAX_SHAPE_ROWS = 256
 
@@ -59,16 +60,42 @@ def _checked(key: str, value: Any, option: str) -> Any:
     return getattr(validate(ModelKeys, {"path": "any", key: value}, option), key)
 
 
-def _shape_rows(given: Terms) -> list[dict[str, Any]]:
-    """Return every combination of the sizes that each name was given."""
-    by_name: dict[str, list[Any]] = {}
-    for name, size in (item for each in given for item in _shapes(each)):
-        if size not in by_name.setdefault(name, []):
-            by_name[name].append(size)
-    if (count := math.prod(map(len, by_name.values()))) > MAX_SHAPE_ROWS:
+def _shape_rows(given: Terms) -> list[Row]:
+    """Return a row for each option among those that share a name, in every combination.
+
+    So the sizes within one option stay together, and options with other names multiply the rows.
+    """
+    groups: list[list[Row]] = []
+    for row in (row for each in given for row in _rows_of_option(each)):
+        sharing = [group for group in groups if any(row.keys() & other for other in group)]
+        groups = [group for group in groups if group not in sharing]
+        groups.append([*itertools.chain(*sharing), row])
+    return _combinations([_filled(group) for group in groups]) if groups else []
+
+
+def _rows_of_option(given: str | Mapping[str, Any]) -> list[Row]:
+    by_name: dict[str, list[Row]] = {}
+    for name, size in _shapes(given):
+        by_name.setdefault(name, []).append({name: size})
+    return _combinations(list(by_name.values())) if by_name else []
+
+
+def _filled(rows: list[Row]) -> list[Row]:
+    """Give a row the names that it lacks, from the first row that has them. Drop repeated rows."""
+    firsts: Row = {}
+    for row in rows:
+        firsts |= {name: size for name, size in row.items() if name not in firsts}
+    filled = [firsts | row for row in rows]
+    return [row for index, row in enumerate(filled) if row not in filled[:index]]
+
+
+def _combinations(groups: list[list[Row]]) -> list[Row]:
+    if (count := math.prod(map(len, groups))) > MAX_SHAPE_ROWS:
         raise Error(f"--shape: {count:,} rows are past the limit of {MAX_SHAPE_ROWS}; give fewer")
-    rows = itertools.product(*by_name.values()) if by_name else ()
-    return [dict(zip(by_name, sizes, strict=True)) for sizes in rows]
+    return [
+        {name: size for row in rows for name, size in row.items()}
+        for rows in itertools.product(*groups)
+    ]
 
 
 def _shapes(given: str | Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -68,8 +68,8 @@ class Diagnoser:
     def follow(self, suspects: Sequence[str], must_keep: bool) -> Path | None:
         """Diagnose the model. Return the folder of the cut, if a cut shows the symptom.
 
-        `suspects` are the nodes to start from, likeliest first. With `insists`, a cut must keep
-        one.
+        `suspects` are the nodes to start from, likeliest first. With `must_keep`, a cut has to
+        keep one of them.
         """
         found, symptom = self._found, self._symptom()
         is_whole = workload_of(self._trials.job).calls_stand_alone

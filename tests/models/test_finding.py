@@ -10,8 +10,10 @@ from helpers import COMMAND, dense_model, to_ir, write
 import compare
 from compare import Error
 from compare.builtin import catalog
+from compare.config.model_options import model_options
 from compare.models import finding
 from compare.models.fetch import Fetcher
+from compare.records.options import Options
 from compare.workflows.run.fetching import with_files
 from compare.workflows.run.plan import make_plan
 from compare.workflows.run.request import make_request
@@ -180,6 +182,23 @@ def test_a_huge_npy_is_refused_by_a_dry_run(cli):
     options = ["--models", model, "--inputs", "huge.npy", "--dry-run"]
     code, _, error = cli("--ref", build, "--target", build, *options)
     assert (code, "huge.npy: is over the limit" in error) == (2, True)
+
+
+@pytest.mark.pure
+@pytest.mark.parametrize(
+    ("given", "rows"),
+    [
+        (["b=1", "b=8", "b=1"], ["b1", "b8"]),
+        (["b=1,b=8"], ["b1", "b8"]),
+        (["b=1", "n=16"], ["b1 n16"]),
+        (["b=1,n=16", "n=128,b=8"], ["b1 n16", "b8 n128"]),
+        (["b=1,n=16", "b=8"], ["b1 n16", "b8 n16"]),
+        (["b=1", "n=16", "b=8", "n=32"], ["b1 n16", "b1 n32", "b8 n16", "b8 n32"]),
+    ],
+)
+def test_the_sizes_of_one_shape_option_stay_together(given, rows):
+    found = model_options(Options(shape=tuple(given)))["shapes"]
+    assert [" ".join(f"{k}{v}" for k, v in sorted(row.items())) for row in found] == rows
 
 
 def test_a_repeated_shape_gives_a_row_each_to_the_models_that_have_it():
