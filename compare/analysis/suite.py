@@ -73,9 +73,11 @@ def _differences(run: Run, effective: dict[Role, dict[str, str]]) -> list[Differ
             {k: Value(str(v), hashes.get(k, "")) for k, v in settings.items() if v is not None}
         )
     ref, target = sides
+    # A full environment has dozens of packages that the other lacks, which must not hide the rest.
+    one_sided = set(_packages_to_compare(run)) & (ref.keys() ^ target.keys())
     return [
         Difference(key, *(side[key].text if key in side else "unset" for side in sides))
-        for key in changed_keys(ref, target)
+        for key in sorted(changed_keys(ref, target), key=one_sided.__contains__)
         if not any(build.error for build in run.builds.values())
     ]
 

@@ -118,9 +118,9 @@ def test_every_package_that_differs_is_named():
         {"runtime": "onnxruntime", "packages": [runtime, *extras]}
         for extras in (
             [wheel("wheels", {"extension.py": ""}, "extension", "0.1")],
-            [wheel("wheels", {"extension.py": ""}, "extension", "0.2"), build_thing(1)],
+            [wheel("wheels", {"zoom.py": ""}, "zoom", "0.2"), build_thing(1)],
         )
     )
     result = compare.run(ref, target, blank_models("m"), gate="outputs")
     for report in (str(result), (result.folder / "report.md").read_text().replace("&gt;", ">")):
-        assert "extension 0.1 -> 0.2; thing unset -> 1.0" in report
+        assert "zoom 0.1 -> 0.2; thing unset -> 1.0" in report, "a changed version comes first"

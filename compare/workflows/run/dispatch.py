@@ -10,6 +10,7 @@ from compare.executors.executor import Executor, HostSetup
 from compare.executors.journal import Journal
 from compare.executors.local import on_this_host
 from compare.records.jobs import Job
+from compare.report.wording.text import counted
 from compare.store.folder import RunFolder
 from compare.workflows.progress import Progress
 from compare.workflows.run.baseline import stored_record
@@ -37,7 +38,7 @@ def measure_jobs(
                     verdict, fails = "skipped", False
                 if len(job.builds) == 2:
                     result = judge_model(record, job.rule)
-                    verdict = f"{result.verdict}, {record.count} pairs"
+                    verdict = f"{result.verdict}, {counted(record.count, 'pair')}"
                     fails = result.exit_code in (Exit.REGRESSED, Exit.NOT_MEASURED)
                 progress.end(job.name, f"{verdict}, {record.seconds:.1f} s")
                 if record.lost_its_device and not executor.has_other_devices:
