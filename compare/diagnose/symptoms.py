@@ -149,10 +149,10 @@ class Worse(Symptom):
         )
 
     def _is_within(self, found: MetricResult, limit: float) -> bool:
-        """Whether several pairs show that the metric is no more than `limit` worse."""
+        """Whether the metric has passed, or is shown to be no more than `limit` worse."""
         bounds = found.estimate and interval(found.estimate)
         is_below = bounds and max(map(METRICS[self.name].worsening, bounds)) <= limit
-        return found.count > 1 and bool(is_below or found.verdict in PASSING)
+        return found.verdict in PASSING or bool(is_below and found.count > 1)
 
     def _is_large(self, found: MetricResult) -> bool:
         metric, whole = METRICS[self.name], self._whole

@@ -14,7 +14,7 @@ from compare.errors import Error, Stopped
 from compare.executors.executor import Finished, HostExecutor, HostSetup
 from compare.executors.journal import Journal
 from compare.executors.lane import Lane, LaneDied, Started
-from compare.hosts import info
+from compare.hosts import cleanup, info
 from compare.hosts.cores import Core, cores_of, shares_of
 from compare.measure.model import failed_record
 from compare.measure.passes.context import OnProgress
@@ -40,7 +40,10 @@ class Lanes(HostExecutor):
         self._reserved_mib: dict[Lane, float] = {}  # for each busy lane
         self.count = settings.jobs
         self._ending: BaseException | None = None
+        self._stack = contextlib.ExitStack()
         try:
+            # Each lane has its own watchdog, but the folders for their unmasked logs are ours.
+            self._stack.enter_context(cleanup.watched())
             self._idle.extend(Lane(cores, setup) for cores in shares[:at_once])
             started = self._idle[0].wait_until_started()
             self.started = {r: replace(s, config=builds[r]) for r, s in started.builds.items()}
@@ -77,6 +80,7 @@ class Lanes(HostExecutor):
             lane.interrupt()
         for lane in lanes:
             lane.close()
+        self._stack.close()
 
     def measure(
         self,

@@ -110,9 +110,8 @@ class _Search:
             return False
         else:
             faults = ["failure"] if worst.error else worst.because
-            found.symptom = next(
-                (each for each in ("outputs", worst.main) if each in faults), faults[0]
-            )
+            preferred = ("outputs", worst.main, *filter(blames_nodes, faults), *faults)
+            found.symptom = next(each for each in preferred if each in faults)
             found.model, model_id = worst.name, worst.id
         rule, settings = request.rule.narrowed_to("outputs"), request.settings
         if worst and found.symptom in METRICS:

@@ -4,6 +4,7 @@ import itertools
 import os
 import signal
 import subprocess
+import tempfile
 from pathlib import Path
 
 import psutil
@@ -150,6 +151,8 @@ def test_a_stopped_run_leaves_no_process_and_resumes(number, cli):
         harness.send_signal(number)
         assert b"Traceback" not in harness.communicate(timeout=60)[1]
     wait_for(lambda: not any(is_alive(each.pid) for each in its_own), seconds=10)
+    scratch = Path(tempfile.gettempdir())
+    wait_for(lambda: not any(scratch.glob(f"compare-perf-{harness.pid}-*")), seconds=10)
     assert cli(*words)[0] == 0
     assert [each["verdict"] for each in compare.load("out").models] == ["unchanged"] * 3
 

@@ -23,7 +23,7 @@ QUICK = ["--models", "m.onnx", "--max-pairs", "1"]
 SIDES = ["--ref", "a.yaml", "--target", "a.yaml", *QUICK, "--gate", "outputs"]
 RUN_FILES = ["run.json", "report.json", "report.csv"]
 REPORTS = [*RUN_FILES, "report.md", "report.html", "junit.xml", "nodes.txt"]
-BISECT = ["bisect", "--ref", "onnxruntime==1.0", "--target", "onnxruntime==3.0", *QUICK]
+BISECT = ["bisect", "--ref", "onnxruntime==91.0", "--target", "onnxruntime==93.0", *QUICK]
 # Each command, with the names that it writes.
 COMMANDS = {
     "run": (SIDES, [*REPORTS, "logs/start.ref.log"]),
@@ -66,8 +66,8 @@ def earlier(tmp_path_factory):
 def project(_in_a_scratch_folder, earlier):
     write("pyproject.toml", UV_SETTINGS)
     write("requirements.txt", "mine==1.0\n")
-    for version in ("1.0", "2.0", "3.0"):
-        fake_wheel("wheels", version, "\n_fault('raise')" * (version == "3.0"))
+    for version in ("91.0", "92.0", "93.0"):  # no real release lies between them
+        fake_wheel("wheels", version, "\n_fault('raise')" * (version == "93.0"))
     write("a.yaml", fake())
     blank_models("m")
     for side in ("ref", "targ"):
