@@ -117,7 +117,7 @@ def test_every_package_that_differs_is_named():
     ref, target = (
         {"runtime": "onnxruntime", "packages": [runtime, *extras]}
         for extras in (
-            [wheel("wheels", {"extension.py": ""}, "extension", "0.1")],
+            [wheel("wheels", {"zoom.py": ""}, "zoom", "0.1")],
             [wheel("wheels", {"zoom.py": ""}, "zoom", "0.2"), build_thing(1)],
         )
     )
