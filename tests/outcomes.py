@@ -64,7 +64,7 @@ def every_outcome():
         *(replace(record_of(LONG.format(size), **same), id=f"long-{size}") for size in (128, 256)),
         record_of("unchecked", outputs=Outputs([OutputError("y", "target", "ref", 0.01)])),
         record_of(
-            "unwatched",
+            "faster",
             0.5,
             models=dict.fromkeys(("ref", "target"), replace(model, check_outputs=False)),
         ),

@@ -45,7 +45,7 @@ OF_MODELS = [
 ]
 OF_THE_RUN = [
     "1 not fully checked: unchecked (outputs).",
-    "outputs of unwatched: `check_outputs` is false",
+    "outputs of faster: `check_outputs` is false",
     "fast_and_wrong (outputs)",
     "Outputs differ: fast_and_wrong. Outputs undecided: rounded. Outputs match in 10 models.",
     "suspect (latency +54",
