@@ -57,6 +57,7 @@ def merged(read_back: Iterable[dict[str, str]]) -> dict[str, str]:
 def _differences(run: Run, effective: dict[Role, dict[str, str]]) -> list[Difference]:
     # List the settings that differ. A read-back setting counts only if both sides report it.
     shared = (effective["ref"].keys() & effective["target"].keys()) - {"version"}
+    packages = _packages_to_compare(run)
     sides = []
     for role in ROLES:
         started, build = run.builds[role], run.builds[role].config
@@ -67,17 +68,17 @@ def _differences(run: Run, effective: dict[Role, dict[str, str]]) -> list[Differ
         settings |= {key: value for key, value in effective[role].items() if key in shared}
         settings |= {f"options.{k}": v for k, v in build.options.items() if k.lower() not in shared}
         settings |= {f"env.{key}": value for key, value in build.env.items()}
-        settings |= {name: started.packages.get(name) for name in _packages_to_compare(run)}
+        settings |= {name: started.packages.get(name) for name in packages}
         hashes = build.hidden or {}
         sides.append(
             {k: Value(str(v), hashes.get(k, "")) for k, v in settings.items() if v is not None}
         )
     ref, target = sides
     # A full environment has dozens of packages that the other lacks, which must not hide the rest.
-    one_sided = set(_packages_to_compare(run)) & (ref.keys() ^ target.keys())
+    one_sided = set(packages) & (ref.keys() ^ target.keys())
     return [
         Difference(key, *(side[key].text if key in side else "unset" for side in sides))
-        for key in sorted(changed_keys(ref, target), key=one_sided.__contains__)
+        for key in sorted(changed_keys(ref, target), key=lambda key: key in one_sided)
         if not any(build.error for build in run.builds.values())
     ]
 

@@ -61,9 +61,9 @@ def _checked(key: str, value: Any, option: str) -> Any:
 
 
 def _shape_rows(given: Terms) -> list[Row]:
-    """Return a row for each option among those that share a name, in every combination.
+    """Turn the `--shape` options into rows, keeping the sizes of each option together.
 
-    So the sizes within one option stay together, and options with other names multiply the rows.
+    Options that share a name are alternatives. Options with no name in common are combined.
     """
     groups: list[list[Row]] = []
     for row in (row for each in given for row in _rows_of_option(each)):

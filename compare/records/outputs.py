@@ -8,9 +8,8 @@ from compare.records.mismatch import Mismatch
 from compare.records.tokens import Tokens
 
 Precision = Literal["f32", "f16", "quantised", "unknown"]
-Rounding = (
-    Precision | Literal["int8", "int4"]
-)  # the size of the noise that a model is perturbed with
+# The size of the noise that a model is perturbed with.
+Rounding = Precision | Literal["int8", "int4"]
 Measures = dict[str, float]  # how far two arrays are apart, by the measure's name
 # What an error shows, from the least to the most severe.
 OutputStatus = Literal[

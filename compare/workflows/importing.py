@@ -210,8 +210,8 @@ def _nothing_to_compare(files: Files, folder: Path | None, any_known: bool) -> s
 def _record(name: str, sides: Sides) -> Record:
     models = {role: Model(str(side[0].path.absolute())) for role, side in sides.items()}
     record = Record(model_id(name, {"model": name}), name, name, models, UNKNOWN_HOST, "sequential")
-    for each in (each for side in sides.values() for each in side if each.is_missing):
-        record.failures.append(Failure("both", "log", f"{each.path.name}: {each.log.error}"))
+    if gap := next((each for side in sides.values() for each in side if each.is_missing), None):
+        record.failures.append(Failure("both", "log", f"{gap.path.name}: {gap.log.error}"))
         return record
     for role, side in sides.items():
         if len(networks := {each.log.facts.get("model") for each in side} - {None}) > 1:
