@@ -22,7 +22,9 @@ def main() -> None:
     parser.add_argument("--fresh", action="store_true", help="drop the trials done so far")
     parser.add_argument("--only", nargs="+", choices=trials.TRIALS, help="these kinds of trial")
     arguments = parser.parse_args()
-    if not (arguments.quick or arguments.operations or shutil.which("hyperfine")):
+    kinds = arguments.only or trials.TRIALS
+    needs_peers = not (arguments.quick or arguments.operations) and "peer" in kinds
+    if needs_peers and not shutil.which("hyperfine"):
         sys.exit("hyperfine is not on PATH; install it, or give --quick")
     # The peers are installed with their bytecode, and an editable install has none.
     compileall.compile_dir(Path(compare.__file__).parent, quiet=1)
@@ -34,7 +36,6 @@ def main() -> None:
         log.unlink(missing_ok=True)
     done = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
     finished = [each["trial"] for each in done]
-    kinds = arguments.only or trials.TRIALS
     waiting = [trial for trial in schedule if trial not in finished and trial["kind"] in kinds]
     for number, trial in enumerate(waiting, 1):
         print(f"[{number}/{len(waiting)}] {trial}", file=sys.stderr)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ ENV = os.environ | telemetry.CHILD_SWITCHES
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 LINKS = 100
+FALSE_ALARMS = Path(__file__).with_name("false-alarms")
 
 # Busy and idle by turns, for 20 to 400 ms each. It ends when its stdin closes.
 NEIGHBOUR = """
@@ -89,11 +91,11 @@ def compare_perf(
     pairs: Sequence[tuple[str, str]],
     *options: str,
     target: dict[str, Any] | None = None,
-    source: Path = ROOT,
+    is_identical: bool = False,
 ) -> tuple[list[dict[str, Any]], float]:
     """Compare each (ref file, target file). Returns report.json's models, in that order.
 
-    `target` has that side's own config keys, and `source` holds the compare-perf to run.
+    `target` has that side's own config keys, and a run of identical builds is kept if it fails.
     """
     with tempfile.TemporaryDirectory() as folder:
         command: list[object] = [sys.executable, "-m", "compare", "-o", f"{folder}/run", *options]
@@ -102,9 +104,27 @@ def compare_perf(
             own = target if target and role == "target" else {}
             Path(folder, f"{role}.yaml").write_text(json.dumps(build | own | {"models": models}))
             command += [f"--{role}", f"{folder}/{role}.yaml"]
-        _, seconds = timed(command, allowed=(0, 1, 4), folder=source)
+        _, seconds = timed(command, allowed=(0, 1, 4), folder=ROOT)
         report = json.loads(Path(folder, "run/report.json").read_text())
+        for model in report["models"]:
+            samples = json.loads(Path(folder, f"run/samples/{model['id']}.json").read_text())
+            model |= {"exit_code": report["exit_code"], "spent": _spent(samples["pairs"])}
+        if is_identical and report["exit_code"] == 1:
+            kept = FALSE_ALARMS / report["started"].replace(":", "")
+            shutil.copytree(
+                f"{folder}/run", kept, ignore=shutil.ignore_patterns("captures", "logs")
+            )
     return sorted(report["models"], key=lambda model: int(model["name"])), seconds
+
+
+def _spent(pairs: list[dict[str, Any]]) -> dict[str, float]:
+    """The seconds of a model's timed loads and of its turns."""
+    loads, turns = 0.0, 0.0
+    for pair in pairs:
+        sides = [pair["ref"], pair["target"]]
+        loads += sum(side["metrics"].get("load", 0) for side in sides)
+        turns += sum(turn["wall_ms"] for side in sides for turn in side.get("turns", []))
+    return {"loads": loads / 1000, "turns": turns / 1000}
 
 
 def slowdown(model: dict[str, Any], mode: str = "latency") -> float:
@@ -114,15 +134,10 @@ def slowdown(model: dict[str, Any], mode: str = "latency") -> float:
 
 
 def outcome(model: dict[str, Any], mode: str = "latency") -> dict[str, Any]:
-    checks = model["metrics"] | {"outputs": model["outputs"]}
     return {
         "verdict": model["verdict"],
-        # The run is deleted, and a false alarm may not come again.
-        "red": {
-            name: each
-            for name, each in checks.items()
-            if each and each["verdict"] in ("regressed", "differ")
-        },
+        "exit_code": model["exit_code"],
+        "because": model["because"],
         "main": model["metrics"][mode]["verdict"],
         "read": slowdown(model, mode),
         "pairs": model["pairs"],

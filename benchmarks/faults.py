@@ -32,9 +32,10 @@ FAULTS = {
     "2% of calls 3 times as slow": Fault(
         {"slow_every": 50, "slow_factor": 3}, "latency_p99", "--gate +latency_p99"
     ),
-    "a first call 1 s slower": Fault({"first_s": 1}, "first_inference", "--gate +first_inference"),
-    "an import 1.5 s slower": Fault({"import_s": 1.5}, "startup", "--gate +startup"),
-    "a load that waits for 20% more": Fault({"load_waits": 0.2}, "load", links=0, models=10),
+    "a first call 1 s slower": Fault({"first_s": 1}, "first_result"),
+    "an import 1.5 s slower": Fault({"import_s": 1.5}, "startup"),
+    "one process in four 10 times as slow": Fault({"slow_process_every": 4}, "latency", links=20),
+    "a load that waits for 20% more": Fault({"load_waits": 0.2}, "load", links=0, models=3),
     "wrong outputs from call 2 on": Fault({"wrong_from": 2}, "outputs"),
 }
 
@@ -55,7 +56,7 @@ def fault(name: str) -> list[Row]:
         {
             "found": {**each["metrics"], "outputs": each["outputs"]}[planted.metric]["verdict"]
             in ("regressed", "differ"),
-            "cleared": each["verdict"] in ("unchanged", "improved"),
+            "passed": not {"failed", "suspect", "not made"} & {c["state"] for c in each["checks"]},
             "pairs": each["pairs"],
             "s": each["seconds"],
         }

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks import generation, operations_figures, operators, suites, traffic
+from benchmarks import generation, operations_figures, operators, simulated, suites, traffic
 from benchmarks.faults import FAULTS
 from benchmarks.peers import METHODS, PLANTED
 from benchmarks.tables import out_of, rms, table
@@ -25,10 +25,11 @@ def publish(done: list[dict[str, Any]], suite: str) -> None:
         {
             "kind": each["trial"]["kind"],
             "busy": each["trial"]["busy"],
+            "trial": number,
             **each["trial"]["settings"],
             **row,
         }
-        for each in done
+        for number, each in enumerate(done)
         for row in each["rows"]
     ]
     kinds = {
@@ -64,10 +65,11 @@ def peers(frame: pd.DataFrame) -> str:
 
 def identical(frame: pd.DataFrame) -> str:
     def row(own: pd.DataFrame) -> list[object]:
-        counts = [(own.verdict == each).sum() for each in ("regressed", "unchanged")]
+        codes = own.groupby("trial").exit_code.first()
         return [
-            len(own),
-            *counts,
+            len(codes),
+            *((codes == code).sum() for code in (1, 4)),
+            out_of(own.verdict == "unchanged"),
             rms(own.read),
             f"{own.rss_mib.mean():+z.1f}",
             f"{own.pairs.mean():.1f}",
@@ -80,9 +82,7 @@ def identical(frame: pd.DataFrame) -> str:
         for (runtime, twin), own in frame.groupby(["runtime", "twin"])
     ]
     rows += [["both", CONDITIONS[busy], *row(own)] for busy, own in frame.groupby("busy")]
-    header = (
-        "runtime|trials|models|regressed|unchanged|error, points|mean RSS change, MiB|pairs|time"
-    )
+    header = "runtime|trials|runs|exit 1|exit 4|unchanged|error, points|RSS change, MiB|pairs|time"
     return table(header, [*rows, ["both", "all", *row(frame)]], words=2)
 
 
@@ -102,38 +102,32 @@ def faults(frame: pd.DataFrame) -> str:
                 f"`{FAULTS[name].options}`" if FAULTS[name].options else "",
                 FAULTS[name].metric,
             ),
-            *(out_of(own.found), out_of(own.cleared)),
+            *(out_of(own.found), out_of(own.passed)),
             *(f"{own.pairs.mean():.0f}", f"{own.s.mean():.0f} s"),
         ]
         for name, own in frame.groupby("name", sort=False)
     ]
-    return table("planted|options|gate|found|cleared|pairs|time", rows, words=3)
-
-
-def release(frame: pd.DataFrame) -> str:
-    today, then = frame.today_s, frame.release_s
-    return (
-        f"Beside the first release, in {len(frame)} alternating runs of each: {today.mean():.0f} s "
-        f"({today.min():.0f} to {today.max():.0f}) against its {then.mean():.0f} s "
-        f"({then.min():.0f} to {then.max():.0f}), a ratio of {today.sum() / then.sum():.2f}, in "
-        f"{frame.today_pairs.mean():.0f} pairs against {frame.release_pairs.mean():.0f}."
-    )
+    return table("planted|options|gate|found|exit 0|pairs|time", rows, words=3)
 
 
 def planted(frame: pd.DataFrame) -> str:
     rows = [
         [
-            *(runtime, mode, f"+{size:.0f}%", f"{threshold:.0f}%"),
+            *(runtime, mode, f"+{size:.0f}%"),
             out_of(own.main == "regressed"),
             out_of((own.read - size).abs() <= 1.5),
-            *(f"{own.read.mean():+.1f}%", f"{own.pairs.mean():.0f}", f"{own.s.mean():.0f} s"),
+            *(
+                f"{own.read.mean():+.1f}%",
+                f"{own.pairs.median():.0f} ({own.pairs.max()})",
+                f"{own.s.mean():.0f} s",
+            ),
         ]
-        for (threshold, size, runtime, mode), own in frame.groupby(
-            ["threshold", "size", "runtime", "mode"]
-        )
+        for (size, runtime, mode), own in frame.groupby(["size", "runtime", "mode"])
     ]
     return table(
-        "runtime|mode|planted|threshold|found|within 1.5 points|mean reading|pairs|time", rows, 2
+        "runtime|mode|planted|found|within 1.5 points|mean reading|pairs: median (most)|time",
+        rows,
+        2,
     )
 
 
@@ -158,24 +152,26 @@ def one_percent(frame: pd.DataFrame) -> str:
 def speed(frame: pd.DataFrame) -> str:
     rows = [
         [
-            *(
-                number,
-                f"{run.ours_s:.1f} s",
-                f"{run.peer_s:.1f} s",
-                f"{run.ours_s / run.peer_s:.2f}",
-            ),
-            *(f"{run.unchanged:.0f}/{len(SPEED_SUITE)}", rms(run.ours_read), rms(run.peer_read)),
+            CONDITIONS[run.busy],
+            *(f"{run.ours_s:.0f} s", f"{run.peer_s:.0f} s", f"{run.ours_s / run.peer_s:.2f}"),
+            "" if pd.isna(run.jobs_s) else f"{run.jobs_s:.0f} s ({run.ours_s / run.jobs_s:.2f})",
+            f"{run.unchanged:.0f}/{len(SPEED_SUITE)}",
+            *(rms(run.ours_read), rms(run.peer_read)),
         ]
-        for number, run in enumerate(frame.itertuples(), 1)
+        for run in frame.sort_values("busy", kind="stable").itertuples()
     ]
-    ratios = np.sum(list(frame.ours_each), axis=0) / np.sum(list(frame.peer_each), axis=0)
-    each = ", ".join(f"{name} {ratio:.2f}" for name, ratio in zip(SPEED_SUITE, ratios, strict=True))
-    header = "run|compare-perf|benchmark_app|ratio|unchanged|our error, points|its error, points"
-    median = (frame.ours_s / frame.peer_s).median()
-    summary = f"The median ratio is {median:.2f}. By model, without start-up: {each}."
+    header = "machine|compare-perf|benchmark_app|ratio|`--jobs 2` (speed-up)|unchanged"
+    mean = frame[~frame.busy].mean(numeric_only=True)
+    spent = (
+        f"On the quiet machine a run takes {mean.pairs:.0f} pairs. Of its {mean.ours_s:.0f} s, "
+        f"{mean.loads_s:.0f} are timed loads, {mean.turns_s:.0f} are turns, "
+        f"{mean.models_s - mean.loads_s - mean.turns_s:.0f} are the rest of the pairs (starts, "
+        f"first calls, warm-up and untimed loads), and {mean.ours_s - mean.models_s:.0f} are "
+        "start-up and reports."
+    )
     ours, its = (out_of(pd.Series(frame[key].explode() > 3)) for key in ("ours_read", "peer_read"))
     alarms = f"Read as over 3% slower: {ours} by compare-perf, and {its} by benchmark_app."
-    return f"{table(header, rows)}\n\n{summary}\n{alarms}"
+    return f"{table(f'{header}|our error, points|its error, points', rows)}\n\n{spent}\n{alarms}"
 
 
 def offset(frame: pd.DataFrame) -> str:
@@ -187,20 +183,6 @@ def offset(frame: pd.DataFrame) -> str:
         for run in frame.itertuples()
     ]
     return table("runtime|model|plain loop|median offset|range", rows, words=2)
-
-
-def turn_length(frame: pd.DataFrame) -> str:
-    rows = [
-        [
-            run.model,
-            *(
-                f"{np.mean(each):.3f} ± {np.std(each, ddof=1):.3f}"
-                for each in (run.short, run.long)
-            ),
-        ]
-        for run in frame.itertuples()
-    ]
-    return table("model|ratio, usual turns|ratio, 60 ms turns", rows)
 
 
 def footprint(frame: pd.DataFrame) -> str:
@@ -242,11 +224,10 @@ TABLES = {
     "identical": identical,
     "growth": growth,
     "fault": faults,
-    "release": release,
+    "simulated": simulated.figures,
     "planted": planted,
     "one_percent": one_percent,
     "speed": speed,
     "offset": offset,
-    "turn_length": turn_length,
     "footprint": footprint,
 }

@@ -17,7 +17,7 @@ from benchmarks.common import BIN, ENV, chain, compare_perf, network, timed, wit
 from benchmarks.long_runs import COMMAND, EXAMPLE, tiny_suite
 from benchmarks.peers import Row
 from compare.history.records import PastRun, Point
-from compare.history.trends import standard_error, trend
+from compare.history.trends import trend
 
 COMMITS, RUNS, SERIES = 30, 60, 1000
 CLUSTER_MODELS = 30
@@ -65,9 +65,7 @@ def trends(options: str) -> list[Row]:
     pairs = [(file, file) for file in files]
     models, _ = compare_perf({"runtime": "onnxruntime"}, pairs, *options.split())
     seen = [model["metrics"]["latency"] for model in models]
-    noise = np.array(
-        [(math.log(e["ratio"]), standard_error(e["low"], e["high"], e["df"])) for e in seen]
-    )
+    noise = np.array([(math.log(e["ratio"]), e["error"]) for e in seen])
     rng, rows = np.random.default_rng(0), []
 
     def findings(rises: dict[int, float], moving: bool) -> list:

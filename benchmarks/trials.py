@@ -1,7 +1,5 @@
 """The trials. Each is short and returns rows, so that a run can stop between any two."""
 
-import compileall
-import contextlib
 import itertools
 import statistics
 import sys
@@ -9,7 +7,6 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
@@ -20,13 +17,13 @@ from benchmarks import (
     long_runs,
     operators,
     peers,
+    simulated,
     suites,
     traffic,
     twins,
 )
 from benchmarks.common import (
     BIN,
-    ROOT,
     chain,
     compare_perf,
     network,
@@ -46,30 +43,38 @@ SPEED_SUITE = (
     "resnet50",
     "densenet121",
 )
-PLANTED_SUITE = 5
+PLANTED_SUITE = 6
 TWINS = (None, "disk", None, "memory")
-FIRST_RELEASE = "134237f"
+REPEATS = 5
+IDENTICAL_RUNS = 100
 
 
 def schedule(quick: bool) -> Iterator[dict[str, Any]]:
     """Repeats come last, so that every kind of trial sees the same stretches of time."""
-    for repeat in range(1 if quick else 5):
-        kinds = itertools.product(RUNTIMES, (1, None), (False, True))
-        for number, (runtime, threads, busy) in enumerate(kinds):
-            twin = TWINS[(number + number // 4 + repeat) % len(TWINS)]
-            if not (quick and threads):
-                yield _trial("identical", repeat, busy, runtime=runtime, threads=threads, twin=twin)
+    for repeat in range(1 if quick else REPEATS):
+        for number in range(4 if quick else IDENTICAL_RUNS // REPEATS):
+            busy, runtime, threads = (
+                number % 2 == 1,
+                RUNTIMES[number // 2 % 2],
+                (1, None)[repeat % 2],
+            )
+            settings = {
+                "twin": TWINS[(number // 4 + repeat) % 4],
+                "beside": twins.NETWORKS[number // 4],
+            }
+            yield _trial("identical", repeat, busy, runtime=runtime, threads=threads, **settings)
         for runtime, mode in itertools.product(RUNTIMES, ("latency", "throughput")):
             if repeat < 2 and not (quick and mode == "throughput"):
-                yield _trial("planted", repeat, runtime=runtime, mode=mode, size=5, threshold=3)
+                yield _trial("planted", repeat, runtime=runtime, mode=mode, size=5)
+            if repeat < 2 and mode == "latency" and not quick:
+                yield _trial("planted", repeat, runtime=runtime, mode=mode, size=40)
         for runtime, size in itertools.product(RUNTIMES, (1.5, 0)):
             if repeat < 2 and not quick:
                 yield _trial("one_percent", repeat, runtime=runtime, size=size)
-        yield _trial("speed", repeat)
-        if not quick:
-            yield _trial("release", repeat, order=repeat % 2)
+        for busy in (False, True) if repeat < 3 else ():
+            yield _trial("speed", repeat, busy, with_jobs=not busy)
         for name in faults.FAULTS if repeat < 2 and not quick else ():
-            yield _trial("fault", repeat, name=name)
+            yield _trial("fault", repeat, busy=repeat == 1, name=name)
         for busy, method in itertools.product((False, True), peers.METHODS):
             is_slow = method in ("hyperfine", "pyperf")
             if repeat < (1 if is_slow else 2) and not (quick and (busy or is_slow)):
@@ -90,7 +95,8 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
                 yield _trial("growth", 0, runtime=runtime)
             for kind, settings in operators.schedule():
                 yield _trial(kind, 0, **settings)
-            yield _trial("turn_length", 0)
+            for settings in simulated.schedule():
+                yield _trial("simulated", 0, **settings)
             yield _trial("footprint", 0)
 
 
@@ -107,9 +113,9 @@ def _trial(kind: str, repeat: int, busy: bool = False, **settings: object) -> di
     return {"kind": kind, "repeat": repeat, "busy": busy, "settings": settings}
 
 
-def planted(runtime: str, mode: str, size: int, threshold: int) -> list[Row]:
+def planted(runtime: str, mode: str, size: int) -> list[Row]:
     pairs = [(chain(0), chain(size))] * PLANTED_SUITE
-    options = ["--mode", mode, "--threshold", f"{threshold}%", "--nodes", "none"]
+    options = ["--mode", mode, "--nodes", "none"]
     return [outcome(each, mode) for each in compare_perf({"runtime": runtime}, pairs, *options)[0]]
 
 
@@ -124,38 +130,27 @@ def peer(method: str) -> list[Row]:
     return peers.METHODS[method]()
 
 
-def speed() -> list[Row]:
+def speed(with_jobs: bool) -> list[Row]:
     """One side's benchmark_app runs go before ours and the other's after, against drift."""
     files = [network(name, "openvino") for name in SPEED_SUITE]
     before = [peers.benchmark_app_once(file) for file in files]
-    models, seconds = compare_perf({"runtime": "openvino"}, [(file, file) for file in files])
+    build, pairs = {"runtime": "openvino"}, [(file, file) for file in files]
+    models, seconds = compare_perf(build, pairs, is_identical=True)
     after = [peers.benchmark_app_once(file) for file in files]
+    jobs_s = compare_perf(build, pairs, "--jobs", "2", is_identical=True)[1] if with_jobs else None
     return [
         {
             "ours_s": seconds,
             "peer_s": sum(wall for _, wall in before + after),
-            "ours_each": [model["seconds"] for model in models],
-            "peer_each": [a[1] + b[1] for a, b in zip(before, after, strict=True)],
+            "jobs_s": jobs_s,
+            "pairs": sum(model["pairs"] for model in models),
+            "models_s": sum(model["seconds"] for model in models),
+            **{f"{part}_s": sum(m["spent"][part] for m in models) for part in ("loads", "turns")},
             "ours_read": [slowdown(model) for model in models],
             "peer_read": [100 * (b[0] / a[0] - 1) for a, b in zip(before, after, strict=True)],
             "unchanged": sum(model["verdict"] == "unchanged" for model in models),
         }
     ]
-
-
-def release(order: int) -> list[Row]:
-    """The six networks' time with today's code and with the first release's, in either order."""
-    pairs = [(network(name, "openvino"),) * 2 for name in SPEED_SUITE]
-    with tempfile.TemporaryDirectory() as folder:
-        timed(["git", "archive", "-o", f"{folder}/old.tar", FIRST_RELEASE, "compare"], folder=ROOT)
-        timed(["tar", "xf", "old.tar"], folder=Path(folder))
-        compileall.compile_dir(folder, quiet=1)
-        sources = [("today", ROOT), ("release", Path(folder))]
-        row: Row = {}
-        for name, source in reversed(sources) if order else sources:
-            models, row[f"{name}_s"] = compare_perf({"runtime": "openvino"}, pairs, source=source)
-            row[f"{name}_pairs"] = sum(model["pairs"] for model in models)
-    return [row]
 
 
 def offset(runtime: str) -> list[Row]:
@@ -173,27 +168,6 @@ def offset(runtime: str) -> list[Row]:
             ours.append(result.models[0]["metrics"]["latency"]["ref"])
         ratios = [100 * (a / b - 1) for a, b in zip(ours, plain, strict=True)]
         rows.append({"model": name, "ms": statistics.median(plain), "offsets": ratios})
-    return rows
-
-
-def turn_length() -> list[Row]:
-    """Short turns against 60 ms ones, on sides that wake and use caches in different ways."""
-    import compare
-    from compare.measure.schedule import pace
-
-    long_turns = {"TURN_S": {"latency": 0.06}, "MAY_RUN_ALONE_S": 0.06, "RUNS_ALONE_S": 0.06}
-    builds = [{"runtime": runtime, "precision": "f32"} for runtime in RUNTIMES]
-    rows: list[Row] = []
-    for name in ("chain", "squeezenet"):
-        ratios: dict[str, list[float]] = {"short": [], "long": []}
-        for kind in ("short", "long", "long", "short") * 2:
-            with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-                if kind == "long":
-                    stack.enter_context(mock.patch.multiple(pace, **long_turns))
-                options = {"max_pairs": 2, "nodes": "none", "gate": "latency", "time": 0.6}
-                result = compare.run(*builds, network(name, ""), output_dir=folder, **options)
-            ratios[kind].append(result.models[0]["metrics"]["latency"]["ratio"])
-        rows.append({"model": name, **ratios})
     return rows
 
 
@@ -225,13 +199,12 @@ TRIALS = {
     "identical": twins.identical,
     "growth": twins.growth,
     "fault": faults.fault,
-    "release": release,
+    "simulated": simulated.trial,
     "planted": planted,
     "one_percent": one_percent,
     "peer": peer,
     "speed": speed,
     "offset": offset,
-    "turn_length": turn_length,
     "footprint": footprint,
     "kills": long_runs.kills,
     "soak": long_runs.soak,

@@ -16,21 +16,25 @@ from compare.measure.session import Session
 from compare.records.jobs import Build
 from compare.records.options import Settings
 
-SUITE = ("chain", "squeezenet", "shufflenet", "inception_v1", "chain")
+NETWORKS = ("squeezenet", "shufflenet", "squeezenet", "inception_v1", "squeezenet")
 MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx/"
 
 
-def identical(runtime: str, threads: int | None, twin: str | None) -> list[Row]:
-    """`twin` is where the target's copy lies: on `disk`, in `memory`, or None for no copy."""
-    files = [network(name, runtime) for name in SUITE]
+def identical(runtime: str, threads: int | None, twin: str | None, beside: str) -> list[Row]:
+    """One run, of the chain and the network `beside` it.
+
+    `twin` is where the target's copy lies: on `disk`, in `memory`, or None for no copy.
+    """
+    suite = ("chain", beside)
+    files = [network(name, runtime) for name in suite]
     with contextlib.ExitStack() as stack:
         target, copies = stack.enter_context(twin_of(runtime, files, twin)) if twin else ({}, files)
         build, pairs = {"runtime": runtime, "threads": threads}, zip(files, copies, strict=True)
-        models, _ = compare_perf(build, list(pairs), target=target)
+        models, _ = compare_perf(build, list(pairs), target=target, is_identical=True)
     return [
         outcome(each)
         | {"model": name, "rss_mib": _added(each, "rss"), "load_ms": _added(each, "load")}
-        for name, each in zip(SUITE, models, strict=True)
+        for name, each in zip(suite, models, strict=True)
     ]
 
 

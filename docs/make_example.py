@@ -26,7 +26,8 @@ if "--measure" in sys.argv:
         shutil.rmtree(EXAMPLE / bulky)
     (EXAMPLE / ".compare-perf.lock").unlink(missing_ok=True)
     for path in [EXAMPLE / "run.json", *EXAMPLE.glob("samples/*")]:
-        path.write_text(path.read_text().replace(str(cache_folder("")), "CACHE"))
+        stored = path.read_text().replace(str(cache_folder("")), "CACHE")
+        path.write_text(stored.replace(f"{Path.cwd()}/", ""))
 invoke(["report", str(EXAMPLE)])
 
 readme, shown = Path("README.md"), f"```text\n{compare.load(EXAMPLE)}```"

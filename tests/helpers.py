@@ -105,7 +105,7 @@ def pairs_of(ratios, metric="latency", ref=10.0, through_binding=False, **work):
     return [Pair(reading(ref), reading(ref * r), replace(FULL, **work)) for r in ratios]
 
 
-def record_of(name, ratio=1.0, spread=0.002, count=6, **fields):
+def record_of(name, ratio=1.0, spread=0.002, count=9, **fields):
     """A model whose latency changes by `ratio`, and whose load and RSS do not."""
     pairs = []
     for index in range(count):

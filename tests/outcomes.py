@@ -56,11 +56,11 @@ def every_outcome():
         record_of("rounded", outputs=outputs(0.16, "quantised")),
         with_metric(record_of("fat", **same), "rss", 200, 300),
         with_metric(record_of("small", **same), "rss", 40, 42.9),
-        with_metric(record_of("spinning", **same), "cpu_time", 10, 20),
+        with_metric(record_of("no_quick_calls", **same), "latency_min", 10, 20),
         record_of("lenient", 1.2, models=lenient, **same),
         record_of("known", 1.3, **same),
         record_of("suspect", 1.54, spread=0.03, count=3, **same),
-        record_of("noisy", 1.05, spread=0.2, **same),
+        record_of("noisy", 1.035, spread=0.03, count=12, **same),
         *(replace(record_of(LONG.format(size), **same), id=f"long-{size}") for size in (128, 256)),
         record_of("unchecked", outputs=Outputs([OutputError("y", "target", "ref", 0.01)])),
         record_of(

@@ -106,19 +106,21 @@ def break_pass(name, monkeypatch):
         monkeypatch.setattr(registry, "GATED_PASSES", passes)
 
 
-def exit_code(cli, monkeypatch, way, builds, models, timeout=2):
+def exit_code(cli, monkeypatch, way, builds, models, timeout, max_pairs=16):
     """Run two configs on a model each, in one way, and return the last command's exit code."""
     ref, target = (
         write(f"{role}.yaml", build | {"models": [{"name": "m", "path": model}]})
         for role, build, model in zip(("ref", "target"), builds, models, strict=True)
     )
-    options = [*WORKLOADS[way.workload], "--timeout", timeout, "--max-pairs", 6]
+    options = [*WORKLOADS[way.workload], "--timeout", timeout, "--max-pairs", max_pairs]
     options += ["--max-time", 0.01] * way.is_short + ["--jobs", 2] * (way.command == "jobs")
     if way.broken_pass:
         break_pass(way.broken_pass, monkeypatch)
     if way.sides.startswith("stored"):
         cli("measure", ref if way.sides == "stored ref" else target, *options, "-o", "stored")
         ref, target = ("stored", target) if way.sides == "stored ref" else (ref, "stored")
+    # A scripted build's start-up, load and CPU time are real, and would take long to settle.
+    options += ["--threshold", "startup=900%,cpu_time=900%,load=900%"]
     if way.accepts:
         entries = [{"model": "m", "metric": name} for name in ("load", "cpu_time")]
         entries += [
@@ -179,7 +181,12 @@ def cells(rows):
     ]
 
 
-@pytest.mark.parametrize(("way", "fault"), cells(lambda way: FAULTS))
+def faults_for(way):
+    """A pass that only gives evidence cannot tell faults apart, so one of each kind will do."""
+    return ["slower", "crashing", "2% wrong"] if way.broken_pass in EVIDENCE_PASSES else FAULTS
+
+
+@pytest.mark.parametrize(("way", "fault"), cells(faults_for))
 def test_a_fault_never_passes(cli, monkeypatch, way, fault):
     check_fault(cli, monkeypatch, way, fault)
 
@@ -229,5 +236,5 @@ def test_a_sample_on_the_real_runtime(cli, monkeypatch, name, fault):
     node = make_node("MatMul", ["x", "w"], ["y"])
     model = save_model("m.onnx", [node], [tensor("x", shape)], [tensor("y", shape)], weights)
     builds = planted({}), planted(REAL_FAULTS[fault])
-    code = exit_code(cli, monkeypatch, WAYS[name], builds, [model] * 2, timeout=60)
+    code = exit_code(cli, monkeypatch, WAYS[name], builds, [model] * 2, 60, max_pairs=6)
     assert code in ([0, 3, 4] if fault == "none" else [1, 3, 4])

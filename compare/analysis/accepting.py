@@ -12,6 +12,7 @@ from compare.records.results import ModelResult
 from compare.records.rule import Acceptance, Rule
 from compare.records.samples import DEVICE_DIED, NOBODYS_FAULT, Record
 from compare.stats.intervals import interval
+from compare.stats.related import explained_by
 
 
 def with_acceptances(model: ModelResult, rule: Rule) -> ModelResult:
@@ -58,11 +59,11 @@ def _names(entry: Acceptance, record: Record) -> bool:
 
 
 def _covers(entry: Acceptance, fault: str, model: ModelResult) -> bool:
-    if entry.metric != fault and not (
-        fault in METRICS and entry.metric in METRICS[fault].accepted_by
-    ):
-        return False
-    return entry.up_to is None or _worsening(entry.metric, fault, model) <= entry.up_to
+    metric = METRICS.get(fault)
+    if entry.metric == fault or (metric and entry.metric in metric.accepted_by):
+        return entry.up_to is None or _worsening(entry.metric, fault, model) <= entry.up_to
+    explaining = explained_by(fault, metric.follows, model.metrics) if metric else []
+    return any(_covers(entry, name, model) for name in explaining)
 
 
 def _worsening(accepted: str, fault: str, model: ModelResult) -> float:

@@ -11,7 +11,7 @@ from compare.analysis.nodes.diff import diff, of_phases
 from compare.analysis.sizes import band, by_size
 from compare.records.checks import RUNS, Check
 from compare.records.jobs import ROLES, judging_model
-from compare.records.metrics import METRICS, blames_nodes, phases, times_calls
+from compare.records.metrics import METRICS, SLOW_REQUESTS, blames_nodes, phases, times_calls
 from compare.records.outputs import Outputs
 from compare.records.results import (
     Calls,
@@ -20,13 +20,16 @@ from compare.records.results import (
     ModelVerdict,
     NodeDiff,
     OutputsResult,
+    SlowPairs,
 )
 from compare.records.rule import Rule
 from compare.records.samples import Failure, Record
-from compare.stats import intervals, pairs
+from compare.stats import pairs
 from compare.stats.output_verdicts import judge_tensors
+from compare.stats.related import only_repeats
+from compare.stats.rule import judge_pairs
 from compare.stats.token_verdicts import judge_tokens
-from compare.stats.verdicts import judge_pairs, judge_unpaired
+from compare.stats.unpaired import judge_unpaired
 
 log = redaction.logger(__name__)
 
@@ -35,11 +38,18 @@ MOST_TELLING_FIRST = ("regressed", "improved", "inconclusive", "unchanged")
 # ratio and this many milliseconds.
 GLARING_RATIO = 1.5
 GLARING_MS = 250
+FAR = 10  # a pair that is worse by this many thresholds is pointed out
 
 
 class Judged(NamedTuple):
     rule: Rule  # the model's own
     metrics: dict[str, MetricResult]
+
+    @property
+    def has_only_slow_requests(self) -> bool:
+        """Whether a few requests got slower and the typical ones did not, so those are profiled."""
+        worse = {name for name, result in self.metrics.items() if _is_worse(result)}
+        return SLOW_REQUESTS in worse and not any(METRICS[name].by_round for name in worse)
 
 
 def judge_model(record: Record, suite_rule: Rule) -> ModelResult:
@@ -53,10 +63,9 @@ def judge_model(record: Record, suite_rule: Rule) -> ModelResult:
 
 def judge_metrics(record: Record, suite_rule: Rule) -> Judged:
     """Settle the model's rule, and judge every metric that both sides have."""
-    ref, target = ({name for r in record.readings_of(role) for name in r.metrics} for role in ROLES)
-    rule = suite_rule.for_model(judging_model(record.models).thresholds, measured=ref & target)
+    rule = suite_rule.for_model(judging_model(record.models).thresholds, record.measured)
     if record.pairs:
-        return Judged(rule, judge_pairs(record.pairs, rule, record.pooled))
+        return Judged(rule, judge_pairs(record.pairs, rule))
     return Judged(rule, judge_unpaired(record.readings, rule, record.method == "stored"))
 
 
@@ -73,6 +82,8 @@ def diff_nodes(record: Record, judged: Judged) -> NodeDiff | None:
     if len(record.timed_by_launches) == 1:
         return None
     rule, metrics = judged
+    if judged.has_only_slow_requests:
+        return _diff_of(record, rule, metrics[SLOW_REQUESTS])
     if not record.nodes["ref"][0].phase:
         return _diff_of(record, rule, metrics.get("latency") or metrics.get("latency_avg"))
     slower = [name for name in phases() if _is_worse(metrics[name])]
@@ -141,7 +152,7 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
         outputs=outputs,
         nodes=nodes,
         node_error=node_error,
-        outlier_ratio=_outlier_ratio(record, rule),
+        slow_pairs=_slow_pairs(record, judged),
         main=rule.main,
         calls=_calls(record),
         rule=rule,
@@ -164,7 +175,8 @@ def _verdict(
     """Return the one word that sums up a model's checks, and the gates behind that word."""
     rule, metrics = judged
     if failed := [check.name for check in checks if check.state == "failed"]:
-        return "regressed", failed
+        repeats = {name for name in metrics if only_repeats(name, metrics, METRICS[name].follows)}
+        return "regressed", [name for name in failed if name not in repeats] or failed
     if unsettled := [
         check.name
         for check in checks
@@ -185,11 +197,19 @@ def _is_plainly_worse(name: str, result: MetricResult) -> bool:
     return result.verdict == "regressed" or is_glaring
 
 
-def _outlier_ratio(record: Record, rule: Rule) -> float | None:
-    if METRICS[rule.main].scale != "ratio":
-        return None
-    logs = pairs.changes(rule.main, pairs.pairs_for(rule.main, record.pairs)[0])
-    return intervals.lopsided_outliers(logs, rule.threshold(rule.main)) if logs else None
+def _slow_pairs(record: Record, judged: Judged) -> dict[str, SlowPairs]:
+    """Find the open gates whose estimate is fine, and whose mean over all pairs is not."""
+    found, (rule, metrics) = {}, judged
+    for name, result in metrics.items():
+        metric, changes = METRICS[name], pairs.changes(name, pairs.pairs_with(name, record.pairs))
+        is_open = result.state == "suspect" or (result.state == "undecided" and name in rule.mains)
+        if not (changes and is_open and name in rule.gates) or only_repeats(name, metrics):
+            continue
+        far = [each for each in changes if metric.worsening(each) > FAR * result.limit]
+        is_lopsided = metric.worsening(statistics.median(changes)) <= result.limit
+        if far and is_lopsided and metric.worsening(statistics.fmean(changes)) > result.limit:
+            found[name] = SlowPairs(len(far), statistics.median(far))
+    return found
 
 
 def _node_diff(record: Record, judged: Judged) -> tuple[NodeDiff | None, str | None]:

@@ -31,25 +31,20 @@ def measured_checks(
         yield Check(PLACEMENT, "passed")
     for name in rule.gated_metrics:
         if name in metrics:
-            yield Check(name, metric_state(metrics[name], must_be_decided=name in rule.mains))
+            state = metrics[name].state
+            yield Check(name, state, "one reading" if state == "not made" else None)
+        elif name in record.owed_metrics:
+            yield Check(name, reason="no reading")
         elif _has_a_tool(record):
             yield Check(name, "waived", "tool")
+        elif METRICS[name].is_of_the_build and name not in rule.named_gates:
+            yield Check(name, "waived", "other model")
         elif METRICS[name].is_optional or (name == suite_rule.main and name != rule.main):
             yield Check(name, "waived", "not applicable")
         else:
             yield Check(name, reason="no reading")
     if "outputs" in rule.gates:
         yield _outputs_check(record, outputs)
-
-
-def metric_state(result: MetricResult, must_be_decided: bool) -> State:
-    """Give a verdict its state. A secondary gate passes on an estimate within its threshold."""
-    if result.verdict == "regressed":
-        return "failed"
-    if result.suspect:
-        return "suspect"
-    is_open = result.leans_worse or (must_be_decided and result.verdict == "inconclusive")
-    return "undecided" if is_open else "passed"
 
 
 def _outputs_check(record: Record, outputs: OutputsResult) -> Check:

@@ -7,8 +7,9 @@ from compare.records.checks import PRECEDENCE
 from compare.records.metrics import METRICS
 from compare.records.overview import Column, Overview, OverviewRow
 from compare.records.results import Estimate, ModelResult
-from compare.records.rule import FALSE_ALARM_RATE, Rule
+from compare.records.rule import Rule
 from compare.stats.intervals import difference, p_value
+from compare.stats.rule import FALSE_ALARM_RATE
 
 
 def overview_of(columns: list[Column]) -> Overview:
@@ -52,7 +53,8 @@ def _is_broken(model: ModelResult) -> bool:
 
 
 def _estimate(model: ModelResult | None, main: str | None) -> Estimate | None:
-    return model.metrics[main].estimate if model and main in model.metrics else None
+    found = model.metrics[main].estimate if model and main in model.metrics else None
+    return found if found and found.error else None
 
 
 def _rank(row: OverviewRow) -> tuple[int, str]:

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-from compare.analysis.model_checks import metric_state
 from compare.records.checks import Check
 from compare.records.metrics import METRICS, blames_nodes, phases
 from compare.records.results import MetricResult, ModelResult
 from compare.records.rule import Rule
 from compare.records.samples import Run
-from compare.stats.verdicts import geomean
+from compare.stats.unpaired import geomean
 
 
 def run_checks(run: Run, rule: Rule, models: Sequence[ModelResult]) -> list[Check]:
@@ -103,4 +102,4 @@ def _geomean_checks(suite_rule: Rule, models: Sequence[ModelResult]) -> Iterator
     for name in rule.gated_metrics:
         results = [m.metrics[name] for m in models if name in m.metrics and not m.accepts(name)]
         if mean := geomean(name, results, rule):
-            yield Check("geomean", metric_state(mean, must_be_decided=False), subject=name)
+            yield Check("geomean", mean.state, subject=name)

@@ -9,16 +9,14 @@ from compare.config.schema import percentage, size_of_change
 from compare.errors import Error, suggest
 from compare.records.metrics import METRICS, MODES, default_gates
 from compare.records.options import Options, Settings
-from compare.records.rule import INTERIM_TESTS, Rule, interim_tests
+from compare.records.rule import Rule
 
 Thresholds = str | Mapping[str, str | float] | Sequence[Any]
 
 
 def make_rule(settings: Settings, options: Options) -> Rule:
     """Return the rule of a new run."""
-    tests = max(len(INTERIM_TESTS), len(interim_tests(settings.max_pairs)))
-    rule = Rule(main=settings.mode, gates=default_gates(settings.mode), tests_per_metric=tests)
-    return amend_rule(rule, options)
+    return amend_rule(Rule(main=settings.mode, gates=default_gates(settings.mode)), options)
 
 
 def amend_rule(rule: Rule, options: Options) -> Rule:
@@ -26,7 +24,13 @@ def amend_rule(rule: Rule, options: Options) -> Rule:
     gates, named = (
         _gates(options.gate, rule) if any(options.gate) else (rule.gates, rule.named_gates)
     )
-    amended = replace(
+    sharper = {
+        name: metric.named_threshold
+        for name, metric in METRICS.items()
+        if metric.named_threshold and name in named and name not in rule.overridden
+    }
+    rule = replace(rule, thresholds=rule.thresholds | sharper)
+    return replace(
         rule.with_thresholds(thresholds(options.threshold, "--threshold")),
         gates=gates,
         named_gates=named,
@@ -34,7 +38,6 @@ def amend_rule(rule: Rule, options: Options) -> Rule:
         strict=rule.strict if options.strict is None else options.strict,
         drift=rule.drift if options.drift is None else percentage(options.drift, "--drift"),
     )
-    return amended.for_suite(rule.models)
 
 
 def split_commas(given: str | Sequence[str]) -> list[str]:

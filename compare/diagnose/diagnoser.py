@@ -37,6 +37,7 @@ from compare.models.graphs import copy_with_links, read_graph
 from compare.models.stream import Stream
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, Job, Model, Role
+from compare.records.metrics import SLOW_REQUESTS
 from compare.records.samples import Input
 from compare.report.wording.text import counted
 from compare.stats.output_verdicts import ROUNDING, min_fault, worst_fault
@@ -152,6 +153,8 @@ class Diagnoser:
         if stream and model.record.profiled_sizes:
             slower = next(stream.from_step(0, model.record.profiled_sizes))
             attempts = [([loaded(ref.files_of([slower])[0])], 1)]
+        if symptom.name == SLOW_REQUESTS:
+            return [(feeds_behind(ref, each.label), 1) for each in model.record.slow_requests]
         if stream:  # the symptom may need varying requests
             attempts.append((list(_some_requests(ref, stream)), 1))
         if model.error:

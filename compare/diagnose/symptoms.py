@@ -12,24 +12,21 @@ from compare.diagnose.findings import Evidence
 from compare.diagnose.trials import Trials
 from compare.hosts.process import SideFailed
 from compare.measure.budget import Budget
-from compare.measure.sampling import GLARING
 from compare.measure.session import Session
 from compare.models.arrays import Arrays
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import Job, Model
-from compare.records.metrics import METRICS, phases, times_calls
+from compare.records.metrics import METRICS, SLOW_REQUESTS, phases, times_calls
 from compare.records.options import Debug
-from compare.records.results import PASSING, MetricResult, ModelResult
-from compare.records.rule import Rule
+from compare.records.results import MetricResult, ModelResult
+from compare.records.rule import MIN_PAIRS, Rule
 from compare.records.samples import Failure
-from compare.stats.intervals import interval
+from compare.stats.rule import GROSS
 
 ALIKE = 0.8  # two errors are the same if they share this fraction of their words
-QUICK_PAIRS = 2
 MAX_PAIRS = 16
 CURED = 1 / 3  # a cure leaves at most this fraction of a change
 MIN_PROOF_S = 120
-STRONG = 3  # a change of this many thresholds, and floors, is worth reporting by itself
 
 
 class Unclear(Exception):
@@ -108,76 +105,68 @@ class Differs(Symptom):
 
 
 class Worse(Symptom):
-    """A metric got worse. A cut must keep half of the whole model's change, or a strong change."""
+    """A metric got worse. A cut must keep half of the whole model's change, or a gross change."""
 
     def __init__(
         self, trials: Trials, session: Session, name: str, whole: MetricResult, budget: Budget
     ) -> None:
         super().__init__(trials)
         self.name, self._session, self._whole, self._budget = name, session, whole, budget
-        self._in_cut = "latency" if name in phases() else name  # a cut repeats a single step
+        # A cut repeats a single step or request.
+        self._in_cut = "latency" if name in (*phases(), SLOW_REQUESTS) else name
         self.last_proof: ModelResult | None = None
 
     def seen_in(self, model: Model) -> Evidence | None:
-        found = self._measured(model, QUICK_PAIRS).metrics[self._in_cut]
-        # On a busy host, two pairs of identical builds can read 15% apart.
-        beyond_doubt = max(GLARING, _worsening(self.name, self._whole) / 2)
-        if self._is_large(found) and _worsening(self.name, found) < beyond_doubt:
-            found = self._measured(model, MAX_PAIRS).metrics[self._in_cut]
-        return found if self._is_large(found) else None
+        wanted = min(GROSS * self._threshold, _worsening(self.name, self._whole) / 2)
+        found = self._measured(model, max(self._threshold, wanted)).metrics[self._in_cut]
+        is_likely = found.leans_worse and found.state == "suspect"
+        return found if found.verdict == "regressed" or is_likely else None
 
     def proven_in(self, model: Model) -> Evidence | None:
         debug: tuple[Debug, ...] = ("native",) if times_calls(self.name) else ()
         # The search may have used up its time, and a cut without its proof would be lost.
-        self.last_proof = self._measured(model, MAX_PAIRS, debug, Budget(self._proof_s))
+        self.last_proof = self._measured(model, self._threshold, debug, Budget(self._proof_s))
         found = self.last_proof.metrics[self._in_cut]
         return found if found.verdict == "regressed" else None
 
     def remains_in(self, whole: ModelResult, measure: Callable[[Rule], ModelResult]) -> str:
-        # A cure must remove most of the change, even where noise hides the last of it.
-        own = self.trials.job.model_rule().threshold(self.name)
-        limit = max(own, CURED * _worsening(self.name, self._whole))
+        if self.name == SLOW_REQUESTS and whole.has_no_slow_request:
+            return ""
         found = whole.metrics.get(self.name)
-        if not (found and (found.verdict == "regressed" or self._is_within(found, limit))):
+        if not (found and found.state in ("passed", "failed")):
+            # A cure must remove most of the change, even where noise hides the last of it.
+            limit = max(self._threshold, CURED * _worsening(self.name, self._whole))
             rule = self.trials.job.rule.narrowed_to(self.name, limit).for_suite(1)
             found = measure(rule).metrics.get(self.name)
-        if found and found.verdict != "regressed" and self._is_within(found, limit):
+        if found and found.state == "passed":
             return ""
         is_worse = found and (found.verdict == "regressed" or found.leans_worse)
         return (
             f"the whole model's {self.name} is {'still worse' if is_worse else 'not proven cured'}"
         )
 
-    def _is_within(self, found: MetricResult, limit: float) -> bool:
-        """Whether the metric has passed, or is shown to be no more than `limit` worse."""
-        bounds = found.estimate and interval(found.estimate)
-        is_below = bounds and max(map(METRICS[self.name].worsening, bounds)) <= limit
-        return found.verdict in PASSING or bool(is_below and found.count > 1)
-
-    def _is_large(self, found: MetricResult) -> bool:
-        metric, whole = METRICS[self.name], self._whole
-        threshold = self.trials.job.model_rule().threshold(self.name)
-        floor = metric.floor_at(found.ref, found.through_binding)
-        min_change = max(threshold, min(STRONG * threshold, _worsening(self.name, whole) / 2))
-        min_size = max(floor, min(STRONG * floor, abs(whole.target - whole.ref)) / 2)
-        size, change = abs(found.target - found.ref), _worsening(self.name, found)
-        return size > min_size and change > min_change
+    @property
+    def _threshold(self) -> float:
+        return self.trials.job.model_rule().threshold(self.name)
 
     @property
     def _proof_s(self) -> float | None:
         return self._budget.left_s and max(self._budget.left_s, MIN_PROOF_S)
 
     def _measured(
-        self, model: Model, pairs: int, debug: tuple[Debug, ...] = (), budget: Budget | None = None
+        self,
+        model: Model,
+        threshold: float,
+        debug: tuple[Debug, ...] = (),
+        budget: Budget | None = None,
     ) -> ModelResult:
-        whole = self.trials.job
         job = self.trials.job_of(replace(model, check_outputs=False))
-        rule = whole.rule.narrowed_to(self._in_cut, whole.model_rule().threshold(self.name))
+        rule = job.rule.narrowed_to(self._in_cut, threshold)
         job = replace(job, rule=rule.for_suite(1))
-        result = measured(self._session, job, budget or self._budget, pairs, debug)
+        result = measured(self._session, job, budget or self._budget, MAX_PAIRS, debug)
         if self._in_cut not in result.metrics:
             raise Unclear(cause_of(result.error.message) if result.error else f"no {self.name}")
-        if result.record.count < min(pairs, QUICK_PAIRS):
+        if result.record.count < MIN_PAIRS and result.verdict != "regressed":
             raise Unclear("time ran out")
         return result
 

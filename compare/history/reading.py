@@ -14,7 +14,7 @@ from compare.history import page
 from compare.history import report as render
 from compare.history.events import State, events_of
 from compare.history.records import History, MetricHistory, PastRun, Point, Trend
-from compare.history.trends import standard_error, trend
+from compare.history.trends import trend
 from compare.records.metrics import METRICS, headline_metrics, phases
 from compare.records.rule import Rule
 from compare.redaction import VARIABLE
@@ -157,7 +157,7 @@ def _points(report: Report) -> Points:
         for name in (*headline_metrics(), *stand_in):
             if (result := metrics.get(name)) and result["ratio"]:
                 df = result["df"] or 0.0
-                error = standard_error(result["low"], result["high"], df) if result["low"] else None
+                error = result["error"]
                 is_proven = result["verdict"] in ("regressed", "improved")
                 floor = METRICS[name].floor_at(result["ref"], through_binding) / result["ref"]
                 is_outdated = name in outdated_metrics(model["metrics_version"])

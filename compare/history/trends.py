@@ -81,11 +81,6 @@ def trend(points: Sequence[Point], all_runs: Sequence[PastRun], threshold: float
     )
 
 
-def standard_error(low: float, high: float, df: float) -> float:
-    """Return the standard error of a log-ratio, from the ratio's 95% interval."""
-    return math.log(high / low) / (2 * critical_t(df, 0.025))
-
-
 def _with_ends(size: float, half_width: float) -> list[float]:
     return [math.exp(each) for each in (size, size - half_width, size + half_width)]
 

@@ -2,12 +2,20 @@
 
 import contextlib
 import os
+import time
 
 CAN_SEE_WAITS = os.path.exists("/proc/self/task")
 
 
 def thread_ids(pid: int) -> list[int]:
     return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+
+
+def cpu_seconds(pid: int) -> float:
+    """Return the CPU time of all of a process's threads, more finely than /proc gives it."""
+    with contextlib.suppress(OSError):
+        return time.clock_gettime((~pid << 3) | 2)  # the id that clock_getcpuclockid returns
+    return 0.0
 
 
 def is_waiting(pid: int) -> bool:

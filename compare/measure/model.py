@@ -24,23 +24,23 @@ from compare.models.digests import changed_files
 from compare.models.graphs import size_of, warm_page_cache
 from compare.records.jobs import Job
 from compare.records.metrics import METRICS_VERSION
-from compare.records.samples import FILES_CHANGED, Failure, Record, Spread, rounded
+from compare.records.samples import FILES_CHANGED, Failure, Record, rounded
 
 
 def measure_model(
     job: Job,
     launchers: Launchers,
     folder: Path,
-    pooled: dict[str, Spread],
+    reads_builds: bool,
     on_progress: OnProgress,
     stored: Record | None,
 ) -> Record:
     """Measure a model, with its logs and captures under `folder`. A side's failure is recorded.
 
-    `stored` holds the samples of any side that has no launcher. `pooled` is the spread between
-    pairs that the models before this one had.
+    `stored` holds the samples of any side that has no launcher. With `reads_builds`, this model
+    also reads the metrics that belong to the builds.
     """
-    record = _starting_record(job, pooled, stored)
+    record = _starting_record(job, stored)
     if len(job.models) < len(job.builds) or any(each.side == "both" for each in record.failures):
         return record
     budget, workload = Budget(job.settings.max_time_s), workload_of(job)
@@ -54,14 +54,13 @@ def measure_model(
             context = Context(
                 job, workload, launchers, schedule, outputs, record, folder, on_progress
             )
-            sampler = Sampler(job, record.pooled)
+            sampler = Sampler(job, reads_builds)
 
             sampler.take_sample(schedule, record, on_progress)
             # These come after the first sample, so that later samples cannot use up their time.
             run_gated_passes(context)
-            while schedule.has_time_for_a_pair():
-                if not sampler.take_sample(schedule, record, on_progress):
-                    break
+            while sampler.take_sample(schedule, record, on_progress):
+                pass
             run_evidence_passes(context)
         except SideFailed as failed:
             record.failures += failures_after(failed, workload, runners, len(record.pairs), budget)
@@ -78,10 +77,10 @@ def failed_record(job: Job, message: str, stage: str = "run") -> Record:
     return replace(new_record(job), failures=[Failure("both", stage, message)])
 
 
-def _starting_record(job: Job, pooled: dict[str, Spread], stored: Record | None) -> Record:
+def _starting_record(job: Job, stored: Record | None) -> Record:
     record = new_record(job)
     if stored is None or len(job.models) < len(job.builds):
-        return replace(record, pooled=pooled)
+        return record
     own = {key: getattr(record, key) for key in ("id", "name", "source", "models", "host")}
     return replace(copy.deepcopy(stored), **own, notes=[*stored.notes, *job.notes])
 

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from compare.records.jobs import Role
-from compare.records.metrics import METRICS
+from compare.measure.disturbance import undisturbed
+from compare.records.jobs import ROLES, Role
+from compare.records.metrics import METRICS, with_sums
 from compare.records.results import Estimate
 from compare.records.samples import Pair, Reading, Turn, rounded
 from compare.records.series import Reducer, Series
@@ -31,7 +32,10 @@ class Observed:
 
 def make_pair(sides: Mapping[Role, Observed], work: Work) -> Pair:
     """Make a pair from both sides' observations, given in the order that they started."""
-    ref, target = sides["ref"], sides["target"]
+    kept = undisturbed(sides["ref"].turns, sides["target"].turns)
+    ref, target = (
+        replace(sides[role], turns=turns) for role, turns in zip(ROLES, kept, strict=True)
+    )
     work = replace(work, calls=max(work.calls, min(ref.calls, target.calls)))
     readings = make_reading(ref, work), make_reading(target, work)
     ratios = {
@@ -46,12 +50,12 @@ def make_pair(sides: Mapping[Role, Observed], work: Work) -> Pair:
 def make_reading(observed: Observed, work: Work) -> Reading:
     """Reduce one process's series to each metric that `work` is enough for."""
     series = joined([*observed.turns, observed.memory])
-    metrics = {}
+    metrics, values = {}, with_sums(observed.values)
     for name, metric in METRICS.items():
         if not work.covers(metric.min_work):
             continue
-        if name in observed.values:
-            metrics[name] = rounded(observed.values[name])
+        if name in values:
+            metrics[name] = rounded(values[name])
         elif metric.reduce:
             with contextlib.suppress(KeyError):  # this workload or system has no such series
                 metrics[name] = rounded(metric.reduce(series))

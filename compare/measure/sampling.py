@@ -1,106 +1,138 @@
-"""Takes pairs until the rule has decided or cannot decide, each with the cheapest useful work."""
+"""Takes pairs until the rule has decided or cannot decide, each with the cheapest useful work.
 
-import itertools
-import statistics
+The rule's error rates hold wherever sampling stops, so nothing here can raise them.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 from compare.measure.effort import effort_for
 from compare.measure.passes.context import OnProgress
 from compare.measure.schedule.pairs import Schedule
 from compare.records.jobs import ROLES, Job
-from compare.records.metrics import METRICS, times_calls
-from compare.records.options import Settings
+from compare.records.metrics import METRICS, blames_nodes, times_calls
 from compare.records.results import MetricResult
-from compare.records.rule import INTERIM_TESTS, Rule, interim_tests
-from compare.records.samples import Pair, Record, Spread
+from compare.records.rule import MIN_PAIRS, Rule
+from compare.records.samples import Pair, Reading, Record
 from compare.records.work import Work
-from compare.stats import stopping
 from compare.stats.intervals import interval
-from compare.stats.pairs import changes, pairs_with
-from compare.stats.verdicts import has_room, judge_pairs
+from compare.stats.related import only_repeats
+from compare.stats.rule import judge_pairs
 
-Results = dict[str, MetricResult]
+Results = Mapping[str, MetricResult]
 
 LONE_PROCESSES = 6  # for a build that has no other side to take turns with
-MIN_PAIRS_FOR_SCREENING = INTERIM_TESTS[2]  # a smaller budget has no room for cheap pairs
-SCREENINGS = 6  # after this many, a metric that still looks worse gets the costly pairs
-GLARING = 0.5  # a screening that reads this much worse gets the costly pairs at once
-LONG_LOAD_MS = 200  # slicing leaves a core idle for as long as a load takes
+GIVE_UP_FROM = 12  # with fewer pairs, the spread is too uncertain to give up on
 # Forks share their parent's addresses, which can bias every call by over 1% for a whole run. So
 # thresholds below this value need fresh processes.
 FINEST_FORKED = 0.03
-
-
-class NextPair(NamedTuple):
-    work: Work
-    precision: float  # the standard error that its rounds should reach
-
-
-def first_work(rule: Rule) -> Work:
-    """Return the work that gives a reading of every gate and every default gate."""
-    work = Work()
-    for name, metric in METRICS.items():
-        if metric.gated_in or name in rule.gates:
-            work |= metric.min_work
-    return work
+# Forks also share their parent's luck with the heap, which grows with the model. From this size on,
+# a fork saves little of the time that the load takes.
+LARGEST_FORKED_MIB = 512
 
 
 class Sampler:
-    """Decides which sample of one model to take next. `pooled` is the earlier models' spread."""
+    """Decides which sample of one model to take next.
 
-    def __init__(self, job: Job, pooled: Mapping[str, Spread]) -> None:
-        self._job, self._pooled = job, pooled
-        self._max_samples = effort_for(job.rule).max_samples or job.settings.max_pairs
-        self._significant: set[str] = set()  # the metrics that had changed at the last interim test
+    With `reads_builds`, the model also reads the metrics that belong to the builds.
+    """
+
+    def __init__(self, job: Job, reads_builds: bool) -> None:
+        self._job, rule = job, job.rule
+        self._max_samples = effort_for(rule).max_samples or job.settings.max_pairs
+        self._unread = {
+            name
+            for name, metric in METRICS.items()
+            if metric.is_of_the_build
+            and not (reads_builds or name in (rule.main, *rule.named_gates))
+        }
+        self._first_work = Work()
+        for name, metric in METRICS.items():
+            if (metric.gated_in or name in rule.gates) and name not in self._unread:
+                self._first_work |= metric.min_work
+        self._owes_nodes = False  # the calls look slower, so the budget must leave room to profile
 
     def take_sample(self, schedule: Schedule, record: Record, on_progress: OnProgress) -> bool:
         """Add a pair to the record, or a reading of its only live side. False if none is needed."""
         if len(schedule.runners) == len(ROLES):
-            if wanted := self.next_pair(record.pairs):
-                on_progress(f"pair {len(record.pairs) + 1}")
-                record.pairs.append(schedule.pair(len(record.pairs), *wanted))
-            return wanted is not None
+            work = self.next_work(record)
+            if not work or (record.pairs and not schedule.has_time_for_pairs(1 + self._owes_nodes)):
+                return False
+            on_progress(f"pair {len(record.pairs) + 1}")
+            self.add(record, schedule.pair(len(record.pairs), work))
+            return True
         for runner in schedule.runners:  # there is none if both sides are stored
             readings = record.readings.setdefault(runner.role, [])
-            if len(readings) < min(LONE_PROCESSES, self._max_samples):
+            has_time = not readings or schedule.has_time_for_pairs(1)
+            if len(readings) < min(LONE_PROCESSES, self._max_samples) and has_time:
                 on_progress(f"process {len(readings) + 1}")
-                readings.append(schedule.reading(len(readings), first_work(self._job.rule)))
+                readings.append(schedule.reading(len(readings), self._first_work))
                 return True
         return False
 
-    def next_pair(self, pairs: Sequence[Pair]) -> NextPair | None:
-        """Say what to measure after these pairs, if anything. Call it once after every pair."""
-        job, settings = self._job, self._job.settings
+    def add(self, record: Record, pair: Pair) -> None:
+        """Add a pair, less any reading of the builds that another model answers for."""
+
+        def kept(reading: Reading) -> Reading:
+            metrics = {n: value for n, value in reading.metrics.items() if n not in self._unread}
+            return replace(reading, metrics=metrics)
+
+        record.pairs.append(replace(pair, ref=kept(pair.ref), target=kept(pair.target)))
+
+    def next_work(self, record: Record) -> Work | None:
+        """Say what the record's next pair must do, if one is needed."""
+        pairs = record.pairs
         if not pairs:
-            # The run's first model reads the builds' start-up, which takes fresh processes.
-            is_fresh = not self._pooled or settings.max_pairs < MIN_PAIRS_FOR_SCREENING
-            return NextPair(first_work(job.rule) | Work(fresh=is_fresh), _precision(job, pairs, []))
+            return self._first_work
         if len(pairs) >= self._max_samples:
             return None
-        rule = job.model_rule(measured=pairs[0].ref.metrics.keys() & pairs[0].target.metrics.keys())
-        names = dict.fromkeys([rule.main, *rule.gated_metrics])
-        results = judge_pairs(pairs, rule, self._pooled, names)
+        rule = self._job.model_rule(record.measured)
+        results = judge_pairs(pairs, rule, dict.fromkeys([rule.main, *rule.gated_metrics]))
+        left = self._max_samples - len(pairs)
         wanted = [
             name
-            for name, result in results.items()
-            if stopping.is_open(name, result, rule)
-            and not stopping.is_futile(name, result, settings.max_pairs - len(pairs), rule)
-            and _can_be_read_again(name, pairs)
-            and not stopping.only_repeats_the_main(name, results, rule)
+            for name in results
+            if _calls_for_more(name, results, left, rule) and _can_be_read_again(name, pairs)
         ]
-        # A change is significant only at an interim test, so it is measured on until the next one.
-        changed = {n for n, each in results.items() if each.verdict in ("regressed", "improved")}
-        tests = interim_tests(settings.max_pairs)
-        if len(pairs) in tests:
-            self._significant = changed
-        wanted += changed - self._significant
-        is_early = len(pairs) < tests[0]
-        if not wanted and (not is_early or _is_cleared_early(results, len(pairs), settings, rule)):
+        self._owes_nodes = self._job.settings.nodes != "none" and any(
+            blames_nodes(name) and result.leans_worse and result.count > 1
+            for name, result in results.items()
+        )
+        owed = record.owed_metrics.intersection(rule.gates) - results.keys()
+        if not (wanted or owed):
             return None
-        is_fine = any(rule.threshold(name) < FINEST_FORKED for name in filter(times_calls, names))
-        work = _next_work(results, wanted, rule) | Work(fresh=is_fine, timed=is_early)
-        return NextPair(work, _precision(job, pairs, wanted))
+        work = Work(fresh=_needs_fresh_processes(results, rule), timed=bool(owed))
+        for name in wanted:
+            work |= _work_for(name, results[name])
+        return work
+
+
+def _calls_for_more(name: str, results: Results, pairs_left: int, rule: Rule) -> bool:
+    result = results[name]
+    if result.verdict != "inconclusive":
+        return False
+    is_main = name in rule.mains
+    if not (is_main or name in rule.named_gates) and only_repeats(name, results):
+        return False  # deciding it too would cost pairs, and add nothing
+    if result.state in ("suspect", "not made"):
+        return True
+    is_open = is_main or result.leans_worse or (rule.strict and result.state == "undecided")
+    return is_open and not _is_futile(name, result, pairs_left)
+
+
+def _is_futile(name: str, result: MetricResult, pairs_left: int) -> bool:
+    """Whether the rest of the budget could neither clear the metric nor prove a change in it."""
+    found = result.estimate
+    if not (found and found.error) or result.count < GIVE_UP_FROM:
+        return False
+    # Suppose that the later pairs are lucky, and move the estimate by two errors the right way.
+    final_error = found.error * math.sqrt(result.count / (result.count + pairs_left))
+    slack = 2 * math.sqrt(found.error**2 - final_error**2)
+    size, limit = abs(found.change), abs(METRICS[name].change_at(result.limit))
+    can_clear = max(0.0, size - slack) + 2 * final_error <= limit
+    can_prove = size + slack > max(limit, 4 * final_error)
+    return not (can_clear or can_prove)
 
 
 def _can_be_read_again(name: str, pairs: Sequence[Pair]) -> bool:
@@ -109,62 +141,18 @@ def _can_be_read_again(name: str, pairs: Sequence[Pair]) -> bool:
     return name in last.ref.metrics and name in last.target.metrics
 
 
-def _is_cleared_early(results: Results, pairs: int, settings: Settings, rule: Rule) -> bool:
-    """Whether to stop before the first interim test.
-
-    Only `unchanged` may, so no false alarm can.
-    """
-    if pairs < 2 or rule.main not in results or settings.min_time_s or settings.min_iterations:
-        return False
-    mains = ((name, results[name]) for name in rule.mains if name in results)
-    return all(each.verdict == "unchanged" and has_room(name, each, rule) for name, each in mains)
+def _needs_fresh_processes(results: Results, rule: Rule) -> bool:
+    is_fine = any(rule.threshold(name) < FINEST_FORKED for name in filter(times_calls, results))
+    return is_fine or ("rss" in results and results["rss"].ref > LARGEST_FORKED_MIB)
 
 
-def _next_work(results: Results, wanted: list[str], rule: Rule) -> Work:
-    work = Work()
-    for name, result in results.items():
-        metric = METRICS[name]
-        if name in wanted:
-            work |= metric.needs if _is_worth_confirming(name, result) else metric.min_work
-        elif _is_worth_a_spare_reading(name, result, rule):
-            work |= metric.min_work
-    return work
-
-
-def _is_worth_a_spare_reading(name: str, result: MetricResult, rule: Rule) -> bool:
-    """Whether an undecided metric that would pass anyway is cheap to read once more."""
-    work = METRICS[name].min_work
-    if result.verdict != "inconclusive" or result.count >= INTERIM_TESTS[0] or work.fresh:
-        return False
-    is_costly = work.loading == "sliced" and result.ref > LONG_LOAD_MS
-    return not (is_costly and result.low and has_room(name, result, rule))
-
-
-def _is_worth_confirming(name: str, result: MetricResult) -> bool:
-    """Whether an open metric should move on from screenings to the costly pairs."""
-    found, worsening = result.estimate, METRICS[name].worsening
-    if found is None or found.confirmed or result.count >= SCREENINGS:
-        return True
-    if METRICS[name].noise_only_adds:  # another fork would have the same heap layout
-        return True
-    bounds = interval(found)
-    return worsening(found.change) > GLARING or bool(bounds and min(map(worsening, bounds)) > 0)
-
-
-def _precision(job: Job, pairs: Sequence[Pair], wanted: list[str]) -> float:
-    """Return the standard error for the next pair to reach. Two rough pairs clear most models."""
-    counts_every_call = any(METRICS[name].reduce and not METRICS[name].by_round for name in wanted)
-    if counts_every_call and len(pairs) >= INTERIM_TESTS[0]:
-        return 0.0  # run long, so that a rare stall is likely to recur
-    mode = job.settings.mode
-    threshold = job.model_rule().threshold(mode)
-    if len(pairs) < 2:
-        return threshold / 2
-    # More rounds stop helping once the noise between pairs is larger than the noise within one.
-    return max(threshold / 3, _usual_gap(changes(mode, pairs_with(mode, pairs))) / 2)
-
-
-def _usual_gap(logs: Sequence[float]) -> float:
-    """Estimate the pairs' spread as the median gap between consecutive pairs."""
-    gaps = [abs(a - b) for a, b in itertools.pairwise(logs)]
-    return statistics.median(gaps) if len(logs) >= INTERIM_TESTS[0] else 0.0
+def _work_for(name: str, result: MetricResult) -> Work:
+    """Return the cheap work that can clear a metric, or the full work once it reads worse."""
+    metric, found = METRICS[name], result.estimate
+    bounds = found and interval(found)
+    reads_worse = result.leans_worse and (not bounds or min(map(metric.worsening, bounds)) > 0)
+    work = metric.needs if reads_worse and result.count > 1 else metric.min_work
+    counts_every_call = bool(metric.times_calls and metric.reduce and not metric.by_round)
+    return work | Work(
+        is_long=counts_every_call and result.leans_worse and result.count >= MIN_PAIRS
+    )

@@ -22,8 +22,8 @@ from compare.measure.passes.context import OnProgress
 from compare.measure.runners.launchers import launcher_for
 from compare.records.jobs import Build, Job, Role
 from compare.records.options import Settings
+from compare.records.rule import MIN_PAIRS
 from compare.records.samples import DEVICE_DIED, OFF_DEVICE, Failure, Record
-from compare.stats.spread import RecentSpreads
 
 DISK_FULL = os.strerror(errno.ENOSPC)
 
@@ -38,7 +38,7 @@ class Session:
         self, builds: Mapping[Role, Build], settings: Settings, options: Collection[str] = ()
     ) -> None:
         check_cpus(builds)
-        self._recent = RecentSpreads()
+        self._has_read_builds = False  # some model has read the builds' own metrics
         self._last_good: Job | None = None  # the latest job that no side failed
         with contextlib.ExitStack() as stack:
             stack.enter_context(cleanup.watched())
@@ -106,7 +106,7 @@ class Session:
             first = record.failures[0]
             message = f"{symptom}, after the {first.side} failed at {first.stage}: {first.message}"
             record.failures = [Failure("both", DEVICE_DIED, message)]
-        self._recent.add(record.pairs)
+        self._has_read_builds |= record.count >= MIN_PAIRS and not record.failures
         record.measured_at = datetime.now(UTC).isoformat(timespec="microseconds")
         return record
 
@@ -132,8 +132,8 @@ class Session:
         while True:
             try:
                 with contextlib.suppress(Paused), pauses(on_progress) as checked:
-                    pooled = self._recent.spreads()
-                    return measure_model(job, self.launchers, folder, pooled, checked, stored)
+                    reads_builds = not self._has_read_builds
+                    return measure_model(job, self.launchers, folder, reads_builds, checked, stored)
             except Exception as error:  # an unexpected error must fail only this model
                 if ends_the_run(error):
                     raise

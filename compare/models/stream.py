@@ -17,6 +17,8 @@ from compare.records.requests import Request
 STRIDES = ((math.sqrt(5) - 1) / 2, math.sqrt(2) - 1, math.sqrt(3) - 1, math.sqrt(7) - 2)
 SURVEYED_STEPS = 4096
 
+Focus = tuple[int, int] | list[str] | None  # a range of sizes, or the labels of some requests
+
 
 class Stream:
     """The order of a model's requests. Step 0 has the median size."""
@@ -43,10 +45,12 @@ class Stream:
         places = (_place(step, each.count, number) for number, each in enumerate(self._ranges))
         return self._sized([e.min + at for e, at in zip(self._ranges, places, strict=True)])
 
-    def from_step(self, first: int, sizes: tuple[int, int] | None = None) -> Iterator[Request]:
-        """Yield requests endlessly from step `first`, only those within `sizes` if given."""
+    def from_step(self, first: int, focus: Focus = None) -> Iterator[Request]:
+        """Yield requests endlessly from step `first`, only those in `focus` if that is given."""
+        if isinstance(focus, list):
+            return itertools.cycle(filter(None, map(self.named, focus)))
         requests = map(self.at, itertools.count(first))
-        return (each for each in requests if not sizes or sizes[0] <= each.size <= sizes[1])
+        return (each for each in requests if not focus or focus[0] <= each.size <= focus[1])
 
     def named(self, label: str) -> Request | None:
         requests = itertools.chain(self.to_check(2), map(self.at, range(SURVEYED_STEPS)))

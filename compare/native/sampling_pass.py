@@ -52,7 +52,7 @@ def _sample_both_sides(context: Context) -> None:
             context.on_progress(f"native {index + 1}")
             for group in context.schedule.groups(index):
                 _sample([runners[each.role] for each in group], times, folder, context)
-            if not context.schedule.has_time_for_a_pair():
+            if not context.schedule.has_time_for_pairs(1):
                 break
     context.record.functions = matched(times)
     if (focus := context.workload.focus(context.record, context.judged)) in phases():

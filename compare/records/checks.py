@@ -16,12 +16,14 @@ Waiver = Literal[
     "skipped",  # by `requires` or --only-changed, or as an unimplemented operator
     "one side",  # only one side lists the model
     "fixed",  # the ref is healthy and cannot run the model, and the target can
+    "other model",  # it is a property of the builds, and another model reads it
     "other shard",  # another shard holds the evidence
 ]
 # Why a check was not made.
 Gap = Literal[
     "failure",  # the model has an error that is not the target's alone
     "no reading",
+    "one reading",  # it gives no interval
     "outputs",  # the outputs' own result says why
     "placement",
     "build",  # a build does not start

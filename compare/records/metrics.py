@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
@@ -26,7 +27,13 @@ class Metric:
     scale: Literal["ratio", "difference"] = "ratio"
     gated_in: tuple[Mode, ...] = ()  # the modes in which it gates by default
     gated_with: str | None = None  # it gates whenever that other metric does
+    # A gate that few users look for is wide by default. This is its threshold if `--gate` names it.
+    named_threshold: float | None = None
     accepted_by: tuple[str, ...] = ()  # other metrics whose `--accept` entries cover it
+    # Other metrics whose change shows in this one. Their entries cover as much as they explain.
+    follows: tuple[str, ...] = ()
+    buys_speed: bool = False  # it may rise by as much as the main metric gains
+    has_column: bool = False  # in the reports' tables, and a trend in history
 
     # Reduces a process's series to its reading. None if a runner reports the value itself.
     reduce: series.Reducer | None = None
@@ -40,9 +47,11 @@ class Metric:
     min_spread: float = 0.0  # in `unit`; the smallest spread assumed between pairs
     # noise can only raise it, so each side's minimum is the best estimate
     noise_only_adds: bool = False
+    one_reading_passes: bool = False  # it is read once, or luck cannot hide a change in it
     drifts: bool = True  # it follows the machine's speed
     blames_nodes: bool = True  # if it is a time of the calls, a change in it gets a node diff
     is_optional: bool = False  # only some workloads, runtimes or systems give it
+    is_of_the_build: bool = False  # no model changes it, so one model of a run reads it
     is_phase: bool = False  # it times one phase of a workload that has no `latency`
     is_typical_call: bool = False  # it is the median of the calls that `throughput` counts
     stand_in: int | None = None  # its rank among the replacements for a missing main metric
@@ -52,6 +61,11 @@ class Metric:
     def times_calls(self) -> bool:
         """Whether it is a time or a rate of the timed calls."""
         return self.needs.timed and self.unit in ("ms", "1/s")
+
+    @property
+    def related(self) -> tuple[str, ...]:
+        """The other metrics whose regression can show in this one."""
+        return *self.accepted_by, *self.follows
 
     @property
     def sign(self) -> int:
@@ -73,8 +87,14 @@ class Metric:
         """Convert a change on that scale to the threshold's units. Positive means worse."""
         return self.sign * (math.expm1(min(change, WIDEST)) if self.scale == "ratio" else change)
 
-    def as_change(self, threshold: float) -> float:
-        return math.log1p(threshold) if self.scale == "ratio" else threshold
+    def change_at(self, worsening: float) -> float:
+        """The inverse of `worsening`."""
+        signed = self.sign * worsening
+        return math.log1p(max(signed, -0.99)) if self.scale == "ratio" else signed
+
+    def changed(self, ref: float, change: float) -> float:
+        """Return the reading that lies `change` away from `ref`."""
+        return ref * math.exp(change) if self.scale == "ratio" else ref + change
 
     def floor_at(self, ref: float, through_binding: bool) -> float:
         """Return the smallest change from `ref`, in `unit`, that is not `unchanged`."""
@@ -87,6 +107,8 @@ class Metric:
 
 
 TIMED = Work(timed=True)
+SLOW_REQUESTS = "slow_requests"
+CALL_TIMES = ("latency", "throughput", "next_token", "first_token", SLOW_REQUESTS)
 CALL_FLOOR_MS = 0.002  # two releases' Python bindings differ by up to this much
 
 
@@ -134,6 +156,7 @@ METRICS = {
         binding_floor=CALL_FLOOR_MS,
         is_typical_call=True,
         stand_in=1,
+        has_column=True,
     ),
     "latency_small": _part_of_latency("small_ms"),
     "latency_large": _part_of_latency("large_ms"),
@@ -143,12 +166,25 @@ METRICS = {
     "first_token": _part_of_latency(
         "first_token_ms", accepted_by=("latency",), is_phase=True, stand_in=3, label="first"
     ),
+    # The requests of a stream that the outputs pass found to be far slower than the rest.
+    SLOW_REQUESTS: Metric(
+        "ms",
+        0.25,
+        gated_with="throughput",
+        follows=("latency", "latency_small", "latency_large"),
+        needs=TIMED,
+        binding_floor=CALL_FLOOR_MS,
+        is_optional=True,
+    ),
     "latency_avg": _call_time(series.of("call_ms", statistics.fmean), stand_in=4),
     "latency_min": _call_time(series.of("call_ms", min), blames_nodes=False, stand_in=6),
     "latency_p95": _call_time(series.percentile("call_ms", 95), blames_nodes=False, stand_in=7),
     "latency_p99": Metric(
         "ms",
-        0.10,
+        0.50,
+        gated_with="latency",
+        named_threshold=0.10,
+        follows=CALL_TIMES,
         reduce=series.percentile("call_ms", 99),
         needs=Work(timed=True, calls=300),  # so that three calls lie beyond it
         binding_floor=CALL_FLOOR_MS,
@@ -161,15 +197,21 @@ METRICS = {
         better="higher",
         gated_in=MODES,
         accepted_by=("latency", "next_token"),
+        follows=(SLOW_REQUESTS,),
         reduce=series.calls_per_second,
         needs=TIMED,
         binding_floor=CALL_FLOOR_MS,
         stand_in=5,
+        has_column=True,
         label="tput",
     ),
     "cpu_time": Metric(
         "ms",
-        0.10,
+        0.25,
+        gated_in=MODES,
+        named_threshold=0.10,
+        follows=CALL_TIMES,
+        buys_speed=True,
         reduce=series.per_call("cpu_ms"),
         needs=TIMED,
         binding_floor=CALL_FLOOR_MS,
@@ -177,10 +219,13 @@ METRICS = {
     ),
     "startup": Metric(
         "ms",
-        0.10,
+        0.50,
+        gated_in=MODES,
+        named_threshold=0.10,
         needs=Work(fresh=True, loading="alone"),
         screened_by=Work(fresh=True),
         floor=50.0,  # other installed packages slow an interpreter's start by this much
+        is_of_the_build=True,
     ),
     "load": Metric(
         "ms",
@@ -189,10 +234,22 @@ METRICS = {
         needs=Work(fresh=True, loading="alone"),  # forking and slicing can each bias its ratio
         screened_by=Work(loading="sliced"),
         floor=5.0,  # two copies of one build differ by a steady 3 to 4% on a 10 ms load
+        has_column=True,
+    ),
+    # A build that moves its compiling into the first call reads as a better `load`, and not here.
+    "first_result": Metric(
+        "ms",
+        0.25,
+        gated_in=MODES,
+        follows=("load", *CALL_TIMES),
+        needs=Work(fresh=True, loading="alone"),
+        screened_by=Work(loading="sliced"),
+        floor=50.0,
+        is_optional=True,
     ),
     # The first call maps the libraries' pages, at a cost that depends on the page cache.
     "first_inference": Metric("ms", "load", binding_floor=5.0, is_optional=True),
-    "compile": Metric("ms", "load", is_optional=True),
+    "compile": Metric("ms", "load", is_optional=True, one_reading_passes=True),
     "rss": Metric(
         "MiB",
         0.05,
@@ -201,12 +258,10 @@ METRICS = {
         needs=Work(fresh=True, timed=True),
         screened_by=TIMED,
         floor=5.0,
-        # Heap layout can put a peak at either of two values 8 MiB apart. Once in 250 times, four
-        # pairs then agree exactly on a false difference.
-        min_spread=1.5,
         noise_only_adds=True,
         drifts=False,
         stand_in=9,
+        has_column=True,
     ),
     "rss_growth": Metric(
         "MiB per 1,000 inferences",
@@ -219,11 +274,12 @@ METRICS = {
         floor=1.0,
         floor_share=0.25,  # caches fill in jumps, at different times on each side
         min_spread=0.5,
+        one_reading_passes=True,
         drifts=False,
     ),
     "host_memory": Metric("MiB", "rss", drifts=False, is_optional=True),
     "device_memory": Metric("MiB", "rss", drifts=False, is_optional=True),
-    "artifact_size": Metric("MiB", "rss", drifts=False, is_optional=True),
+    "artifact_size": Metric("MiB", "rss", drifts=False, is_optional=True, one_reading_passes=True),
     "cpu": Metric("%", "load", reduce=series.cpu_percent, needs=TIMED),
     "page_faults": _count("page_faults"),
     "voluntary_switches": _count("voluntary_switches"),
@@ -265,9 +321,15 @@ def default_gates(mode: Mode = "latency") -> tuple[str, ...]:
 
 
 def headline_metrics() -> list[str]:
-    """List the ratios that gate by default. Each has a column in reports and a trend in history."""
-    gated = (name for name, each in METRICS.items() if each.gated_in or each.is_phase)
-    return [name for name in gated if METRICS[name].scale == "ratio"]
+    """List the metrics that have a column in reports and a trend in history."""
+    return [name for name, each in METRICS.items() if each.has_column or each.is_phase]
+
+
+def with_sums(readings: Mapping[str, float]) -> dict[str, float]:
+    """Add the metric that is a sum of others, where a process has them all."""
+    if not {"load", "first_inference"} <= readings.keys():
+        return dict(readings)
+    return {**readings, "first_result": readings["load"] + readings["first_inference"]}
 
 
 def threshold_text(name: str, threshold: float) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from compare.records.metrics import Mode, default_gates, default_thresholds, threshold_text
-from compare.records.rule import DEFAULT_DRIFT, INTERIM_TESTS
+from compare.records.rule import DEFAULT_DRIFT
 
 # The sections of `--help`, in order.
 WHAT, HOW_LONG, FAILS, EVIDENCE, RUN = GROUPS = (
@@ -21,7 +21,7 @@ WHAT, HOW_LONG, FAILS, EVIDENCE, RUN = GROUPS = (
     "The run",
 )
 Debug = Literal["onednn", "cpudbg", "trace", "native"]
-DEFAULT_MAX_PAIRS = INTERIM_TESTS[-1]
+DEFAULT_MAX_PAIRS = 40
 DEFAULT_TIMEOUT_S = 600.0
 
 _THRESHOLDS = ", ".join(f"{n}={threshold_text(n, v)}" for n, v in default_thresholds().items())

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from compare.errors import Exit
-from compare.records.checks import Check, Gap, exit_code_of
+from compare.records.checks import Check, Gap, State, exit_code_of
 from compare.records.jobs import Role
 from compare.records.outputs import OutputError, OutputStatus
 from compare.records.rule import Acceptance, Rule
@@ -41,6 +41,7 @@ class MetricResult:
     ref: float
     target: float
     verdict: Verdict
+    state: State  # of its check, if it is gated
     ratio: float | None = None
     low: float | None = None
     high: float | None = None
@@ -49,13 +50,11 @@ class MetricResult:
     difference_low: float | None = None
     difference_high: float | None = None
     leans_worse: bool = False  # undecided, with its estimate past the threshold
-    # undecided, with its whole interval past the threshold (in logs, its estimate)
-    suspect: bool = False
     count: int = 0  # the number of pairs, or of models for a geomean
     estimate: Estimate | None = None
-    through_binding: bool = False
     threshold: float = 0.0  # the threshold that it was judged by
     floor: float = 0.0  # the floor that it was judged by, in the metric's unit
+    limit: float = 0.0  # the threshold, or the floor in the threshold's terms if that is wider
     is_past_threshold: bool = False  # its estimate is past the threshold, in either direction
 
 
@@ -214,6 +213,14 @@ class Calls:
 
 
 @dataclass(frozen=True)
+class SlowPairs:
+    """The pairs that are far worse than a metric's estimate, which leaves them out."""
+
+    count: int
+    change: float  # their median
+
+
+@dataclass(frozen=True)
 class ModelResult:
     record: Record
     verdict: ModelVerdict
@@ -224,8 +231,7 @@ class ModelResult:
     outputs: OutputsResult = field(default_factory=lambda: OutputsResult("not checked"))
     nodes: NodeDiff | None = None
     node_error: str | None = None  # the exception that kept its node times from being compared
-    # the ratio of `main` without trimming, if all outliers are on one side
-    outlier_ratio: float | None = None
+    slow_pairs: dict[str, SlowPairs] = field(default_factory=dict)  # by the gate they keep open
     main: str | None = None  # the metric that its verdict goes by
     acceptances: tuple[Acceptance, ...] = ()  # the entries that cover some of its faults
     exceeded: tuple[Acceptance, ...] = ()  # the entries whose `up_to` it has passed
@@ -248,6 +254,12 @@ class ModelResult:
     @property
     def not_made(self) -> list[Check]:
         return [check for check in self.checks if check.state == "not made"]
+
+    @property
+    def has_no_slow_request(self) -> bool:
+        """Whether the outputs pass ran every request, and found none far slower than the rest."""
+        outputs = self.record.outputs
+        return bool(outputs and not outputs.problem and not self.record.slow_requests)
 
     def accepts(self, name: str) -> bool:
         return any((each.name, each.reason) == (name, "accepted") for each in self.checks)

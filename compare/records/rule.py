@@ -1,38 +1,18 @@
 """How to judge. config/rule.py makes a Rule of the options, and only the methods here change it."""
 
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from compare.records.metrics import METRICS, default_gates, default_thresholds, phases, stand_ins
 
-# The chance that identical builds fail a run, whatever the suite's size.
-FALSE_ALARM_RATE = 0.01
-INTERIM_TESTS = (
-    4,
-    6,
-    8,
-    10,
-    12,
-    16,
-    20,
-    26,
-    32,
-    40,
-)  # the numbers of pairs at which a change is tested
+# No change is proven or ruled out on fewer pairs. Where processes are fast or slow by luck, three
+# pairs would hide a change once in 64 times.
+MIN_PAIRS = 4
 DEFAULT_DRIFT = 0.10
 
 # What a run is for. With `--gate outputs` alone, only the outputs are judged.
 Purpose = Literal["performance", "outputs"]
-
-
-def interim_tests(max_pairs: int) -> list[int]:
-    """List the numbers of pairs at which a change is tested. The last is `max_pairs`."""
-    schedule = list(INTERIM_TESTS)
-    while schedule[-1] < max_pairs:
-        schedule.append(round(schedule[-1] * 1.25))
-    return [*(pairs for pairs in schedule if pairs < max_pairs), max_pairs]
 
 
 @dataclass(frozen=True)
@@ -55,20 +35,15 @@ class Rule:
     named_gates: tuple[str, ...] = ()  # gates that the user named, which must be measured
     models: int = 1
     targets: int = 1  # the number of targets that one command compares with the ref
-    family: int = 1  # the number of tests that could fail the run
-    tests_per_metric: int = len(INTERIM_TESTS)
     strict: bool = False
     drift: float = DEFAULT_DRIFT  # how far the machine's speed may have moved since a stored run
     accepted: tuple[Acceptance, ...] = ()
+    has_main_failed: bool = False  # set only while one model's other metrics are judged
 
     @property
-    def alpha(self) -> float:
-        return FALSE_ALARM_RATE / (self.tests_per_metric * self.family)
-
-    @property
-    def alpha_of_gains(self) -> float:
-        """The significance level for gains. A gain fails no run, so the suite's size is ignored."""
-        return min(self.alpha * max(1, self.models), FALSE_ALARM_RATE / self.tests_per_metric)
+    def rows(self) -> int:
+        """The number of comparisons that can fail the run: each target's models and geomean."""
+        return self.targets * (max(1, self.models) + ("geomean" in self.gates))
 
     @property
     def gated_metrics(self) -> list[str]:
@@ -88,16 +63,8 @@ class Rule:
         found = self.thresholds.get(metric, METRICS[metric].threshold)
         return self.threshold(found) if isinstance(found, str) else found
 
-    def for_suite(self, models: int, is_tested_once: bool = False) -> "Rule":
-        """Return the rule with its false alarm rate divided among all models and targets."""
-        rows = self.targets * (max(1, models) + ("geomean" in self.gates))
-        family = max(1, len(self.gated_metrics)) * rows
-        return replace(
-            self,
-            models=models,
-            family=family,
-            tests_per_metric=1 if is_tested_once else self.tests_per_metric,
-        )
+    def for_suite(self, models: int) -> "Rule":
+        return replace(self, models=models)
 
     def for_model(self, own_thresholds: Mapping[str, float], measured: Collection[str]) -> "Rule":
         """Return the rule with a model's own thresholds, its gates and its main metric."""
@@ -111,11 +78,7 @@ class Rule:
             for name, metric in METRICS.items()
             if name in measured and name not in gates and metric.gated_with in gates
         ]
-        family = math.ceil(self.family * (1 + len(parts) / max(1, len(self.gated_metrics))))
-        thresholds = self.thresholds | own
-        return replace(
-            self, thresholds=thresholds, main=main, gates=(*gates, *parts), family=family
-        )
+        return replace(self, thresholds=self.thresholds | own, main=main, gates=(*gates, *parts))
 
     def narrowed_to(self, gate: str, threshold: float | None = None) -> "Rule":
         """Return a rule that gates only one symptom, and samples it until it is decided."""

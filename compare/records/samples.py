@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from compare.records.jobs import Build, Model, Role
-from compare.records.metrics import METRICS_VERSION
+from compare.records.jobs import ROLES, Build, Model, Role
+from compare.records.metrics import METRICS_VERSION, SLOW_REQUESTS
 from compare.records.options import Settings
 from compare.records.outputs import Outputs, Precision, SavedOutputs
 from compare.records.rule import Rule
 from compare.records.work import Work
 
-FORMAT = 3
+FORMAT = 4
 
 Method = Literal["paired", "sequential", "stored"]
 
@@ -51,11 +51,12 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Spread:
-    """The standard deviation of a log-ratio between pairs, and its degrees of freedom."""
+class SlowRequest:
+    """A request that took far longer on the target in the outputs pass, and again after it."""
 
-    deviation: float
-    df: int
+    label: str
+    ref_ms: float
+    target_ms: float
 
 
 # The stages of failures that are not the model's fault. `--resume` retries these.
@@ -188,7 +189,7 @@ class Record:
     outputs: Outputs | None = None
     saved_outputs: dict[Role, SavedOutputs] = field(default_factory=dict)
     empty_call_ms: float | None = None  # the time of an empty model, if this model is tiny
-    pooled: dict[str, Spread] = field(default_factory=dict)  # the earlier models' spread, by metric
+    slow_requests: list[SlowRequest] = field(default_factory=list)  # later pairs time these
     pairs: list[Pair] = field(default_factory=list)
     readings: dict[Role, list[Reading]] = field(default_factory=dict)  # where there are no pairs
     nodes: dict[Role, list[Node]] = field(default_factory=dict)
@@ -202,6 +203,24 @@ class Record:
 
     def readings_of(self, role: Role) -> list[Reading]:
         return [getattr(pair, role) for pair in self.pairs] or self.readings.get(role, [])
+
+    @property
+    def owed_metrics(self) -> set[str]:
+        """The metrics that a pass has called for, and that later pairs must read."""
+        return {SLOW_REQUESTS} if self.slow_requests else set()
+
+    @property
+    def measured(self) -> set[str]:
+        """The metrics that settle the model's gates: its first pair's, and those that are owed."""
+        ref, target = (
+            {
+                name
+                for each in self.readings_of(role)[: 1 if self.pairs else None]
+                for name in each.metrics
+            }
+            for role in ROLES
+        )
+        return ref & target | self.owed_metrics
 
     @property
     def is_same_on_both_sides(self) -> bool:

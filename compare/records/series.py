@@ -5,6 +5,7 @@ workload's module in measure/workloads/ may add more:
 
     warm_call_ms             `call_ms`, less each turn's first call where that finds cold caches
     wall_ms, cpu_ms          a value a turn, as have the counts of faults and switches
+    lost_ms                  how much of a turn the kernel saw other work take; also from the worker
     resident_mib, heap_mib   the memory in use, after as many calls as `memory_at` says
 """
 

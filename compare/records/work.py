@@ -17,6 +17,7 @@ class Work:
     loading: Loading = "together"
     timed: bool = False  # the sides warmed up, and took turns
     calls: int = 0  # the minimum number of timed calls per side
+    is_long: bool = False  # its turns go on for as long as they may, so that a rare stall recurs
 
     def __or__(self, other: "Work") -> "Work":
         """Return the cheapest work that covers both."""
@@ -25,7 +26,14 @@ class Work:
             loading=max(self.loading, other.loading, key=_LOADINGS.index),
             timed=self.timed or other.timed,
             calls=max(self.calls, other.calls),
+            is_long=self.is_long or other.is_long,
         )
 
     def covers(self, other: "Work") -> bool:
-        return self | other == self
+        return (
+            self.fresh >= other.fresh
+            and _LOADINGS.index(self.loading) >= _LOADINGS.index(other.loading)
+            and self.timed >= other.timed
+            and self.calls >= other.calls
+            and self.is_long >= other.is_long
+        )

@@ -14,6 +14,7 @@ from compare.records.metrics import WIDEST
 from compare.records.results import Estimate
 
 TRIM = 0.2
+TRIMMING_COST = 1.1  # the error of a trimmed mean over that of a plain one, without outliers
 MIN_SPREAD = 0.001  # equal readings mean a coarse clock, and not zero noise
 
 
@@ -34,12 +35,29 @@ def trimmed_mean(
     return Estimate(centre, max(error, min_spread / math.sqrt(len(ordered))), len(kept) - 1)
 
 
+def robust_mean(values: Sequence[float], min_spread: float) -> Estimate:
+    """Return the trimmed mean, with Yuen's error where outliers make that the narrower choice.
+
+    Trimming costs degrees of freedom, so other samples keep the error of their plain mean.
+    """
+    trimmed, plain = trimmed_mean(values, min_spread), trimmed_mean(values, min_spread, trim=0)
+    if not (trimmed.error and plain.error) or trimmed.df == plain.df:
+        return trimmed
+    whole = Estimate(trimmed.change, TRIMMING_COST * plain.error, plain.df)
+    return min(whole, trimmed, key=lambda each: critical_t(each.df, 0.001) * (each.error or 0))
+
+
 def mean_of(estimates: Sequence[Estimate]) -> Estimate:
-    """Return the mean of independent estimates, with Satterthwaite's degrees of freedom."""
+    """Return the mean of independent estimates, with Satterthwaite's degrees of freedom.
+
+    An estimate from one reading is taken to be as noisy as the noisiest reading of the others.
+    """
     centre = math.fsum(each.change for each in estimates) / len(estimates)
     variances = [(each.error**2, each.df) for each in estimates if each.error]
-    if len(variances) < len(estimates):
+    if not variances:
         return Estimate(centre)
+    noisiest = max((variance * (df + 1), df) for variance, df in variances)
+    variances += [noisiest] * (len(estimates) - len(variances))
     total = math.fsum(variance for variance, _ in variances)
     df = total**2 / math.fsum(variance**2 / df for variance, df in variances)
     allowance = statistics.fmean(each.allowance for each in estimates)  # drift is shared by all
@@ -81,9 +99,8 @@ def interval(estimate: Estimate) -> tuple[float, float] | None:
     return estimate.change - half, estimate.change + half
 
 
-def ratio_interval(estimate: Estimate) -> tuple[float, float] | None:
-    """Return the 95% interval of the ratio, for a change that is a log-ratio."""
-    bounds = interval(estimate)
+def as_ratios(bounds: tuple[float, float] | None) -> tuple[float, float] | None:
+    """Convert an interval of a log-ratio to one of the ratio."""
     return bounds and (math.exp(max(bounds[0], -WIDEST)), math.exp(min(bounds[1], WIDEST)))
 
 
@@ -92,13 +109,3 @@ def p_value(estimate: Estimate) -> float:
     if estimate.error is None:
         return 1.0
     return float(stdtr(estimate.df, (estimate.allowance - abs(estimate.change)) / estimate.error))
-
-
-def lopsided_outliers(logs: Sequence[float], threshold: float) -> float | None:
-    """Return the untrimmed ratio, if trimming removed outliers that are all on one side."""
-    estimate = trimmed_mean(logs)
-    reach = max(3 * threshold, 4 * (estimate.error or 0) * math.sqrt(len(logs)))
-    far = [value - estimate.change for value in logs if abs(value - estimate.change) > reach]
-    if len(far) < 2 or min(far) < 0 < max(far):
-        return None
-    return math.exp(math.fsum(logs) / len(logs))

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from compare.records.metrics import METRICS
 from compare.records.results import Estimate
-from compare.records.rule import INTERIM_TESTS
 from compare.records.samples import Pair, Reading
-from compare.stats.intervals import MIN_SPREAD, trimmed_mean
+from compare.stats.intervals import MIN_SPREAD, robust_mean
 
 
 def pairs_with(name: str, pairs: Sequence[Pair]) -> list[Pair]:
@@ -21,13 +20,9 @@ def pairs_with(name: str, pairs: Sequence[Pair]) -> list[Pair]:
     ]
 
 
-def pairs_for(name: str, pairs: Sequence[Pair]) -> tuple[list[Pair], bool]:
-    """Return the pairs to judge by, and whether they can prove a regression."""
-    usable = pairs_with(name, pairs)
-    full = [pair for pair in usable if pair.work.covers(METRICS[name].needs)]
-    if len(full) >= min(INTERIM_TESTS[0], len(usable)):
-        return full, True
-    return usable, False
+def confirming(name: str, pairs: Sequence[Pair]) -> list[Pair]:
+    """Return the pairs that did the work which can prove a regression in the metric."""
+    return [pair for pair in pairs if pair.work.covers(METRICS[name].needs)]
 
 
 def change_of(name: str, pair: Pair) -> float | None:
@@ -44,13 +39,10 @@ def changes(name: str, pairs: Sequence[Pair]) -> list[float]:
     return found if len(found) == len(pairs) else []
 
 
-def estimate(name: str, pairs: Sequence[Pair], confirmed: bool) -> Estimate | None:
-    values = changes(name, pairs)
-    if not values:
-        return None
+def estimate(name: str, pairs: Sequence[Pair]) -> Estimate:
     spread, error = min_noise(name, [pairs[0].ref, pairs[0].target])
-    found = trimmed_mean(values, spread)
-    return replace(found, error=found.error and max(found.error, error), confirmed=confirmed)
+    found = robust_mean(changes(name, pairs), spread)
+    return replace(found, error=found.error and max(found.error, error))
 
 
 def min_noise(name: str, readings: Sequence[Reading]) -> tuple[float, float]:

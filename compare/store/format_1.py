@@ -23,11 +23,6 @@ def migrated_run(run: Json) -> Json:
 
 def migrated_record(record: Json) -> Json:
     readings, pairs = record.get("readings", {}), record.get("pairs", [])
-    learnt = {
-        name: spread
-        for name, spread in record.get("learnt", {}).items()
-        if sum(name in pair["ref"]["metrics"] for pair in pairs) < _BORROWED_BELOW
-    }
     for holder in (*record.get("models", {}).values(), record.get("outputs", {})):
         if holder.get("tolerance", 0) is None:  # null stood for infinity
             holder["tolerance"] = math.inf
@@ -35,7 +30,6 @@ def migrated_record(record: Json) -> Json:
         failure["hit_limit"] = failure["message"].startswith(_LIMITS)
     return record | {
         "metrics_version": 1,
-        "learnt": learnt,
         "pairs": [_pair(pair) for pair in pairs],
         "readings": {role: list(map(_reading, each)) for role, each in readings.items()},
     }

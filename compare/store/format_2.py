@@ -19,7 +19,7 @@ _GUESSED_OTHERWISE = re.compile(
 
 
 def migrated_run(run: Json) -> Json:
-    rule = _renamed(run["rule"], {"insisted": "overridden", "looks": "tests_per_metric"})
+    rule = _renamed(run["rule"], {"insisted": "overridden"})
     for build in run["builds"].values():
         # Format 2 identified a build only by a checksum of its runtime's libraries. A tool had
         # none, so a run of a tool cannot be resumed.
@@ -31,7 +31,7 @@ def migrated_run(run: Json) -> Json:
 
 
 def migrated_record(record: Json) -> Json:
-    record = _renamed(record, {"learnt": "pooled", "answers": "saved_outputs"})
+    record = _renamed(record, {"answers": "saved_outputs"})
     record["models"] = {role: _model(model) for role, model in record["models"].items()}
     if outputs := record.get("outputs"):
         record["outputs"] = outputs = _renamed(outputs, _TOLERANCES | {"words": "tokens"})

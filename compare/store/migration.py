@@ -7,14 +7,22 @@ from collections.abc import Callable
 from typing import Any
 
 from compare.records.samples import FORMAT
-from compare.store import format_1, format_2
+from compare.store import format_1, format_2, format_3
 
 Json = dict[str, Any]
 Migration = Callable[[Json], Json]
 
 # Each migration, by the format that it starts from.
-RUN_MIGRATIONS: dict[int, Migration] = {1: format_1.migrated_run, 2: format_2.migrated_run}
-RECORD_MIGRATIONS: dict[int, Migration] = {1: format_1.migrated_record, 2: format_2.migrated_record}
+RUN_MIGRATIONS: dict[int, Migration] = {
+    1: format_1.migrated_run,
+    2: format_2.migrated_run,
+    3: format_3.migrated_run,
+}
+RECORD_MIGRATIONS: dict[int, Migration] = {
+    1: format_1.migrated_record,
+    2: format_2.migrated_record,
+    3: format_3.migrated_record,
+}
 # The METRICS_VERSION from which each of these metrics has meant what it means now.
 MEANING_SINCE = {"rss": 2, "rss_growth": 2}
 
@@ -47,4 +55,5 @@ def migrated_report(report: Json) -> Json:
             model["error"].setdefault("cause", model["error"]["message"])
         for metric in model["metrics"].values():
             metric.setdefault("df", format_1.likely_df(model["pairs"]))
+            metric.setdefault("error", format_3.standard_error(metric))
     return report

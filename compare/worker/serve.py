@@ -11,7 +11,7 @@ import sys
 import traceback
 from typing import Any, Callable
 
-from . import adapter, memory, messages, system, workload
+from . import adapter, contention, memory, messages, system, workload
 from .registry import KINDS, WORKLOADS
 
 
@@ -145,7 +145,9 @@ class Server:
         first, count = command.first, command.count
         steps = [0] * count if first is None else range(first, first + count)
         self.workload.supplied = dict(zip(steps, command.inputs or []))
+        waits = contention.Waits()
         taken = self.workload.take_turn(steps)
+        taken.series["lost_ms"] = [waits.lost_ms(taken.series)]
         self.inferences += count
         if self.is_profiled:
             self.runtime.after_turn(self.inferences)

@@ -15,7 +15,7 @@ from compare.config.builds import BuildSource, Config
 from compare.errors import Error, Exit, Stopped
 from compare.records.bisection import Bisection, Step
 from compare.records.jobs import Role
-from compare.records.metrics import METRICS, blames_nodes
+from compare.records.metrics import METRICS, SLOW_REQUESTS, blames_nodes
 from compare.records.results import Comparison
 from compare.report.commands.bisection import short
 from compare.report.wording import sentences, text, unchecked
@@ -165,6 +165,8 @@ class _Search:
             for check in model.not_made:  # an absence of evidence does not make a build good
                 raise Error(f"{check.name} not checked: {unchecked.why(check, model)}")
             return Level(model.outputs.verdict == "differ")
+        if symptom == SLOW_REQUESTS and model.has_no_slow_request:
+            return Level(0.0)
         result = model.metrics.get(symptom or "")
         if not (found := result and result.estimate):
             raise Error(f"has no {symptom}")

@@ -20,7 +20,7 @@ from compare.parsers import logs, node_times
 from compare.parsers.google_benchmark import CRASH
 from compare.parsers.parsed import Parsed, failed
 from compare.records.jobs import ROLES, Build, Model, Role
-from compare.records.metrics import blames_nodes
+from compare.records.metrics import blames_nodes, with_sums
 from compare.records.options import Settings
 from compare.records.rule import Rule
 from compare.records.samples import FORMAT, Failure, Host, Node, Reading, Record, Run, StartedBuild
@@ -74,7 +74,7 @@ def import_logs(
     paired = sum(len(sides) == len(ROLES) for sides in models.values())
     records = [_record(name, sides) for name, sides in models.items()]
     builds = {role: _build(role, given.get(role, ()), list(models.values())) for role in ROLES}
-    rule = rule.for_suite(paired, is_tested_once=True)
+    rule = rule.for_suite(paired)
     started = datetime.now(UTC).isoformat(timespec="seconds")
     ids = [record.id for record in records]
     with RunFolder.claimed(output, COMPARISON) as stored:
@@ -256,7 +256,7 @@ def _unlike_timing(sides: Sides) -> list[str]:
 
 
 def _reading(log: Parsed) -> Reading:
-    return Reading(log.metrics, calls=log.calls, resolution=log.resolution)
+    return Reading(with_sums(log.metrics), calls=log.calls, resolution=log.resolution)
 
 
 def _nodes(repeats: list[Parsed]) -> list[Node]:

@@ -25,4 +25,4 @@ jobs:
           ref: ../base/perf/build.yaml
           target: perf/build.yaml
           accept: perf/accept.yaml
-          args: --max-time 90 --set ref.name=base --set target.name=pull-request
+          args: --max-time 300 --set ref.name=base --set target.name=pull-request

@@ -11,7 +11,7 @@ performance:
     - base=$(mktemp -d)
     - git worktree add --detach "$base" "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
     - compare-perf --ref "$base/perf/build.yaml" --target perf/build.yaml
-      --accept perf/accept.yaml --max-time 90 -o compare-perf-run
+      --accept perf/accept.yaml --max-time 300 -o compare-perf-run
   allow_failure:
     exit_codes: [4] # undecided but suspect: a warning
   artifacts:

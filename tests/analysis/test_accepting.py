@@ -2,6 +2,7 @@
 
 import pytest
 from helpers import (
+    FULL,
     amended,
     judged,
     record_of,
@@ -10,7 +11,7 @@ from helpers import (
 
 import compare
 from compare.records.rule import Rule
-from compare.records.samples import Failure
+from compare.records.samples import Failure, Pair, Reading
 from compare.report.formats import terminal
 
 pytestmark = pytest.mark.pure
@@ -70,3 +71,21 @@ def test_a_wrong_accept_entry_is_refused(entry, words):
 def test_an_accepted_regression_needs_no_reason():
     rule = amended(Rule(), accept=write("a.yaml", "- model: slow\n  metric: latency\n  reason:"))
     assert judged(record_of("slow", 1.3), rule=rule).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("accepted", "worse", "exit_code"),
+    [
+        ("latency", {"latency": 2, "cpu_time": 2, "first_result": 1.5}, 0),
+        ("latency", {"latency": 1.2, "cpu_time": 3}, 1),
+        ("latency", {"latency": 1.2, "first_result": 4}, 1),
+        ("load", {"load": 2, "first_result": 1.9}, 0),
+        ("load", {"load": 1.2, "first_result": 4}, 1),
+    ],
+)
+def test_an_entry_covers_as_much_of_a_related_gate_as_it_explains(accepted, worse, exit_code):
+    ref = dict.fromkeys(["latency", *worse], 500.0)
+    target = {name: 500.0 * worse.get(name, 1) for name in ref}
+    record = record_of("m", pairs=[Pair(Reading(ref), Reading(target), FULL)] * 8)
+    rule = accepting({"model": "m", "metric": accepted})
+    assert judged(record, rule=rule).exit_code == exit_code

@@ -36,8 +36,10 @@ OUTCOMES = {
     "unchanged": ({}, 0, 0),
     "improved": ({"ratio": 0.5}, 0, 0),
     "regressed": ({"ratio": 1.5}, 1, 1),
-    "undecided": ({"spread": 0.2}, 0, 4),
-    "suspect": ({"ratio": 1.5, "count": 1}, 4, 4),
+    "undecided": ({"spread": 0.07, "count": 15}, 0, 4),
+    "too noisy": ({"spread": 0.2}, 4, 4),
+    "one pair": ({"count": 1}, 3, 3),
+    "suspect": ({"ratio": 1.5, "count": 2}, 4, 4),
     "other outputs": (answering(0.5), 1, 1),
     "undecided outputs": (answering(0.1, "quantised"), 0, 4),
     "unchecked outputs": (answering(0.0, problem="no such array"), 3, 3),
@@ -251,7 +253,7 @@ def test_a_models_own_threshold_holds_unless_one_is_given():
     model = {"path": blank_models("m")[0], "threshold": "30%"}
     result = compare.run(fake(), fake({"m": {"ms": 30}}), model, gate="latency", iterations=1)
     assert result.models[0]["verdict"] == "unchanged"
-    assert compare.load(result.folder, threshold="3%").models[0]["verdict"] == "regressed"
+    assert compare.load(result.folder, threshold="3%").exit_code == 4
 
 
 @pytest.mark.parametrize(

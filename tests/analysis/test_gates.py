@@ -16,7 +16,7 @@ from helpers import (
 from compare.records.metrics import METRICS
 from compare.records.samples import Pair, Reading
 from compare.report.formats import terminal
-from compare.stats.verdicts import judge_pairs
+from compare.stats.rule import judge_pairs
 
 pytestmark = pytest.mark.pure
 

@@ -17,7 +17,7 @@ def sides():
 
 
 def test_a_run_then_its_report_again(cli, sides):
-    code, out, err = cli(*sides, "--output_dir", "run", "--MAX_PAIRS".lower(), 4)
+    code, out, err = cli(*sides, "--output_dir", "run", "--MAX_PAIRS".lower(), 6)
     assert (code, "[3/3]" in err, "\x1b" in out) == (1, True, False)
     closing = "1 of 3 models regressed: slower. 1 improved. All outputs match."
     assert out.endswith(f"{closing}\nThe full report is in run\n")

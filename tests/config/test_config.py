@@ -119,12 +119,13 @@ def test_thresholds_and_gates():
         "first_inference": 0.5,
     }
     assert (rule.threshold("latency_p95"), rule.threshold("compile")) == (0.05, 0.2)
-    assert rule.for_suite(6).family == 30
-    assert rule_of("throughput").for_suite(6).family == 24
-    assert amended(rule.for_suite(6), gate="latency,geomean").family == 7
+    assert amended(rule.for_suite(6), gate="latency,geomean").rows == 7
+    named = rule_of(gate="+cpu_time,startup", threshold="startup=30%")
+    assert [each.threshold("cpu_time") for each in (rule, named)] == [0.25, 0.10]
+    assert named.threshold("startup") == 0.30
     added = amended(rule, gate="+Latency_P99, +cpu_time")
     assert set(added.gates) == {*rule.gates, *added.named_gates}
-    assert (added.named_gates, added.family) == (("latency_p99", "cpu_time"), 7)
+    assert added.named_gates == ("latency_p99", "cpu_time")
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,13 @@
 
 import math
 import random
+from functools import partial
 from pathlib import Path
 
 import pytest
 from helpers import judged, pairs_of, record_of
 
+from compare.analysis.model import judge_model
 from compare.diagnose.symptoms import Worse
 from compare.diagnose.trials import Trials
 from compare.measure import sampling
@@ -30,8 +32,8 @@ class BusyHost:
 
     def measure(self, job):
         record = record_of("cut", count=0)
-        sampler = sampling.Sampler(job, {})
-        while sampler.next_pair(record.pairs):
+        sampler = sampling.Sampler(job, reads_builds=False)
+        while sampler.next_work(record):
             record.pairs += pairs_of([self.ratio * math.exp(self.random.gauss(0, 0.06))])
             self.pairs += 1
         return record
@@ -57,29 +59,30 @@ def test_a_symptom_that_is_there_is_seen(whole, cut):
     assert sum(symptom.seen_in(CUT) is not None for _ in range(100)) == 100
 
 
-def test_a_glaring_symptom_takes_two_pairs():
+def test_a_glaring_symptom_takes_no_more_pairs_than_its_proof():
     host = BusyHost(8)
     assert slowdown(8, host).seen_in(CUT)
-    assert host.pairs == 2
+    assert host.pairs == 5
 
 
 @pytest.mark.parametrize(
-    ("whole", "cured", "spread", "verdict", "lingers"),
+    ("whole", "cured", "spread", "lingers"),
     [
-        (8, 1.0, 0.002, "unchanged", False),
-        (8, 1.04, 0.2, "inconclusive", False),
-        (1.6, 1.3, 0.5, "inconclusive", True),
-        (8, 1.04, 0.002, "regressed", True),
-        (1.05, 1.04, 0.2, "inconclusive", True),
+        (8, 1.0, 0.002, False),
+        (8, 1.04, 0.2, False),
+        (1.6, 1.3, 0.5, True),
+        (8, 1.04, 0.002, True),
+        (1.05, 1.04, 0.2, True),
     ],
 )
-def test_a_cure_is_refused_for_what_is_proven_or_large(whole, cured, spread, verdict, lingers):
-    (result,) = judged(record_of("cured", cured, spread, count=15)).models
-    assert result.metrics["latency"].verdict == verdict
-    assert (slowdown(whole, BusyHost(1.0)).remains_in(result, lambda _: result) != "") == lingers
+def test_a_cure_is_refused_for_what_is_proven_or_large(whole, cured, spread, lingers):
+    record = record_of("cured", cured, spread, count=15)
+    symptom = slowdown(whole, BusyHost(1.0))
+    objection = symptom.remains_in(judge_model(record, Rule()), partial(judge_model, record))
+    assert (objection != "") == lingers
 
 
-@pytest.mark.parametrize("count", [0, 1])
+@pytest.mark.parametrize("count", [0, 1, 3])
 def test_a_trial_that_was_cut_short_is_no_cure(count):
     (result,) = judged(record_of("cut short", 1.0, count=count)).models
     objection = slowdown(8, BusyHost(1.0)).remains_in(result, lambda _: result)

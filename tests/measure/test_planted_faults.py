@@ -77,7 +77,7 @@ def test_a_late_slowdown_needs_iterations_and_the_report_says_so():
     short, model = run({"doubles_after": 200}, max_pairs=1, threshold="90%")
     calls = model["calls"]["per_process"]
     assert f"cannot rule out a stall rarer than 1 call in {calls}," in " ".join(str(short).split())
-    result, model = run({"doubles_after": 200}, iterations=2000)
+    result, model = run({"doubles_after": 200}, links=30, iterations=2000)
     assert (result.exit_code, model["metrics"]["throughput"]["verdict"]) == (1, "regressed")
     assert model["calls"]["total"] >= 2000
 
@@ -85,22 +85,53 @@ def test_a_late_slowdown_needs_iterations_and_the_report_says_so():
 @pytest.mark.slow
 def test_a_longer_tail_fails_when_it_is_gated():
     plant = {"slow_every": 50, "slow_factor": 12}  # past what a busy host does to a call
-    result, model = run(plant, gate="+latency_p99", threshold="90%,load=100%")
+    result, model = run(plant, links=10, gate="+latency_p99", threshold="90%,load=100%")
     assert (result.exit_code, model["metrics"]["latency_p99"]["verdict"]) == (1, "regressed")
     assert model["calls"]["per_process"] >= 300
 
 
 @pytest.mark.slow
+def test_a_far_longer_tail_fails_by_default_where_calls_are_many():
+    plant = {"slow_every": 50, "slow_factor": 12}
+    result, model = run(plant, links=1, threshold="90%,load=100%", iterations=4000)
+    assert (result.exit_code, "latency_p99" in model["because"]) == (1, True)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("plant", "metric"), [({"first_s": 1}, "first_inference"), ({"import_s": 1.5}, "startup")]
+    ("plant", "metric"),
+    [
+        ({"first_s": 0.3}, "first_result"),
+        ({"import_s": 0.8}, "startup"),
+        ({"every_call_s": 0.003}, "cpu_time"),
+    ],
 )
-def test_a_slower_start_is_named_and_fails_when_it_is_gated(plant, metric):
-    result, model = run(plant)
-    assert (result.exit_code, metric in model["ungated"]) == (0, True)
-    assert f"--gate +{metric}" in " ".join(str(result).split())
-    assert f"--gate +{metric}" in (result.folder / "report.md").read_text()
-    result, model = run(plant, gate=f"+{metric}")
-    assert (result.exit_code, model["metrics"][metric]["verdict"]) == (1, "regressed")
+def test_a_slower_start_or_more_cpu_time_fails_by_default(plant, metric):
+    result, model = run(plant, threshold="400%,load=300%")
+    assert (result.exit_code, model["because"]) == (1, [metric])
+    assert f"{metric}: " in str(result)
+    assert ("repro" in model["next"]) == (metric != "startup")
+
+
+@pytest.mark.slow
+def test_one_slow_process_in_four_does_not_pass():
+    plant = {"slow_process_every": 4, "counter": str(Path("n").absolute())}
+    result, _ = run(plant, links=20, max_pairs=12)
+    assert result.exit_code == 4
+    assert "latency was far worse in 3 of 12 pairs" in " ".join(str(result).split())
+
+
+@pytest.mark.slow
+def test_a_build_that_keeps_its_own_threads_waiting_is_not_excused():
+    """The kernel reports that waiting just as it reports a neighbour's."""
+    result, model = run({"crowds_every": 10}, links=60)
+    assert (result.exit_code, model["metrics"]["throughput"]["verdict"]) == (1, "regressed")
+
+
+@pytest.mark.slow
+def test_a_slow_models_budget_leaves_room_for_its_nodes():
+    result, model = run({"every_call_s": 0.25}, links=1, nodes="auto", max_time=12)
+    assert (result.exit_code, bool(model["nodes"])) == (1, True)
 
 
 @pytest.mark.slow

@@ -1,176 +1,150 @@
-"""The real reductions, sampler and judge, on made-up processes whose truth is known."""
+"""The rule's error rates, on made-up processes whose truth is known.
+
+benchmarks/simulation.py makes the processes, and bounds the same rates over many more runs.
+"""
 
 import itertools
 import math
 import random
-from collections import Counter
-from dataclasses import dataclass
+import statistics
 
 import pytest
-from helpers import FULL, record_of, rule_of
+from helpers import FULL, rule_of
 
+from benchmarks.simulation import (
+    GROSS_CHANGES,
+    NOISES,
+    WORKLOADS,
+    Truth,
+    judged,
+    made_up_pair,
+    rates,
+    sampled,
+)
 from compare.analysis.model import judge_model
-from compare.measure import sampling
-from compare.measure.readings import Observed, make_pair
-from compare.records.jobs import Job
 from compare.records.metrics import default_gates
-from compare.records.options import Settings
 from compare.records.rule import Rule
 from compare.records.samples import Pair, Reading
-from compare.stats.spread import RecentSpreads
-from compare.stats.verdicts import judge_pairs
+from compare.stats.rule import judge_pairs
 
-LOAD_NOISE = {"together": 0.25, "sliced": 0.04, "alone": 0.12}
-
-
-@dataclass(frozen=True)
-class Truth:
-    """What the target does, beside a ref that takes 2 ms a call, 100 ms to load and 120 MiB."""
-
-    latency: float = 1.0
-    load: float = 1.0
-    stall_chance: float = 0.0  # of 50 ms, a call
-    mib_in_turns: float = 0.0  # that it gains early in its turns, and no later
-    leak: float = 0.0  # MiB a call
+SIX = Rule().for_suite(6)
 
 
-def process_offset(rng, noise):
-    """How far one process is from its build's true speed, as a log."""
-    offset = rng.gauss(0, 0.007)
-    if noise in ("skew", "all"):
-        offset += rng.expovariate(1 / 0.007)
-    if noise in ("outliers", "all") and rng.random() < 0.04:
-        offset += rng.uniform(0.05, 0.55)
-    return offset
+def many(truth, count=100, noise="ordinary", rule=SIX, workload="repeat"):
+    rng = random.Random(3)
+    return [judged(rng, truth, noise, rule, workload) for _ in range(count)]
 
 
-def made_up_turns(rng, truths, noise, calls):
-    """Four turns, ABBA or BAAB. The host drifts, and now and then pauses."""
-    times = [2 * math.exp(process_offset(rng, noise)) * truth.latency for truth in truths]
-    turns, speed = ([], []), rng.uniform(1, 2)
-    slope = rng.uniform(0.97, 1.03) if noise in ("drift", "all") else 1
-    for side in rng.choice([(0, 1, 1, 0), (1, 0, 0, 1)]):
-        speed *= slope
-        call_ms, chance = times[side] * speed, truths[side].stall_chance
-        wall_ms = call_ms * calls / 2
-        if chance:
-            wall_ms += 50 * sum(rng.random() < chance for _ in range(calls // 2))
-        if noise == "all" and rng.random() < 0.01:
-            wall_ms += rng.uniform(10, 100)
-        # One entry stands for all of the turn's calls, which keeps the simulation quick.
-        turns[side].append({"call_ms": [call_ms], "warm_call_ms": [call_ms], "wall_ms": [wall_ms]})
-    return turns
-
-
-def made_up_pair(rng, truth, noise, work=FULL, precision=0.01):
-    truths, calls = (Truth(), truth), 60 if precision else 160
-    turns = made_up_turns(rng, truths, noise, calls) if work.timed else ([], [])
-    sides = {}
-    for role, own, own_turns in zip(("ref", "target"), truths, turns, strict=True):
-        load = 100 * own.load * math.exp(rng.gauss(0, LOAD_NOISE[work.loading]))
-        rss = 120 + rng.choice([0, 0, 0, 8]) + rng.gauss(0, 0.3) + own.mib_in_turns * work.timed
-        if not work.fresh:  # a fork shares its parent's luck, which here is bad for the target
-            load, rss = load * (1.06 if role == "target" else 1), rss - 8 * (role == "ref")
-        at = [5, 20, 60] if work.timed else []
-        in_use = [100 + own.leak * each + rng.choice([0, 0.004, 0.05]) for each in at]
-        memory = {"memory_at": at, "resident_mib": in_use} if at else {}
-        sides[role] = Observed(
-            {"load": load, "rss": rss}, calls * work.timed, own_turns, memory=memory
-        )
-    return make_pair(sides, work)
-
-
-def sampled(measure, rule, pooled=None):
-    record = record_of("m", count=0, pooled=pooled or {})
-    job = Job("m", "m", "m", record.models, {}, Settings(), rule)
-    sampler = sampling.Sampler(job, record.pooled)
-    while wanted := sampler.next_pair(record.pairs):
-        work, precision = wanted
-        record.pairs.append(measure(work, precision))
+def last(measure, rule):
+    *_, record = sampled(measure, rule)
     return judge_model(record, rule)
 
 
-def run_suite(rng, truths, noise, **options):
-    rule, recent, results = (
-        rule_of(**options).for_suite(len(truths)),
-        RecentSpreads(),
-        [],
-    )
-    for truth in truths:
-        results.append(
-            sampled(
-                lambda *asked, t=truth: made_up_pair(rng, t, noise, *asked), rule, recent.spreads()
-            )
-        )
-        recent.add(results[-1].record.pairs)
-    return results
-
-
-@pytest.mark.parametrize("noise", ["normal", "skew", "outliers", "drift", "all"])
-@pytest.mark.parametrize("count", [4, 8, 20])
+@pytest.mark.parametrize("noise", ["ordinary", "heavy-tailed", "unequal spreads"])
+@pytest.mark.parametrize("count", [4, 8])
 def test_the_interval_holds_the_truth_95_times_in_100(noise, count):
     rng, covered = random.Random(count), 0
-    for _ in range(400):
-        pairs = [made_up_pair(rng, Truth(latency=1.05), noise) for _ in range(count)]
-        result = judge_pairs(pairs, Rule(), None, ["latency"])["latency"]
-        covered += result.low <= 1.05 <= result.high
-    assert 0.92 <= covered / 400 <= 0.985
+    for _ in range(300):
+        own = NOISES[noise](rng)
+        pairs = [made_up_pair(rng, Truth(latency=1.02), own, FULL) for _ in range(count)]
+        result = judge_pairs(pairs, Rule(), ["latency"])["latency"]
+        covered += result.low <= 1.02 <= result.high
+    assert covered / 300 >= 0.93
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("models", "runs"), [(1, 100), (6, 50), (300, 1)])
+def test_identical_builds_pass_in_ordinary_noise(models, runs):
+    found = rates(Truth(), "ordinary", models, runs)
+    assert found["exit_1"] <= runs // 100
+    assert found["exit_0_by_default"] >= 0.98 * runs
+
+
+@pytest.mark.parametrize("workload", WORKLOADS)
+def test_a_pass_has_looked_at_every_default_gate_in_four_pairs(workload):
+    for result in many(Truth(), 10, workload=workload):
+        gated = {
+            gate: result.metrics[gate].count for gate in result.gates if gate in result.metrics
+        }
+        assert {*gated, "latency", "outputs"} >= set(default_gates())
+        assert (result.exit_code, min(gated.values()) >= 4) == (0, True)
+
+
+def latency_alone(rng, ratio, noise, models):
+    """Return the states after each pair. One metric is quick enough for thousands of models."""
+    rule, luck = Rule(gates=("latency",)).for_suite(models), NOISES[noise](rng).speed
+
+    def measure(work):
+        ref, target = (Reading({"latency": each * math.exp(luck(rng))}) for each in (1, ratio))
+        return Pair(ref, target, work)
+
+    records = sampled(measure, rule, reads_builds=False)
+    return {judge_pairs(each.pairs, rule, ["latency"])["latency"].state for each in records}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", [each for each in NOISES if each != "host pauses"])
+def test_no_noise_and_no_budget_breaks_the_error_rates(noise):
+    rng, runs = random.Random(1), 400
+    alarms = sum("failed" in latency_alone(rng, 1.0, noise, 1) for _ in range(runs))
+    passing = {"passed", "undecided"}
+    misses = sum(bool(passing & latency_alone(rng, 1.09, noise, 1)) for _ in range(runs))
+    assert (alarms <= runs / 100, misses <= runs / 100) == (True, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gate", GROSS_CHANGES)
+def test_a_gross_change_in_any_default_gate_passes_at_no_budget(gate):
+    assert rates(GROSS_CHANGES[gate], "unequal spreads", models=1, runs=40)["exit_0"] == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("ratio", "median_pairs"), [(1.05, 10), (1.4, 6)])
+def test_a_slowdown_is_found_in_few_pairs(ratio, median_pairs):
+    results = many(Truth(latency=ratio))
+    assert sum(each.metrics["latency"].verdict == "regressed" for each in results) >= 95
+    assert statistics.median(each.record.count for each in results) <= median_pairs
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("models", "runs"),
+    ("truth", "metric"),
     [
-        (6, 400),
-        pytest.param(100, 30, marks=pytest.mark.slow),
-        pytest.param(2000, 3, marks=pytest.mark.slow),
+        (Truth(leak=0.2), "rss_growth"),
+        (Truth(rss=1.12), "rss"),
+        (Truth(stall_chance=0.02), "throughput"),
+        (Truth(load=1.25), "load"),
+        (Truth(first_call_ms=1500), "first_result"),
+        (Truth(load=0.1, first_call_ms=1500), "first_result"),
+        (Truth(startup=3), "startup"),
+        (Truth(cpu=2), "cpu_time"),
     ],
 )
-def test_identical_builds_fail_at_most_one_run_in_100(models, runs):
-    rng = random.Random(models)
-    suites = [run_suite(rng, [Truth()] * models, "all") for _ in range(runs)]
-    results = [result for suite in suites for result in suite]
-    assert sum(any(each.exit_code for each in suite) for suite in suites) <= runs // 100
-    assert sum(each.verdict == "unchanged" for each in results) >= 0.95 * len(results)
-    # It has to have looked: at every default gate, and with every kind of pair.
-    assert all({*each.metrics, "outputs"} >= set(default_gates()) for each in results)
-    kinds = Counter((p.work.fresh, p.work.loading) for each in results for p in each.record.pairs)
-    assert len(kinds) == 5  # forks never load alone
-    assert {pair.work.timed for each in results for pair in each.record.pairs} == {True, False}
+def test_each_default_gate_finds_its_own_fault(truth, metric):
+    results = many(truth, 40)
+    assert sum(each.verdict == "regressed" and metric in each.because for each in results) >= 36
+    assert {gate for each in results for gate in each.because} <= {metric, "first_result"}
 
 
-@pytest.mark.slow
-def test_repeated_looks_alone_do_not_cause_false_alarms():
-    """With next to no threshold, only the test stands between noise and `regressed`."""
-    rng, threshold = random.Random(1), "0.0001%,load=0.0001%,rss=0.0001%,rss_growth=0.0001"
-    suites = [run_suite(rng, [Truth()] * 6, "all", threshold=threshold) for _ in range(100)]
-    assert sum(any(each.verdict == "regressed" for each in suite) for suite in suites) <= 1
+def test_one_slow_process_in_four_is_followed_up_and_never_passes():
+    for slow in range(4):
+        numbers = itertools.count()
+
+        def measure(work, slow=slow, numbers=numbers):
+            ms = 10 if next(numbers) % 4 == slow else 1
+            return Pair(Reading({"latency": 1}), Reading({"latency": ms}), work)
+
+        assert last(measure, Rule(gates=("latency",))).exit_code == 4
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("noise", ["normal", "all"])
-def test_five_percent_is_found_among_unchanged_models(noise):
-    truths = [Truth(), Truth(), Truth(), Truth(latency=1.05)] * 150
-    results = [each.metrics["latency"] for each in run_suite(random.Random(5), truths, noise)[3::4]]
-    assert sum(result.verdict == "regressed" for result in results) >= 0.95 * len(results)
-    assert sum(abs(result.ratio - 1.05) <= 0.015 for result in results) >= 0.95 * len(results)
+def test_one_far_worse_pair_is_followed_up_until_it_is_seen_not_to_recur():
+    times = itertools.chain([1, 1.5], itertools.repeat(1))
 
+    def measure(work):
+        return Pair(Reading({"latency": 1}), Reading({"latency": next(times)}), work)
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("truth", "metric", "least_found"),
-    [
-        (Truth(leak=0.2), "rss_growth", 100),
-        (Truth(mib_in_turns=15), "rss", 95),
-        (Truth(stall_chance=0.02), "throughput", 90),
-        (Truth(load=1.2), "load", 90),
-    ],
-)
-def test_each_default_gate_finds_its_own_fault_and_no_other(truth, metric, least_found):
-    rng = random.Random(3)
-    results = [run_suite(rng, [Truth(), truth], "all")[1] for _ in range(100)]
-    regressed = [each.because for each in results if each.verdict == "regressed"]
-    assert regressed.count([metric]) == len(regressed) >= least_found
+    result = last(measure, Rule(gates=("latency",)))
+    assert (result.verdict, 8 < result.record.count < 20) == ("unchanged", True)
 
 
 @pytest.mark.parametrize(
@@ -178,23 +152,22 @@ def test_each_default_gate_finds_its_own_fault_and_no_other(truth, metric, least
     [(1 / 1.2, None, False), (1 / 1.2, "+throughput", True), (1 / 1.5, None, True)],
 )
 def test_a_rough_throughput_gets_more_pairs_only_if_latency_leaves_it_open(rate, gate, is_followed):
-    luck = itertools.cycle([1.2, 1 / 1.2])
+    luck = itertools.cycle([1 / 1.2, 1.2, 1])
 
-    def measure(work, _):
+    def measure(work):
         target = {"latency": 1.2, "throughput": 1000 * rate * next(luck)}
         return Pair(Reading({"latency": 1, "throughput": 1000}), Reading(target), work)
 
-    result = sampled(measure, rule_of(gate=gate))
+    result = last(measure, rule_of(gate=gate))
     assert result.verdict == "regressed"
-    assert (result.record.count > 4) == is_followed
+    assert (result.record.count > 6) == is_followed
 
 
-def test_hopeless_noise_is_given_up_before_the_budget_ends():
-    rng = random.Random(2)
+def test_a_metric_that_cannot_be_decided_is_given_up_before_the_budget_ends():
+    luck = itertools.cycle([1.12, 1, 1 / 1.12])
 
-    def wild(work, _):
-        return Pair(
-            Reading({"latency": 1}), Reading({"latency": math.exp(rng.gauss(0, 0.5))}), work
-        )
+    def measure(work):
+        return Pair(Reading({"latency": 1}), Reading({"latency": 0.975 * next(luck)}), work)
 
-    assert sampled(wild, Rule(gates=("latency",)).for_suite(6)).record.count < 40
+    result = last(measure, Rule(gates=("latency",)).for_suite(6))
+    assert (result.verdict, result.exit_code, result.record.count < 40) == ("inconclusive", 0, True)

@@ -5,10 +5,12 @@ or the file at PLANT_PATH.
 """
 
 import ctypes
+import hashlib
 import json
 import mmap
 import os
 import random
+import threading
 import time
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the worker would, so that it can still be forked
@@ -32,6 +34,15 @@ def spin(seconds):
     end = time.perf_counter() + seconds
     while time.perf_counter() < end:
         pass
+
+
+def compute(threads, kib):
+    """Keep that many threads busy, outside the GIL."""
+    busy = [threading.Thread(target=hashlib.md5, args=[bytes(kib * 1024)]) for _ in range(threads)]
+    for thread in busy:
+        thread.start()
+    for thread in busy:
+        thread.join()
 
 
 def with_one_row_negated(output):
@@ -87,6 +98,11 @@ def run(session, *arguments, **keywords):
     seconds = time.perf_counter() - start
     if library:
         library.work()
+    spin(PLANT.get("every_call_s", 0))
+    if (session.number + 1) % PLANT.get("slow_process_every", 10**9) == 0:
+        spin(9 * seconds)
+    if call % PLANT.get("crowds_every", 10**9) == 0:
+        compute(threads=8, kib=1024)
     if call == PLANT.get("dies_at_call"):
         os.abort()
     if call == 1:
@@ -113,6 +129,8 @@ def run(session, *arguments, **keywords):
         spin(PLANT["new_shape_s"])
     if size in range(*PLANT.get("slow_sizes", [0])):
         spin(PLANT.get("slow_by", 2) * seconds)
+    if "slow_for" in PLANT and feed.flat[0] == PLANT["slow_for"]:
+        time.sleep(0.04)
     if size == PLANT.get("dies_at_size"):
         os.abort()
     if PLANT.get("aborts_on_whole_numbers") and (feed == feed.round()).all():

@@ -27,7 +27,7 @@ OF_MODELS = [
     "regressed (rss)",
     "rss: 200 MiB -> 300 MiB",
     "load 100 ms -> 100 ms, rss 40.0 MiB -> 42.9 MiB, outputs match",
-    "cpu_time is worse, and is not gated",
+    "latency_min is worse, and is not gated",
     "its own thresholds: latency 50%, throughput 50%",
     "a deeper model",
     "latency is between",
@@ -112,7 +112,7 @@ def test_an_unproven_slowdown_never_closes_with_none_found(cli):
     code, out, _ = cli("import", "--ref", "a.log", "--target", "b.log")
     assert (code, "No regression" in out, "(latency +54.0%)" in out) == (4, False, True)
     assert "next: import more logs" in out
-    assert closing.summary(judged(record_of("m", 1.05, spread=0.2))).startswith(
+    assert closing.summary(judged(record_of("m", 1.035, spread=0.04, count=15))).startswith(
         "No regression proven"
     )
 

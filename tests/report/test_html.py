@@ -81,7 +81,7 @@ def test_the_table_reads_without_scripts(browser):
 
 def test_details_show_samples_and_nodes_as_text(opened):
     page = opened(hostile_comparison())
-    assert page.locator(".samples circle").count() == page.locator(".samples rect").count() == 6
+    assert page.locator(".samples circle").count() == page.locator(".samples rect").count() == 9
     assert "=1+1|<script>alert(1)</script>" in page.inner_text(".bars")
     page.get_by_role("button", name="@team").click()
     assert "=cmd() [link]" in page.locator(".details").nth(1).inner_text()

@@ -13,16 +13,22 @@ from compare.records.samples import FORMAT, Record
 
 STORED = ROOT / "tests/stored"
 OLD = STORED / "format-1"
-CORRECTED = {OLD / "import": {"exit_code": 4}}  # it passed at +46%
+# What follows from the rule. Today's rule judges an old run, and asks for more pairs than it had.
+JUDGED = {"exit_code", "summary", "facts", "rule", "verdict", "because", "checks", "why", "next"}
+JUDGED |= {"low", "high", "df", "difference_low", "difference_high", "notes", "ungated", "causes"}
+JUDGED |= {"accepted", "threshold"}
 
 
-def holds(now, then):
+def holds(now, then, but=JUDGED):
     if isinstance(then, dict):
         if then.get("share"):  # corrected: shares that added up to over 100% are scaled to that
             then = then | {"share": pytest.approx(then["share"], rel=0.06)}
-        return all(key in now and holds(now[key], value) for key, value in then.items())
+        but = but if "ref_us" not in then and "max_error" not in then else ()  # a node, or outputs
+        return all(key in now and (key in but or holds(now[key], then[key], but)) for key in then)
     if isinstance(then, list):
-        return len(now) == len(then) and all(map(holds, now, then))
+        if then and isinstance(then[0], dict) and "id" in then[0]:  # models, which go by verdict
+            now, then = (sorted(each, key=lambda model: model["id"]) for each in (now, then))
+        return len(now) == len(then) and all(map(holds, now, then, [but] * len(now)))
     return now == (pytest.approx(then) if isinstance(then, float) else then)
 
 
@@ -36,8 +42,19 @@ def test_every_format_has_stored_runs():
 def test_a_stored_run_opens_whole(run):
     now, then = compare.load(run).to_dict(), json.loads((run / "report.json").read_text())
     assert set(then.pop("notes", [])) <= set(now.get("notes", []))
-    assert holds(now, then | CORRECTED.get(run, {}))
-    assert not holds(now, then | {"exit_code": 9})
+    assert holds(now, then, but=() if run.parent.name == f"format-{FORMAT}" else JUDGED)
+    assert not holds(now, then | {"format": 9})
+
+
+@pytest.mark.parametrize(
+    "run", ["format-1/comparison", "format-2/comparison", "format-3/comparison"]
+)
+def test_an_old_run_gains_the_first_result(run):
+    (model,) = (each for each in compare.load(STORED / run).models if each["metrics"])
+    load, first, both = (
+        model["metrics"][n]["ref"] for n in ("load", "first_inference", "first_result")
+    )
+    assert both == pytest.approx(load + first, rel=0.2)
 
 
 def test_format_1_is_judged_again_and_its_files_stay_as_they_are(cli):
@@ -45,8 +62,10 @@ def test_format_1_is_judged_again_and_its_files_stay_as_they_are(cli):
     kept = {
         path: path.read_bytes() for path in [Path("run/run.json"), *Path("run/samples").iterdir()]
     }
-    assert cli("report", "run", "--accept", write("none.yaml", ""))[0] == 1
-    assert compare.load("run", threshold="150%").models[1]["verdict"] == "unchanged"
+    cli("report", "run", "--accept", write("none.yaml", ""))
+    for options, state in (({"accept": "none.yaml"}, "suspect"), ({"threshold": "150%"}, "passed")):
+        checks = compare.load("run", **options).models[1]["checks"]
+        assert [each["state"] for each in checks if each["name"] == "latency"] == [state]
     assert kept == {path: path.read_bytes() for path in kept}
 
 

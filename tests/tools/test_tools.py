@@ -49,7 +49,7 @@ def command(body, **keys):
 @pytest.mark.slow
 def test_the_real_benchmark_app_finds_a_slowdown_and_its_nodes():
     ref, target = (chain_build("benchmark_app", links) for links in (10, 60))
-    (model,) = compare.run(ref, target, gate="latency", max_pairs=10).models
+    (model,) = compare.run(ref, target, gate="latency", max_pairs=24).models
     assert (model["verdict"], model["method"]) == ("regressed", "sequential")
     assert {"load", "rss", "cpu", "page_faults", "throughput"} <= model["metrics"].keys()
     assert sum(node["cause"] == "new" for node in model["nodes"]) == 50
@@ -72,7 +72,7 @@ def test_launches_alternate_and_no_shell_sees_the_models_name():
     result = compare.run(ref, target, blank_models("a b;$(touch x)"), gate="latency")
     assert result.models[0]["metrics"]["latency"]["ratio"] == pytest.approx(1.5)
     assert result.exit_code == 1
-    assert "".join(each[0] for each in launches()) == "rttrrttr"
+    assert "".join(each[0] for each in launches()) == "rttrrttrrt"
     assert launches()[0][1:] == ["--model", str(Path("a b;$(touch x).onnx").absolute())]
 
 
@@ -80,7 +80,7 @@ def test_memory_and_affinity_are_the_tools_own():
     body = "x = b'x' * int(os.environ['MIB']) * 2**20\n"
     body += "print('median', len(os.sched_getaffinity(0)), 'us')"
     ref, target = (command(body, env={"MIB": mib}, cpus="0") for mib in (0, 100))
-    metrics = compare.run(ref, target, blank_models("m"), max_pairs=4).models[0]["metrics"]
+    metrics = compare.run(ref, target, blank_models("m"), max_pairs=8).models[0]["metrics"]
     assert (metrics["rss"]["ref"] < 30, metrics["rss"]["verdict"]) == (True, "regressed")
     assert metrics["latency"]["ref"] == 0.001
 

@@ -110,7 +110,7 @@ def test_the_luck_of_one_engine_is_no_regression():
     build = trtexec("10.16", {"LUCK": json.dumps([1, 1.2, 1, 1.2, 1.2, 1, 1.2, 1])})
     result = compare.run(build, build, dense_model("m.onnx"), **QUICK | {"max_pairs": 6})
     (model,) = result.models
-    assert (result.exit_code, model["metrics"]["latency"]["low"] < 1) == (0, True)
+    assert (model["verdict"], model["metrics"]["latency"]["low"] < 1) == ("inconclusive", True)
     assert str(journal()).count("--saveEngine") == 2 * model["pairs"]
 
 

@@ -28,7 +28,7 @@ def test_a_slowdown_is_found_with_its_dispatch(runtime):
         IREE | {"runtime": runtime, "models": [{"name": "m", "path": str(catalog.chain(links))}]}
         for links in (10, 60)
     )
-    (model,) = compare.run(ref, target, gate="latency,outputs", max_pairs=10).models
+    (model,) = compare.run(ref, target, gate="latency,outputs", max_pairs=24).models
     assert (model["verdict"], model["nodes"][0]["op"]) == ("regressed", "matmul")
     assert {"compile", "artifact_size", "host_memory", "device_memory"} <= model["metrics"].keys()
     assert model["outputs"]["verdict"] == ("match" if runtime == "iree" else "not checked")

@@ -34,7 +34,7 @@ def exported(links, **keys):
 @pytest.mark.parametrize("compiled", [False, True])
 def test_a_slowdown_is_found_with_its_operators(compiled):
     ref, target = (exported(links, options={"compile": compiled}) for links in (5, 30))
-    (model,) = compare.run(ref, target, gate="latency,outputs", max_pairs=10).models
+    (model,) = compare.run(ref, target, gate="latency,outputs", max_pairs=24).models
     assert (model["verdict"], model["outputs"]["verdict"]) == ("regressed", "match")
     assert sum(node["cause"] == "new" for node in model["nodes"]) == 25
     assert ("compile" in model["metrics"]) == compiled

@@ -141,7 +141,10 @@ def _row(
         estimate = replace(intervals.trimmed_mean(logs, spread), allowance=bar.drift)
         ref_us = statistics.median(floored[0])
         target_us = ref_us * math.exp(estimate.change)
-        bounds, proven = intervals.ratio_interval(estimate), intervals.p_value(estimate) < bar.alpha
+        bounds, proven = (
+            intervals.as_ratios(intervals.interval(estimate)),
+            intervals.p_value(estimate) < bar.alpha,
+        )
     added = target_us - ref_us
     verdict: Verdict = "inconclusive"
     if abs(added) < bar.min_us:

@@ -93,6 +93,7 @@ class LiveOutputs(OutputSource):
         self.runner, self.files, self._budget = runner, files, budget
         self.bits, self.inputs_digest = runner.traits.bits, runner.side.inputs.digest()
         self.failures, self.missed = {}, set()
+        self.request_ms: dict[Request, float] = {}  # each request's time in the last `in_turn`
         self._requests: dict[str, Request] = {}
         self._calls: dict[str, Calls] = {USUAL: _OpenedOnUse(files, _opened)}
         self._unoptimised: dict[str, Arrays] = {}
@@ -160,7 +161,7 @@ class LiveOutputs(OutputSource):
         with started({self.runner: StartOptions()}, "alone") as processes:
             (worker,) = processes.workers
             for request in requests:
-                worker.call("inference", saves_outputs=True, request=request)
+                self.request_ms[request] = worker.call("inference", True, request)
                 files = worker.outputs.popitem()[1]
                 outputs = {name: np.load(path) for name, path in files.items()}
                 for folder in {Path(path).parent for path in files.values()}:

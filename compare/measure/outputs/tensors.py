@@ -100,7 +100,7 @@ class TensorCheck(OutputCheck):
         self, requests: list[Request], checker: Checker, ref: OutputSource, target: OutputSource
     ) -> None:
         """Give the requests to one process of each side, for as long as the budget allows."""
-        if self.schedule.has_time_for_a_pair():
+        if self.schedule.has_time_for_pairs(1):
             with (
                 contextlib.closing(ref.in_turn(requests)) as refs,
                 contextlib.closing(target.in_turn(requests)) as targets,

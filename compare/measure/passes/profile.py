@@ -17,7 +17,7 @@ from compare.measure.runners.runner import Profiled, Runner, StartOptions
 from compare.measure.schedule.loading import started
 from compare.models.graphs import read_graph
 from compare.records.jobs import Role
-from compare.records.metrics import blames_nodes
+from compare.records.metrics import SLOW_REQUESTS, blames_nodes
 from compare.records.profiles import Profile
 from compare.records.results import NodeDiff
 from compare.records.samples import Node
@@ -74,7 +74,7 @@ def _speed_changed(context: Context) -> bool:
     # An operator's case is named for its only node, so a gain needs no profile.
     telling = ("regressed",) if context.record.operator else ("regressed", "improved")
     return any(
-        result.verdict in telling or result.suspect
+        result.verdict in telling or (result.leans_worse and result.state == "suspect")
         for name, result in metrics.items()
         if blames_nodes(name) and (name in rule.gates or name == rule.main)
     )
@@ -87,7 +87,7 @@ def _profile(context: Context) -> None:
     for index in range(PROFILED_PAIRS[-1]):
         context.on_progress(f"nodes {index + 1}")
         _add_pair(context, index, nodes)
-        is_out_of_time = not context.schedule.has_time_for_a_pair()
+        is_out_of_time = not context.schedule.has_time_for_pairs(1)
         if index + 1 in PROFILED_PAIRS or is_out_of_time:
             record.nodes |= nodes
             if is_out_of_time or not (judged and _speed_changed(context)):
@@ -126,6 +126,8 @@ def _add_phase(
 def _unprofiled_ms(context: Context, role: Role, metric: str) -> float | None:
     if narrowed_ms := context.workload.unprofiled_ms(context.record, role):
         return narrowed_ms
+    if context.judged and context.judged.has_only_slow_requests:
+        metric = SLOW_REQUESTS
     if context.judged and (latency := context.judged.metrics.get(metric)):
         return latency.ref if role == "ref" else latency.target
     readings = context.record.readings.get(role, [])

@@ -30,7 +30,7 @@ def _run(passes: Iterable[Pass], context: Context, side_failures_count: bool) ->
     for each in () if record.failures else passes:  # a stored side may have failed
         if not ((context.runners or each.needs_no_build) and each.is_wanted(context)):
             continue
-        if each.takes_time and not context.schedule.has_time_for_a_pair():
+        if each.takes_time and not context.schedule.has_time_for_pairs(1):
             record.notes.append(f"{each.if_it_fails}: --max-time left no time for it")
             continue
         context.on_progress(each.name)

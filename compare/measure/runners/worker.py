@@ -196,7 +196,8 @@ class Worker(Instance):
 
     def add_sliced_turn(self, taken: TurnTaken, seconds: float) -> None:
         """Add the turn of `send_sliced_turn`, whose slices added up to `seconds`."""
-        self.add_turn(taken.series | {"call_ms": [seconds * 1000], "wall_ms": [seconds * 1000]})
+        sliced = {"call_ms": [seconds * 1000], "wall_ms": [seconds * 1000]}
+        self.add_turn(taken.series | sliced | {"lost_ms": [0.0]})  # slices share out the noise
 
     def add_turn(self, series: Series) -> None:
         self.turns.append({**series, **self.derived_series(series["call_ms"])})

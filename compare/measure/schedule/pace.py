@@ -12,7 +12,7 @@ from compare.hosts.threads import CAN_SEE_WAITS
 from compare.measure.runners.runner import Runner
 from compare.measure.runners.worker import Worker
 from compare.records.options import Settings
-from compare.records.rule import interim_tests
+from compare.records.rule import MIN_PAIRS
 from compare.records.series import Series
 
 TURN_S = {"latency": 0.005, "throughput": 0.05}
@@ -32,7 +32,6 @@ CALIBRATION_S = 0.005
 SLICE_S = (0.01, 0.04)
 THREADS_SLICED_FROM_S = 0.05
 SLOW_S = 0.25  # a call this long warms itself up
-SETTLED_FAULTS = 50  # a second call with more page faults than this is still allocating
 
 
 @dataclass
@@ -92,8 +91,8 @@ class Pace:
         rates = [1 / runner.inference_s for runner in self._runners if runner.inference_s]
         if not rates:
             return None
-        # `-t` is spread over the launches after the first, up to the first interim test.
-        launches = max(1, interim_tests(settings.max_pairs)[0] - 1)
+        # `-t` is spread over the launches after the first, up to the fewest that can pass.
+        launches = max(1, min(MIN_PAIRS, settings.max_pairs) - 1)
         owed = max(settings.min_time_s * max(rates), settings.min_iterations) / launches
         usual = min(LAUNCH_S * max(rates), 5 * LAUNCH_S * min(rates))
         return math.ceil(max(2, min_calls, owed, usual))
@@ -129,11 +128,10 @@ def _calibrate(worker: Worker) -> _Calibration:
     """Probe how a side behaves, and set its runner's `inference_s`."""
     runner, count = worker.runner, worker.runner.parallel
     series = worker.warm_up(count)
-    seconds, (faults,) = series["wall_ms"][0] / 1000 / count, series["page_faults"]
+    seconds = series["wall_ms"][0] / 1000 / count
     can_slice = is_worth_slicing(series, runner)
     if seconds < CALIBRATION_S:  # a fast model's first few calls are much slower than the rest
         count *= math.ceil(CALIBRATION_S / seconds / count)
         seconds = worker.warm_up(count)["wall_ms"][0] / 1000 / count
     runner.inference_s = seconds
-    is_settled = seconds >= RUNS_ALONE_S and faults <= SETTLED_FAULTS and runner.parallel == 1
-    return _Calibration(needs_warm_up=seconds < SLOW_S and not is_settled, can_slice=can_slice)
+    return _Calibration(needs_warm_up=seconds < SLOW_S, can_slice=can_slice)

@@ -35,22 +35,22 @@ class Schedule:
         self._collect_outputs = collect_outputs
         self._next_step = 1  # each pair goes on with the workload where the last pair left it
 
-    def pair(self, index: int, work: Work, precision: float) -> Pair:
+    def pair(self, index: int, work: Work) -> Pair:
         """Measure one process of each side, with `work` or more."""
         work = self._feasible(work)
-        sides = self._observe(index, work, precision)
+        sides = self._observe(index, work)
         return self.turns.make_pair(sides, _as_done(work, sides.values()))
 
     def reading(self, index: int, work: Work) -> Reading:
         """Measure one process of the only side."""
         work = self._feasible(work)
-        (observed,) = self._observe(index, work, precision=0.0).values()
+        (observed,) = self._observe(index, work).values()
         return make_reading(observed, _as_done(work, [observed]) | Work(calls=observed.calls))
 
-    def has_time_for_a_pair(self) -> bool:
-        """Whether the budget has room for a process of each side, with a few calls."""
+    def has_time_for_pairs(self, count: int) -> bool:
+        """Whether the budget has room for that many processes of each side, with a few calls."""
         needed = (r.start_s + MIN_CALLS_IN_A_PAIR * (r.inference_s or 0) for r in self.runners)
-        return self.budget.allows(sum(needed))
+        return self.budget.allows(count * sum(needed))
 
     def groups(self, index: int) -> list[Sequence[Runner]]:
         """Group the sides that are alive together.
@@ -71,7 +71,7 @@ class Schedule:
             work |= Work(timed=True)
         return work
 
-    def _observe(self, index: int, work: Work, precision: float) -> dict[Role, Observed]:
+    def _observe(self, index: int, work: Work) -> dict[Role, Observed]:
         collect_outputs = self._collect_outputs if index == 0 else None
         # Vary the seed, so that one unusual random draw does not bias every pair.
         options = StartOptions(
@@ -81,7 +81,7 @@ class Schedule:
         for group in self.groups(index):
             with started(dict.fromkeys(group, options), work.loading) as processes:
                 if work.timed:
-                    self.turns.take(processes, work.calls, precision, earlier=list(found.values()))
+                    self.turns.take(processes, work, earlier=list(found.values()))
                 seen = {each.runner: each.observed() for each in processes.all}
                 found |= {runner.role: seen[runner] for runner in group}
                 if collect_outputs:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from compare.hosts.process import Pending
-from compare.hosts.threads import is_waiting
+from compare.hosts.threads import cpu_seconds, is_waiting
 from compare.measure.runners.worker import Worker
 from compare.worker.messages import Span
 from compare.worker.system import shared_clock
@@ -27,9 +27,7 @@ def in_slices(
     done = {}
     while slices:
         for worker in list(slices):
-            start = shared_clock()
-            reply = _slice(sent[worker], slice_s, start + worker.timeout_s - spent[worker])
-            span = Span(start, shared_clock())
+            reply, span = _slice(sent[worker], slice_s, worker.timeout_s - spent[worker])
             slices[worker].append(span)
             spent[worker] += span.end - span.start
             if reply:
@@ -39,14 +37,19 @@ def in_slices(
     return done
 
 
-def _slice(pending: Pending[Timed], seconds: float, deadline: float) -> Timed | None:
+def _slice(pending: Pending[Timed], seconds: float, left_s: float) -> tuple[Timed | None, Span]:
+    """Run one slice. Return the reply if it came, and the time that counts."""
     process = pending.process
+    start, cpu_before = shared_clock(), cpu_seconds(process.pid)
     process.thaw()
     reply = pending.poll(seconds)
-    while reply is None and is_waiting(process.pid) and shared_clock() < deadline:
-        reply = pending.poll(WAIT_S)
+    # A slice that ends late without having computed for longer was paused by the host.
+    late_s = shared_clock() - start - seconds
+    paused_s = max(0.0, late_s - (cpu_seconds(process.pid) - cpu_before))
+    while reply is None and is_waiting(process.pid) and shared_clock() < start + left_s:
+        reply, paused_s = pending.poll(WAIT_S), 0.0
     process.freeze()
-    return reply
+    return reply, Span(start, shared_clock() - paused_s)
 
 
 def _overlap(a: Span, b: Span) -> float:

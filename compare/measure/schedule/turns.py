@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from compare.measure.budget import Budget
+from compare.measure.disturbance import undisturbed
 from compare.measure.effort import effort_for
 from compare.measure.readings import Observed, change_by_round, make_pair
 from compare.measure.runners.runner import Processes, Runner
@@ -16,7 +17,7 @@ from compare.measure.schedule.pace import Pace
 from compare.measure.schedule.slicing import in_slices
 from compare.records.jobs import Job, Role
 from compare.records.metrics import METRICS
-from compare.records.rule import interim_tests
+from compare.records.rule import MIN_PAIRS
 from compare.records.samples import Pair
 from compare.records.work import Work
 
@@ -29,6 +30,9 @@ FAST_MS = 5.0
 FAST_MIN_CALLS = 60
 # A pair that looks for a rare stall may spend this long a side on more rounds.
 STALL_SEARCH_S = 0.4
+# A pair aims for a standard error of this part of the threshold, or of the change if that is more.
+PRECISION_OF_THRESHOLD = 1 / 3
+PRECISION_OF_CHANGE = 1 / 20
 # ONNX Runtime logs 1 kB for each node and call, so a profiled turn is kept short.
 MAX_PROFILED_CALLS = {"latency": 8, "throughput": 40}
 
@@ -47,23 +51,21 @@ class Turns:
 
     def __init__(self, job: Job, runners: Sequence[Runner], budget: Budget) -> None:
         self._settings, self._budget = job.settings, budget
-        self._effort = effort_for(job.rule)
+        self._effort, self._rule = effort_for(job.rule), job.model_rule()
         self._growth = self.growth_class(job)
         self._pace = Pace(job.settings, runners, self.max_calls_in_a_turn)
         self._random = random.Random(job.id)
 
-    def take(
-        self, processes: Processes, min_calls: int, precision: float, earlier: Sequence[Observed]
-    ) -> None:
-        """Time the processes, until their ratio has that standard error or costs too much.
+    def take(self, processes: Processes, work: Work, earlier: Sequence[Observed]) -> None:
+        """Time the processes, until their ratio is precise enough or costs too much.
 
         `earlier` holds the other side's process, where the two sides are not alive together.
         """
         for launch in processes.launches:
             is_paced = launch.runner.inference_s is not None
-            launch.take_turn(self._pace.launch_size(min_calls) if is_paced else None)
+            launch.take_turn(self._pace.launch_size(work.calls) if is_paced else None)
         if processes.workers:
-            self._take_rounds(processes.workers, min_calls, precision)
+            self._take_rounds(processes.workers, work)
 
     def take_profiled(self, processes: Processes) -> None:
         """Run the processes for long enough to give node times."""
@@ -75,17 +77,18 @@ class Turns:
     def make_pair(self, sides: Mapping[Role, Observed], work: Work) -> Pair:
         return make_pair(sides, work)
 
-    def _take_rounds(self, workers: Sequence[Worker], min_calls: int, precision: float) -> None:
+    def _take_rounds(self, workers: Sequence[Worker], work: Work) -> None:
         self._pace.warm_up(workers)
         count = self._pace.turn_size()
         wanted = max(MIN_ROUNDS, math.ceil(self.usual_calls / count))
         min_rounds = self._rounds_within(wanted, count, MIN_WORK_LIMIT_S)
         self._two_rounds(workers)
         while self._has_time(workers) and (
-            len(workers[0].turns) < min_rounds
-            or self._needs_more_calls(workers, min_calls)
-            or self._is_noisy(workers, self._settings.mode, precision)
+            len(workers[0].turns) < min_rounds or self._needs_more_calls(workers, work.calls)
         ):
+            self._two_rounds(workers)
+        due = max(MIN_ROUNDS, len(workers[0].turns))
+        while self._has_time(workers) and self._is_noisy(workers, self._settings.mode, work, due):
             self._two_rounds(workers)
         self._follow_growth(workers)
 
@@ -131,8 +134,7 @@ class Turns:
         settings, min_calls = self._settings, max(min_calls, self.min_calls)
         if all(self._call_ms(worker) < FAST_MS for worker in workers):
             min_calls = max(min_calls, FAST_MIN_CALLS)
-        # The two options are spread over the pairs that come before the first interim test.
-        pairs = interim_tests(settings.max_pairs)[0]
+        pairs = min(MIN_PAIRS, settings.max_pairs)  # the two options are spread over these
         return any(
             worker.calls < max(min_calls, settings.min_iterations / pairs)
             or worker.timed_s < settings.min_time_s / pairs
@@ -144,16 +146,22 @@ class Turns:
         calls = (turn["call_ms"] for turn in worker.turns if "call_ms" in turn)
         return min(map(min, itertools.islice(calls, MIN_ROUNDS)))
 
-    def _is_noisy(self, workers: Sequence[Worker], metric: str, precision: float) -> bool:
-        """Whether more rounds would help. They cost less than more processes do."""
-        extra_s = self.extra_s if precision else STALL_SEARCH_S
+    def _is_noisy(self, workers: Sequence[Worker], metric: str, work: Work, due: int = 0) -> bool:
+        """Whether more rounds would help. They cost less than more processes do.
+
+        `due` is the number of rounds that should count, so disturbed rounds are made up for.
+        """
+        extra_s = STALL_SEARCH_S if work.is_long else self.extra_s
         is_spent = any(each.timed_s + each.feeding_s > extra_s + each.load_s for each in workers)
         if len(workers) < 2 or is_spent or not self._effort.refines_readings:
             return False
-        reduce = METRICS[metric].reduce
+        reduce, (one, other) = METRICS[metric].reduce, undisturbed(*(w.turns for w in workers))
         assert reduce
-        found = change_by_round(reduce, workers[0].turns, workers[1].turns)
-        return (found.error or 0) > max(precision, abs(found.change) / 20)
+        if work.is_long or len(one) < due:
+            return True
+        found, threshold = change_by_round(reduce, one, other), self._rule.threshold(metric)
+        wanted = max(PRECISION_OF_THRESHOLD * threshold, PRECISION_OF_CHANGE * abs(found.change))
+        return (found.error or 0) > wanted
 
     def _follow_growth(self, workers: Sequence[Worker]) -> None:
         sample_memory(workers)

@@ -1,15 +1,19 @@
 """The workload of one request after another: the user's own files, or sizes from a range."""
 
 import itertools
-from collections import defaultdict
+import statistics
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from compare.analysis.model import Judged
 from compare.analysis.sizes import band, by_size
 from compare.errors import Error
+from compare.measure.effort import effort_for
+from compare.measure.outputs.sources import OutputSource
 from compare.measure.outputs.tensors import TensorCheck
 from compare.measure.readings import Observed, joined
 from compare.measure.runners.forkserver import ForkServer
@@ -18,12 +22,15 @@ from compare.measure.runners.worker import Worker, WorkerRunner
 from compare.measure.schedule.growth import Growth
 from compare.measure.schedule.turns import Turns
 from compare.measure.workloads.base import Workload
+from compare.measure.workloads.slow_requests import far_slower
 from compare.models.checking import with_inputs_checked
-from compare.models.stream import Stream
+from compare.models.stream import Focus, Stream
 from compare.records import series
-from compare.records.jobs import Build, Model, Role
+from compare.records.jobs import ROLES, Build, Model, Role
+from compare.records.metrics import SLOW_REQUESTS
+from compare.records.outputs import Outputs
 from compare.records.requests import Request
-from compare.records.samples import Pair, Record, rounded
+from compare.records.samples import Pair, Record, SlowRequest, rounded
 from compare.records.series import Series
 from compare.records.work import Work
 from compare.worker import messages
@@ -40,6 +47,7 @@ class StreamRunner(WorkerRunner):
         super().__init__(side, server, helper)
         self.stream = Stream(side.model)
         self.first_request = self.stream.at(0)
+        self.slow_requests: list[Request] = []  # every later pair times these too
 
     def new_worker(self, options: StartOptions) -> Worker:
         return StreamWorker(self, options)
@@ -51,8 +59,13 @@ class StreamWorker(Worker):
     runner: StreamRunner
 
     def __init__(self, runner: StreamRunner, options: StartOptions) -> None:
-        self._requests = runner.stream.from_step(options.first_step, sizes=options.focus)
+        self._requests = runner.stream.from_step(options.first_step, options.focus)
         super().__init__(runner, options)
+
+    def time_slow_requests(self) -> None:
+        if requests := self.runner.slow_requests:
+            times = [self.call("inference", False, request) for request in requests]
+            self.values[SLOW_REQUESTS] = statistics.fmean(times)
 
     def take_turn(self, count: int | None) -> None:
         start = shared_clock()
@@ -102,12 +115,13 @@ class StreamTurns(Turns):
     max_calls_in_a_turn = 32  # each call has a file, which may take longer to make than to run
     growth_class = StreamGrowth
 
-    def take(
-        self, processes: Processes, min_calls: int, precision: float, earlier: Sequence[Observed]
-    ) -> None:
+    def take(self, processes: Processes, work: Work, earlier: Sequence[Observed]) -> None:
         """Give a side that runs second the turns that the first had, and so the same requests."""
+        # These come first, since a request may be slow only when a process first meets it.
+        for worker in processes.workers:
+            cast(StreamWorker, worker).time_slow_requests()
         if not earlier:
-            super().take(processes, min_calls, precision, earlier)
+            super().take(processes, work, earlier)
             return
         (worker,) = processes.workers
         self._pace.warm_up([worker])
@@ -140,6 +154,27 @@ class StreamCheck(TensorCheck):
     def first_request(self) -> Request | None:
         return Stream(self.model).at(0)
 
+    def compare(self, ref: OutputSource, target: OutputSource) -> Outputs:
+        outputs = super().compare(ref, target)
+        if len(self.live) == len(ROLES) and effort_for(self.job.rule).refines_readings:
+            self._find_slow_requests()
+        return outputs
+
+    def _find_slow_requests(self) -> None:
+        """Have the later pairs time the requests that were far slower, unless that was a pause."""
+        ref, target = (self.live[role].request_ms for role in ROLES)
+        threshold = self.job.model_rule().threshold("throughput")
+        slow = far_slower(ref, target, threshold)
+        if slow and self.schedule.has_time_for_pairs(1):
+            for side in self.live.values():
+                deque(side.in_turn(slow), maxlen=0)
+            slow = [each for each in far_slower(ref, target, threshold) if each in slow]
+        self.record.slow_requests = [
+            SlowRequest(each.label, rounded(ref[each]), rounded(target[each])) for each in slow
+        ]
+        for runner in self.runners:
+            cast(StreamRunner, runner).slow_requests = slow
+
 
 class StreamWorkload(Workload):
     worker_runner = StreamRunner
@@ -168,10 +203,13 @@ class StreamWorkload(Workload):
         return dict(sides)
 
     def narrow_profile(self, record: Record, judged: Judged) -> None:
-        if (sizes := by_size(record, judged.metrics, judged.rule)) and sizes.slower:
+        sizes = by_size(record, judged.metrics, judged.rule)
+        if sizes and sizes.slower and not judged.has_only_slow_requests:
             record.profiled_sizes = sizes.slower.least, sizes.slower.most
 
-    def focus(self, record: Record, judged: Judged | None) -> tuple[int, int] | None:
+    def focus(self, record: Record, judged: Judged | None) -> Focus:
+        if judged and judged.has_only_slow_requests:
+            return [each.label for each in record.slow_requests]
         return record.profiled_sizes
 
     def unprofiled_ms(self, record: Record, role: Role) -> float | None:

@@ -26,6 +26,7 @@ def render(comparison: Comparison) -> str:
 
 def to_dict(comparison: Comparison) -> dict[str, Any]:
     rule, said = comparison.rule, describe(comparison)
+    family = rule.rows * max(1, len(rule.gated_metrics))  # the checks that share the error rate
     return {
         "format": FORMAT,
         "exit_code": int(comparison.exit_code),
@@ -34,7 +35,7 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
         "started": comparison.run.started,
         "host": asdict(comparison.run.host),
         "mode": comparison.run.settings.mode,
-        "rule": {"thresholds": rule.thresholds, "gates": list(rule.gates), "family": rule.family},
+        "rule": {"thresholds": rule.thresholds, "gates": list(rule.gates), "family": family},
         "builds": {
             role: build_fields(comparison.run.builds[role], comparison.effective[role])
             for role in ROLES
@@ -105,6 +106,7 @@ def _model(model: ModelResult, row: Row) -> dict[str, Any]:
         "metrics": {name: _metric(name, result) for name, result in model.metrics.items()},
         "metrics_version": record.metrics_version,
         "ungated": model.ungated,
+        "slow_requests": list(map(asdict, record.slow_requests)),
         "notes": row.notes,
         "functions": list(map(functions.fields, model.functions)),
         "nodes_file": nodes_file(model) if model.nodes else None,
@@ -143,6 +145,7 @@ def _metric(name: str, result: MetricResult) -> dict[str, Any]:
     figures = {key: number(value) for key, value in metric_figures(name, result).items()}
     df = result.estimate.df if result.estimate and result.estimate.error else None
     rule = {"threshold": result.threshold, "floor": number(result.floor), "df": number(df)}
+    rule["error"] = number(result.estimate.error if result.estimate else None)
     return {
         "unit": metric.unit,
         "better": metric.better,

@@ -6,9 +6,10 @@ from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS, threshold_text, times_calls
 from compare.records.results import PASSING, MetricResult, ModelResult, NodeDiff
-from compare.records.rule import Rule
+from compare.records.rule import MIN_PAIRS, Rule
 from compare.records.samples import PLAIN_GUESS, Record
 from compare.report.wording import figures, output_lines, sentences, text
+from compare.stats.related import only_repeats
 
 CALL_SHARE_WORTH_SAYING = 0.2
 LITTLE_EXPLAINED = 0.5
@@ -31,7 +32,8 @@ def model_notes(model: ModelResult, suite_main: str, undecided: str) -> list[str
         _placement(record),
         _launches(record),
         _growth(record, metrics, rule),
-        _outliers(model),
+        *_slow_pairs(model),
+        _slow_requests(record),
         _slow_calls(metrics, rule),
         _outside_nodes(model.nodes),
         _call_overhead(record, metrics),
@@ -141,15 +143,21 @@ def undecided(model: ModelResult) -> str:
         return ""
     reasons, unit = [], "pairs" if model.record.pairs else "readings a side"
     for name, result in model.metrics.items():
-        is_open = result.leans_worse and name in rule.gates
+        is_open = name in rule.gates and (result.leans_worse or result.state == "suspect")
+        if name not in rule.mains and only_repeats(name, model.metrics):
+            continue
         if not (is_open or (name in rule.mains and result.verdict == "inconclusive")):
             continue
         if result.count == 1:
             reasons.append(f"{name} is unconfirmed, with one reading a side")
+        elif model.record.pairs and model.record.count < MIN_PAIRS:
+            return (
+                f"a verdict takes at least {MIN_PAIRS} pairs, and the budget allowed {result.count}"
+            )
         elif ends := _ends(result):
             reasons.append(
                 f"{name} is between {ends} after {result.count} {unit}, against a threshold of "
-                f"{threshold_text(name, rule.threshold(name))}"
+                f"{threshold_text(name, result.threshold)}"
             )
         else:
             reasons.append(f"{name} is unconfirmed: {figures.before_and_after(name, result)}")
@@ -173,14 +181,21 @@ def _ungated(model: ModelResult) -> list[str]:
     ]
 
 
-def _outliers(model: ModelResult) -> str:
-    if model.outlier_ratio is None:
-        return ""
-    return (
-        f"some pairs were far out, all on one side; with them, {model.main} would read "
-        f"{model.outlier_ratio - 1:+.1%}. Either a build has a slow mode, or the machine was "
-        "disturbed"
-    )
+def _slow_pairs(model: ModelResult) -> list[str]:
+    return [
+        f"{name} was far worse in {slow.count} of {model.metrics[name].count} pairs, by about "
+        f"{figures.of_change(name, slow.change)}. Either the target has a slow mode, or the "
+        "machine was disturbed"
+        for name, slow in model.slow_pairs.items()
+    ]
+
+
+def _slow_requests(record: Record) -> str:
+    slow = [
+        f"{each.label} ({text.duration(each.ref_ms)} -> {text.duration(each.target_ms)})"
+        for each in record.slow_requests
+    ]
+    return f"far slower than the other requests: {text.names(slow)}" if slow else ""
 
 
 def _slow_calls(metrics: dict[str, MetricResult], rule: Rule) -> str:

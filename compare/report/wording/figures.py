@@ -1,5 +1,6 @@
 """A metric's result in words, whether it is judged as a ratio or as a difference."""
 
+import math
 from collections.abc import Collection
 
 from compare.records.metrics import METRICS, threshold_text
@@ -18,6 +19,11 @@ def change(result: MetricResult | None) -> str:
     if result and result.difference is not None:
         return text.signed(result.difference)
     return text.change(result.ratio if result else None)
+
+
+def of_change(name: str, change: float) -> str:
+    """Format a change that is on the metric's own scale."""
+    return text.change(math.exp(change)) if METRICS[name].scale == "ratio" else text.signed(change)
 
 
 def interval(result: MetricResult) -> str:
@@ -42,10 +48,9 @@ def before_and_after(name: str, result: MetricResult) -> str:
 
 def mark(result: MetricResult) -> str:
     """Return one of MARKS, or nothing for a change that is within its threshold."""
-    if result.verdict == "inconclusive":
-        return "?" if result.leans_worse or result.is_past_threshold else ""
-    if result.verdict == "unchanged":
-        return "~" if result.is_past_threshold else ""
+    if result.verdict in ("unchanged", "inconclusive"):
+        is_excused = result.verdict == "unchanged" or abs(result.target - result.ref) < result.floor
+        return ("~" if is_excused else "?") if result.is_past_threshold else ""
     return "!" if result.verdict == "regressed" else "*"
 
 

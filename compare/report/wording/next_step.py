@@ -5,6 +5,7 @@ import shlex
 from typing import NamedTuple
 
 from compare.errors import Exit
+from compare.records.metrics import METRICS
 from compare.records.results import Comparison, ModelResult
 from compare.report.wording import text
 from compare.worker.registry import REPRO_RUNTIMES
@@ -40,7 +41,11 @@ def next_step(
         return Step(
             "next: run it again with more --max-pairs or --max-time, or on a quieter machine"
         )
-    if all(each.config.runtime in REPRO_RUNTIMES for each in builds):
+    is_of_the_build = all(
+        name in METRICS and METRICS[name].is_of_the_build for name in model.because
+    )
+    can_be_cut = model.error or not is_of_the_build
+    if can_be_cut and all(each.config.runtime in REPRO_RUNTIMES for each in builds):
         name = model.name if has_own_name and PLAIN_NAME.fullmatch(model.name) else model.id
         place = f"./{folder}" if folder.startswith("-") else folder
         command = ["compare-perf", "repro", place, name, "-o", f"repro-{model.id}"]

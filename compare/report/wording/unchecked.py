@@ -14,9 +14,11 @@ REASONS = {
     "skipped": "the model was skipped",
     "one side": "only one side lists the model",
     "fixed": "the ref cannot run the model",
+    "other model": "it belongs to the builds, and another model reads it",
     "other shard": "it belongs to another shard",
     "failure": "the model could not be measured",
     "no reading": "a side has no reading of it; raise --max-time, or measure a stored side again",
+    "one reading": "one pair proves nothing; raise --max-time or --max-pairs",
     "outputs": "the outputs could not be compared",
     "placement": "the profile that shows where the nodes ran failed",
     "build": "the build does not start",
@@ -40,11 +42,11 @@ def why(check: Check, model: ModelResult | None = None) -> str | None:
 
 def of_model(model: ModelResult) -> list[str]:
     """Describe each check that was not made, unless the model's error already says why."""
-    return [
-        f"not checked: {check.name}: {why(check, model)}"
-        for check in model.not_made
-        if not (model.error and check.reason in ("failure", "outputs"))
-    ]
+    by_reason: dict[str | None, list[str]] = defaultdict(list)
+    for check in model.not_made:
+        if not (model.error and check.reason in ("failure", "outputs")):
+            by_reason[why(check, model)].append(check.name)
+    return [f"not checked: {', '.join(names)}: {reason}" for reason, names in by_reason.items()]
 
 
 def waivers(comparison: Comparison) -> list[str]:

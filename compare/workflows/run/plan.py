@@ -74,7 +74,7 @@ def make_plan(request: RunRequest) -> Plan:
         _refuse_if_nothing_would_run(chosen.values(), request)
     # Counted before sharding, so that a model is judged alike in a shard and in the whole.
     compared = sum(len(model.sides) == 2 for model in chosen.values())
-    rule = request.rule.for_suite(compared, is_tested_once=bool(stored))
+    rule = request.rule.for_suite(compared)
     jobs = [
         Job(
             key,

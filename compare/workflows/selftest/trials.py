@@ -31,8 +31,8 @@ from compare.records.samples import StartedBuild
 from compare.records.selftest import Planted, Selftest
 from compare.redaction import masked
 from compare.report.wording import sentences
-from compare.stats.pairs import changes, pairs_for
-from compare.stats.spread import min_threshold
+from compare.stats.intervals import TRIMMING_COST, critical_t
+from compare.stats.pairs import changes, pairs_with
 from compare.workflows.progress import Progress
 from compare.workflows.selftest import assumptions
 from compare.workflows.selftest.models import Recipe, make_models
@@ -104,7 +104,7 @@ def selftest(
         checks=[*checks, assumptions.agreement(results[SAME] + results[TWIN])],
         planted=[_summary(trial, each, rule) for trial, each in results.items()],
         spread=spread,
-        min_threshold=min_threshold(spread, bias, settings.max_pairs),
+        min_threshold=_min_threshold(spread, bias, settings.max_pairs),
         twin=differences,
     )
 
@@ -153,10 +153,19 @@ def _error(result: ModelResult, trial: Trial, rule: Rule) -> float:
 def _spread(results: dict[Trial, list[ModelResult]], rule: Rule) -> float:
     variances = []
     for result in itertools.chain(*results.values()):
-        logs = changes(rule.main, pairs_for(rule.main, result.record.pairs)[0])
+        logs = changes(rule.main, pairs_with(rule.main, result.record.pairs))
         if len(logs) > 1:
             variances += [statistics.variance(logs)] * (len(logs) - 1)
     return math.sqrt(statistics.fmean(variances)) if variances else math.inf
+
+
+def _min_threshold(spread: float, bias: float, max_pairs: int) -> float:
+    """Return the smallest threshold at which identical builds are cleared 19 times in 20."""
+    if not math.isfinite(spread):
+        return math.inf
+    error = TRIMMING_COST * spread / math.sqrt(max_pairs)
+    reach = (critical_t(max(1, max_pairs - 1), 0.025) + 2) * error + abs(bias)
+    return math.ceil(reach * 200) / 200
 
 
 def _summary(trial: Trial, results: list[ModelResult], rule: Rule) -> Planted:

@@ -70,7 +70,7 @@ def test_both_sides_take_turns_on_the_same_steps_and_each_row_has_its_own_proces
 )
 def test_a_slower_phase_is_found_alone_with_its_node_on_top(phase, other, rows):
     sides = decoders.with_more_work("a"), decoders.with_more_work("b", **rows)
-    options = {"generate": "4,12", "max_pairs": 12, "nodes": "auto", "threshold": LOOSE}
+    options = {"generate": "4,12", "max_pairs": 24, "nodes": "auto", "threshold": LOOSE}
     result, model = two_files(*sides, **options)
     assert (result.exit_code, model["metrics"][phase]["verdict"]) == (1, "regressed")
     assert model["metrics"][other]["verdict"] != "regressed"

@@ -6,11 +6,24 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import RUNTIMES, blank_models, fake, planted, save_model, sequence_model, tensor, write
+from helpers import (
+    RUNTIMES,
+    blank_models,
+    config_files,
+    fake,
+    judged,
+    planted,
+    record_of,
+    save_model,
+    sequence_model,
+    tensor,
+    write,
+)
 from onnx import TensorProto
 from onnx.helper import make_node
 
 import compare
+from compare.records.samples import SlowRequest
 from compare.stats.distances import distance, errors_between
 
 ORT = {"runtime": "onnxruntime"}
@@ -37,6 +50,35 @@ def classifier(path, noise=0.0, output="logits"):
 def rows(count=200):
     rng = np.random.default_rng(2)
     return [{"x": rng.standard_normal((1, 64), np.float32)} for _ in range(count)]
+
+
+@pytest.mark.slow
+def test_one_slow_request_among_many_is_named_and_fails_the_run(cli):
+    builds = config_files(planted({}), planted({"slow_for": MARK}))
+    inputs = requests(count=800, marked=717)
+    result = compare.run(
+        *builds, sequence_model("m.onnx"), inputs=inputs, threshold="20%,load=300%"
+    )
+    (model,) = result.models
+    assert (result.exit_code, model["because"]) == (1, ["slow_requests"])
+    assert [each["label"] for each in model["slow_requests"]] == ["717.npz"]
+    assert "far slower than the other requests: 717.npz" in str(result)
+    assert model["nodes"]
+    code, out, _ = cli("repro", result.folder, "m", "-o", "why", "--max-time", 5)
+    assert (code, Path("why/repro.py").exists()) == (0, True), out
+
+
+@pytest.mark.slow
+def test_a_pause_in_the_outputs_pass_names_no_request():
+    paused = planted({"one_pause_at": [1, 12], "counter": str(Path("n").absolute())})
+    options = {"inputs": requests(), "threshold": "50%,load=300%"}
+    result = compare.run(planted({}), paused, sequence_model("m.onnx"), **options)
+    assert (result.exit_code, result.models[0]["slow_requests"]) == (0, [])
+
+
+def test_a_slow_request_that_the_budget_left_untimed_is_not_checked():
+    record = record_of("m", slow_requests=[SlowRequest("7.npz", 1.0, 2000.0)])
+    assert "slow_requests" in [check.name for check in judged(record).models[0].not_made]
 
 
 def test_one_wrong_answer_is_named_and_saved_in_a_report_about_answers():

@@ -12,6 +12,7 @@ from compare.measure.schedule.pace import is_worth_slicing, slice_of
 from compare.measure.schedule.turns import MAX_PROFILED_CALLS, MIN_ROUNDS, Turns, sliced_round
 from compare.measure.workloads.generate.runner import GeneratingWorker, generating
 from compare.records.jobs import Job
+from compare.records.work import Work
 
 MIN_PROMPTS = 6  # passes over the prompt, for each side
 # A slow model gets fewer passes over the prompt, down to two, to stay within this time a side.
@@ -33,7 +34,7 @@ class Laps(Turns):
         super().__init__(job, runners, budget)
         self._can_slice: dict[Runner, bool] = {}
 
-    def _take_rounds(self, workers: Sequence[Worker], min_calls: int, precision: float) -> None:
+    def _take_rounds(self, workers: Sequence[Worker], work: Work) -> None:
         workers = generating(workers)
         # Growth shows only from one lap's end to the next, and each side's first process checks it.
         is_first = any(worker.runner not in self._can_slice for worker in workers)
@@ -46,12 +47,12 @@ class Laps(Turns):
         while self._has_time(workers) and (
             len(workers[0].memory["memory_at"]) < laps
             or len(workers[0].turns) - len(workers[0].prompt_turns) < MIN_ROUNDS
-            or self._needs_more_calls(workers, min_calls)
-            or self._is_noisy(workers, "next_token", precision)
+            or self._needs_more_calls(workers, work.calls)
+            or self._is_noisy(workers, "next_token", work)
         ):
             self._two_rounds(workers)
         # Extra passes over the prompt come last, since every lap above has added some too.
-        while self._has_time(workers) and self._is_noisy(workers, "first_token", precision):
+        while self._has_time(workers) and self._is_noisy(workers, "first_token", work):
             self._two_prompt_rounds(workers)
         if len(workers[0].memory["memory_at"]) > 1:
             self._follow_growth(workers)

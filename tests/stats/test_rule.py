@@ -7,16 +7,16 @@ from scipy import stats
 
 from compare.measure.readings import Observed, make_pair
 from compare.records.jobs import Model
-from compare.records.rule import Rule, interim_tests
-from compare.records.samples import Failure, Spread
+from compare.records.rule import Rule
+from compare.records.samples import Failure, Pair, Reading
 from compare.stats import intervals
-from compare.stats.verdicts import judge_pairs
+from compare.stats.rule import judge_pairs
 
 pytestmark = pytest.mark.pure
 
 
-def result(ratios, metric="latency", rule=None, pooled=None, **kind):
-    return judge_pairs(pairs_of(ratios, metric, **kind), rule or Rule(), pooled)[metric]
+def result(ratios, metric="latency", rule=None, **kind):
+    return judge_pairs(pairs_of(ratios, metric, **kind), rule or Rule())[metric]
 
 
 @pytest.mark.parametrize("count", [4, 6, 11, 40])
@@ -32,13 +32,17 @@ def test_the_estimate_is_scipys_trimmed_mean_with_yuens_error(count):
 @pytest.mark.parametrize(
     ("ratios", "metric", "verdict"),
     [
-        ([1.20, 1.21, 1.19, 1.20], "latency", "regressed"),
-        ([0.80, 0.81, 0.79, 0.80], "latency", "improved"),
-        ([0.80, 0.81, 0.79, 0.80], "throughput", "regressed"),
+        ([1.20, 1.21, 1.19, 1.20, 1.2], "latency", "regressed"),
+        ([0.80, 0.81, 0.79, 0.80, 0.8], "latency", "improved"),
+        ([0.80, 0.81, 0.79] * 2, "throughput", "regressed"),
         ([1.02, 1.021, 1.019, 1.02], "latency", "unchanged"),
         ([0.95, 1.05, 0.97, 1.04], "latency", "inconclusive"),
         ([1.5], "latency", "inconclusive"),
-        ([1.0, 1.001, 0.999, 1.0, 1.72, 1.0], "latency", "unchanged"),
+        ([1.0, 1.001, 0.999, 1.0, 1.72, 1.0], "latency", "inconclusive"),
+        ([1.0, 1.001, 0.999] * 7 + [1.72], "latency", "unchanged"),
+        ([1.0, 1.001, 0.999], "latency", "inconclusive"),
+        ([70, 96, 130], "latency", "regressed"),
+        ([70, 96, 130], "latency_p95", "inconclusive"),
     ],
 )
 def test_verdicts(ratios, metric, verdict):
@@ -46,10 +50,10 @@ def test_verdicts(ratios, metric, verdict):
 
 
 def test_a_larger_suite_needs_more_proof():
-    ratios = [1.10, 1.12, 1.09, 1.11]
-    assert result(ratios, rule=Rule(family=1)).verdict == "regressed"
-    undecided = result(ratios, rule=Rule(family=8000))
-    assert (undecided.verdict, undecided.suspect) == ("inconclusive", True)
+    ratios = [1.10, 1.12, 1.09, 1.11, 1.10, 1.11]
+    assert result(ratios, rule=Rule(models=6)).verdict == "regressed"
+    undecided = result(ratios, rule=Rule(models=1000))
+    assert (undecided.verdict, undecided.state) == ("inconclusive", "suspect")
 
 
 def test_small_absolute_changes_do_not_count():
@@ -58,8 +62,9 @@ def test_small_absolute_changes_do_not_count():
     assert result([1.09] * 12, "rss", ref=50).verdict == "unchanged"
 
 
-def test_four_pairs_that_fell_on_one_side_of_a_two_valued_peak_convict_nobody():
-    assert result([124 / 116] * 4, "rss", Rule(family=24), ref=116).verdict == "inconclusive"
+@pytest.mark.parametrize("metric", ["rss", "latency", "load"])
+def test_four_pairs_that_fell_on_one_side_of_a_two_valued_reading_convict_nobody(metric):
+    assert result([1100 / 829] * 4, metric, ref=829).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize("kind", [{"fresh": False}, {"loading": "sliced"}])
@@ -72,13 +77,13 @@ def test_only_plain_fresh_loads_convict(kind):
     [
         ([1.40, 1.42, 1.39], [0.7, 0.8, 0.85, 0.9, 0.95, 1.0, 1.2, 1.4], True),
         ([1.40, 1.42, 1.39], [0.99, 1.0, 1.01, 1.0], False),
-        ([1.6], [0.7, 0.8, 0.85, 0.9, 0.95, 1.0, 1.2, 1.4], False),
-        ([1.6, 0.95], [0.7, 0.8, 0.85, 0.9, 0.95, 1.0, 1.2, 1.4], False),
+        ([1.3] * 4, [1.0, 1.6, 1.1, 1.5], True),
+        ([1.6], [0.9, 0.95, 1.0, 1.05, 1.1] * 2, False),
     ],
 )
 def test_sliced_loads_that_agree_are_not_outvoted_by_rough_plain_ones(sliced, plain, stands):
     pairs = pairs_of(sliced, "load", ref=100, loading="sliced") + pairs_of(plain, "load", ref=100)
-    assert judge_pairs(pairs, Rule())["load"].leans_worse == stands
+    assert judge_pairs(pairs, Rule())["load"].state == ("suspect" if stands else "passed")
 
 
 def test_forks_can_suspect_rss_and_only_fresh_processes_settle_it():
@@ -86,7 +91,7 @@ def test_forks_can_suspect_rss_and_only_fresh_processes_settle_it():
     suspected = judge_pairs(forks, Rule())["rss"]
     assert (suspected.verdict, suspected.leans_worse) == ("inconclusive", True)
     for ratio, verdict in ((1.0, "unchanged"), (1.2, "regressed")):
-        fresh = pairs_of([ratio] * 4, "rss", ref=100)
+        fresh = pairs_of([ratio] * 6, "rss", ref=100)
         assert judge_pairs(forks + fresh, Rule())["rss"].verdict == verdict
 
 
@@ -95,18 +100,58 @@ def test_a_count_of_zero_has_no_ratio():
     assert (faults.ratio, faults.low, faults.target) == (None, None, 7.5)
 
 
-def test_learnt_spread_clears_and_never_convicts():
-    pooled = {"latency": Spread(0.008, 6)}
-    assert result([0.995, 1.006]).verdict == "inconclusive"
-    assert result([0.995, 1.006], pooled=pooled).verdict == "unchanged"
-    assert result([0.96, 1.04], pooled=pooled).verdict == "inconclusive"
-    assert result([1.2, 1.22], pooled=pooled).verdict == "inconclusive"
-    rough = [0.98, 1.02, 0.985, 1.025]
-    assert (result(rough).verdict, result(rough, pooled=pooled).verdict) == (
-        "inconclusive",
-        "unchanged",
+@pytest.mark.parametrize(
+    ("ratios", "state"),
+    [
+        ([1.0], "not made"),
+        ([1.035], "not made"),
+        ([1.5], "suspect"),
+        ([1.0, 1.0], "suspect"),
+        ([1.0, 1.0, 1.0], "suspect"),
+        ([1.0] * 4, "passed"),
+        ([0.95, 1.05] * 6, "undecided"),
+        ([0.85, 1.15] * 4, "suspect"),
+        ([1.05, 1.051, 1.049, 1.05], "suspect"),
+    ],
+)
+def test_a_pass_takes_enough_pairs_to_rule_out_a_gross_change(ratios, state):
+    assert result(ratios).state == state
+
+
+@given(
+    st.lists(st.floats(-1, 1), min_size=2, max_size=20),
+    st.sampled_from([0.8, 0.97, 1.0, 1.02, 1.04, 1.18]),
+    st.sampled_from([0.002, 0.02, 0.1]),
+    st.sampled_from([1, 100]),
+)
+def test_the_verdict_can_be_read_off_the_printed_interval(noise, ratio, spread, models):
+    found = result([ratio * (1 + spread * each) for each in noise], rule=Rule(models=models))
+    verdict = "unchanged" if found.low >= 0.97 and found.high <= 1.03 else "inconclusive"
+    if found.ratio > 1.03 and found.low > 1:
+        verdict = "regressed"
+    if found.ratio < 0.97 and found.high < 1:
+        verdict = "improved"
+    assert found.verdict == verdict
+    if verdict == "inconclusive" and found.high >= 1.09:
+        assert found.state == "suspect"
+
+
+def test_one_model_with_a_single_reading_leaves_the_geomean_its_interval():
+    slower = [record_of(f"m{index}", 1.22) for index in range(8)]
+    mean = judged(*slower, record_of("once", count=1)).geomean["latency"]
+    assert (mean.verdict, mean.low > 1.15, mean.high < 1.25) == ("regressed", True, True)
+
+
+@pytest.mark.parametrize(
+    ("latency", "cpu", "exit_code"), [(0.55, 2.0, 0), (0.9, 2.0, 1), (1.0, 1.4, 1), (1.0, 1.1, 0)]
+)
+def test_more_cpu_time_is_no_regression_if_it_buys_a_like_gain(latency, cpu, exit_code):
+    pair = Pair(
+        Reading({"latency": 10, "cpu_time": 10}),
+        Reading({"latency": 10 * latency, "cpu_time": 10 * cpu}),
+        FULL,
     )
-    assert result([each + 0.015 for each in rough], pooled=pooled).verdict == "inconclusive"
+    assert judged(record_of("m", pairs=[pair] * 8)).exit_code == exit_code
 
 
 def test_a_pair_reads_within_rounds_so_that_drift_cancels():
@@ -124,18 +169,11 @@ def test_a_pair_reads_within_rounds_so_that_drift_cancels():
     assert results["throughput"].ratio == pytest.approx(sum(ref) / sum(target), rel=1e-5)
 
 
-def test_looks_end_with_the_budget():
-    assert interim_tests(3) == [3]
-    assert interim_tests(9) == [4, 6, 8, 9]
-    assert interim_tests(40) == [4, 6, 8, 10, 12, 16, 20, 26, 32, 40]
-    assert interim_tests(70)[-3:] == [50, 62, 70]
-
-
 @given(st.lists(st.floats(0.2, 5), min_size=2, max_size=40))
 def test_swapping_the_sides_inverts_the_ratio(ratios):
     forward, backward = result(ratios), result([1 / ratio for ratio in ratios])
     assert forward.low <= forward.ratio <= forward.high
-    assert forward.low * backward.high == pytest.approx(1)
+    assert forward.ratio * backward.ratio == pytest.approx(1)
     assert forward.target == pytest.approx(forward.ref * forward.ratio)
 
 
@@ -150,7 +188,7 @@ REMOVED = record_of("a", count=0, models={"ref": Model("m")})
 FIXED = record_of(
     "fixed", count=0, failures=[Failure("ref", "load", "no", is_caused_by_model=True)]
 )
-UNDECIDED = record_of("undecided", 1.0, spread=0.08)
+UNDECIDED = record_of("undecided", 1.0, spread=0.07, count=15)
 
 
 @pytest.mark.parametrize(
@@ -184,21 +222,34 @@ def test_strict_and_gates():
 def test_the_geomean_covers_the_measured_models_and_can_gate():
     mean = judged(record_of("a", 2), record_of("b", 0.5), failed("target")).geomean["latency"]
     assert (mean.ratio, mean.count, mean.verdict) == (pytest.approx(1, abs=1e-4), 2, "unchanged")
-    blurred = [record_of(f"m{index}", 1.05, spread=0.06) for index in range(40)]
-    assert judged(*blurred).exit_code == 0
+    blurred = [record_of(f"m{index}", 1.035, spread=0.035, count=15) for index in range(40)]
+    assert judged(*blurred, rule=Rule(gates=("latency",))).exit_code == 0
     assert judged(*blurred, rule=Rule(gates=("latency", "geomean"))).exit_code == 1
 
 
-def test_lopsided_outliers_are_mentioned():
-    record = record_of("a", pairs=pairs_of([1.0] * 8 + [1.6, 1.7]))
-    assert "far out, all on one side" in notes_on(judged(record))[0]
+def test_a_slow_mode_is_not_trimmed_away():
+    comparison = judged(record_of("a", pairs=pairs_of([1.0] * 10 + [10, 10.2])))
+    assert comparison.exit_code == 4
+    assert "latency was far worse in 2 of 12 pairs, by about" in " ".join(notes_on(comparison))
 
 
-def test_a_peak_that_the_target_has_matched_once_is_no_regression():
+def peaks(refs, targets):
+    pairs = [
+        Pair(Reading({"rss": ref}), Reading({"rss": target}), FULL)
+        for ref, target in zip(refs, targets, strict=True)
+    ]
+    return judge_pairs(pairs, Rule())["rss"]
+
+
+def test_a_peak_that_takes_either_of_two_values_goes_by_the_lower_one():
     """ONNX Runtime's peak on one 650 MB model is 829 or 1,100 MiB, by where the heap lies."""
-    by_luck, always = (result(ratios, "rss", ref=829) for ratios in ([1.33, 1.33, 1], [1.33] * 6))
-    assert (by_luck.verdict, by_luck.ratio, always.verdict) == ("unchanged", 1, "regressed")
-    assert result([1.33, 1.6, 1.2], "rss", ref=829).leans_worse
+    refs = [829, 829, 1100, 829] * 4
+    by_luck = peaks(refs, [1100, 829, 829, 1100] * 4)
+    assert (by_luck.verdict, by_luck.ratio) == ("unchanged", 1)
+    assert peaks(refs, [950, 1265, 950, 950] * 4).state != "passed"
+    # The ref was unlucky throughout, and a target that needs 28% more was lucky once.
+    assert peaks([1100] * 4, [1408, 1408, 1061, 1408]).state == "suspect"
+    assert peaks([829] * 16, [829, 829, 829, 8290] * 4).state == "suspect"
 
 
 def test_a_rough_reading_is_not_cleared_for_landing_under_a_calls_floor():
@@ -207,6 +258,6 @@ def test_a_rough_reading_is_not_cleared_for_landing_under_a_calls_floor():
 
 
 def test_a_gain_needs_less_proof_than_a_regression_in_a_large_suite():
-    rule, ratios = Rule().for_suite(1000), [1.2, 1.21, 1.22, 1.23]
+    rule, ratios = Rule().for_suite(1000), [1.2, 1.21, 1.22, 1.23, 1.21]
     assert result(ratios, "latency", rule).verdict == "inconclusive"
     assert result([1 / each for each in ratios], "latency", rule).verdict == "improved"
