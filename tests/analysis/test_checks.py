@@ -197,3 +197,9 @@ def test_a_passing_retry_does_not_erase_a_crash_in_a_merge(cli, tmp_path):
         )
     code, out, _ = cli("report", "first", "retry", "-o", "both")
     assert (code, "the target failed at load" in out) == (1, True)
+
+
+def test_report_json_names_the_gate_of_each_check_that_has_one():
+    result = compare.run(fake(), fake(), blank_models("m"), **QUICK)
+    gates = {each["name"]: each["gate"] for each in result.models[0]["checks"]}
+    assert gates == {"failure": None, "latency": "latency", "outputs": "outputs"}

@@ -116,7 +116,11 @@ def _model(model: ModelResult, row: Row) -> dict[str, Any]:
 
 
 def _check(check: Check, model: ModelResult | None = None) -> dict[str, Any]:
-    return asdict(check) | {"subject": check.subject or None, "why": unchecked.why(check, model)}
+    return asdict(check) | {
+        "gate": check.name if check.name in (*METRICS, "outputs") else None,
+        "subject": check.subject or None,
+        "why": unchecked.why(check, model),
+    }
 
 
 def _outputs(model: ModelResult) -> dict[str, Any]:
