@@ -3,11 +3,20 @@ description: Compare two builds of an inference runtime, and fail on a proven re
 
 inputs:
   ref:
-    description: The build to compare against. A config file, a requirement, a wheel or a venv.
+    description: The build to compare against. A config file, a requirement, a wheel, a venv or a build folder. With build-cmd, a commit.
     required: true
   target:
     description: The build under test, likewise.
     required: true
+  build-cmd:
+    description: Shell that builds a commit in its own checkout. With it, ref and target are commits.
+    default: ""
+  repo:
+    description: With build-cmd, the repository.
+    default: .
+  config:
+    description: With build-cmd, the config that runs a built commit. Default is its wheel or build folder.
+    default: ""
   models:
     description: Model sources, one a line. Default is the configs' models.
     default: ""
@@ -58,12 +67,17 @@ runs:
       env:
         REF: ${{ inputs.ref }}
         TARGET: ${{ inputs.target }}
+        BUILD_CMD: ${{ inputs.build-cmd }}
+        REPO: ${{ inputs.repo }}
+        CONFIG: ${{ inputs.config }}
         MODELS: ${{ inputs.models }}
         ACCEPT: ${{ inputs.accept }}
         ARGS: ${{ inputs.args }}
         OUTPUT_DIR: ${{ inputs.output-dir }}
       run: |
         words=(--ref "$REF" --target "$TARGET" --output-dir "$OUTPUT_DIR")
+        if [ -n "$BUILD_CMD" ]; then words+=(--repo "$REPO" --build-cmd "$BUILD_CMD"); fi
+        if [ -n "$CONFIG" ]; then words+=(--config "$CONFIG"); fi
         while IFS= read -r model; do
           if [ -n "$model" ]; then words+=(--models "$model"); fi
         done <<< "$MODELS"

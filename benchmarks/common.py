@@ -20,6 +20,14 @@ ENV = os.environ | telemetry.CHILD_SWITCHES
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 LINKS = 100
+SPEED_SUITE = (
+    "squeezenet",
+    "shufflenet",
+    "inception_v1",
+    "inception_v2",
+    "resnet50",
+    "densenet121",
+)
 FALSE_ALARMS = Path(__file__).with_name("false-alarms")
 
 # Busy and idle by turns, for 20 to 400 ms each. It ends when its stdin closes.

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks import generation, operations_figures, operators, simulated, suites, traffic
+from benchmarks import generation, operations_figures, operators, simulated, suites, tools, traffic
+from benchmarks.common import SPEED_SUITE
 from benchmarks.faults import FAULTS
 from benchmarks.peers import METHODS, PLANTED
 from benchmarks.tables import out_of, rms, table
-from benchmarks.trials import SPEED_SUITE
 from compare.hosts.info import this_host
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -225,6 +225,7 @@ TABLES = {
     "growth": growth,
     "fault": faults,
     "simulated": simulated.figures,
+    "tools": tools.figures,
     "planted": planted,
     "one_percent": one_percent,
     "speed": speed,

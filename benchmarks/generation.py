@@ -44,15 +44,13 @@ def schedule(repeat: int) -> Iterator[tuple[str, dict[str, Any]]]:
         for runtime in EXPORTERS:
             yield "identical_decoder", {"runtime": runtime, "is_real": False, "number": number}
     for runtime in EXPORTS if SMOLLM and repeat < 3 else ():
-        if repeat == 0:
+        if repeat == 0 and runtime != "llama-bench":  # that has a trial among the tools
             yield "identical_decoder", {"runtime": runtime, "is_real": True, "number": 0}
         yield "token_offset", {"runtime": runtime}
-    if SMOLLM and repeat < 3:
-        yield "llama_bench_once", {}
 
 
 def identical_decoder(runtime: str, is_real: bool, number: int) -> list[Row]:
-    model = _export(runtime) if is_real else "builtin:decoder"
+    model = export(runtime) if is_real else "builtin:decoder"
     (found,), seconds = compare_perf(_build(runtime), [(model, model)], *LENGTHS)
     read = {phase: slowdown(found, phase) for phase in PHASES}
     return [{"verdict": found["verdict"], "pairs": found["pairs"], "s": seconds, **read}]
@@ -86,7 +84,7 @@ def planted_phase(phase: str, number: int) -> list[Row]:
 
 def token_offset(runtime: str) -> list[Row]:
     """Our `next_token`, between two runs of the runtime's own way to time it."""
-    model, before = _export(runtime), _own_ms(runtime)
+    model, before = export(runtime), _own_ms(runtime)
     options = ["--max-pairs", "1", "--nodes", "none", "--gate", "next_token"]
     (found,), _ = compare_perf(
         _build(runtime, as_exported=True), [(model,) * 2], *LENGTHS, *options
@@ -95,18 +93,7 @@ def token_offset(runtime: str) -> list[Row]:
     return [{"ours": ours, "own": statistics.fmean([before, _own_ms(runtime)])}]
 
 
-def llama_bench_once() -> list[Row]:
-    """Its default five runs of each test, once a side. Twice over, for more readings."""
-    rows = []
-    for _ in range(2):
-        start = time.monotonic()
-        ref, target = (_llama_bench("-p", 128, "-n", 32) for _ in range(2))
-        read = {phase: 100 * (b / a - 1) for phase, a, b in zip(PHASES, ref, target, strict=True)}
-        rows.append({"s": time.monotonic() - start, **read})
-    return rows
-
-
-def _export(runtime: str) -> str:
+def export(runtime: str) -> str:
     return f"{SMOLLM}/{EXPORTS[runtime]}"
 
 
@@ -125,12 +112,12 @@ def _python(runtime: str) -> str:
 
 def _own_ms(runtime: str) -> float:
     if runtime == "llama-bench":
-        return _llama_bench("-p", 0, "-n", 32, "-d", 128)[0] / 32
-    return float(timed([_python(runtime), OWN_TIMING, runtime, _export(runtime)])[0].split()[-1])
+        return llama_bench("-p", 0, "-n", 32, "-d", 128)[0] / 32
+    return float(timed([_python(runtime), OWN_TIMING, runtime, export(runtime)])[0].split()[-1])
 
 
-def _llama_bench(*test: object) -> list[float]:
-    output, _ = timed(["llama-bench", "-m", _export("llama-bench"), *test, "-o", "json"])
+def llama_bench(*test: object) -> list[float]:
+    output, _ = timed(["llama-bench", "-m", export("llama-bench"), *test, "-o", "json"])
     return [each["avg_ns"] / 1e6 for each in json.loads(output)]
 
 
@@ -214,20 +201,9 @@ def _offset_table(frame: pd.DataFrame) -> str:
     return table("runtime|its own|ours|median offset|range", rows)
 
 
-def _once_table(frame: pd.DataFrame) -> str:
-    alarms = out_of((frame.first_token > 3) | (frame.next_token > 3))
-    row = [len(frame), alarms, *(rms(frame[p]) for p in PHASES), f"{frame.s.median():.0f} s"]
-    header = "comparisons|over 3% slower|first_token error|next_token error|median time"
-    return table(header, [row], words=0)
-
-
-TRIALS = {
-    each.__name__: each
-    for each in (identical_decoder, planted_phase, token_offset, llama_bench_once)
-}
+TRIALS = {each.__name__: each for each in (identical_decoder, planted_phase, token_offset)}
 TABLES = {
     "identical_decoder": _identical_table,
     "planted_phase": _planted_table,
     "token_offset": _offset_table,
-    "llama_bench_once": _once_table,
 }

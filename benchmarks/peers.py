@@ -32,9 +32,9 @@ def ours() -> list[Row]:
     ]
 
 
-def benchmark_app_once(model: str) -> tuple[float, float]:
+def benchmark_app_once(model: str, folder: Path = BIN) -> tuple[float, float]:
     """The median in ms, and the wall time."""
-    output, seconds = timed([BIN / "benchmark_app", "-m", model, "-t", 1, "-hint", "latency"])
+    output, seconds = timed([folder / "benchmark_app", "-m", model, "-t", 1, "-hint", "latency"])
     median = re.search(r"Median:\s+([\d.]+) (ms|us)", output)
     assert median, output
     return float(median[1]) / (1000 if median[2] == "us" else 1), seconds

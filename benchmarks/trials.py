@@ -19,11 +19,13 @@ from benchmarks import (
     peers,
     simulated,
     suites,
+    tools,
     traffic,
     twins,
 )
 from benchmarks.common import (
     BIN,
+    SPEED_SUITE,
     chain,
     compare_perf,
     network,
@@ -35,14 +37,6 @@ from benchmarks.common import (
 from benchmarks.peers import Row
 
 RUNTIMES = ("onnxruntime", "openvino")
-SPEED_SUITE = (
-    "squeezenet",
-    "shufflenet",
-    "inception_v1",
-    "inception_v2",
-    "resnet50",
-    "densenet121",
-)
 PLANTED_SUITE = 6
 TWINS = (None, "disk", None, "memory")
 REPEATS = 5
@@ -86,6 +80,8 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
             () if quick else [*generation.schedule(repeat), *suites.schedule(repeat)]
         ):
             yield _trial(kind, repeat, **settings)
+        for settings in () if quick else tools.schedule(repeat):
+            yield _trial("tools", repeat, **settings)
         if repeat == 0 and not quick:
             yield _trial("range_memory", 0)
             yield _trial("answers", 0, requests=1000, has_peer=True)
@@ -200,6 +196,7 @@ TRIALS = {
     "growth": twins.growth,
     "fault": faults.fault,
     "simulated": simulated.trial,
+    "tools": tools.trial,
     "planted": planted,
     "one_percent": one_percent,
     "peer": peer,

@@ -60,7 +60,8 @@ def of_config(config: Build | Model) -> Identity:
     return {
         key: Value(_as_text(value), (safe.hidden or {}).get(key, ""))
         for key, value in flattened(safe)
-        if value not in (None, [], {}) and key not in LABELS and not key.startswith("trace.")
+        if value not in (None, [], {}) and key not in LABELS
+        if not key.startswith(("trace.", "unset_env"))  # the variables show what was unset
     }
 
 
@@ -197,7 +198,8 @@ def _of_method(run: Run) -> Identity:
     if not all(each.config.threads for each in run.builds.values()):  # --jobs then sets the threads
         method["--jobs"] = run.settings.jobs
     for name, metric in METRICS.items():
-        if name in rule.thresholds or not isinstance(metric.threshold, str):
+        has_own = name in rule.thresholds or not isinstance(metric.threshold, str)
+        if has_own and not metric.is_exact:
             method[f"--threshold {name}"] = threshold_text(name, rule.threshold(name))
     return {option: Value(str(value)) for option, value in method.items() if value}
 

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 import sys
 import time
 import zipfile
@@ -283,3 +284,21 @@ def notes_on(comparison):
 def config_files(*builds):
     """`repro` finds hidden values, such as a plant, only in a config that is a file."""
     return [write(f"build-{number}.yaml", build) for number, build in enumerate(builds)]
+
+
+def git(*arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    return subprocess.check_output(["git", "-C", "repo", *identity, *arguments], text=True).strip()
+
+
+def repository(states):
+    """A commit for each dict of files. None is a commit that does not build."""
+    Path("repo").mkdir()
+    git("init", "-q")
+    for number, files in enumerate(states):
+        Path("repo/broken").unlink(missing_ok=True)
+        for name, content in (files or {"broken": ""}).items():
+            write(f"repo/{name}", content)
+        git("add", "-A")
+        git("commit", "-q", "--allow-empty", "-m", f"change {number}")
+    return git("rev-list", "--reverse", "HEAD").split()

@@ -54,7 +54,7 @@ def idle_entries(
 
 def _names(entry: Acceptance, record: Record) -> bool:
     wanted = entry.model.casefold()
-    names = [each.casefold() for each in (record.name, record.id, record.source)]
+    names = [each.casefold() for each in record.known_as]
     return wanted in names or ("*" in wanted and any(fnmatch.fnmatchcase(n, wanted) for n in names))
 
 

@@ -11,7 +11,14 @@ from compare.analysis.nodes.diff import diff, of_phases
 from compare.analysis.sizes import band, by_size
 from compare.records.checks import RUNS, Check
 from compare.records.jobs import ROLES, judging_model
-from compare.records.metrics import METRICS, SLOW_REQUESTS, blames_nodes, phases, times_calls
+from compare.records.metrics import (
+    METRICS,
+    SLOW_REQUESTS,
+    blames_nodes,
+    is_exact,
+    phases,
+    times_calls,
+)
 from compare.records.outputs import Outputs
 from compare.records.results import (
     Calls,
@@ -27,7 +34,7 @@ from compare.records.samples import Failure, Record
 from compare.stats import pairs
 from compare.stats.output_verdicts import judge_tensors
 from compare.stats.related import only_repeats
-from compare.stats.rule import judge_pairs
+from compare.stats.rule import judge_exact, judge_pairs
 from compare.stats.token_verdicts import judge_tokens
 from compare.stats.unpaired import judge_unpaired
 
@@ -65,8 +72,15 @@ def judge_metrics(record: Record, suite_rule: Rule) -> Judged:
     """Settle the model's rule, and judge every metric that both sides have."""
     rule = suite_rule.for_model(judging_model(record.models).thresholds, record.measured)
     if record.pairs:
-        return Judged(rule, judge_pairs(record.pairs, rule))
-    return Judged(rule, judge_unpaired(record.readings, rule, record.method == "stored"))
+        sampled = judge_pairs(record.pairs, rule)
+    else:
+        sampled = judge_unpaired(record.readings, rule, record.method == "stored")
+    exact = {
+        name: judge_exact(name, sides["ref"], sides["target"], rule)
+        for name, sides in record.counts.items()
+        if sides.get("ref") and sides.get("target")
+    }
+    return Judged(rule, sampled | exact)
 
 
 def regressed_gates(judged: Judged, outputs: OutputsResult) -> list[str]:
@@ -186,7 +200,9 @@ def _verdict(
         return "inconclusive", unsettled
     if rule.purpose == "outputs":
         return "unchanged" if outputs.verdict == "match" else "inconclusive", ["outputs"]
-    mains = [name for name in rule.mains if name in metrics]
+    deciding = rule.gated_metrics if rule.purpose == "counts" else rule.mains
+    if not (mains := [name for name in deciding if name in metrics]):
+        return "unchanged", []  # another model answers for the builds
     telling = min(mains, key=lambda name: MOST_TELLING_FIRST.index(metrics[name].verdict))
     return metrics[telling].verdict, [telling]
 
@@ -194,7 +210,7 @@ def _verdict(
 def _is_plainly_worse(name: str, result: MetricResult) -> bool:
     is_large = result.target > max(GLARING_RATIO * result.ref, result.ref + GLARING_MS)
     is_glaring = METRICS[name].unit == "ms" and result.leans_worse and is_large
-    return result.verdict == "regressed" or is_glaring
+    return (result.verdict == "regressed" and not is_exact(name)) or is_glaring  # a count is shown
 
 
 def _slow_pairs(record: Record, judged: Judged) -> dict[str, SlowPairs]:

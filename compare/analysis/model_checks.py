@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from compare.records.checks import PLACEMENT, RUNS, Check, State
 from compare.records.jobs import ROLES
-from compare.records.metrics import METRICS
+from compare.records.metrics import LIBRARY_SIZE, METRICS
 from compare.records.results import MetricResult, OutputsResult
 from compare.records.rule import Rule
 from compare.records.samples import Record
@@ -35,7 +35,9 @@ def measured_checks(
             yield Check(name, state, "one reading" if state == "not made" else None)
         elif name in record.owed_metrics:
             yield Check(name, reason="no reading")
-        elif _has_a_tool(record):
+        elif name == LIBRARY_SIZE:  # the run's own check requires that some model has it
+            yield Check(name, "waived", "other model")
+        elif _has_a_tool(record) and not METRICS[name].is_exact:
             yield Check(name, "waived", "tool")
         elif METRICS[name].is_of_the_build and name not in rule.named_gates:
             yield Check(name, "waived", "other model")

@@ -35,7 +35,7 @@ def best_of(results: Sequence[ModelResult | None], rule: Rule) -> int | None:
     running = {at: each for at, each in enumerate(results) if not (each and _is_broken(each))}
     main = next((each.main for each in running.values() if each), None)
     estimates = {at: found for at, each in running.items() if (found := _estimate(each, main))}
-    if main is None or len(estimates) < max(2, len(running)) or rule.purpose == "outputs":
+    if main is None or len(estimates) < max(2, len(running)) or rule.purpose != "performance":
         return None
     metric = METRICS[main]
     best = min(estimates, key=lambda at: metric.sign * estimates[at].change)

@@ -1,10 +1,11 @@
 """The checks that a run owes besides its models' own: its builds, its parts and its geomeans."""
 
+import itertools
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 from compare.records.checks import Check
-from compare.records.metrics import METRICS, blames_nodes, phases
+from compare.records.metrics import METRICS, blames_nodes, is_exact, phases
 from compare.records.results import MetricResult, ModelResult
 from compare.records.rule import Rule
 from compare.records.samples import Run
@@ -52,7 +53,8 @@ def main_metric(models: Sequence[ModelResult], rule: Rule) -> str:
 def geomeans(models: Sequence[ModelResult], rule: Rule) -> dict[str, MetricResult]:
     return {
         name: result
-        for name in METRICS
+        for name, metric in METRICS.items()
+        if not metric.is_exact
         if (result := geomean(name, [m.metrics[name] for m in models if name in m.metrics], rule))
     }
 
@@ -81,7 +83,7 @@ def _named_gates(run: Run, rule: Rule, models: Sequence[ModelResult]) -> Iterato
         check.name
         for model in measured
         for check in model.checks
-        if check.reason not in ("tool", "not applicable")
+        if check.reason not in ("tool", "not applicable", "other model")
     }
     if any(blames_nodes(model.main) for model in measured):  # another time stood in for it
         applied.add(rule.main)
@@ -99,7 +101,7 @@ def _geomean_checks(suite_rule: Rule, models: Sequence[ModelResult]) -> Iterator
         return
     measured = [name for name in phases() if any(name in model.metrics for model in models)]
     rule = suite_rule.for_model({}, measured=[main_metric(models, suite_rule), *measured])
-    for name in rule.gated_metrics:
+    for name in itertools.filterfalse(is_exact, rule.gated_metrics):
         results = [m.metrics[name] for m in models if name in m.metrics and not m.accepts(name)]
         if mean := geomean(name, results, rule):
             yield Check("geomean", mean.state, subject=name)

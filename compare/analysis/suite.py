@@ -1,6 +1,7 @@
 """The whole comparison, as a function of the records and a rule."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from compare.analysis import accepting
 from compare.analysis.model import judge_model
@@ -8,7 +9,7 @@ from compare.analysis.nodes.totals import shared_causes
 from compare.analysis.run_checks import geomeans, main_metric, run_checks
 from compare.identity import Value, changed_keys
 from compare.records.jobs import ROLES, Role
-from compare.records.metrics import METRICS
+from compare.records.metrics import LIBRARY_SIZE, METRICS
 from compare.records.results import Comparison, Difference, ModelResult
 from compare.records.rule import Rule
 from compare.records.samples import Record, Run
@@ -18,6 +19,7 @@ WORST_FIRST += ["fixed", "added", "removed", "skipped"]
 
 
 def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
+    records = _with_library_sizes(run, records)
     models = sorted((judge_model(record, rule) for record in records), key=_rank)
     main = main_metric(models, rule)
     # Skip models where a side failed, since its missing settings would look like differences.
@@ -36,6 +38,15 @@ def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
         checks=run_checks(run, rule, models),
         main=main,
     )
+
+
+def _with_library_sizes(run: Run, records: Iterable[Record]) -> Iterator[Record]:
+    """Give the builds' sizes to the first measured model, so that one check stands for them."""
+    sizes = {role: each.library_mib for role, each in run.builds.items() if each.library_mib}
+    for record in records:
+        if sizes and record.measured and not record.failures:
+            record, sizes = replace(record, counts=record.counts | {LIBRARY_SIZE: sizes}), {}
+        yield record
 
 
 def _rank(model: ModelResult) -> tuple[int, float, str]:
@@ -68,6 +79,8 @@ def _differences(run: Run, effective: dict[Role, dict[str, str]]) -> list[Differ
         settings |= {key: value for key, value in effective[role].items() if key in shared}
         settings |= {f"options.{k}": v for k, v in build.options.items() if k.lower() not in shared}
         settings |= {f"env.{key}": value for key, value in build.env.items()}
+        if not any(each.unrecorded for each in run.builds.values()):
+            settings |= {f"env.{key}": value for key, value in started.variables.items()}
         settings |= {name: started.packages.get(name) for name in packages}
         hashes = build.hidden or {}
         sides.append(

@@ -44,17 +44,18 @@ def with_contents(
     """
     build = started.config
     named = _named_by(build, launch.env)
-    code = {*map(Path, [*loaded, *started.libraries]), *_libraries_on_paths(build, launch)}
+    own = {*map(Path, started.libraries), *_libraries_on_paths(build, launch)}
     if started.imported_from and loaded:
         # A runtime loads some libraries only with a model, and only Linux lists the loaded ones.
         package = Path(started.imported_from).parent
         folders = [package, *package.parent.glob(f"{package.name}*[._]libs")]
-        code |= {file for folder in folders for file in _libraries_in(folder, "**/*")}
+        own |= {file for folder in folders for file in _libraries_in(folder, "**/*")}
     elif started.imported_from:
         program = Path(started.imported_from)
-        code |= {program, *_used_by([program, *named], launch.env)}
+        own |= {program, *_used_by([program, *named], launch.env)}
         search_path = _site_folders(program, launch.python if build.packages else build.python)
-    packages = _installed(search_path)
+    code, packages = own | {*map(Path, loaded)}, _installed(search_path)
+    is_python = not loaded and _runs_python(Path(started.imported_from or ""))
     files = {path.name: checksum(_used_by([path], launch.env, False) | {path}) for path in named}
     files["code"] = checksum(path for path in code if not _is_system(path))
     files[SYSTEM_LIBRARIES] = checksum(filter(_is_system, code))
@@ -63,6 +64,7 @@ def with_contents(
         started,
         fingerprint=_runtime_checksum(started),
         files=files,
+        library_mib=None if is_python else _native_mib(own),  # we cannot see what it imports
         packages={name: folder.stem.partition("-")[2] for name, folder in packages.items()},
         variables=_variables(build, launch),
         is_unchecked=launch.is_unchecked,
@@ -102,6 +104,23 @@ def checksum(paths: Iterable[Path]) -> str:
     return f"{zlib.crc32(repr(sums).encode()):08x}"
 
 
+def _native_mib(paths: Iterable[Path]) -> float | None:
+    """Return the size of the libraries and programs among some files, less the system's."""
+    files = {path.resolve() for path in paths if path.is_file() and not _is_system(path)}
+    native = (path for path in files if LIBRARY.search(path.name) or _is_program(path))
+    return sum(path.stat().st_size for path in native) / 2**20 or None
+
+
+def _is_program(path: Path) -> bool:
+    is_exe = path.suffix.lower() == ".exe"
+    return is_exe or _first_bytes(path, 4) in (b"\x7fELF", b"\xcf\xfa\xed\xfe")
+
+
+def _runs_python(program: Path) -> bool:
+    is_script = re.match(rb"#!.*python|#!/bin/sh\n'''exec'", _first_bytes(program, 512))
+    return bool(is_script) or program.name.startswith("python")
+
+
 def _is_system(path: Path) -> bool:
     return bool(SYSTEM_FOLDER.match(path.as_posix()))
 
@@ -137,10 +156,7 @@ def _used_by(files: Sequence[Path], env: Mapping[str, str], with_system: bool = 
         new = set(_named_in_script(waiting.pop(), env)) - found
         found |= new
         waiting += sorted(new)
-    programs = [
-        path for path in found if _first_bytes(path, 4) in (b"\x7fELF", b"\xcf\xfa\xed\xfe")
-    ]
-    programs += [path for path in found if path.suffix.lower() == ".exe"]
+    programs = list(filter(_is_program, found))
     linked = _linked_libraries(programs, env)
     # Plugins are opened at run time, and lie beside the program or beside one of its libraries.
     folders = {path.resolve().parent for path in [*programs, *linked] if not _is_system(path)}
@@ -184,9 +200,7 @@ def _linked_libraries(programs: Sequence[Path], env: Mapping[str, str]) -> list[
 
 def _site_folders(program: Path, python: str | None) -> list[str]:
     """List a tool's package folders: its config's environment, or the one that holds its script."""
-    is_python_script = re.match(rb"#!.*python|#!/bin/sh\n'''exec'", _first_bytes(program, 512))
-    uses_python = is_python_script or program.name.startswith("python")
-    inside = Path(python) if python else program if uses_python else None
+    inside = Path(python) if python else program if _runs_python(program) else None
     patterns = ("lib/*/site-packages", "Lib/site-packages")
     return [str(each) for pattern in patterns if inside for each in inside.parents[1].glob(pattern)]
 

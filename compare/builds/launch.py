@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from compare import redaction, telemetry
+from compare.config.build_folders import PYTHON_FOLDERS
 from compare.config.secrets import register_variables
 from compare.errors import Error
 from compare.hosts import cleanup
@@ -57,6 +58,8 @@ def prepare(build: Build, timeout_s: float) -> Launch:
         env.pop("PYTHONHOME", None)
     if build.extra_cmd:
         before, env = env, _after_command(build, env, timeout_s)
+        env = {name: value for name, value in env.items() if name not in build.unset_env}
+        env |= {name: before[name] for name in build.unset_env if name in before}
         exported = {k: v for k, v in env.items() if v != before.get(k) and k not in SHELLS_OWN}
         register_variables(exported)
         activated = shutil.which("python", path=env.get("PATH"))
@@ -65,7 +68,7 @@ def prepare(build: Build, timeout_s: float) -> Launch:
     env |= build.env
     if build.bin_folder:
         folder = Path(build.bin_folder)
-        _prepend(env, "PYTHONPATH", folder / "python", folder)
+        _prepend(env, "PYTHONPATH", *(folder / below for below in PYTHON_FOLDERS))
         _prepend(env, LIBRARY_PATH, folder, folder / "lib")
         _prepend(env, "PATH", folder)
         _prepend(env, "OPENVINO_LIB_PATHS", folder)  # OpenVINO's bindings need this on Windows

@@ -33,7 +33,8 @@ Exit: 0 no regression found; 1 the target regressed or fails; 2 wrong usage;
     "--ref",
     metavar="BUILD",
     help="The build to compare against: a config file, a requirement, a wheel, a virtual "
-    "environment's folder, or the folder that `measure` wrote. Or a model, if --target is one too.",
+    "environment, a source build's folder, or the folder that `measure` wrote. With --repo, a "
+    "commit. Or a model, if --target is one too.",
 )
 @option(
     WHAT,
@@ -58,6 +59,7 @@ def command(ref: str, target: tuple[str, ...], sweep: tuple[str, ...], **given: 
     """\b
       compare-perf --ref cfg_a.yaml --target cfg_b.yaml
       compare-perf --ref onnxruntime==1.20.0 --target onnxruntime==1.21.0 --models model.onnx
+      compare-perf --ref old/bin/intel64/Release --target new/bin/intel64/Release --models list.txt
       compare-perf --ref model.onnx --target model_quantized.onnx --inputs requests/
 
     Benchmark every model on two builds of an inference runtime. Say what got slower, how sure
@@ -72,12 +74,13 @@ def command(ref: str, target: tuple[str, ...], sweep: tuple[str, ...], **given: 
 
 
 def measure_and_show(builds: dict[Any, str], dry_run: bool, color: str, **given: Any) -> int:
+    from compare.workflows.run.commits import unbuilt
     from compare.workflows.run.dry_run import dry_run as describe
     from compare.workflows.run.execute import run
 
     request = _request(builds, **given)
     if dry_run:
-        printing.say(describe(request))
+        printing.say(unbuilt(request, builds.values()) or describe(request))
         return 0
     result, folder = run(request)
     return printing.show(result, folder.path, color)
@@ -87,9 +90,13 @@ def _measure_several(
     ref: str, builds: list[str], sweep: tuple[str, ...], dry_run: bool, color: str, **given: Any
 ) -> int:
     from compare.workflows import overview
+    from compare.workflows.run.commits import unbuilt
     from compare.workflows.run.targets import make_targets
 
     common = _request({"ref": ref}, **given)
+    if dry_run and (waiting := unbuilt(common, [ref, *builds])):
+        printing.say(waiting)
+        return 0
     targets = make_targets(common, builds, sweep)
     if dry_run:
         printing.say(overview.check(common, targets))

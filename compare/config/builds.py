@@ -4,12 +4,13 @@ import functools
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from compare.config import files, secrets
+from compare.config.idle_keys import idle_keys, refuse_idle_keys
 from compare.config.model_lists import YAML_SUFFIXES, Entry, is_address, read_entries
 from compare.config.schema import RUNTIMES, BuildKeys, validate
 from compare.config.short_forms import environment_python, readers_of, short_form
@@ -34,17 +35,20 @@ class Config:
     models_dir: str | None
     models: list[Entry] | None
     is_runtime_guessed: bool = False  # the runtime was inferred from a package's name
+    offered: tuple[str, ...] = ()  # the runtimes that a build folder leaves to choose from
 
 
 def read_config(source: BuildSource, role: Role, overrides: Sequence[str], mode: Mode) -> Config:
     origin = f"the {role} config" if isinstance(source, Mapping) else os.fspath(source)
     secrets.register_inherited()
     secrets.register_keys({"name": origin})
-    keys = _source_layer(source, role, origin)
-    is_guessed = keys.pop("is_short_form", False)
     overridden = overridden_keys(overrides, role)
-    keys, is_guessed = _merge(keys, overridden), is_guessed and "runtime" not in overridden
-    keys = {key: value for key, value in keys.items() if value is not None}
+    keys = _source_layer(source, role, origin, has_own_python="python" in overridden)
+    is_guessed = keys.pop("is_short_form", False) and "runtime" not in overridden
+    keys = {key: value for key, value in _merge(keys, overridden).items() if value is not None}
+    offered = [each for each in keys.pop("offered", []) if is_guessed and not idle_keys(each, keys)]
+    keys |= {"runtime": offered[0]} if offered else {}
+    keys["unset_env"] = [name for name, text in keys.get("env", {}).items() if text is None]
     if "runtime" not in keys:
         raise Error(
             f"{origin}: does not say which runtime to use; add `runtime:` or --set "
@@ -56,12 +60,12 @@ def read_config(source: BuildSource, role: Role, overrides: Sequence[str], mode:
         keys["python"] = _interpreter(keys["python"], origin, is_base="packages" in keys)
     keys["templates"] = {key: found for key, found in keys["templates"].items() if found}
     models_dir, models = keys.pop("models_dir", None), keys.pop("models", None)
-    refuse_idle_keys(keys["runtime"], [key for key, value in keys.items() if value], origin)
+    refuse_idle_keys(keys["runtime"], {key: value for key, value in keys.items() if value}, origin)
     keys["metrics"] = {name: Pattern(**each) for name, each in keys.get("metrics", {}).items()}
     keys["trace"] = Trace(**keys["trace"]) if keys.get("trace") else None
     build = Build(**{"name": role, "device": KINDS[keys["runtime"]].device, **keys})
     _refuse_what_cannot_work(build, origin, mode)
-    return Config(build, models_dir, models, is_guessed)
+    return Config(build, models_dir, models, is_guessed, tuple(offered))
 
 
 def overridden_keys(overrides: Sequence[str], role: Role) -> Layer:
@@ -77,17 +81,7 @@ def shown_setting(setting: str) -> str:
     return path + equals + (HIDDEN if is_a_map and text else secrets.shown(key, text))
 
 
-def refuse_idle_keys(runtime: str, keys: Iterable[str], origin: str) -> None:
-    for key in keys:
-        users = [name for name, kind in KINDS.items() if key in kind.keys.split()]
-        if users and runtime not in users:
-            raise Error(
-                f"{origin}: `{key}` would do nothing for {runtime}; remove it (it is for "
-                f"{', '.join(users)})"
-            )
-
-
-def _source_layer(source: BuildSource, role: Role, origin: str) -> Layer:
+def _source_layer(source: BuildSource, role: Role, origin: str, has_own_python: bool) -> Layer:
     if isinstance(source, Mapping):
         return _layer(as_text(source), Path.cwd(), origin, [])
     if readers_of(origin):
@@ -103,7 +97,9 @@ def _source_layer(source: BuildSource, role: Role, origin: str) -> Layer:
         name = {} if isinstance(data, dict) and data.get("name") else {"name": path.stem}
         layer = _layer(data, path.absolute().parent, origin, [path.resolve()])
         return layer | name | {"config_file": str(path.absolute())}
-    return _layer(short_form(origin), Path.cwd(), origin, []) | {"is_short_form": True}
+    keys = short_form(origin, has_own_python)
+    found = {"is_short_form": True, "offered": keys.pop("offered", [])}
+    return _layer(keys, Path.cwd(), origin, []) | found
 
 
 def as_text(value: Any) -> Any:

@@ -32,6 +32,8 @@ def read_options(given: Mapping[str, Any]) -> tuple[Options, Settings]:
     register_keys({"name": options.scheduler})
     if (options.resume and not options.output_dir) or (options.skip and not options.resume):
         raise Error("--resume needs the run's folder in -o, and --skip needs --resume")
+    if bool(options.repo) != bool(options.build_cmd) or (options.config and not options.repo):
+        raise Error("--repo and --build-cmd go together, and --config needs both")
     debug = settings.debug or (("trace",) if options.capture_tarball else ())
     return options, replace(settings, debug=tuple(dict.fromkeys(debug)))
 

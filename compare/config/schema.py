@@ -285,6 +285,8 @@ def validate(schema: type[Schema], data: Any, origin: str) -> Schema:
 def size_of_change(name: str, text: str, origin: str) -> float:
     """Parse a threshold or limit: a percentage for a ratio, and a number for a difference."""
     metric = METRICS[name]
+    if metric.is_exact and re.fullmatch(r"\s*0\s*%?\s*", str(text)):
+        return 0.0
     if metric.scale == "ratio":
         return percentage(text, origin)
     match = re.fullmatch(rf"\s*{_SIZE}\s*", str(text))

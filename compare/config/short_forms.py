@@ -1,4 +1,4 @@
-"""A requirement, a wheel, a virtual environment or a model, given in place of a config file."""
+"""A requirement, a wheel, an environment, a build folder or a model, in place of a config."""
 
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -7,6 +7,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from compare.config.build_folders import find_build
 from compare.config.model_lists import MODEL_SUFFIXES
 from compare.errors import Error
 from compare.redaction import without_credentials
@@ -20,11 +21,14 @@ DISTRIBUTIONS = {
 DECODER_CONFIGS = ("config.json", "genai_config.json")
 
 
-def short_form(text: str) -> dict[str, Any]:
-    """Return the config keys for a short form. `runtime` is None if it cannot be inferred."""
+def short_form(text: str, has_own_python: bool) -> dict[str, Any]:
+    """Return the config keys for a short form. `runtime` is None if it cannot be inferred.
+
+    A build folder also gives `offered`: each runtime that it can be run as.
+    """
     path = Path(text).expanduser()
     if path.is_dir():
-        return _environment(path)
+        return _environment(path) if environment_python(path) else _built(path, has_own_python)
     if path.suffix.lower() == ".whl":
         return {"name": path.stem, "runtime": _runtime_of(path.name), "packages": [text]}
     try:
@@ -34,7 +38,7 @@ def short_form(text: str) -> dict[str, Any]:
     if requirement is None or not (requirement.specifier or _runtime_of(requirement.name)):
         raise Error(
             f"{text}: no such file; give a config file, a requirement such as "
-            "onnxruntime==1.21.0, a wheel, or a virtual environment's folder"
+            "onnxruntime==1.21.0, a wheel, a virtual environment or a source build's folder"
         )
     runtime, packages = _runtime_of(requirement.name), [text]
     if runtime == "iree":  # its compiler and runtime must have the same version
@@ -74,9 +78,18 @@ def environment_python(folder: Path) -> Path | None:
     return next((place for place in places if place.exists()), None)
 
 
+def _built(folder: Path, has_own_python: bool) -> dict[str, Any]:
+    if (build := find_build(folder, has_own_python)) is None:
+        raise Error(
+            f"{folder}: holds no bin/python, and no build of OpenVINO, ONNX Runtime, IREE or "
+            "llama.cpp with its Python bindings or its benchmark program; build one of those, or "
+            "give a config file"
+        )
+    keys = {"name": str(folder), "bin_folder": str(build.path.absolute())}
+    return keys | {"runtime": build.runtimes[0], "offered": build.runtimes}
+
+
 def _environment(folder: Path) -> dict[str, Any]:
-    if environment_python(folder) is None:
-        raise Error(f"{folder}: holds no bin/python; give a virtual environment or a config file")
     installed = [*folder.glob("lib/*/site-packages/*.dist-info")]
     installed += folder.glob("Lib/site-packages/*.dist-info")
     runtimes = {_runtime_of(info.name) for info in installed} - {None}

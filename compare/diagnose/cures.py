@@ -18,7 +18,7 @@ from compare.measure.runners.runner import StartOptions
 from compare.measure.runners.worker import Worker
 from compare.measure.session import Session
 from compare.parsers.error_text import cause_of
-from compare.records.jobs import Build, Model, Role
+from compare.records.jobs import ROLES, Build, Model, Role
 from compare.records.results import ModelResult
 from compare.records.rule import Rule
 from compare.stats.search import minimise
@@ -85,7 +85,7 @@ class CureSearch:
         return next(iter(costly), None)
 
     def _candidates(self) -> list[ConfigKeys]:
-        ref, target = self._job.builds["ref"], self._job.builds["target"]
+        ref, target = (self._with_its_variables(role) for role in ROLES)
         try:
             listed = ask_unloaded(self._trials, "target", ListCandidates(self._cut.path))
         except SideFailed:  # loading the model crashed it
@@ -94,8 +94,13 @@ class CureSearch:
         return [
             keys
             for index, keys in enumerate(every)
-            if with_keys(target, keys) != target and keys not in every[:index]
+            if _changes(target, keys) and keys not in every[:index]
         ]
+
+    def _with_its_variables(self, role: Role) -> Build:
+        """Return a build with the variables that its `extra_cmd` exports, as if they were `env`."""
+        build = self._job.builds[role]
+        return replace(build, env=self._session.started[role].variables | build.env)
 
     def _cure_from(self, keys: ConfigKeys) -> Cure:
         on_the_cut = functools.partial(self._objection, lambda: self._symptom_in(self._cut))
@@ -173,7 +178,12 @@ def with_keys(build: Build, keys: ConfigKeys) -> Build:
             for key, value in merged.items()
             if value is not None
         }
-    return replace(build, **changed)
+    unset = [name for name, value in keys.get("env", {}).items() if value is None]
+    return replace(build, **changed, unset_env=[*build.unset_env, *unset])
+
+
+def _changes(build: Build, keys: ConfigKeys) -> bool:
+    return replace(with_keys(build, keys), unset_env=build.unset_env) != build
 
 
 def _completed(build: Build, keys: ConfigKeys) -> ConfigKeys:

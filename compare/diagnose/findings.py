@@ -45,6 +45,14 @@ class Cure:
     result: ModelResult  # of the whole model: the ref against the target with the cure
 
 
+@dataclass(frozen=True)
+class Environment:
+    """What one side's processes get on top of the caller's environment."""
+
+    variables: dict[str, str]
+    folders: dict[str, list[str]]  # by search path, the folders to put first
+
+
 @dataclass
 class Repro:
     comparison: Comparison
@@ -57,6 +65,7 @@ class Repro:
     untried: int = 0  # the candidates that there was no time for
     functions: list[FunctionChange] = field(default_factory=list)
     code: dict[Role, list[str]] = field(default_factory=dict)
+    environments: dict[Role, Environment] = field(default_factory=dict)
     changes: list[GraphChange] | None = None  # in place of a cut, where the files differ
     notes: list[str] = field(default_factory=list)
     unproven: str = ""  # what showed the symptom in a quick trial, if no cut passed its proof

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from compare.config import secrets
 from compare.config.files import expand_variables
 from compare.config.model_lists import is_address
 from compare.config.restoring import restored_build, restored_model
@@ -13,6 +14,7 @@ from compare.diagnose.cuts.changes import changes_between
 from compare.diagnose.cuts.opening import open_source
 from compare.diagnose.cuts.outline import nested
 from compare.diagnose.diagnoser import Diagnoser
+from compare.diagnose.environment import environments
 from compare.diagnose.findings import ConfigKeys, Repro
 from compare.diagnose.report import bug_report as render
 from compare.errors import Error, suggest
@@ -23,7 +25,7 @@ from compare.models.digests import changed_files
 from compare.models.fetch import Fetcher
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, Job, Model, Role
-from compare.records.metrics import phases, times_calls
+from compare.records.metrics import is_exact, phases, times_calls
 from compare.records.results import Comparison, ModelResult
 from compare.records.samples import Failure, Run
 from compare.redaction import masked
@@ -67,6 +69,7 @@ def repro(
                 raise Error(f"the {role} no longer starts: {cause_of(build.error)}; restore it")
         started = concealed_run(replace(comparison.run, builds=session.started))
         found.comparison = replace(comparison, run=started)
+        found.environments = environments(session)
         folder = Diagnoser(session, job, found, budget).follow(suspects, must_keep=bool(node))
         _conceal(found)
         if folder:
@@ -80,7 +83,7 @@ def repro(
 
 def _find_model(comparison: Comparison, name: str) -> ModelResult:
     for model in comparison.models:
-        if name in (model.id, model.name, model.record.source):
+        if name in model.record.known_as:
             return model
     hint = suggest(name, [model.name for model in comparison.models])
     raise Error(f"the run has no model '{name}'; {hint}")
@@ -106,7 +109,7 @@ def _symptoms(model: ModelResult) -> list[str]:
     """List the model's symptoms, most serious first. Ungated ones count only if it passes."""
     if model.error:
         return ["failure"] if model.error.side == "target" else []
-    gated = model.because if model.verdict == "regressed" else []
+    gated = [name for name in model.because if model.verdict == "regressed" and not is_exact(name)]
     ungated = [*model.ungated, *(["outputs"] if model.outputs.verdict == "differ" else [])]
     order = [*FIRST_SYMPTOMS, model.main, *phases()]
     return sorted(gated or ungated, key=lambda name: order.index(name) if name in order else 99)
@@ -183,7 +186,8 @@ def _job(found: Repro, run: Run, overrides: Sequence[str]) -> Job:
     }
     whole = _on_disk(found.model, "target")
     whole = replace(whole, device=None, threads=None, options={}, digests={})
-    gates = dict.fromkeys([*rule.gates, rule.main, "outputs", found.symptom])
+    sampled = [name for name in rule.gates if not is_exact(name)]
+    gates = dict.fromkeys([*sampled, rule.main, "outputs", found.symptom])
     gates.pop("failure", None)
     rule = replace(rule, gates=tuple(gates), named_gates=(), accepted=()).for_suite(1)
     settings = replace(run.settings, nodes="none", debug=())
@@ -208,7 +212,10 @@ def _conceal(found: Repro) -> None:
 
         def shown(key: str, value: object) -> object:
             is_the_refs = key in hidden and value_digest(key, value) == hidden[key]
-            return ref[key] if is_the_refs else value
+            is_variable = key.startswith("env.") and isinstance(value, str)
+            if is_the_refs:
+                return ref[key]
+            return secrets.shown(key, str(value)) if is_variable else value
 
         return map_keys(changes, shown)
 

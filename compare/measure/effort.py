@@ -13,8 +13,9 @@ class Effort(NamedTuple):
 
 EFFORTS: dict[Purpose, Effort] = {
     "performance": Effort(max_samples=None, refines_readings=True, explains_speed=True),
-    # No metric can fail such a run, so one reading of each will do.
+    # No sampled metric can fail these runs, so one reading of each will do.
     "outputs": Effort(max_samples=1, refines_readings=False, explains_speed=False),
+    "counts": Effort(max_samples=1, refines_readings=False, explains_speed=False),
 }
 
 

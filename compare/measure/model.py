@@ -16,8 +16,7 @@ from compare.measure.passes.registry import run_evidence_passes, run_gated_passe
 from compare.measure.runners.launchers import Launchers
 from compare.measure.runners.runner import Runner
 from compare.measure.sampling import Sampler
-from compare.measure.schedule.method import choose_method
-from compare.measure.schedule.pairs import Schedule
+from compare.measure.schedule.method import choose_method, make_schedule
 from compare.measure.workloads.base import Workload, workload_of
 from compare.models.checking import require_file
 from compare.models.digests import changed_files
@@ -50,13 +49,15 @@ def measure_model(
             _choose_method(job, runners, record)
             outputs = workload.output_check(job, runners, budget)
             turns = workload.turns(job, runners, budget)
-            schedule = Schedule(runners, turns, record.method, budget, outputs.collector)
+            schedule = make_schedule(runners, turns, record.method, budget, outputs.collector)
             context = Context(
                 job, workload, launchers, schedule, outputs, record, folder, on_progress
             )
             sampler = Sampler(job, reads_builds)
 
             sampler.take_sample(schedule, record, on_progress)
+            record.method = schedule.method
+            record.notes += schedule.notes
             # These come after the first sample, so that later samples cannot use up their time.
             run_gated_passes(context)
             while sampler.take_sample(schedule, record, on_progress):
@@ -69,7 +70,8 @@ def measure_model(
 
 
 def new_record(job: Job) -> Record:
-    return Record(job.id, job.name, job.source, job.models, info.this_host(), notes=[*job.notes])
+    record = Record(job.id, job.name, job.source, job.models, info.this_host())
+    return replace(record, notes=[*job.notes], path_name=job.path_name)
 
 
 def failed_record(job: Job, message: str, stage: str = "run") -> Record:
@@ -81,14 +83,16 @@ def _starting_record(job: Job, stored: Record | None) -> Record:
     record = new_record(job)
     if stored is None or len(job.models) < len(job.builds):
         return record
-    own = {key: getattr(record, key) for key in ("id", "name", "source", "models", "host")}
+    own = {
+        key: getattr(record, key) for key in ("id", "name", "path_name", "source", "models", "host")
+    }
     return replace(copy.deepcopy(stored), **own, notes=[*stored.notes, *job.notes])
 
 
 def _choose_method(job: Job, runners: Sequence[Runner], record: Record) -> None:
     file_mib = _warm_page_cache(runners)
     if record.method != "stored":
-        record.method, note = choose_method(job.settings, runners, file_mib)
+        record.method, note = choose_method(job, runners, file_mib)
         record.notes += [note] if note else []
 
 

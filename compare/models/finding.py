@@ -21,6 +21,7 @@ from compare.config.files import local_path
 from compare.config.model_lists import MODEL_SUFFIXES, Entry, is_address
 from compare.config.schema import InputKeys
 from compare.errors import Error
+from compare.models import zoo
 from compare.models.checking import refuse_dangling_link
 from compare.models.decoders import folders
 from compare.models.fetch import check_address
@@ -53,6 +54,14 @@ class Found:
         if keys.name:
             return self.entry.shown("name", keys.name)
         return folders.name_of(path) if keys.generate else path.stem
+
+    @cached_property
+    def title(self) -> str:
+        """Its stem, or a fuller name where its place in a zoo or on the hub gives one."""
+        keys = self.entry.keys
+        is_on_the_hub = self.source.lower().startswith("hf://") and not keys.generate
+        name = zoo.name_on_the_hub(self.parts) if is_on_the_hub else None
+        return self.stem if keys.name else name or zoo.name_in_a_zoo(self.parts) or self.stem
 
     @cached_property
     def id(self) -> str:
@@ -113,8 +122,16 @@ def find(
 
 
 def names(models: dict[str, Found]) -> dict[str, str]:
-    """Name each model by its stem, adding detail only where two names would be equal."""
-    choices = {key: _longer_and_longer(found) for key, found in models.items()}
+    """Name each model by its title, adding detail only where two names would be equal."""
+    return _unique({key: _longer_and_longer(found, found.title) for key, found in models.items()})
+
+
+def path_names(models: dict[str, Found]) -> dict[str, str]:
+    """Name each model by the shortest end of its path that no other has, as users often do."""
+    return _unique({key: _longer_and_longer(found, found.stem) for key, found in models.items()})
+
+
+def _unique(choices: dict[str, Iterator[str]]) -> dict[str, str]:
     chosen = {key: next(options) for key, options in choices.items()}
     while True:
         counts = Counter(chosen.values())
@@ -131,7 +148,7 @@ def _differ(a: Found, b: Found) -> bool:
     return a.location != b.location or not same_keys
 
 
-def _longer_and_longer(found: Found) -> Iterator[str]:
+def _longer_and_longer(found: Found, first: str) -> Iterator[str]:
     keys = found.entry.keys
     sizes = (f"{key}={str(size).replace(' ', '')}" for key, size in (keys.shapes or {}).items())
     marks = f"[{','.join(sizes)}]" if keys.shapes else ""
@@ -146,8 +163,8 @@ def _longer_and_longer(found: Found) -> Iterator[str]:
         marks += f":{found.entry.shown('function', keys.function)}"
     if keys.device:
         marks += f"@{found.entry.shown('device', keys.device)}"
-    yield found.stem
-    yield found.stem + marks
+    yield first
+    yield first + marks
     if not keys.name:
         *folders, file = found.parts
         for depth in range(1, len(folders) + 1):

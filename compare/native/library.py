@@ -70,8 +70,7 @@ class Library:
             end = following
         if address >= end:
             return Stretch(end, following, None, is_gap=True)
-        name = name and CLONE.sub("", name)
-        return Stretch(start, end, name and (lief.demangle(name) or name), is_gap=False)
+        return Stretch(start, end, name and _demangled(CLONE.sub("", name)), is_gap=False)
 
     def instructions(self, start: int, end: int) -> list[Instruction]:
         """Disassemble a range. Return nothing for an unsupported architecture."""
@@ -93,6 +92,12 @@ class Library:
         with open(self._path, "rb") as file:
             file.seek(start - address + offset)
             return file.read(end - start)
+
+
+def _demangled(name: str) -> str:
+    symbol = lief.ELF.Symbol()  # lief.demangle works only in LIEF's commercial edition
+    symbol.name = name
+    return symbol.demangled_name or name
 
 
 def _functions(binary: Any, path: str) -> Iterator[tuple[int, str, int]]:

@@ -22,6 +22,7 @@ ROW = re.compile(
     r"(?:\[ INFO \] )?(.*?) *(?:Status\.)?(EXECUTED|NOT_RUN|OPTIMIZED_OUT) *layerType: *(\S*)(.*)"
 )
 REAL_TIME = re.compile(rf"realTime( \(ms\))?: *({CLOCK}|{NUMBER})")
+VARYING = ("MemoryInput", "RandomUniform")  # these give new values from constant inputs
 CSV_HEADER = "layerName;execStatus"
 
 
@@ -128,10 +129,17 @@ def executed_graph(xml: bytes, device: str) -> dict[str, Any]:
         }
     for edge in net.iterfind("edges/edge"):
         nodes[edge.get("to-layer")]["after"].append(nodes[edge.get("from-layer")]["name"])
+    constant: set[str] = set()  # these ran only in the load, and their times are from then
+    for node in nodes.values():
+        is_fed_by_constants = node["after"] and constant.issuperset(node["after"])
+        if node["layerType"] == "Const" or (
+            is_fed_by_constants and node["layerType"] not in VARYING
+        ):
+            constant.add(node["name"])
     times = {
         n["name"]: float(n["execTimeMcs"])
         for n in nodes.values()
-        if re.fullmatch(NUMBER, n.get("execTimeMcs", ""))
+        if re.fullmatch(NUMBER, n.get("execTimeMcs", "")) and n["name"] not in constant
     }
     snapshots = [{"inferences": 1, "average_us": [times]}]
     return {"device": device, "nodes": list(nodes.values()), "snapshots": snapshots}

@@ -83,6 +83,7 @@ def _test(prompt: int, steps: int, depth: int, times_ms: list[float]) -> Parsed:
     name = "+".join(f"{kind}{count}" for kind, count in (("pp", prompt), ("tg", steps)) if count)
     log = Parsed(FORMAT, facts={"test": name + (f" @ d{depth}" if depth else "")})
     log.metrics["throughput"] = 1000 * (prompt + steps) / statistics.fmean(times_ms)
+    log.facts["mean_ms"] = statistics.fmean(times_ms) / (steps or 1)
     if not (prompt and steps):
         phase = "next_token" if steps else "first_token"
         log.metrics[phase] = statistics.median(times_ms) / (steps or 1)

@@ -48,6 +48,7 @@ class Build:
     precision: str | None = None
     options: dict[str, str] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
+    unset_env: list[str] = field(default_factory=list)  # variables that `extra_cmd` may not set
     extra_cmd: str | None = None
     extra_cmd_dir: str | None = None
     compile_options: str | None = None
@@ -213,6 +214,7 @@ class Job:
     rule: Rule  # the rule for the whole suite
     notes: tuple[str, ...] = ()  # notes for its record, from planning
     passes: tuple[str, ...] = ()  # the evidence passes to run, each as MODULE:NAME
+    path_name: str = ""  # as in a Record
 
     @property
     def own_builds(self) -> list[Build]:

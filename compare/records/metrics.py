@@ -48,6 +48,7 @@ class Metric:
     # noise can only raise it, so each side's minimum is the best estimate
     noise_only_adds: bool = False
     one_reading_passes: bool = False  # it is read once, or luck cannot hide a change in it
+    is_exact: bool = False  # it is counted and not sampled, so it needs no statistics
     drifts: bool = True  # it follows the machine's speed
     blames_nodes: bool = True  # if it is a time of the calls, a change in it gets a node diff
     is_optional: bool = False  # only some workloads, runtimes or systems give it
@@ -108,6 +109,7 @@ class Metric:
 
 TIMED = Work(timed=True)
 SLOW_REQUESTS = "slow_requests"
+LIBRARY_SIZE, EXECUTED_NODES = "library_size", "executed_nodes"
 CALL_TIMES = ("latency", "throughput", "next_token", "first_token", SLOW_REQUESTS)
 CALL_FLOOR_MS = 0.002  # two releases' Python bindings differ by up to this much
 
@@ -280,6 +282,8 @@ METRICS = {
     "host_memory": Metric("MiB", "rss", drifts=False, is_optional=True),
     "device_memory": Metric("MiB", "rss", drifts=False, is_optional=True),
     "artifact_size": Metric("MiB", "rss", drifts=False, is_optional=True, one_reading_passes=True),
+    LIBRARY_SIZE: Metric("MiB", 0.01, is_exact=True, is_of_the_build=True, drifts=False),
+    EXECUTED_NODES: Metric("nodes", 0.0, is_exact=True, drifts=False),
     "cpu": Metric("%", "load", reduce=series.cpu_percent, needs=TIMED),
     "page_faults": _count("page_faults"),
     "voluntary_switches": _count("voluntary_switches"),
@@ -295,6 +299,10 @@ def stand_ins() -> list[str]:
     """List the metrics in the order in which they replace a main metric that was not measured."""
     ranks = {name: metric.stand_in for name, metric in METRICS.items() if metric.stand_in}
     return sorted(ranks, key=ranks.__getitem__)
+
+
+def is_exact(name: str | None) -> bool:
+    return name in METRICS and METRICS[name].is_exact
 
 
 def times_calls(name: str | None) -> bool:

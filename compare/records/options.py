@@ -70,7 +70,7 @@ class Settings:
         "auto",
         HOW_LONG,
         "main",
-        "auto is paired, unless a side is a tool or two copies of a model do not fit in memory.",
+        "auto is paired, unless a tool cannot be sliced or a model does not fit in memory twice.",
     )
     min_time_s: float = option(
         0.0,
@@ -214,6 +214,24 @@ class Options:
         "Override a config key, on both sides or one.",
         "[ref.|target.]KEY=VALUE",
         flags=("--set",),
+    )
+    repo: Path | None = option(
+        None,
+        WHAT,
+        "main bisect",
+        "A git repository, which is only read. --ref and --target are then its commits.",
+        "DIR",
+    )
+    build_cmd: str | None = option(
+        None, WHAT, "main bisect", "Shell that builds a commit, in its own checkout.", "CMD"
+    )
+    config: Path | None = option(
+        None,
+        WHAT,
+        "main bisect",
+        "With --repo, the config that runs a built commit. Default: --set, on a wheel in dist/ "
+        "or on the build folder.",
+        "FILE",
     )
     threshold: tuple[Any, ...] = option(
         (),

@@ -4,15 +4,23 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from compare.records.metrics import METRICS, default_gates, default_thresholds, phases, stand_ins
+from compare.records.metrics import (
+    METRICS,
+    default_gates,
+    default_thresholds,
+    is_exact,
+    phases,
+    stand_ins,
+)
 
 # No change is proven or ruled out on fewer pairs. Where processes are fast or slow by luck, three
 # pairs would hide a change once in 64 times.
 MIN_PAIRS = 4
 DEFAULT_DRIFT = 0.10
 
-# What a run is for. With `--gate outputs` alone, only the outputs are judged.
-Purpose = Literal["performance", "outputs"]
+# What a run is for. With `--gate outputs` alone, only the outputs are judged. With exact metrics
+# alone, or beside `outputs`, no time is.
+Purpose = Literal["performance", "outputs", "counts"]
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,9 @@ class Rule:
 
     @property
     def purpose(self) -> Purpose:
-        return "outputs" if self.gates == ("outputs",) else "performance"
+        if self.gates == ("outputs",):
+            return "outputs"
+        return "counts" if set(map(is_exact, self.gated_metrics)) == {True} else "performance"
 
     def threshold(self, metric: str) -> float:
         found = self.thresholds.get(metric, METRICS[metric].threshold)
@@ -83,7 +93,7 @@ class Rule:
     def narrowed_to(self, gate: str, threshold: float | None = None) -> "Rule":
         """Return a rule that gates only one symptom, and samples it until it is decided."""
         narrow = replace(self, gates=(gate,), named_gates=(), accepted=())
-        if gate in METRICS:
+        if gate in METRICS and not is_exact(gate):
             narrow = replace(narrow, main=gate)
         return narrow if threshold is None else narrow.with_thresholds({gate: threshold})
 

@@ -200,9 +200,16 @@ class Record:
     metrics_version: int = METRICS_VERSION  # says what its metrics mean
     # Set by a migration if an older release timed different work for this model.
     is_outdated_side: bool = False
+    counts: dict[str, dict[Role, float]] = field(default_factory=dict)  # by exact metric
+    path_name: str = ""  # the shortest end of its path that no other model has, if not its name
 
     def readings_of(self, role: Role) -> list[Reading]:
         return [getattr(pair, role) for pair in self.pairs] or self.readings.get(role, [])
+
+    @property
+    def known_as(self) -> list[str]:
+        """Everything that a user may call the model."""
+        return list(filter(None, [self.id, self.name, self.path_name, self.source]))
 
     @property
     def owed_metrics(self) -> set[str]:
@@ -284,6 +291,7 @@ class StartedBuild:
     numpy: str | None = None  # numpy's version, since an old runtime fails with a new numpy
     files: dict[str, str] = field(default_factory=dict)  # a checksum for each group of its files
     packages: dict[str, str] = field(default_factory=dict)  # the version of each installed package
+    library_mib: float | None = None  # the size of its native libraries, and of a tool's program
     # runtime variables that do not come from `env`
     variables: dict[str, str] = field(default_factory=dict)
     is_unchecked: bool = False  # its packages' source was out of reach, so a cached copy was used

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from compare.records.checks import State
-from compare.records.metrics import METRICS, Metric, times_calls
+from compare.records.metrics import METRICS, Metric, is_exact, times_calls
 from compare.records.results import Estimate, MetricResult, Verdict
 from compare.records.rule import MIN_PAIRS, Rule
 from compare.records.samples import Pair
@@ -67,7 +67,7 @@ def significance(name: str, rule: Rule, is_gain: bool = False) -> float:
     """
     if rule.has_main_failed and rule.main in METRICS[name].related:
         return FALSE_ALARM_RATE  # the same change has already failed the run
-    others = [gate for gate in rule.gated_metrics if gate not in rule.mains]
+    others = [gate for gate in rule.gated_metrics if gate not in rule.mains and not is_exact(gate)]
     sharing = len(rule.mains) if name in rule.mains else max(1, len(others))
     return FALSE_ALARM_RATE / (1 if is_gain else rule.rows) / (2 * sharing)
 
@@ -275,3 +275,22 @@ def judge_counts(
     if is_proven(gaps, found, 0.0, significance(name, rule)):
         return replace(result, verdict="regressed", state="failed")
     return replace(result, verdict="inconclusive", state="suspect", leans_worse=True)
+
+
+def judge_exact(name: str, ref: float, target: float, rule: Rule) -> MetricResult:
+    """Judge a figure that has no noise by its threshold alone."""
+    threshold, ratio = rule.threshold(name), target / ref
+    is_past = round(abs(ratio - 1), 9) > threshold  # rounded, so that exactly 10% is not past 10%
+    verdict: Verdict = "unchanged" if not is_past else "regressed" if ratio > 1 else "improved"
+    return MetricResult(
+        ref,
+        target,
+        verdict,
+        "failed" if verdict == "regressed" else "passed",
+        ratio,
+        count=1,
+        estimate=Estimate(math.log(ratio)),
+        threshold=threshold,
+        limit=threshold,
+        is_past_threshold=is_past,
+    )

@@ -57,6 +57,9 @@ class Program(Tool):
                 return failed("command", f"no number above zero matches the pattern of {name}")
         return log
 
+    def with_means(self, log: Parsed) -> Parsed:
+        return super().with_means(log) if self.format else log  # a pattern keeps its own meaning
+
     def runs_it_elsewhere(self, programs: Collection[str]) -> bool:
         words = re.split(r"[\s;&|]+", " ".join([self.program, *self.words]))
         names = {*programs, *(PurePath(word).name.lower().removesuffix(".exe") for word in words)}
@@ -74,8 +77,9 @@ class Program(Tool):
 
 
 def _scale(metric: str, unit: str | None) -> float:
-    if metric not in METRICS:
-        raise Error(f"metrics: '{metric}' is unknown; {suggest(metric, METRICS)}")
+    known = [name for name, each in METRICS.items() if not each.is_exact]
+    if metric not in known:
+        raise Error(f"metrics: '{metric}' is unknown; {suggest(metric, known)}")
     own = METRICS[metric].unit
     units = UNITS.get(own, {own: 1.0})
     if (unit or own).lower() not in units:

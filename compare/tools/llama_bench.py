@@ -7,7 +7,8 @@ from compare.parsers import logs
 from compare.parsers.parsed import CUT_OFF, Parsed, failed
 from compare.tools.tool import Invocation, Tool
 
-PROMPT_PASSES = 3
+MIN_PROMPT_PASSES = 3
+TOKENS_PER_STEP = 4  # about as many of a prompt's tokens take the time of one later step
 
 
 class Program(Tool):
@@ -20,8 +21,9 @@ class Program(Tool):
         assert row
         prompt, steps = row.prompt_tokens, row.new_tokens - 1
         laps = math.ceil((invocation.iterations or 1) / steps)
+        passes = max(MIN_PROMPT_PASSES, (invocation.iterations or 1) * TOKENS_PER_STEP // prompt)
         tests = [
-            ["-p", prompt, "-n", 0, "-r", PROMPT_PASSES],
+            ["-p", prompt, "-n", 0, "-r", passes],
             ["-p", 0, "-n", steps, "-d", prompt, "-r", laps],
         ]
         return [[*map(str, test), *self.arguments(invocation)] for test in tests]
@@ -39,4 +41,14 @@ class Program(Tool):
             many = "it ran more than two tests; give each of `extra_options` one value"
             return failed(self.format, many if len(tests) > 2 else CUT_OFF)
         prompt, steps = tests
-        return replace(steps, metrics=prompt.metrics | steps.metrics)
+        of_prompt = {"prompt_ms": prompt.facts["mean_ms"], "passes": prompt.calls}
+        return replace(steps, metrics=prompt.metrics | steps.metrics, facts=steps.facts | of_prompt)
+
+    def with_means(self, log: Parsed) -> Parsed:
+        means = {"first_token": log.facts["prompt_ms"], "next_token": log.facts["mean_ms"]}
+        return replace(log, metrics=log.metrics | {name: float(ms) for name, ms in means.items()})
+
+    def timed_ms(self, log: Parsed) -> float:
+        """Return the time of the shorter test."""
+        prompt_ms, step_ms = (float(log.facts[name]) for name in ("prompt_ms", "mean_ms"))
+        return min(prompt_ms * float(log.facts["passes"]), step_ms * log.calls)

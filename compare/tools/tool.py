@@ -4,7 +4,7 @@ import importlib
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from compare.errors import Error
@@ -75,6 +75,19 @@ class Tool(ABC):
 
     def read(self, output: str) -> Parsed:
         return logs.parse(output, self.format)[0]
+
+    def with_means(self, log: Parsed) -> Parsed:
+        """Return a log with means in place of medians, which slices would distort."""
+        metrics, resolution = dict(log.metrics), dict(log.resolution)
+        for figures in (metrics, resolution):
+            if "latency_avg" in figures:
+                figures["latency"] = figures["latency_avg"]
+        return replace(log, metrics=metrics, resolution=resolution)
+
+    def timed_ms(self, log: Parsed) -> float:
+        """Return how long the timed calls took together, or 0 if the log does not say."""
+        rate = log.metrics.get("throughput")
+        return 1000 * log.calls / rate if rate and "latency_avg" in log.metrics else 0.0
 
     def read_profile(
         self, invocation: Invocation, log: Parsed, run: RunHelper

@@ -276,6 +276,8 @@ class ProgramEnded:
     rss_mib: float
     used: dict[str, float]
     programs: list[str]  # the names of the processes that were seen in its tree
+    written: list[str]  # the files that they were seen to have open for writing
+    outside: list[str]  # their links to work that a freeze does not stop, such as a device
 
 
 @dataclass

@@ -7,52 +7,63 @@ small Python process, which takes only a few MiB.
 from __future__ import annotations
 
 import contextlib
+import os
+import re
 import signal
+import stat
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
 
 from . import memory, messages, system
 
 # Sample often at first, for short programs.
 FIRST_SAMPLE_S = 0.001
 SAMPLE_S = 0.02
+DEVICE = re.compile(r"/dev/(?!null|zero|full|u?random|tty$|pts/|shm/|hugepages/|cpu_dma_latency)")
 
 
-class _TreePeak(threading.Thread):
-    """Samples the peak memory of a program and its descendants from outside."""
+class _Watcher(threading.Thread):
+    """Samples the peak memory and the open files of a program and its descendants."""
 
     def __init__(self, pid: int) -> None:
         super().__init__(daemon=True)
         self.root = pid
         self.peaks: dict[int, memory.Peak] = {}
         self.names: set[str] = set()
+        self.written: set[str] = set()
+        self.outside: set[str] = set()
 
     def run(self) -> None:
         wait_s = FIRST_SAMPLE_S
         while True:
             time.sleep(wait_s)
             wait_s = min(1.1 * wait_s, SAMPLE_S)
-            with contextlib.suppress(OSError):  # a process has just ended
-                for pid in _with_descendants(self.root):
-                    self.peaks.setdefault(pid, memory.Peak(pid)).sample()
-                    with open(f"/proc/{pid}/comm", errors="replace") as file:
-                        self.names.add(file.read().strip())
+            for pid in (self.root, *system.descendants(self.root)):
+                with contextlib.suppress(OSError):  # a process has just ended, or closed a file
+                    self._sample(pid)
+
+    def _sample(self, pid: int) -> None:
+        self.peaks.setdefault(pid, memory.Peak(pid)).sample()
+        with open(f"/proc/{pid}/comm", errors="replace") as file:
+            self.names.add(file.read().strip())
+        if os.getpgid(pid) != os.getpgrp():
+            self.outside.add("a process group of its own")
+        with os.scandir(f"/proc/{pid}/fd") as links:
+            for link in links:
+                path = os.readlink(link)
+                if path.startswith("socket:"):
+                    self.outside.add("a socket")
+                elif DEVICE.match(path):
+                    self.outside.add(path)
+                elif link.is_file() and os.lstat(link).st_mode & stat.S_IWUSR:
+                    self.written.add(path)
 
     def corrected(self, resident_mib: float) -> float:
         """Correct the system's peak RSS for mapped files, using the largest process's samples."""
         largest = max(list(self.peaks.values()), key=lambda peak: peak.resident_mib, default=None)
         return resident_mib + largest.mib - largest.resident_mib if largest else resident_mib
-
-
-def _with_descendants(pid: int) -> Iterator[int]:
-    yield pid
-    with open(f"/proc/{pid}/task/{pid}/children") as file:
-        children = file.read().split()
-    for child in children:
-        yield from _with_descendants(int(child))
 
 
 def main(parent_pid: int) -> None:
@@ -71,11 +82,13 @@ def main(parent_pid: int) -> None:
         )
     except OSError as error:
         sys.exit(f"cannot start {command.arguments[0]}: {error.strerror}")
-    peak = _TreePeak(child.pid)
+    watcher = _Watcher(child.pid)
     if system.LINUX:
-        peak.start()
+        watcher.start()
     status, used = system.wait_for(child)
     wall_ms = (time.perf_counter() - start) * 1000
-    rss_mib = peak.corrected(used.pop("rss"))
-    ended = messages.ProgramEnded(status, wall_ms, rss_mib, used, sorted(peak.names.copy()))
-    sys.stdout.buffer.write(messages.encode(ended))
+    rss_mib = watcher.corrected(used.pop("rss"))
+    seen = (sorted(each.copy()) for each in (watcher.names, watcher.written, watcher.outside))
+    sys.stdout.buffer.write(
+        messages.encode(messages.ProgramEnded(status, wall_ms, rss_mib, used, *seen))
+    )

@@ -56,7 +56,16 @@ CURING_PROPERTIES = [
     ("CPU_DENORMALS_OPTIMIZATION", "YES"),
 ]
 BATCH_TIMEOUT = "AUTO_BATCH_TIMEOUT"
-INSTRUCTION_SETS = ("AVX512_CORE_BF16", "AVX512_CORE", "AVX2", "SSE41")
+# oneDNN's instruction sets, from the highest, each with the CPU flag that it needs.
+INSTRUCTION_SETS = {
+    "AVX512_CORE_AMX": "amx_tile",
+    "AVX512_CORE_BF16": "avx512_bf16",
+    "AVX512_CORE_VNNI": "avx512_vnni",
+    "AVX512_CORE": "avx512bw",
+    "AVX2_VNNI": "avx_vnni",
+    "AVX2": "avx2",
+    "SSE41": "sse4_1",
+}
 
 
 class Runtime(Adapter):
@@ -215,7 +224,7 @@ class Runtime(Adapter):
                 self.core.compile_model(model, self.device, {key: value})
                 changes.append({"options": {key: value}})
         if self.device == "CPU" and platform.machine().lower() in ("x86_64", "amd64"):
-            changes += [{"env": {"ONEDNN_MAX_CPU_ISA": each}} for each in INSTRUCTION_SETS]
+            changes += [{"env": {"ONEDNN_MAX_CPU_ISA": each}} for each in _lower_instruction_sets()]
         return changes
 
     def _read_back(self) -> dict[str, Any]:
@@ -259,6 +268,14 @@ class _Decoder(GraphDecoder):
         request.infer({**feed, **self._cache}, share_inputs=True, share_outputs=True)
         self._cache = {c.past: request.get_tensor(c.present).data for c in self.decoding.cache}
         return _array(request.get_tensor(self.decoding.logits))
+
+
+def _lower_instruction_sets() -> list[str]:
+    """List this CPU's instruction sets but its best, since a cap at that one changes nothing."""
+    flags = ["avx2", "sse4_1"]  # assumed where the system does not list them
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as file:
+        flags = file.read().split()
+    return [name for name, flag in INSTRUCTION_SETS.items() if flag in flags][1:]
 
 
 def _infer_on_a_stream(request: Any) -> None:

@@ -46,6 +46,16 @@ def thread_count() -> int | None:
     return len(os.listdir("/proc/self/task")) if LINUX else None
 
 
+def descendants(pid: int) -> list[int]:
+    """List the processes below one, on Linux. Those that end meanwhile may be missing."""
+    try:
+        with open(f"/proc/{pid}/task/{pid}/children") as file:
+            children = [int(each) for each in file.read().split()]
+    except OSError:
+        return []
+    return [each for child in children for each in (child, *descendants(child))]
+
+
 def counters() -> dict[str, float]:
     used = {name: value for name, value in own_usage().items() if name != "rss"}
     return {**used, "cpu_ms": time.process_time() * 1000}

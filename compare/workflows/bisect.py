@@ -15,7 +15,7 @@ from compare.config.builds import BuildSource, Config
 from compare.errors import Error, Exit, Stopped
 from compare.records.bisection import Bisection, Step
 from compare.records.jobs import Role
-from compare.records.metrics import METRICS, SLOW_REQUESTS, blames_nodes
+from compare.records.metrics import METRICS, SLOW_REQUESTS, blames_nodes, is_exact
 from compare.records.results import Comparison
 from compare.report.commands.bisection import short
 from compare.report.wording import sentences, text, unchecked
@@ -121,8 +121,8 @@ class _Search:
             found.ratio, found.difference = result.ratio, result.difference
             self.whole = result.estimate.change
             # Sample each build until it clearly has little of the change, or clearly has some.
-            threshold = max(MIN_THRESHOLD, abs(self.whole) / 4)
-            rule = request.rule.narrowed_to(found.symptom, threshold)
+            least = 0.0 if is_exact(found.symptom) else MIN_THRESHOLD
+            rule = request.rule.narrowed_to(found.symptom, max(least, abs(self.whole) / 4))
         else:  # one pair shows a failure or a changed output
             settings = replace(settings, max_pairs=1)
         choice = replace(request.choice, only=model_id)

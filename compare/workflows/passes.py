@@ -8,6 +8,7 @@ EVIDENCE_PASSES = (
     "compare.diagnose.culprit_pass:PASS",
     "compare.measure.passes.call_cost:CALL",
     "compare.measure.passes.profile:PASS",
+    "compare.measure.passes.node_count:SHOWN",
     "compare.measure.passes.call_cost:PROFILER",
     "compare.measure.passes.debug:ONEDNN",
     "compare.measure.passes.debug:CPUDBG",

@@ -1,5 +1,6 @@
-# Fails a pull request that makes a model slower, by a changed model file or a changed pin.
-# The repository holds perf/build.yaml, the models that it lists, and perf/accept.yaml.
+# Fails a pull request that makes a model slower, by changed code, a changed model or a changed pin.
+# The repository holds perf/build.sh, which builds a checkout; perf/build.yaml, which runs what it
+# built; and perf/accept.yaml. Where there is nothing to compile, use `build-cmd: "true"`.
 name: Performance
 on: pull_request
 
@@ -9,7 +10,7 @@ permissions:
 jobs:
   gate:
     runs-on: ubuntu-latest
-    timeout-minutes: 15
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
         with:
@@ -17,12 +18,11 @@ jobs:
           lfs: true
 
       # What is checked out is the merge commit, whose first parent is the base.
-      - name: Check out the base beside it
-        run: git worktree add --detach ../base HEAD^1
-
       - uses: YOUR-ORG/compare-perf@main # where you keep compare-perf
         with:
-          ref: ../base/perf/build.yaml
-          target: perf/build.yaml
+          ref: HEAD^1
+          target: HEAD
+          build-cmd: sh perf/build.sh
+          config: perf/build.yaml
           accept: perf/accept.yaml
           args: --max-time 300 --set ref.name=base --set target.name=pull-request

@@ -16,6 +16,7 @@ from helpers import (
 from compare.records.metrics import METRICS
 from compare.records.samples import Pair, Reading
 from compare.report.formats import terminal
+from compare.report.wording.description import describe
 from compare.stats.rule import judge_pairs
 
 pytestmark = pytest.mark.pure
@@ -29,7 +30,7 @@ def with_metric(name, ref, target, count=6):
     return record_of("m", pairs=[pair] * count)
 
 
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", [name for name in METRICS if not METRICS[name].is_exact])
 def test_every_metric_gates_when_asked_and_is_named_when_not(name):
     worse, fine = (1000 * factor ** METRICS[name].sign for factor in (2, 1))
     rule = rule_of(gate=name)
@@ -93,3 +94,13 @@ def test_noisy_confirming_loads_do_not_clear_what_screening_found():
 def test_rss_counts_only_pairs_that_took_turns():
     pairs = pairs_of([1.15] * 5, "rss", ref=100) + pairs_of([1.0] * 9, "rss", ref=100, timed=False)
     assert judge_pairs(pairs, rule_of())["rss"].ratio == pytest.approx(1.15)
+
+
+def test_lost_throughput_is_named_beside_another_gate_in_throughput_mode():
+    ref, target = (
+        Reading({"throughput": 100.0, "rss": 200.0}),
+        Reading({"throughput": 60.0, "rss": 400.0}),
+    )
+    record = replace(record_of("m"), pairs=[Pair(ref, target, FULL)] * 9)
+    (row,) = describe(judged(record, rule=rule_of("throughput"))).rows
+    assert row.verdict == "regressed (throughput, rss)"

@@ -8,7 +8,7 @@ from onnx import TensorProto, helper
 import compare
 from compare.analysis.nodes.diff import diff
 from compare.analysis.nodes.samples import add_times
-from compare.parsers import onnxruntime_profile, openvino_counters
+from compare.parsers import benchmark_app, onnxruntime_profile, openvino_counters
 from compare.records.profiles import Profile
 from compare.records.samples import Node
 from compare.report.formats import markdown, terminal
@@ -65,6 +65,18 @@ def groups(ref, target, change_us=None):
             [node("a", 200, layout="abcd")],
             "kernel changed",
             "acdb -> abcd",
+        ),
+        (
+            [node("a", precision="f32", kernel="brgconv_avx2_f32")],
+            [node("a", 200, precision="f16", kernel="jit_sse42_f32")],
+            "kernel changed",
+            "brgconv_avx2_f32 -> jit_sse42_f32",
+        ),
+        (
+            [node("a", precision="u8", kernel="gemm_f32")],
+            [node("a", 200, precision="f32", kernel="gemm_f32")],
+            "precision changed",
+            "weights u8 -> f32",
         ),
         ([node("a")], [node("a", 200)], "same kernel", ""),
     ],
@@ -291,3 +303,26 @@ def test_nodes_that_went_away_are_shown_beside_those_that_grew():
     result = judged(record_of("net", 1.3, nodes=nodes))
     for words in (terminal.render(result, "run", colour=False), markdown.render(result)):
         assert ("Conv a" in words, "Erf b" in words, "gone" in words) == (True, True, True)
+
+
+@pytest.mark.parametrize(
+    ("times", "verdict"),
+    [([250, 400, 700, 2000], "regressed"), ([90, 400, 700, 2000], "inconclusive")],
+)
+def test_a_node_that_is_far_slower_in_every_pair_is_blamed_however_it_scatters(times, verdict):
+    others = [node(f"n{index}") for index in range(40)]
+    slowed = Node("a", "Conv", "k", "CPU", sources={"a": "Conv"}, us=times)
+    assert groups([node("a"), *others], [slowed, *others])[0].verdict == verdict
+
+
+def test_benchmark_apps_graph_leaves_out_what_ran_only_in_the_load():
+    layers = [("x", "Input"), ("w", "Const"), ("packed", "Reorder"), ("conv", "Convolution")]
+    xml = "".join(
+        f'<layer id="{name}" name="{name}" type="{kind}"><data execTimeMcs="5"/></layer>'
+        for name, kind in layers
+    )
+    edges = (("w", "packed"), ("packed", "conv"), ("x", "conv"))
+    links = "".join(f'<edge from-layer="{a}" to-layer="{b}"/>' for a, b in edges)
+    net = f"<net><layers>{xml}</layers><edges>{links}</edges></net>"
+    profile = openvino_counters.parse(benchmark_app.executed_graph(net.encode(), "CPU"), 1)
+    assert [each.name for each in profile.nodes] == ["conv"]

@@ -9,6 +9,7 @@ from helpers import ROOT, RUNTIMES, blank_models, dense_model, fake, write
 import compare
 from compare.builds.environments import environment_for
 from compare.builds.launch import prepare
+from compare.config.builds import read_config
 from compare.records.jobs import Build
 
 
@@ -122,3 +123,9 @@ def test_a_failed_install_shows_no_password_and_explains_private_indexes(cli, mo
     code, out, error = cli(*command)
     assert (code, "ignores pip.conf" in error) == (2, True)
     assert "s3cr" not in out + error + cli(*command, "--dry-run")[1]
+
+
+def test_a_null_in_env_undoes_an_export():
+    keys = {"runtime": "openvino", "extra_cmd": "export A=1 B=1", "env": {"A": None}}
+    env = prepare(read_config(keys, "ref", [], "latency").build, 60).env
+    assert ("A" in env, env["B"]) == (False, "1")

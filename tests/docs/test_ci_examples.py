@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -18,6 +19,7 @@ from helpers import (
     write,
 )
 from onnx import helper
+from programs import CONFIG, needs_cc, source
 from ruamel.yaml import YAML
 
 import compare
@@ -63,7 +65,7 @@ def test_the_github_examples_pass_actionlint():
 
 
 def commit(files):
-    for name, content in files.items():
+    for name, content in ({"build.sh": ""} | files).items():
         Path("repo/perf").mkdir(parents=True, exist_ok=True)
         Path("repo/perf", name).write_bytes(
             content if isinstance(content, bytes) else content.encode()
@@ -80,9 +82,8 @@ def commit(files):
 def run_the_gate():
     """The example's own commands, and the action's, as a runner would run them."""
     steps = YAML(typ="safe").load(EXAMPLES / "github-pr-gate.yml")["jobs"]["gate"]["steps"]
-    given = {name: each.get("default") for name, each in ACTION["inputs"].items()} | steps[2][
-        "with"
-    ]
+    given = {name: each.get("default") for name, each in ACTION["inputs"].items()}
+    given |= steps[1]["with"]
     (step,) = (each for each in ACTION["runs"]["steps"] if each.get("id") == "compare")
     env = {
         name: given[value.split()[1].removeprefix("inputs.")] for name, value in step["env"].items()
@@ -90,8 +91,7 @@ def run_the_gate():
     env |= {"RUNNER_TEMP": str(Path.cwd()), "GITHUB_OUTPUT": str(Path("output").absolute())}
     if not Path("compare-perf").exists():
         Path("compare-perf").symlink_to(sys.prefix)
-    fresh = "rm -rf ../base compare-perf-run; git worktree prune"
-    script = "\n".join([fresh, steps[1]["run"], step["run"]])
+    script = "rm -rf compare-perf-run\n" + step["run"]
     code = subprocess.run(
         ["bash", "-eo", "pipefail", "-c", script], cwd="repo", env=os.environ | env
     ).returncode
@@ -140,3 +140,16 @@ def test_the_pr_gate_fails_on_the_real_regression_until_it_is_accepted():
     assert run_the_gate()[0] == 1
     write("repo/perf/accept.yaml", "- {model: lrn, metric: latency}\n- {model: lrn, metric: rss}")
     assert run_the_gate()[0] == 0
+
+
+@pytest.mark.slow
+@needs_cc
+def test_the_pr_gate_builds_both_commits_of_a_shallow_source_tree():
+    script = "cc -O1 perf/bench.c -o perf/bench"
+    files = {"build.sh": script, "build.yaml": json.dumps(CONFIG | {"models": "m.onnx"})}
+    for work in (1, 400_000, 600_000):
+        commit(files | {"bench.c": source(WORK=work), "accept.yaml": "", "m.onnx": "unread"})
+    Path("repo").rename("whole")
+    subprocess.run(["git", "clone", "-q", "--depth=2", Path("whole").absolute().as_uri(), "repo"])
+    code, model = run_the_gate()
+    assert (code, model["verdict"]) == (1, "regressed")

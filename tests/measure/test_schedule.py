@@ -25,7 +25,7 @@ def stored_pairs(result):
 def journal(tmp_path, **options):
     path = tmp_path / "journal"
     ref, target = (fake(env={"JOURNAL": path, "SIDE": side}) for side in "AB")
-    compare.run(ref, target, blank_models("m"), gate="latency", **options)
+    compare.run(ref, target, blank_models("m"), gate="latency", nodes="none", **options)
     return [line.split() for line in path.read_text().splitlines()]
 
 

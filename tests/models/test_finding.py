@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import COMMAND, dense_model, to_ir, write
+from helpers import COMMAND, dense_model, fake, to_ir, write
 
 import compare
 from compare import Error
@@ -207,3 +207,41 @@ def test_a_repeated_shape_gives_a_row_each_to_the_models_that_have_it():
     result = compare.run(build, build, models, shape=["batch=1", "batch=2"], gate="outputs")
     assert result.exit_code == 0
     assert sorted(model["inputs"][0]["shape"][0] for model in result.models) == [1, 2, 8]
+
+
+ZOO = {
+    "zoo/squeezenet1.1/onnx/FP32/1/dldt/squeezenet1.1.xml": "squeezenet1.1/onnx/FP32",
+    "zoo/squeezenet1.1/onnx/FP16/8/dldt/squeezenet1.1.xml": "squeezenet1.1/onnx/FP16/b8",
+    "zoo/minilm/tf/FP16/INT8/1/dldt/optimized/minilm.xml": "minilm/tf/FP16/INT8/optimized",
+    "public/yolo-v3/FP16-INT8/yolo-v3.xml": "yolo-v3/FP16-INT8",
+    "bert/pytorch/ov/FP16/openvino_model.xml": "bert/pytorch/FP16",
+}
+
+
+@pytest.mark.pure
+def test_a_zoos_model_has_one_name_whatever_else_is_listed():
+    for path in ZOO:
+        write(path, "")
+    assert names(*ZOO) == [names(path)[0] for path in ZOO] == list(ZOO.values())
+
+
+@pytest.mark.pure
+def test_a_hubs_plain_file_is_named_by_its_repository():
+    files = ("repo/onnx/model.onnx", "repo@v2/onnx/model_int8.onnx", "repo/resnet50.onnx")
+    models = [f"hf://org/{each}" for each in files]
+    plan = make_plan(make_request({"ref": OPENVINO, "target": OPENVINO}, models=models))
+    assert [job.name for job in plan.jobs] == ["repo", "repo/model_int8", "resnet50"]
+
+
+def test_the_end_of_a_path_still_accepts_that_model_and_no_other():
+    models = [write(f"m/onnx/{each}/1/dldt/m.onnx", "x") for each in ("FP16", "FP32")]
+    result = compare.run(fake(), fake({"m": {"ms": 50}}), models, gate="latency", nodes="none")
+
+    def accepted(name):
+        accept = write("known.yaml", [{"model": name, "metric": "latency"}])
+        return [
+            m["name"] for m in compare.load(result.folder, accept=accept).models if m["accepted"]
+        ]
+
+    assert accepted("FP32/1/dldt/m") == accepted("m/onnx/FP32") == ["m/onnx/FP32"]
+    assert accepted("m") == []

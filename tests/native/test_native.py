@@ -120,3 +120,14 @@ def test_a_drifting_machine_and_a_waiting_thread_are_blamed_on_nothing():
     sides = {"ref": side(a=500, b=500, spin=50), "target": side(a=505, b=800, spin=900, c=3)}
     changes = [(each.function.name, each.change) for each in function_changes(sides)]
     assert changes == [("b", "grew"), ("a", None), ("c", None), ("spin", None)]
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_a_cpp_name_is_demangled():
+    from compare.native.library import Library
+
+    source = write("f.c", 'int f(int) __asm__("_ZN2ov4conv3runEi"); int f(int x) { return x * 3; }')
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", "libf.so"], check=True)
+    symbols = subprocess.check_output(["nm", "libf.so"], text=True).splitlines()
+    (address,) = (int(line.split()[0], 16) for line in symbols if "_ZN2ov" in line)
+    assert Library("libf.so").stretch_at(address).name == "ov::conv::run(int)"

@@ -50,7 +50,7 @@ def command(body, **keys):
 def test_the_real_benchmark_app_finds_a_slowdown_and_its_nodes():
     ref, target = (chain_build("benchmark_app", links) for links in (10, 60))
     (model,) = compare.run(ref, target, gate="latency", max_pairs=24).models
-    assert (model["verdict"], model["method"]) == ("regressed", "sequential")
+    assert (model["verdict"], model["method"]) == ("regressed", "paired")
     assert {"load", "rss", "cpu", "page_faults", "throughput"} <= model["metrics"].keys()
     assert sum(node["cause"] == "new" for node in model["nodes"]) == 50
 
@@ -69,7 +69,9 @@ def test_the_real_benchmark_app_takes_open_shapes_and_fails_in_its_own_words():
 def test_launches_alternate_and_no_shell_sees_the_models_name():
     body = "print('median', os.environ['US'], 'us')"
     ref, target = (command(body, env={"SIDE": s, "US": us}) for s, us in (("r", 1000), ("t", 1500)))
-    result = compare.run(ref, target, blank_models("a b;$(touch x)"), gate="latency")
+    result = compare.run(
+        ref, target, blank_models("a b;$(touch x)"), gate="latency", method="sequential"
+    )
     assert result.models[0]["metrics"]["latency"]["ratio"] == pytest.approx(1.5)
     assert result.exit_code == 1
     assert "".join(each[0] for each in launches()) == "rttrrttrrt"
@@ -171,6 +173,7 @@ def test_a_capture_program_runs_beside_the_instrumented_build():
         *[command("print('median 5 us')", trace=trace)] * 2,
         blank_models("m"),
         debug="trace",
+        method="sequential",
         max_pairs=1,
     )
     assert [path.read_text() for path in result.folder.glob("captures/*/*.trace")] == ["spans"] * 2

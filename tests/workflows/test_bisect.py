@@ -1,13 +1,12 @@
 import json
 import random
 import shutil
-import subprocess
 import zipfile
 from pathlib import Path
 
 import decoders
 import pytest
-from helpers import ROOT, blank_models, write
+from helpers import ROOT, blank_models, git, repository, write
 
 from compare.builtin import catalog
 from compare.stats.search import Level, find_steps
@@ -18,24 +17,6 @@ BUILD = "echo x >> {log}; test ! -e broken && install -D source.py out/onnxrunti
 
 def scripted(**script):
     return FAKE.replace('os.environ.get("SCRIPT", "{}")', repr(json.dumps({"*": script})))
-
-
-def git(*arguments):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
-    return subprocess.check_output(["git", "-C", "repo", *identity, *arguments], text=True).strip()
-
-
-def repository(states):
-    """A commit for each dict of files. None is a commit that does not build."""
-    Path("repo").mkdir()
-    git("init", "-q")
-    for number, files in enumerate(states):
-        Path("repo/broken").unlink(missing_ok=True)
-        for name, content in (files or {"broken": ""}).items():
-            write(f"repo/{name}", content)
-        git("add", "-A")
-        git("commit", "-q", "--allow-empty", "-m", f"change {number}")
-    return git("rev-list", "--reverse", "HEAD").split()
 
 
 @pytest.fixture

@@ -1,10 +1,14 @@
 """Why a group of nodes changed, from what the runtimes say of it."""
 
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from compare.analysis.nodes.attribution import is_conversion
 from compare.analysis.nodes.matching import Group
 from compare.records.samples import Node
+
+KERNEL_TYPE = re.compile(r"_(b?f\d+|[iu]\d+)$", re.IGNORECASE)
 
 
 def cause(group: Group, subgraphs: Group) -> tuple[str, str]:
@@ -29,10 +33,13 @@ def cause(group: Group, subgraphs: Group) -> tuple[str, str]:
         return "conversion added", " to ".join(filter(None, [added.op, added.layout]))
     if not ref or not target:
         return "new" if target else "gone", ""
-    if evidence := _change(ref, target, "precision"):
+    before, after = (list(map(_as_computed, _work(side) or side)) for side in (ref, target))
+    if evidence := _change(before, after, "precision"):
         return "precision changed", evidence
     if evidence := _change(ref, target, "kernel") or _change(ref, target, "layout"):
         return "kernel changed", evidence
+    if evidence := _change(_work(ref), _work(target), "precision"):
+        return "precision changed", f"weights {evidence}"
     return "same kernel", ""
 
 
@@ -46,6 +53,12 @@ def _change(ref: list[Node], target: list[Node], field: str) -> str:
     if not (any(before) and any(after)) or set(before) == set(after):
         return ""
     return f"{listed(before)} -> {listed(after)}"
+
+
+def _as_computed(node: Node) -> Node:
+    """Take a node's type from its kernel's name. OpenVINO's own figure may be its weights' type."""
+    suffix = KERNEL_TYPE.search(node.kernel)
+    return replace(node, precision=suffix[1].lower()) if suffix and node.precision else node
 
 
 def _converts(node: Node) -> bool:

@@ -11,6 +11,7 @@ from compare.analysis.nodes.attribution import family, is_subgraph
 from compare.analysis.nodes.totals import kernel_change, operator, outcome, totals
 from compare.records.jobs import ROLES, Role
 from compare.records.results import NodeDiff, NodeGroup, Verdict
+from compare.records.rule import MIN_PAIRS
 from compare.records.samples import Node
 from compare.stats import intervals
 
@@ -21,6 +22,9 @@ MIN_SHARE = 0.001  # of the model's time; a smaller change is `unchanged`, whate
 MIN_SPREAD = 0.01  # the smallest spread assumed for a node's time between processes
 DOUBT = 0.5  # the fraction by which the profiler's cost can vary between nodes
 OVER_EXPLAINED = 1.5  # nodes that add this many times the model's change are doubtful
+# A node that is this many times as slow or as fast in every pair needs no test. Its ratio may
+# scatter too much for one.
+GLARING = 2
 PLAIN_CHANGE = 4  # a change of this many times the doubt is real
 
 
@@ -143,7 +147,7 @@ def _row(
         target_us = ref_us * math.exp(estimate.change)
         bounds, proven = (
             intervals.as_ratios(intervals.interval(estimate)),
-            intervals.p_value(estimate) < bar.alpha,
+            intervals.p_value(estimate) < bar.alpha or _is_glaring(logs, bar.drift),
         )
     added = target_us - ref_us
     verdict: Verdict = "inconclusive"
@@ -174,6 +178,11 @@ def _row(
         stream_us={role: times for role in ROLES if (times := _streams(group[role]))},
         debugged={role: seen for role in ROLES if (seen := _debugged(group[role]))},
     )
+
+
+def _is_glaring(logs: Sequence[float], drift: float) -> bool:
+    least = math.log(GLARING) + drift
+    return len(logs) >= MIN_PAIRS and (min(logs) > least or max(logs) < -least)
 
 
 def _debugged(nodes: list[Node]) -> list[Node]:

@@ -3,19 +3,19 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from compare import telemetry
 from compare.diagnose.findings import Cut, Repro
 from compare.diagnose.report import cures, graph_changes
 from compare.parsers.error_text import cause_of
-from compare.records.jobs import ROLES, Build, Role
+from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS, phases
 from compare.records.outputs import OutputError
 from compare.records.results import MetricResult
 from compare.records.samples import Failure
-from compare.redaction import HIDDEN, VARIABLE
+from compare.redaction import VARIABLE
 from compare.report.formats.screen import INDENT, wrapped
 from compare.report.formats.templating import fill
 from compare.report.wording import figures, functions, output_details, output_lines, sentences, text
@@ -103,8 +103,9 @@ def _script(found: Repro, cut: Cut) -> str:
         cut=cut,
         maps=[each.name[: -len(".keys")] for each in cut.inputs if each.name.endswith(".keys")],
         runtimes={role: build.runtime for role, build in builds.items()},
-        env=_variables(builds),
-        needs_variables=bool(VARIABLE.search(repr([_variables(builds), found.code]))),
+        env={role: each.variables for role, each in found.environments.items()},
+        folders={role: each.folders for role, each in found.environments.items() if each.folders},
+        needs_variables=bool(_needed_variables(found)),
         no_telemetry=telemetry.CHILD_SWITCHES,
         code={role: list(map(_reading_variables, lines)) for role, lines in found.code.items()},
         timeout_s=round(found.comparison.run.settings.timeout_s),
@@ -112,18 +113,9 @@ def _script(found: Repro, cut: Cut) -> str:
     )
 
 
-def _variables(builds: Mapping[Role, Build]) -> dict[Role, dict[str, str]]:
-    """Return each side's `env`, in which a value that is not stored comes from a variable."""
-
-    def value(role: Role, name: str) -> str:
-        stored, hashes = builds[role].env[name], [b.hidden or {} for b in builds.values()]
-        is_whole = f"env.{name}" not in (builds[role].hidden or {})
-        if is_whole or (VARIABLE.search(stored) and HIDDEN not in stored):
-            return stored
-        is_shared = len({each.get(f"env.{name}") for each in hashes}) == 1
-        return f"${{{name}}}" if is_shared else f"${{{role.upper()}_{name}}}"
-
-    return {role: {name: value(role, name) for name in b.env} for role, b in builds.items()}
+def _needed_variables(found: Repro) -> list[str]:
+    """List the variables that the script reads, since their values are not written into it."""
+    return list(dict.fromkeys(VARIABLE.findall(repr([found.environments, found.code]))))
 
 
 def _reading_variables(line: str) -> str:
@@ -258,7 +250,10 @@ def _commands(found: Repro) -> list[str]:
         started = found.comparison.run.builds[role]
         build = started.config
         packages = build.packages or [f"{build.runtime}=={(started.version or '').split('-')[0]}"]
-        if build.bin_folder or any(re.search(r"[/\\]", package) for package in packages):
+        if build.bin_folder:
+            lines.append(f"# repro.py loads the {role} from its build folder: see FOLDERS in it")
+            pythons.append(shlex.quote(build.python or "python"))
+        elif any(re.search(r"[/\\]", package) for package in packages):
             lines.append(
                 f"# {role.upper()}_PYTHON: one that imports {build.runtime} {started.version}"
             )
@@ -267,8 +262,7 @@ def _commands(found: Repro) -> list[str]:
             packages = [*packages, f"numpy=={started.numpy}"] if started.numpy else packages
             lines.append(f"python -m venv {role} && {role}/bin/pip install {shlex.join(packages)}")
             pythons.append(f"{role}/bin/python")
-    builds = {role: each.config for role, each in found.comparison.run.builds.items()}
-    if names := dict.fromkeys(VARIABLE.findall(repr([_variables(builds), found.code]))):
+    if names := _needed_variables(found):
         lines.append(f"# Set these variables first, whose values are left out: {', '.join(names)}")
     return [*lines, f"{pythons[0]} repro.py {' '.join(pythons)}"]
 

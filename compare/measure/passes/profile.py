@@ -24,6 +24,7 @@ from compare.records.samples import Node
 from compare.worker.messages import Profiling
 
 PROFILED_PAIRS = (4, 8)
+LARGE_SHARE = 0.03  # an unproven node that adds this much of the change calls for more pairs
 STEPS_APART = 50  # each profiled pair starts this many steps after the one before
 LIGHT_PROFILE = 0.8  # profiling counts as cheap if nodes take this fraction of a call
 
@@ -139,7 +140,9 @@ def _is_mostly_proven(diff: NodeDiff | None) -> bool:
     worst = next(iter(diff.phases.values()), diff) if diff else None
     groups = worst.groups if worst else []
     proven = sum(group.added_us for group in groups if group.verdict in ("regressed", "improved"))
-    return abs(proven) >= abs(sum(group.added_us for group in groups)) / 2
+    whole = abs(sum(group.added_us for group in groups))
+    unproven = [group.added_us for group in groups if group.verdict == "inconclusive"]
+    return abs(proven) >= whole / 2 and max(unproven, default=0.0) <= LARGE_SHARE * whole
 
 
 def _by_turn(profile: Profile) -> tuple[np.ndarray, np.ndarray]:

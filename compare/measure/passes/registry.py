@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from compare import redaction
 from compare.errors import ends_the_run
 from compare.hosts.process import SideFailed
-from compare.measure.passes import outputs, placement
+from compare.measure.passes import node_count, outputs, placement
 from compare.measure.passes.context import Context, Pass
 
 log = redaction.logger(__name__)
 
-GATED_PASSES = (placement.PASS, outputs.CHECK, outputs.STORE)
+GATED_PASSES = (placement.PASS, outputs.CHECK, outputs.STORE, node_count.GATED)
 
 
 def run_gated_passes(context: Context) -> None:

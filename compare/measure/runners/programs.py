@@ -9,6 +9,7 @@ from pathlib import Path
 
 from compare import redaction
 from compare.builds.launch import Launch
+from compare.config.build_folders import PROGRAM_FOLDERS
 from compare.hosts.cleanup import mark
 from compare.hosts.process import Pending, Process, SideFailed, describe_status, last_output
 from compare.records.jobs import Build, Role
@@ -30,7 +31,7 @@ class Programs:
         if "/" in name:
             return shutil.which(os.path.abspath(os.path.join(self.build.command_dir or ".", name)))
         tops = [Path(self.build.bin_folder)] if self.build.bin_folder else []
-        folders = [top / below for top in tops for below in ("", "bin", "tools")]
+        folders = [top / below for top in tops for below in PROGRAM_FOLDERS]
         folders.append(Path(self.launch.python).parent)
         search = os.pathsep.join([*map(str, folders), self.launch.env.get("PATH", "")])
         found = shutil.which(name, path=search)
@@ -53,19 +54,12 @@ class Programs:
         arguments, env = [program, *command[1:]], self.launch.env | mark()
         return process.send(stage, RunProgram(arguments, env, folder, self.build.cpus))
 
-    def run(
-        self, stage: str, command: list[str], output: Path, timeout_s: float
-    ) -> tuple[str, ProgramEnded]:
-        """Run a program to its end. Returns its output, and how it ended."""
-        output.write_bytes(b"")
-        ending = self.start(stage, command, output)
-        try:
-            ended = ending.wait(timeout_s)
-        finally:
-            ending.process.close()
-        with output.open("rb") as file:
-            file.seek(max(0, output.stat().st_size - MAX_OUTPUT_BYTES))
-            return file.read().decode(errors="replace"), ended
+
+def printed(output: Path) -> str:
+    """Return what a program wrote to its output file."""
+    with output.open("rb") as file:
+        file.seek(max(0, output.stat().st_size - MAX_OUTPUT_BYTES))
+        return file.read().decode(errors="replace")
 
 
 def ending(status: int, output: Path, parsed_error: str | None = None) -> str:

@@ -17,6 +17,7 @@ from compare.tools.tool import Prepared
 from compare.worker.messages import Profiling, Traits
 
 if TYPE_CHECKING:
+    from compare.measure.runners.tool import ToolLaunch
     from compare.measure.runners.worker import Worker
 
 
@@ -58,7 +59,7 @@ class Processes:
     """The processes that are alive together. Workers run on command, and a launch times itself."""
 
     workers: "list[Worker]" = field(default_factory=list)
-    launches: "list[Instance]" = field(default_factory=list)
+    launches: "list[ToolLaunch]" = field(default_factory=list)
 
     @property
     def all(self) -> "list[Instance]":
@@ -68,7 +69,7 @@ class Processes:
 class Runner(ABC):
     """Starts the processes of one side, and keeps what the first of them showed."""
 
-    can_freeze = False  # a side that can be frozen can take turns with the other
+    can_freeze = False  # it runs on command, and is frozen in between
     can_fork = False
     gives_outputs = False
     can_profile = True

@@ -31,20 +31,25 @@ class Schedule:
         collect_outputs: Collector | None = None,
     ) -> None:
         self.runners, self.turns, self.budget = runners, turns, budget
-        self.is_paired = method == "paired"
+        self.method = method
+        self.notes: list[str] = []
         self._collect_outputs = collect_outputs
         self._next_step = 1  # each pair goes on with the workload where the last pair left it
 
+    @property
+    def is_paired(self) -> bool:
+        return self.method == "paired"
+
     def pair(self, index: int, work: Work) -> Pair:
         """Measure one process of each side, with `work` or more."""
-        work = self._feasible(work)
-        sides = self._observe(index, work)
-        return self.turns.make_pair(sides, _as_done(work, sides.values()))
+        sides = self._with_compile(index, self._observe(index, self._feasible(work)))
+        # Ask again what is feasible, since the first pair may have changed the method.
+        return self.turns.make_pair(sides, _as_done(self._feasible(work), sides.values()))
 
     def reading(self, index: int, work: Work) -> Reading:
         """Measure one process of the only side."""
         work = self._feasible(work)
-        (observed,) = self._observe(index, work).values()
+        (observed,) = self._with_compile(index, self._observe(index, work)).values()
         return make_reading(observed, _as_done(work, [observed]) | Work(calls=observed.calls))
 
     def has_time_for_pairs(self, count: int) -> bool:
@@ -87,10 +92,12 @@ class Schedule:
                 if collect_outputs:
                     collect_outputs(processes.workers)
         self._next_step += max(each.calls for each in found.values())
-        if index == 0:  # a model is compiled only once
-            for runner in self.runners:
-                values = found[runner.role].values | runner.prepare().metrics
-                found[runner.role] = replace(found[runner.role], values=values)
+        return found
+
+    def _with_compile(self, index: int, found: dict[Role, Observed]) -> dict[Role, Observed]:
+        for runner in self.runners if index == 0 else ():  # a model is compiled only once
+            values = found[runner.role].values | runner.prepare().metrics
+            found[runner.role] = replace(found[runner.role], values=values)
         return found
 
 

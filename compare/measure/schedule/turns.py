@@ -63,7 +63,7 @@ class Turns:
         """
         for launch in processes.launches:
             is_paced = launch.runner.inference_s is not None
-            launch.take_turn(self._pace.launch_size(work.calls) if is_paced else None)
+            launch.take_turn(self.launch_size(work) if is_paced else None)
         if processes.workers:
             self._take_rounds(processes.workers, work)
 
@@ -73,6 +73,10 @@ class Turns:
             launch.take_turn(self._pace.launch_size())
         if processes.workers:
             self._take_profiled_rounds(processes.workers)
+
+    def launch_size(self, work: Work) -> int | None:
+        """Return the number of calls in a tool's launch, or None while its pace is not known."""
+        return self._pace.launch_size(work.calls)
 
     def make_pair(self, sides: Mapping[Role, Observed], work: Work) -> Pair:
         return make_pair(sides, work)

@@ -68,6 +68,7 @@ def build_fields(started: StartedBuild, effective: dict[str, str]) -> dict[str, 
         "revision": started.config.revision,
         "fingerprint": started.fingerprint,
         "code": code_digest(started),
+        "library_mib": started.library_mib,
         "imported_from": started.imported_from,
         "effective": effective,
         "stored": started.stored_on

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from compare.errors import Exit
 from compare.records.jobs import ROLES
-from compare.records.metrics import MODES, headline_metrics
+from compare.records.metrics import EXECUTED_NODES, LIBRARY_SIZE, MODES, headline_metrics
 from compare.records.results import PASSING, Comparison, MetricResult, ModelResult
 from compare.report.wording import (
     caveats,
@@ -163,6 +163,12 @@ def _setting(comparison: Comparison) -> list[tuple[str, str]]:
         if build.error:
             facts.append(("error", f"the {role} does not start: {sentences.cause(build.error)}"))
     facts += [("differ", words) for words in [sentences.differences(comparison)] if words]
+    sizes = (m.metrics[LIBRARY_SIZE] for m in comparison.models if LIBRARY_SIZE in m.metrics)
+    if (size := next(sizes, None)) and size.ref != size.target:
+        change = f"{figures.before_and_after(LIBRARY_SIZE, size)}, {figures.change(size)}"
+        facts.append(("size", f"libraries {change}"))
+    elif size:
+        facts.append(("size", f"libraries {text.amount(size.ref, 'MiB')} on both sides"))
     rule, measured = comparison.rule, {name for m in comparison.models for name in m.metrics}
     gates = dict.fromkeys([*rule.gates, *(name for m in comparison.models for name in m.gates)])
     limits = [
@@ -283,12 +289,14 @@ def _slower_sizes(model: ModelResult) -> list[str]:
 
 
 def _figures(model: ModelResult, covered: Collection[str]) -> str:
-    """Give load, memory and the outputs' verdict, except those that another fact covers."""
+    """Give load, memory, nodes and the outputs' verdict, less what another fact covers."""
     parts = [
         f"{name} {figures.before_and_after(name, model.metrics[name])}"
         for name in ABSOLUTE
         if name in model.metrics and name not in covered
     ]
+    if EXECUTED_NODES in model.metrics and EXECUTED_NODES not in covered:
+        parts.append(figures.before_and_after(EXECUTED_NODES, model.metrics[EXECUTED_NODES]))
     if model.metrics and "outputs" not in covered:
         parts.append(f"outputs {output_lines.verdict(model)}")
     return ", ".join(parts)

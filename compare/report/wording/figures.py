@@ -39,6 +39,9 @@ def change_with_interval(result: MetricResult) -> str:
 
 def before_and_after(name: str, result: MetricResult) -> str:
     unit = METRICS[name].unit
+    if METRICS[name].is_exact:  # every digit counts
+        digits = 3 if unit == "MiB" else 0
+        return f"{result.ref:,.{digits}f} -> {result.target:,.{digits}f} {unit}"
     if result.difference is not None:
         return f"{text.figure(result.ref)} -> {text.amount(result.target, unit)}"
     return " -> ".join(

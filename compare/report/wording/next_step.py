@@ -42,7 +42,8 @@ def next_step(
             "next: run it again with more --max-pairs or --max-time, or on a quieter machine"
         )
     is_of_the_build = all(
-        name in METRICS and METRICS[name].is_of_the_build for name in model.because
+        name in METRICS and (METRICS[name].is_of_the_build or METRICS[name].is_exact)
+        for name in model.because
     )
     can_be_cut = model.error or not is_of_the_build
     if can_be_cut and all(each.config.runtime in REPRO_RUNTIMES for each in builds):

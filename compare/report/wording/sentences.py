@@ -5,6 +5,7 @@ from compare.records.jobs import ROLES, Role
 from compare.records.results import Comparison, ModelResult, NodeDiff, NodeGroup
 from compare.records.samples import NOBODYS_FAULT, Failure, Record, StartedBuild
 from compare.report.wording import figures, text
+from compare.worker.registry import KINDS
 
 MAX_NAME_LENGTH = 80
 OFFSET_WORTH_SAYING = 0.1
@@ -19,6 +20,8 @@ def build_line(comparison: Comparison, role: Role) -> str:
 def described(started: StartedBuild, effective: dict[str, str], mode: str) -> str:
     build = started.config
     parts = [f"{build.runtime} {started.version or effective.get('version', '')}".strip()]
+    if build.bin_folder and build.runtime in KINDS and not KINDS[build.runtime].is_tool:
+        parts.append("Python bindings")
     parts += [f"revision {build.revision}"] if build.revision else []
     parts += [effective[key] for key in ("device", "precision") if key in effective]
     for key in ("threads", "streams") if mode == "throughput" else ("threads",):
@@ -49,7 +52,8 @@ def brief_name(model: ModelResult) -> str:
 def reasons(model: ModelResult, main: str) -> str:
     """List the gates behind a verdict. Return nothing if that is only the main metric."""
     # Throughput is taken from the same calls, and follows the main metric.
-    gates = [name for name in model.because if name != "throughput" or main not in model.because]
+    repeats_main = main != "throughput" and main in model.because
+    gates = [name for name in model.because if not (name == "throughput" and repeats_main)]
     return "" if gates == [main] else ", ".join(gates)
 
 

@@ -91,9 +91,23 @@ class OutputsView(PerformanceView):
         return "Each target's outputs, against the ref's."
 
 
+class CountsView(PerformanceView):
+    """The report of exact gates alone. Its times were read once, and prove nothing."""
+
+    def geomean(self, comparison: Comparison) -> MetricResult | None:
+        return None
+
+    def undecided(self, model: ModelResult) -> str:
+        return ""
+
+    def calls(self) -> str:
+        return ""
+
+
 VIEWS: dict[Purpose, type[PerformanceView]] = {
     "performance": PerformanceView,
     "outputs": OutputsView,
+    "counts": CountsView,
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from compare.builtin import catalog
-from compare.config.builds import refuse_idle_keys
+from compare.config.idle_keys import refuse_idle_keys
 from compare.config.rule import thresholds
 from compare.config.schema import ToleranceKeys
 from compare.errors import Error
@@ -19,7 +19,7 @@ def model_of(found: Found, role: Role, build: Build, request: RunRequest) -> Mod
     keys, origin, templates = found.entry.keys, found.entry.origin, found.entry.templates
     if in_models_dir := build.templates.get("models_dir"):
         templates = templates | {"path": [*templates.get("path", ()), *in_models_dir]}
-    refuse_idle_keys(build.runtime, keys.model_fields_set, origin)
+    refuse_idle_keys(build.runtime, keys.model_dump(exclude_unset=True), origin)
     files, members = _files(found)
     rules = keys.inputs if isinstance(keys.inputs, dict) else {}
     tolerance = keys.tolerance or ToleranceKeys()

@@ -33,6 +33,7 @@ class Listed:
     origin: str
     sides: dict[Role, Model]
     notes: tuple[str, ...] = ()
+    path_name: str = ""
 
 
 def list_models(
@@ -52,7 +53,8 @@ def list_models(
         for key, model in side.models.items():
             if key in listed or not (request.options.models and configs):
                 record = side.records[key]
-                sides = listed.setdefault(key, Listed(record.name, record.source, origin, {})).sides
+                new = Listed(record.name, record.source, origin, {}, path_name=record.path_name)
+                sides = listed.setdefault(key, new).sides
                 sides[role] = model
                 if not has_a_list:  # a build that lists no models runs those that were stored
                     live = replace(restored_model(model, origin), digests={})
@@ -83,12 +85,14 @@ def _live_models(request: RunRequest, configs: dict[Role, Config]) -> dict[str, 
     first: dict[str, Found] = {}
     for side in found.values():
         first |= {key: each for key, each in side.items() if key not in first}
+    path_names = finding.path_names(first)
     return {
         key: Listed(
             name,
             without_credentials(first[key].source),
             first[key].entry.origin,
             _fed_alike({role: side[key] for role, side in models.items() if key in side}),
+            path_name=path_names[key] if path_names[key] != name else "",
         )
         for key, name in finding.names(first).items()
     }

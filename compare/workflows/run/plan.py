@@ -16,9 +16,10 @@ from compare.records.rule import Rule
 from compare.report.wording import text
 from compare.workflows.passes import EVIDENCE_PASSES
 from compare.workflows.run.baseline import Stored, open_stored
-from compare.workflows.run.engines import with_runtimes_settled
+from compare.workflows.run.commits import with_commits_built
 from compare.workflows.run.listing import Listed, list_models
 from compare.workflows.run.request import RunRequest
+from compare.workflows.run.runtimes import with_runtimes_settled
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Plan:
 
 
 def make_plan(request: RunRequest) -> Plan:
-    settings = request.settings
+    request, settings = with_commits_built(request), request.settings
     configs, stored = read_sides(request)
     builds = {
         r: configs[r].build if r in configs else stored[r].build.config for r in request.builds
@@ -86,6 +87,7 @@ def make_plan(request: RunRequest) -> Plan:
             rule,
             model.notes,
             EVIDENCE_PASSES,
+            model.path_name,
         )
         for key, model in chosen.items()
         if request.choice.is_own(key)

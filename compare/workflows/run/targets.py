@@ -12,6 +12,7 @@ from compare.errors import Error
 from compare.models.finding import model_id
 from compare.records.jobs import ROLES
 from compare.redaction import digest, without_credentials
+from compare.workflows.run.commits import with_commits_built
 from compare.workflows.run.plan import build_sources, read_sides
 from compare.workflows.run.request import RunRequest
 
@@ -67,7 +68,7 @@ def _folder(target: str, build: str, settings: Sequence[str]) -> str:
 
 
 def _build_name(request: RunRequest, written: str, settings: Sequence[str]) -> str:
-    configs, stored = read_sides(request)
+    configs, stored = read_sides(with_commits_built(request))
     if "target" in configs:
         return concealed(configs["target"].build).name
     if settings:
