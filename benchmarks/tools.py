@@ -18,22 +18,25 @@ from benchmarks.tables import out_of, rms, table
 
 CPP_FOLDER = os.environ.get("CPP_BENCHMARK_APP")
 PLANTED = 5
+CHAINS = 5
 
 
 def schedule(repeat: int) -> Iterator[dict[str, Any]]:
-    for program in ("Python", "C++") if CPP_FOLDER else ("Python",):
-        for planted, repeats in ((0, 3), (PLANTED, 2)):
-            if repeat < repeats:
-                yield {"program": f"benchmark_app, {program}", "planted": planted}
-    if generation.SMOLLM and repeat < 3:
-        yield {"program": "llama-bench", "planted": 0}
+    trials = [("benchmark_app, Python", 0, 2), ("benchmark_app, Python", PLANTED, 1)]
+    trials += (
+        [("benchmark_app, C++", 0, 2), ("benchmark_app, C++", PLANTED, 3)] if CPP_FOLDER else []
+    )
+    trials += [("llama-bench", 0, 3)] if generation.SMOLLM else []
+    for program, planted, repeats in trials:
+        if repeat < repeats:
+            yield {"program": program, "planted": planted}
 
 
 def trial(program: str, planted: int) -> list[Row]:
     if program == "llama-bench":
         return _llama_bench()
     files = [network(name, "openvino") for name in SPEED_SUITE]
-    pairs = [(chain(0), chain(planted)) if planted else (file, file) for file in files]
+    pairs = [(chain(0), chain(planted))] * CHAINS if planted else [(file, file) for file in files]
     build = {"runtime": "benchmark_app"} | ({"bin_folder": CPP_FOLDER} if "C++" in program else {})
     folder = Path(build.get("bin_folder") or BIN)
     before = [benchmark_app_once(ref, folder) for ref, _ in pairs]

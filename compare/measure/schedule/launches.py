@@ -17,7 +17,7 @@ from compare.measure.schedule import stretching
 from compare.measure.schedule.loading import BRIEF_CALLS, started
 from compare.measure.schedule.pairs import Schedule
 from compare.measure.schedule.slicing import Rhythm, Sliced, in_rhythm
-from compare.measure.schedule.stretching import CALL_FIGURES, LOAD_FIGURES, SPOILT
+from compare.measure.schedule.stretching import CALL_FIGURES, LOAD_FIGURES, SLICE_S, SPOILT
 from compare.measure.schedule.turns import Turns
 from compare.records.jobs import Role
 from compare.records.metrics import with_sums
@@ -28,6 +28,7 @@ Sides = dict[Role, Observed]
 
 # In a shorter time, the slice that its timing begins in would matter more than the machine's noise.
 MIN_TIMED_S = 0.08
+TIMED_S = (0.6, 1.0)  # the least and the most that a vendor's tool is asked to time
 MIN_TRIAL_SLICES = 8
 TRIES = 2  # the first launch may wait for the disk, or be too short because its pace is not known
 
@@ -47,7 +48,8 @@ def can_be_sliced(runners: Sequence[Runner], gates: Collection[str]) -> bool:
 class LaunchSchedule(Schedule):
     def __init__(self, runners: Sequence[Runner], turns: Turns, budget: Budget) -> None:
         super().__init__(runners, turns, "paired", budget)
-        self._rhythm = Rhythm(stretching.THREADED_SLICE_S)
+        self._rhythm = Rhythm(SLICE_S)
+        self._timed_s = TIMED_S[0]
         self._unstretched: set[str] = set()
         self._is_users_own = any(
             isinstance(runner, ToolRunner) and runner.tool.is_users_own for runner in runners
@@ -101,8 +103,7 @@ class LaunchSchedule(Schedule):
         if shared := sorted(set.intersection(*(set(each.ended.written) for each in whole))):
             raise _Unsliceable(f"both sides write to {shared[0]}")
         call_s = [each.runner.inference_s or _token_s(each) for each in whole]
-        usual_s = stretching.slice_for(max(e.ended.used["cpu_ms"] / e.ended.wall_ms for e in whole))
-        rhythm = stretching.trial_rhythm(call_s, usual_s)
+        rhythm = stretching.trial_rhythm(call_s)
         min_s = max(MIN_TIMED_S, MIN_TRIAL_SLICES * rhythm.slice_s)
         if not all(call_s):
             raise _Unsliceable("its output has no time of a call")
@@ -122,12 +123,12 @@ class LaunchSchedule(Schedule):
             raise _Unsliceable("freezing does not slow its calls as it slows work on the CPU")
         self._unstretched = found
         has_a_median = found.intersection(CALL_FIGURES)
-        self._rhythm = Rhythm(rhythm.slice_s if has_a_median else min(rhythm.slice_s, usual_s))
+        self._rhythm = Rhythm(rhythm.slice_s if has_a_median else min(rhythm.slice_s, SLICE_S))
 
     def _sliced(self, index: int, work: Work, is_first: bool = False) -> Sides:
         sides = {}
         with self._launches(index) as launches:
-            count = self.turns.launch_size(work)
+            count = self.turns.launch_size(work, self._timed_s)
             share, run_s = self._run(launches, count, self._rhythm, is_first)
             for launch in launches:
                 means = launch.runner.tool.with_means(launch.log)
@@ -139,8 +140,10 @@ class LaunchSchedule(Schedule):
             _refuse_outside_work(launches)
         if is_first and not self._is_users_own:
             timed_s = min(_timed_s(launch, share) for launch in launches)
-            busy_cpus = max(side.values["cpu"] for side in sides.values()) / 100
-            self._rhythm = Rhythm(stretching.slice_for(busy_cpus, timed_s))
+            # A launch that is costly to start should time more calls, and then fewer will do.
+            start_s = min(run_s.values()) - timed_s
+            self._timed_s = min(max(start_s, TIMED_S[0]), TIMED_S[1])
+            self._rhythm = stretching.rhythm_for(max(timed_s, self._timed_s))
         return sides
 
     def _run(

@@ -18,7 +18,7 @@ from compare.records.series import Series
 TURN_S = {"latency": 0.005, "throughput": 0.05}
 MAX_TURN_S = 0.2  # for the slower side
 THROUGHPUT_CALLS = 20  # so that filling and draining the queue is a small part of a turn
-LAUNCH_S = 0.4  # the time of the calls in one launch of a tool; shorter launches pair better
+LAUNCH_S = 0.4  # the time of the calls in a whole launch of a tool; shorter ones pair better
 # A turn can be a single call from the first time if caches stay warm, and always from the second.
 MAY_RUN_ALONE_S = 0.002
 RUNS_ALONE_S = 0.02
@@ -85,7 +85,7 @@ class Pace:
             return None
         return slice_of(min(self._call_times()))
 
-    def launch_size(self, min_calls: int = 0) -> int | None:
+    def launch_size(self, min_calls: int = 0, seconds: float = LAUNCH_S) -> int | None:
         """Return the number of calls in a tool's launch, or None while no call time is known."""
         settings = self._settings
         rates = [1 / runner.inference_s for runner in self._runners if runner.inference_s]
@@ -94,7 +94,7 @@ class Pace:
         # `-t` is spread over the launches after the first, up to the fewest that can pass.
         launches = max(1, min(MIN_PAIRS, settings.max_pairs) - 1)
         owed = max(settings.min_time_s * max(rates), settings.min_iterations) / launches
-        usual = min(LAUNCH_S * max(rates), 5 * LAUNCH_S * min(rates))
+        usual = seconds * min(max(rates), 5 * min(rates))
         return math.ceil(max(2, min_calls, owed, usual))
 
     def _call_times(self) -> list[float]:

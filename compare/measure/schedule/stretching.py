@@ -11,12 +11,10 @@ from compare.measure.schedule.slicing import Rhythm
 from compare.parsers.parsed import Parsed
 from compare.records.metrics import METRICS, with_sums
 
-# Short slices cancel more noise. But several threads take a while to spread over the CPUs again,
-# which adds a quarter to their times in slices of 5 ms, and a tenth in slices of 10.
+# Short slices cancel more noise, and long ones cost less: threads take a while to get going again.
 SLICE_S = 0.005
-THREADED_SLICE_S = 0.01
 MAX_SLICE_S = 0.02
-SLICES_IN_A_TIMING = 40
+SLICES_IN_A_TIMING = 80
 CALL_FIGURES = ("latency", "latency_avg", "throughput", "first_token", "next_token")
 LOAD_FIGURES = ("load", "first_result")
 # These say more of where the slices fell than of the program.
@@ -51,18 +49,16 @@ def true_figures(log: Parsed, share: float, slice_s: float, unstretched: Collect
     return replace(log, metrics=metrics, resolution=resolution)
 
 
-def slice_for(busy_cpus: float, timed_s: float = 0.0) -> float:
-    """Choose the slices for means. `timed_s` is how long the timed calls take, if that is known."""
-    if busy_cpus < 1.1:
-        return SLICE_S
-    return min(max(THREADED_SLICE_S, timed_s / SLICES_IN_A_TIMING), MAX_SLICE_S)
+def rhythm_for(timed_s: float) -> Rhythm:
+    """Choose the slices for the mean of calls that take this long together."""
+    return Rhythm(min(max(SLICE_S, timed_s / SLICES_IN_A_TIMING), MAX_SLICE_S))
 
 
-def trial_rhythm(call_s: Sequence[float], usual_s: float) -> Rhythm:
+def trial_rhythm(call_s: Sequence[float]) -> Rhythm:
     """Choose slices that either stretch the median of such calls in full, or leave it alone."""
     if min(call_s) >= SLICES_IN_A_CALL * MIN_SLICE_S:
-        return Rhythm(min(usual_s, min(call_s) / SLICES_IN_A_CALL), TRIAL_RESTS)
-    return Rhythm(max(usual_s, CALLS_IN_A_SLICE * max(call_s)), TRIAL_RESTS)
+        return Rhythm(min(SLICE_S, min(call_s) / SLICES_IN_A_CALL), TRIAL_RESTS)
+    return Rhythm(max(SLICE_S, CALLS_IN_A_SLICE * max(call_s)), TRIAL_RESTS)
 
 
 def left_alone(whole: Sequence[Parsed], tried: Sequence[Parsed], slice_s: float) -> set[str] | None:

@@ -13,7 +13,7 @@ from compare.measure.readings import Observed, change_by_round, make_pair
 from compare.measure.runners.runner import Processes, Runner
 from compare.measure.runners.worker import Worker
 from compare.measure.schedule.growth import Growth, sample_memory
-from compare.measure.schedule.pace import Pace
+from compare.measure.schedule.pace import LAUNCH_S, Pace
 from compare.measure.schedule.slicing import in_slices
 from compare.records.jobs import Job, Role
 from compare.records.metrics import METRICS
@@ -74,9 +74,9 @@ class Turns:
         if processes.workers:
             self._take_profiled_rounds(processes.workers)
 
-    def launch_size(self, work: Work) -> int | None:
+    def launch_size(self, work: Work, seconds: float = LAUNCH_S) -> int | None:
         """Return the number of calls in a tool's launch, or None while its pace is not known."""
-        return self._pace.launch_size(work.calls)
+        return self._pace.launch_size(work.calls, seconds)
 
     def make_pair(self, sides: Mapping[Role, Observed], work: Work) -> Pair:
         return make_pair(sides, work)
