@@ -56,7 +56,7 @@ def test_rounded_weights_differ_and_a_healthy_quantised_model_does_not():
     models = [quantised_weights(), MINILM]
     result = compare.run(ort("1.20.1"), ort("1.21.0"), models, gate="outputs")
     differs = {each["name"]: each["outputs"]["verdict"] == "differ" for each in result.models}
-    assert differs == {"quantised_weights": True, "model_quantized": False}
+    assert differs == {"quantised_weights": True, "all-MiniLM-L6-v2/model_quantized": False}
 
 
 def test_a_failure_that_needs_the_hubs_links_is_reproduced_with_links(cli):

@@ -47,15 +47,16 @@ def test_a_mean_and_the_median_of_short_or_long_calls_read_true(word, work, call
 
 @slow
 @needs_cc
-@pytest.mark.parametrize("work", [1, 1_000_000])
-def test_a_program_that_only_sleeps_longer_is_caught(work):
-    ref, target = (built(f, WORK=work, CALLS=60, SLEEP_US=us) for f, us in (("a", 1), ("b", 5000)))
-    model = compared(ref, target)
-    assert (model["verdict"], "sleeps or waits" in why_whole(model) or work == 1) == (
-        "regressed",
-        True,
+@pytest.mark.parametrize(
+    ("work", "words"), [(1, "computes for under"), (8_000_000, "sleeps or waits")]
+)
+def test_a_program_that_only_sleeps_longer_is_caught(work, words):
+    ref, target = (
+        built(f, WORK=work, CALLS=6, SLEEP_US=us) for f, us in (("a", 2000), ("b", 60_000))
     )
-    assert model["metrics"]["latency"]["target"] > 5
+    model = compared(ref, target)
+    assert (model["verdict"], words in why_whole(model)) == ("regressed", True)
+    assert model["metrics"]["latency"]["target"] > 40
 
 
 @slow
@@ -108,7 +109,7 @@ def test_a_slower_load_is_proven_by_whole_launches_and_spoils_no_call():
     ref, target = (
         built(f, metrics, LOAD_WORK=n * 10**7, CALLS=120) for f, n in (("a", 1), ("b", 4))
     )
-    model = compared(ref, target, gate="load")
+    model = compared(ref, target, gate="load", threshold="latency=30%")
     assert (model["method"], model["because"]) == ("paired", ["load"])
     assert model["metrics"]["latency"]["ratio"] == pytest.approx(1, abs=0.2)
 

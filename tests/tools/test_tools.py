@@ -49,7 +49,7 @@ def command(body, **keys):
 @pytest.mark.slow
 def test_the_real_benchmark_app_finds_a_slowdown_and_its_nodes():
     ref, target = (chain_build("benchmark_app", links) for links in (10, 60))
-    (model,) = compare.run(ref, target, gate="latency", max_pairs=24).models
+    (model,) = compare.run(ref, target, gate="latency", threshold="50%", max_pairs=24).models
     assert (model["verdict"], model["method"]) == ("regressed", "paired")
     assert {"load", "rss", "cpu", "page_faults", "throughput"} <= model["metrics"].keys()
     assert sum(node["cause"] == "new" for node in model["nodes"]) == 50
