@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks import generation, operations_figures, operators, simulated, suites, tools, traffic
+from benchmarks import (
+    applications,
+    generation,
+    operations_figures,
+    operators,
+    simulated,
+    suites,
+    tools,
+    traffic,
+)
 from benchmarks.common import SPEED_SUITE
 from benchmarks.faults import FAULTS
 from benchmarks.peers import METHODS, PLANTED
@@ -216,6 +225,7 @@ def plot(frame: pd.DataFrame, path: Path) -> None:
 
 TABLES = {
     **operations_figures.TABLES,
+    **applications.TABLES,
     **traffic.TABLES,
     **generation.TABLES,
     **suites.TABLES,

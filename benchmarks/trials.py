@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import (
+    applications,
     faults,
     finding,
     generation,
@@ -89,7 +90,7 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
             for runtime in RUNTIMES:
                 yield _trial("offset", 0, runtime=runtime)
                 yield _trial("growth", 0, runtime=runtime)
-            for kind, settings in operators.schedule():
+            for kind, settings in (*operators.schedule(), *applications.schedule()):
                 yield _trial(kind, 0, **settings)
             for settings in simulated.schedule():
                 yield _trial("simulated", 0, **settings)
@@ -188,6 +189,7 @@ def footprint() -> list[Row]:
 
 
 TRIALS = {
+    **applications.TRIALS,
     **traffic.TRIALS,
     **generation.TRIALS,
     **suites.TRIALS,

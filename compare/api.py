@@ -1,7 +1,8 @@
 """The public functions and their result."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     Requests = Request | Iterable[Mapping[str, ArrayLike]] | str | os.PathLike[str]
 
 PathLike = str | os.PathLike[str]
-ModelSource = PathLike | Mapping[str, Any]
+ModelSource = PathLike | Mapping[str, Any] | Callable[..., Any]
 
 
 class _Result:
@@ -115,7 +116,8 @@ def run(
         "ref": arrays.config(ref, "ref"),
         "target": arrays.config(target, "target"),
     }
-    options["models"] = arrays.entries(listed(models))
+    options["models"] = arrays.entries(_sources(models))
+    options["score"] = _named(options.get("score"))
     options["inputs"] = arrays.files(options.get("inputs"), "inputs")
     result, folder = execute.run(make_request(builds, **options | {"output_dir": arrays.folder}))
     assert isinstance(result, results.Comparison)
@@ -135,11 +137,11 @@ def benchmark(
     A list of dicts is a request each.
     """
     _refuse_unknown_keywords("benchmark", "benchmark", options)
-    if inputs is not None and len(listed(model)) != 1:
+    if inputs is not None and len(_sources(model)) != 1:
         raise Error("`inputs` are for one model; give exactly one")
     arrays = ArrayWriter(options.get("output_dir"))
     builds: dict[Role, BuildSource] = {"ref": arrays.config(build, "ref")}
-    models = arrays.entries(listed(model))
+    models = arrays.entries(_sources(model))
     if inputs is not None:
         entry = models[0] if isinstance(models[0], Mapping) else {"path": models[0]}
         models = [{**entry, "inputs": arrays.files(inputs, "inputs")}]
@@ -160,6 +162,20 @@ def load(folder: PathLike, **options: Any) -> Comparison | Measurement:
     if isinstance(result, results.Comparison):
         return Comparison(result, path)
     return Measurement(result, path)
+
+
+def _sources(models: Any) -> list[Any]:
+    return list(map(_named, [models] if callable(models) else listed(models)))
+
+
+def _named(source: Any) -> Any:
+    """Turn a function into FILE.py:FUNCTION, by which another process can import it."""
+    if not callable(source):
+        return source
+    module, name = sys.modules.get(source.__module__), getattr(source, "__qualname__", "<")
+    if "<" in name or source.__module__ == "__main__" or not getattr(module, "__file__", None):
+        raise Error(f"{source!r} cannot be imported by a build; define it at the top of a module")
+    return f"{module.__file__}:{name}"  # type: ignore[union-attr]
 
 
 def _refuse_unknown_keywords(function: str, user: str, given: Mapping[str, Any]) -> None:

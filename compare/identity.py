@@ -29,8 +29,9 @@ Identity = dict[str, Value]
 
 # These keys cannot affect a result.
 LABELS = ("name", "tags", "config_file", "health_cmd", "health_cmd_dir", "templates", "hidden")
+FOUND_KEYS = ("guess",)  # measuring settles these, and alike each time
 # These say where a build lies. What lies there is covered by the hashes of its files.
-PLACES = ("python", "bin_folder", "extra_cmd_dir", "command_dir", "packages")
+PLACES = ("python", "bin_folder", "extra_cmd_dir", "command_dir", "packages", "added_packages")
 METHOD_OPTIONS = {
     "mode": "--mode",
     "method": "--method",
@@ -60,7 +61,7 @@ def of_config(config: Build | Model) -> Identity:
     return {
         key: Value(_as_text(value), (safe.hidden or {}).get(key, ""))
         for key, value in flattened(safe)
-        if value not in (None, [], {}) and key not in LABELS
+        if value not in (None, [], {}) and key not in (*LABELS, *FOUND_KEYS)
         if not key.startswith(("trace.", "unset_env"))  # the variables show what was unset
     }
 
@@ -88,6 +89,8 @@ def of_build(started: StartedBuild, is_same_host: bool = True) -> Identity:
 
 def of_model(model: Model) -> Identity:
     """Return a model's settings and the hashes of its files, wherever those files lie."""
+    named = [item for item in model.custom_ops if item not in model.files.values()]
+    model = replace(model, custom_ops=named) if model.digests else model
     return of_config(model) | {key: Value(digest) for key, digest in model.digests.items()}
 
 
@@ -152,7 +155,9 @@ def is_same_model(before: Mapping[Role, Model], now: Mapping[Role, Model]) -> bo
 def has_same_sides(models: Mapping[Role, Model]) -> bool:
     """Whether both sides' files were hashed, and have the same content and settings."""
     hashed = [of_model(each) for each in models.values() if each.digests]
-    return len(hashed) == len(ROLES) and hashed[0] == hashed[1]
+    # What a function reads from beside its file is known only once it has run.
+    are_apart = len({each.path for each in models.values() if each.is_function}) > 1
+    return len(hashed) == len(ROLES) and hashed[0] == hashed[1] and not are_apart
 
 
 def suite_digest(models: Mapping[str, Mapping[Role, Model]]) -> str:
@@ -160,7 +165,7 @@ def suite_digest(models: Mapping[str, Mapping[Role, Model]]) -> str:
 
     def entry(model: Model) -> Identity:
         names = {k: Value(PurePath(path).name) for k, path in model.files.items()}
-        return of_config(replace(model, digests={})) | names | {"path": Value("")}
+        return of_config(replace(model, digests={}, custom_ops=[])) | names | {"path": Value("")}
 
     return _digest({key: {r: entry(m) for r, m in sides.items()} for key, sides in models.items()})
 

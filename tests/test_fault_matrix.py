@@ -37,7 +37,15 @@ WORKLOADS = {
     "repeat": [],
     "stream": ["--shape", "rows=1..6"],
     "generate": ["--generate", "8,6"],
+    "function": ["--inputs", "rows.jsonl"],
 }
+FUNCTION = """
+import numpy as np, onnxruntime
+session = onnxruntime.InferenceSession({file!r})
+def run(rows):
+    x = np.random.default_rng(rows).standard_normal((rows, 8), np.float32)
+    return {{"y": session.run(["y"], {{"x": x}})[0]}}
+"""
 PASSES = [each.name for each in registry.GATED_PASSES] + list(EVIDENCE_PASSES)
 
 
@@ -81,9 +89,13 @@ def model_file(name, way, is_quantised):
     constants = {"unused": np.linspace(0.1, 0.9, 32, dtype="f"), "step": np.float32(len(name))}
     if way.workload != "generate":
         nodes, shape = [*rounding, make_node("Identity", ["x"], ["y"])], ["rows", 8]
-        return save_model(
+        file = save_model(
             f"{name}.onnx", nodes, [tensor("x", shape)], [tensor("y", None)], constants
         )
+        if way.workload != "function":
+            return file
+        write("rows.jsonl", "1\n2\n3\n4\n5\n6\n")
+        return f"{write(f'{name}_app.py', FUNCTION.format(file=file))}:run"
 
     def edit(graph):
         graph.node.extend(rounding)

@@ -8,6 +8,7 @@ from compare.analysis.accepting import with_acceptances
 from compare.analysis.functions import function_changes
 from compare.analysis.model_checks import measured_checks
 from compare.analysis.nodes.diff import diff, of_phases
+from compare.analysis.parts import judge_parts
 from compare.analysis.sizes import band, by_size
 from compare.records.checks import RUNS, Check
 from compare.records.jobs import ROLES, judging_model
@@ -35,6 +36,7 @@ from compare.stats import pairs
 from compare.stats.output_verdicts import judge_tensors
 from compare.stats.related import only_repeats
 from compare.stats.rule import judge_exact, judge_pairs
+from compare.stats.score_verdicts import judge_scores
 from compare.stats.token_verdicts import judge_tokens
 from compare.stats.unpaired import judge_unpaired
 
@@ -96,6 +98,8 @@ def diff_nodes(record: Record, judged: Judged) -> NodeDiff | None:
     if len(record.timed_by_launches) == 1:
         return None
     rule, metrics = judged
+    if record.parts:
+        return _diff_of_parts(record, rule)
     if judged.has_only_slow_requests:
         return _diff_of(record, rule, metrics[SLOW_REQUESTS])
     if not record.nodes["ref"][0].phase:
@@ -106,6 +110,22 @@ def diff_nodes(record: Record, judged: Judged) -> NodeDiff | None:
     order = sorted(phases(), key=lambda n: (n not in slower, -abs((metrics[n].ratio or 1) - 1)))
     diffs = {name: _diff_of(record, rule, metrics[name], name) for name in order}
     return of_phases(diffs, blameless=[name for name in phases() if name not in slower])
+
+
+def _diff_of_parts(record: Record, rule: Rule) -> NodeDiff | None:
+    """Diff each of a function's models that was profiled. Its times are for one call of it."""
+    diffs, blameless = {}, []
+    drift = rule.drift if record.method == "stored" else 0.0
+    for part in sorted(judge_parts(record, rule), key=lambda part: -part.added_ms):
+        nodes = {role: [n for n in record.nodes[role] if n.phase == part.name] for role in ROLES}
+        if all(nodes.values()) and part.calls and part.ref_calls:
+            ref_ms, target_ms = part.ref_ms / part.ref_calls, part.target_ms / part.calls
+            threshold = rule.threshold("latency")
+            has_changed = abs(target_ms - ref_ms) > threshold * ref_ms
+            change_us = 1000 * (target_ms - ref_ms) if has_changed else None
+            diffs[part.name] = diff(nodes, change_us, threshold, drift, phase=part.name)
+            blameless += [part.name] * (part.verdict == "unchanged" or part.added_ms < 0)
+    return of_phases(diffs, blameless) if diffs else None
 
 
 def _is_worse(result: MetricResult) -> bool:
@@ -130,6 +150,8 @@ def _diff_of(
 def judge_outputs(outputs: Outputs | None) -> OutputsResult:
     if outputs is None:
         return OutputsResult("not checked")
+    if outputs.max_score_fall is not None:
+        return judge_scores(outputs)
     return judge_tokens(outputs) if outputs.tokens else judge_tensors(outputs)
 
 
@@ -174,6 +196,7 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
         ungated=[
             n for n, each in metrics.items() if n not in rule.gates and _is_plainly_worse(n, each)
         ],
+        parts=judge_parts(record, rule),
         functions=function_changes(record.functions),
         is_slower=any(
             _is_worse(result)

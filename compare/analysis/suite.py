@@ -7,6 +7,7 @@ from compare.analysis import accepting
 from compare.analysis.model import judge_model
 from compare.analysis.nodes.totals import shared_causes
 from compare.analysis.run_checks import geomeans, main_metric, run_checks
+from compare.analysis.total_time import total_time
 from compare.identity import Value, changed_keys
 from compare.records.jobs import ROLES, Role
 from compare.records.metrics import LIBRARY_SIZE, METRICS
@@ -37,6 +38,7 @@ def compare(run: Run, records: Iterable[Record], rule: Rule) -> Comparison:
         idle_acceptances=list(accepting.idle_entries(rule, models, is_whole)),
         checks=run_checks(run, rule, models),
         main=main,
+        total_time=total_time(models),
     )
 
 

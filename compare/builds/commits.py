@@ -15,6 +15,7 @@ from compare.config.build_folders import find_build
 from compare.config.builds import BuildSource, Config, as_text, overridden_keys, read_config
 from compare.config.cache import cache_folder, make_once
 from compare.config.model_lists import Entry, is_address, read_entries
+from compare.config.schema import split_function
 from compare.config.secrets import register_keys
 from compare.errors import Error
 from compare.hosts.cleanup import run_to_end, scratch_folder
@@ -107,7 +108,11 @@ class Repository:
         if isinstance(item, str) and not is_address(item):
             if (path := Path(item).absolute()).is_relative_to(self._repo):
                 base, item = self._repo, path.relative_to(self._repo).as_posix()
-            base = checkout if (checkout / item).exists() and not os.path.isabs(item) else base
+            base = (
+                checkout
+                if (checkout / split_function(item)[0]).exists() and not os.path.isabs(item)
+                else base
+            )
         return read_entries([item], base, "--models")
 
     def _checkout(self, commit: str) -> Path:

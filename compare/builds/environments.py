@@ -25,6 +25,7 @@ from compare.redaction import masked, without_credentials
 log = redaction.logger(__name__)
 
 PINNED = re.compile(r"[\w.\[\],-]+\s*==\s*[\w.+!-]+")
+OVERRIDE = "--override"
 PIP_INDEXES = {"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"}
 # These change what a requirement resolves to.
 RESOLVER_VARIABLES = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE_NEWER", "UV_TORCH_BACKEND")
@@ -44,16 +45,22 @@ class _Contents(NamedTuple):
 
 
 def environment_for(
-    packages: list[str], base_python: str | None, helpers: list[str]
+    packages: list[str], base_python: str | None, helpers: list[str], below: Sequence[str] = ()
 ) -> Environment:
-    """Return an environment that has `packages`, and any version of `helpers`."""
+    """Return an environment that has `packages`, and any version of `helpers`.
+
+    It also finds the packages in the folders `below`, after its own.
+    """
     base = base_python or str(Path(sys.executable).resolve())
     sources = uv.sources()
     variables = [os.environ.get(name) for name in RESOLVER_VARIABLES]
     wheels = [_content_hash(item) for item in packages if _is_wheel(item)]
     lines = [line for line in requirement_lines(packages) if not _is_wheel(line)]
     request = _key(
-        base, helpers, wheels, without_credentials(json.dumps([lines, sources, variables]))
+        base,
+        [*helpers, *below],
+        wheels,
+        without_credentials(json.dumps([lines, sources, variables])),
     )
     try:
         contents = _contents(packages, base, sources)
@@ -73,6 +80,9 @@ def environment_for(
 
     def make() -> None:
         _install(packages, helpers, contents.replaceable, base, folder)
+        for site in folder.glob("[Ll]ib/**/site-packages") if below else ():
+            added = (f"import site; site.addsitedir({each!a})\n" for each in below)
+            (site / "zz-below.pth").write_text("".join(added))
         ready.write_text(masked("\n".join(packages)), encoding="utf-8", errors="replace")
 
     make_once(folder, is_ready, make)
@@ -101,7 +111,8 @@ def _latest_for(request: str) -> Path | None:
 
 def _contents(packages: list[str], base: str, sources: dict[str, Any]) -> _Contents:
     """Resolve the packages, unless they are pins on the public index, which never replaces one."""
-    if not sources and all(PINNED.fullmatch(item) or _is_wheel(item) for item in packages):
+    wanted = (item for item in packages if not item.startswith(OVERRIDE))
+    if not sources and all(PINNED.fullmatch(item) or _is_wheel(item) for item in wanted):
         return _Contents([])
     places = " ".join([*requirement_lines(packages), json.dumps(sources)])
     own_hosts = {urlsplit(each).hostname for each in re.findall(r"\w+://[^\s\"]+", places)}
@@ -133,7 +144,7 @@ def _resolved(packages: list[str], wanted: list[str], options: list[str]) -> lis
 def _install(
     packages: list[str], helpers: list[str], replaceable: Sequence[str], base: str, folder: Path
 ) -> None:
-    log.info("Installing %s (once)", ", ".join(packages))
+    log.info("Installing %s (once)", ", ".join(p for p in packages if not p.startswith(OVERRIDE)))
     if (variables := PIP_INDEXES & os.environ.keys()) and not uv.sources():
         log.warning("%s is set, but %s", min(variables), uv.OWN_INDEX)
     shutil.rmtree(folder, ignore_errors=True)

@@ -9,8 +9,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
+from compare.config.added_packages import without_comments
 from compare.config.files import MAX_LIST_MIB, read_text
-from compare.config.secrets import register_keys
 
 # Older wheels need numpy 1, but do not declare that.
 FIRST_WITH_NUMPY_2 = {
@@ -22,7 +22,7 @@ FIRST_WITH_NUMPY_2 = {
 def unmet(packages: list[str], folder: Path) -> list[str]:
     """Describe each requirement that the environment does not meet."""
     installed, found = _installed(folder), []
-    for wanted, is_file in _requirements(packages):
+    for wanted, is_file in requirements_in(packages):
         own = installed.get(canonicalize_name(wanted.name))
         if own and not wanted.specifier.contains(own.version, prereleases=True):
             found.append(f"{own.name} {own.version} in place of {wanted}")
@@ -35,7 +35,7 @@ def unmet(packages: list[str], folder: Path) -> list[str]:
 
 def needs_numpy_1(packages: list[str], folder: Path) -> bool:
     """Whether the environment has numpy 2, unrequested, beside a runtime that needs numpy 1."""
-    if any(canonicalize_name(each.name) == "numpy" for each, _ in _requirements(packages)):
+    if any(canonicalize_name(each.name) == "numpy" for each, _ in requirements_in(packages)):
         return False
     versions = {name: Version(each.version) for name, each in _installed(folder).items()}
     is_old = any(versions.get(name, first) < first for name, first in FIRST_WITH_NUMPY_2.items())
@@ -53,13 +53,11 @@ def requirement_lines(packages: list[str]) -> Iterator[str]:
     for item in packages:
         is_list = item.startswith("-r ")
         for line in read_text(Path(item[3:]), MAX_LIST_MIB).splitlines() if is_list else [item]:
-            register_keys({"packages": line})
-            text = line.partition(" #")[0].partition(" --hash")[0].strip(" \t\\")
-            if text and not text.startswith("#"):
+            if text := without_comments(line):
                 yield text
 
 
-def _requirements(packages: list[str]) -> Iterator[tuple[Requirement, bool]]:
+def requirements_in(packages: list[str]) -> Iterator[tuple[Requirement, bool]]:
     """Yield the requirements that hold for any Python, each with whether it names a file."""
     for text in requirement_lines(packages):
         with contextlib.suppress(InvalidRequirement, InvalidWheelFilename):  # such as a flag

@@ -48,10 +48,12 @@ class Launch:
 def prepare(build: Build, timeout_s: float) -> Launch:
     python, is_unchecked, exported = build.python, False, {}
     if build.packages:
+        from compare.builds.added import beside_its_packages
         from compare.builds.environments import environment_for
 
         importer = ["onnx"] if build.runtime.startswith("iree") else []  # IREE's importer needs it
-        python, is_unchecked = environment_for(build.packages, build.python, ["numpy", *importer])
+        packages = beside_its_packages(build)
+        python, is_unchecked = environment_for(packages, build.python, ["numpy", *importer])
     env = dict(os.environ)
     if python:  # our own paths would shadow that environment's packages
         env.pop("PYTHONPATH", None)
@@ -65,6 +67,10 @@ def prepare(build: Build, timeout_s: float) -> Launch:
         activated = shutil.which("python", path=env.get("PATH"))
         if activated != shutil.which("python", path=before.get("PATH")):
             python = python or activated
+    if build.added_packages and not build.packages:
+        from compare.builds.added import on_top_of
+
+        python, is_unchecked = on_top_of(python, build) or (python, False)
     env |= build.env
     if build.bin_folder:
         folder = Path(build.bin_folder)

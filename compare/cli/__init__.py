@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 
 from compare import redaction
-from compare.cli import bisect, history, importing, measure, report, repro, run, selftest
+from compare.cli import bisect, history, importing, measure, record, report, repro, run, selftest
 from compare.cli.interrupts import interruptible
 from compare.cli.printing import say
 from compare.errors import Error, Exit
@@ -20,6 +20,7 @@ COMMANDS = {
     "repro": repro.command,
     "selftest": selftest.command,
     "measure": measure.command,
+    "record": record.command,
     "import": importing.command,
     "bisect": bisect.command,
     "history": history.command,

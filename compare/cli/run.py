@@ -1,5 +1,6 @@
 """compare-perf --ref A --target B"""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,6 +19,7 @@ Other commands, each with its own --help:
   repro RUN MODEL  Shrink a model to the nodes that show its regression, and find a cure.
   selftest BUILD   Show what this machine can detect.
   measure BUILD    Measure one build alone, to compare with later.
+  record           Save the models and requests that a Python program uses, to replay them.
   import           Compare logs that vendors' tools wrote.
   bisect           Find the first bad release or commit.
   history RUNS...  Show trends, steps and creep over many runs.
@@ -61,6 +63,8 @@ def command(ref: str, target: tuple[str, ...], sweep: tuple[str, ...], **given: 
       compare-perf --ref onnxruntime==1.20.0 --target onnxruntime==1.21.0 --models model.onnx
       compare-perf --ref old/bin/intel64/Release --target new/bin/intel64/Release --models list.txt
       compare-perf --ref model.onnx --target model_quantized.onnx --inputs requests/
+      compare-perf --ref onnxruntime==1.21.0 --target onnxruntime==1.32.0 \\
+          --with requirements.txt --models app.py:embed --inputs sentences.txt
 
     Benchmark every model on two builds of an inference runtime. Say what got slower, how sure
     that is, and which node is to blame.
@@ -113,8 +117,10 @@ def _request(
 
     # A shell expands `--models *.onnx` and `--inputs *.npz` into several words.
     if given["inputs"]:
-        given["inputs"] += tuple(word for word in more_models if word.lower().endswith(SUFFIXES))
-        more_models = tuple(word for word in more_models if not word.lower().endswith(SUFFIXES))
+        inputs, models = ({Path(e).suffix.lower() for e in given[k]} for k in ("inputs", "models"))
+        kinds = {*SUFFIXES, *(inputs - models)}
+        given["inputs"] += tuple(word for word in more_models if Path(word).suffix.lower() in kinds)
+        more_models = tuple(word for word in more_models if Path(word).suffix.lower() not in kinds)
     if more_models and not given["models"]:
         raise click.UsageError(
             f"Got unexpected argument {more_models[0]!r}; models go after --models."

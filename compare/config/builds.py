@@ -50,10 +50,7 @@ def read_config(source: BuildSource, role: Role, overrides: Sequence[str], mode:
     keys |= {"runtime": offered[0]} if offered else {}
     keys["unset_env"] = [name for name, text in keys.get("env", {}).items() if text is None]
     if "runtime" not in keys:
-        raise Error(
-            f"{origin}: does not say which runtime to use; add `runtime:` or --set "
-            f"{role}.runtime=NAME, with one of {', '.join(RUNTIMES)}"
-        )
+        raise no_runtime(origin, role)
     for key in MAPS:
         keys[key] = {name: text for name, text in keys.get(key, {}).items() if text is not None}
     if "python" in keys:
@@ -66,6 +63,13 @@ def read_config(source: BuildSource, role: Role, overrides: Sequence[str], mode:
     build = Build(**{"name": role, "device": KINDS[keys["runtime"]].device, **keys})
     _refuse_what_cannot_work(build, origin, mode)
     return Config(build, models_dir, models, is_guessed, tuple(offered))
+
+
+def no_runtime(origin: str, role: Role) -> Error:
+    return Error(
+        f"{origin}: does not say which runtime to use; add `runtime:` or --set "
+        f"{role}.runtime=NAME, with one of {', '.join(RUNTIMES)}"
+    )
 
 
 def overridden_keys(overrides: Sequence[str], role: Role) -> Layer:
@@ -98,6 +102,7 @@ def _source_layer(source: BuildSource, role: Role, origin: str, has_own_python: 
         layer = _layer(data, path.absolute().parent, origin, [path.resolve()])
         return layer | name | {"config_file": str(path.absolute())}
     keys = short_form(origin, has_own_python)
+    keys["runtime"] = keys["runtime"] or "python"  # any package can be a function's build
     found = {"is_short_form": True, "offered": keys.pop("offered", [])}
     return _layer(keys, Path.cwd(), origin, []) | found
 
@@ -159,18 +164,19 @@ def _with_paths(keys: Layer, base: Path, origin: str) -> Layer:
     if python and (re.search(r"[/\\]", python) or (base / python).exists()):
         keys["python"] = str(files.local_path(python, base))
     if keys.get("packages"):
-        keys["packages"] = [_package(item.strip(), base, origin) for item in keys["packages"]]
+        keys["packages"] = [package_item(item.strip(), base, origin) for item in keys["packages"]]
     if keys.get("provider_library"):
-        keys["provider_library"] = _library(keys["provider_library"], base, origin)
+        keys["provider_library"] = library_item(keys["provider_library"], base, origin)
     if keys.get("custom_ops"):
-        keys["custom_ops"] = [_library(item, base, origin) for item in keys["custom_ops"]]
+        keys["custom_ops"] = [library_item(item, base, origin) for item in keys["custom_ops"]]
     keys |= {f"{key}_dir": str(base) for key in (*SHELL_KEYS, "command") if keys.get(key)}
     if (keys.get("trace") or {}).get("bin_folder"):
         keys["trace"]["bin_folder"] = str(files.local_path(keys["trace"]["bin_folder"], base))
     return keys
 
 
-def _package(item: str, base: Path, origin: str) -> str:
+def package_item(item: str, base: Path, origin: str) -> str:
+    """Make the path in an item of `packages` absolute, if it has one."""
     links = re.fullmatch(r"(?:-f|--find-links)[ =]\s*(.+)", item)
     if links and (folder := files.local_path(links[1], base)).exists():
         return f"--find-links {folder}"
@@ -183,7 +189,7 @@ def _package(item: str, base: Path, origin: str) -> str:
     return f"-r {path}" if listed else str(path)
 
 
-def _library(item: str, base: Path, origin: str) -> str:
+def library_item(item: str, base: Path, origin: str) -> str:
     """Resolve a library to a file's path, or to a package's import name."""
     if re.fullmatch(r"[\w-]+", item) and not (base / item).is_file():
         return item.lower().replace("-", "_")

@@ -10,6 +10,8 @@ from typing import Any
 from compare.config import files, secrets
 from compare.config.schema import ModelKeys, rows_of, validate
 from compare.errors import Error
+from compare.records.jobs import FILE_KEYS
+from compare.records.recordings import RECORDING
 from compare.worker.registry import KINDS
 
 MAX_LIST_DEPTH = 20
@@ -19,7 +21,7 @@ MODEL_SUFFIXES = {runtime: kind.suffixes.split() for runtime, kind in KINDS.item
 _ANY_SUFFIX = "|".join(re.escape(s) for each in MODEL_SUFFIXES.values() for s in each)
 # Paths can hold spaces, so the first column ends at a closing quote or after a model's suffix.
 _FIRST_COLUMN = re.compile(
-    rf"""["'](.+?)["'](?=[\s,;]|$)|(\w+://\S+|builtin:[\w*/]+(?:\.\w+)?|.+?(?:{_ANY_SUFFIX})(?=[\s,;]|$))""",
+    rf"""["'](.+?)["'](?=[\s,;]|$)|(\w+://\S+|.+?\.py:[\w.]+|builtin:[\w*/]+(?:\.\w+)?|.+?(?:{_ANY_SUFFIX})(?=[\s,;]|$))""",
     re.IGNORECASE,
 )
 
@@ -88,16 +90,19 @@ def _templates(data: Any, inherited: Sequence[str]) -> secrets.Templates:
         return {}
     secrets.register_keys(data)
     found = secrets.templates_in(data)
-    found |= {key: [*found[key], *inherited] for key in secrets.FILE_KEYS if key in found}
+    found |= {key: [*found[key], *inherited] for key in (*FILE_KEYS, "custom_ops") if key in found}
     return {key: templates for key, templates in found.items() if templates}
 
 
 def _list_file(path: str, base: Path) -> Path | None:
-    suffix = os.path.splitext(path)[1].lower()
-    if is_address(path) or suffix not in YAML_SUFFIXES + TEXT_SUFFIXES:
+    if is_address(path):
         return None
     file = files.local_path(path, base)
-    return file if suffix or file.is_file() else None
+    if os.path.isfile(file / RECORDING):
+        return file / RECORDING
+    suffix = os.path.splitext(path)[1].lower()
+    is_a_list = suffix in YAML_SUFFIXES + TEXT_SUFFIXES and (suffix or file.is_file())
+    return file if is_a_list else None
 
 
 def _read_list(

@@ -1,4 +1,4 @@
-"""`--shape`, `--inputs`, `--generate` and `--tolerance`: an entry's keys, for every model."""
+"""The options that give an entry's key to every model, such as `--shape` and `--inputs`."""
 
 import itertools
 import math
@@ -32,6 +32,7 @@ def model_options(options: Options) -> dict[str, Any]:
     given = {
         "inputs": ("--inputs", [str(local_path(str(each), Path.cwd())) for each in inputs]),
         "tolerance": ("--tolerance", {k: v for each in tolerance for k, v in _terms(each).items()}),
+        "score": ("--score", options.score and str(local_path(options.score, Path.cwd()))),
     }
     keys = {key: _checked(key, value, option) for key, (option, value) in given.items() if value}
     rows = {

@@ -23,6 +23,8 @@ def read_options(given: Mapping[str, Any]) -> tuple[Options, Settings]:
         for each in declared()
         if given.get(each.keyword) is not None
     }
+    if "with_packages" in values:  # Python may give a requirements file as a Path
+        values["with_packages"] = list(map(str, values["with_packages"]))
     checked = validate(_schema(), values, "option")
 
     def fields_of(owner: type) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from pydantic import (
 
 from compare.config.generations import generation_keys, generations
 from compare.errors import Error, suggest
-from compare.records.jobs import Generation, Model
+from compare.records.jobs import Generation, Model, is_python_file
 from compare.records.metrics import METRICS
 from compare.redaction import HIDDEN, masked
 from compare.worker.registry import KINDS, WORKLOADS
@@ -146,6 +146,18 @@ class Keys(BaseModel):
         return data
 
 
+def split_function(text: str) -> tuple[str, str | None]:
+    """Split `FILE.py:FUNCTION`. Any other text is returned whole, with no function."""
+    match = re.fullmatch(r"(.+\.py):([^\W\d][\w.]*)", text.strip(), re.IGNORECASE)
+    return (match[1], match[2]) if match else (text, None)
+
+
+def _names_a_function(text: str) -> str:
+    if not split_function(text)[1]:
+        raise ValueError(f"'{text}' names no function; write it as FILE.py:FUNCTION")
+    return text
+
+
 class InputKeys(Keys):
     range: tuple[float, float] | None = None
     value: Annotated[float | str | list[Any] | None, Field(union_mode="left_to_right")] = None
@@ -164,6 +176,7 @@ class ToleranceKeys(Keys):
     cosine: Share | None = None
     top1: Share | None = None
     kl: Annotated[float, BeforeValidator(_number), Field(ge=0)] | None = None
+    score: Annotated[float, BeforeValidator(_share), Field(ge=0)] | None = None
 
 
 class GenerateKeys(Keys):
@@ -186,6 +199,7 @@ class ModelKeys(Keys):
     generate: Annotated[GenerateKeys, BeforeValidator(generation_keys)] | None = None
     expected: Words | None = None
     tolerance: Annotated[ToleranceKeys, BeforeValidator(_terms)] | None = None
+    score: Annotated[str, AfterValidator(_names_a_function)] | None = None
     check_outputs: bool | None = None
     function: str | None = None
     threshold: dict[str, str] | str | None = None
@@ -195,6 +209,8 @@ class ModelKeys(Keys):
     threads: PositiveInt | None = None
     options: dict[str, OptionText] | None = None
     extra_options: CommandLine = None
+    custom_ops: Words | None = None
+    share: Share | None = None
     workload_keys: dict[str, Any] = {}  # the keys that the registry of workloads adds
 
     @model_validator(mode="before")
@@ -204,7 +220,14 @@ class ModelKeys(Keys):
         _refuse_unknown_keys(data, [*(k for k in cls.model_fields if k != "workload_keys"), *added])
         own = {key: value for key, value in data.items() if key in added and value is not None}
         rest = {key: value for key, value in data.items() if key not in added}
+        path, function = split_function(str(data.get("path")))
+        if function:
+            rest |= {"path": path, "function": function}
         return rest | {"workload_keys": own} if own else rest
+
+    @property
+    def is_function(self) -> bool:
+        return is_python_file(self.path)
 
     @property
     def generation(self) -> Generation | None:

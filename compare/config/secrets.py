@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from compare import redaction
-from compare.records.jobs import Build, Model
+from compare.records.jobs import FILE_KEYS, Build, Model
 from compare.redaction import HIDDEN, VARIABLE, without_credentials
 from compare.worker.registry import KINDS
 
@@ -22,8 +22,7 @@ Config = TypeVar("Config", Build, Model)
 Templates = dict[str, list[str]]  # by key: the texts with `${VAR}` that its value was made from
 
 COMMAND_KEYS = ("extra_cmd", "health_cmd", "command", "extra_options", "compile_options")
-FILE_KEYS = ("path", "inputs", "expected")  # their content identifies them, so they need no hash
-ADDRESS_KEYS = ("name", "revision", "packages", "models_dir", "path")
+ADDRESS_KEYS = ("name", "revision", "packages", "added_packages", "models_dir", "path")
 WORD_KEYS = ("runtime", "precision")  # these only accept fixed words
 OUR_WORDS = (*KINDS, "pytorch", "bf16", "fp16", "fp32")
 
@@ -110,7 +109,7 @@ def concealed(config: Config) -> Config:
             safe = map_strings(safe, unexpander(templates))
         if "." in key or key in COMMAND_KEYS + ADDRESS_KEYS:
             safe = map_strings(safe, lambda text: shown(key, text))
-        if safe != value and key not in FILE_KEYS:
+        if safe != value and key not in FILE_KEYS:  # a file's content identifies it
             hidden[key] = value_digest(key, value)
         return safe
 

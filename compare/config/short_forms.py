@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 from compare.config.build_folders import find_build
 from compare.config.model_lists import MODEL_SUFFIXES
+from compare.config.schema import split_function
 from compare.errors import Error
 from compare.redaction import without_credentials
 from compare.worker.registry import KINDS
@@ -48,6 +49,8 @@ def short_form(text: str, has_own_python: bool) -> dict[str, Any]:
 
 def readers_of(source: str) -> list[str]:
     """List the runtimes that read this model, the default first. Empty if it is not a model."""
+    if split_function(source)[1]:
+        return ["python"]
     path = PurePosixPath(source.partition("?")[0])
     suffixes = {path.suffix.lower() or (".onnx" if source.lower().startswith("builtin:") else "")}
     if Path(source).is_dir():  # a folder is a single model only if it is a decoder
@@ -60,7 +63,7 @@ def model_configs(sources: Sequence[str]) -> list[dict[str, Any]]:
     """Make a config for each model, on one runtime that reads them all if possible."""
     paths = [PurePosixPath(without_credentials(source).replace("\\", "/")) for source in sources]
     are_namesakes = len({path.name for path in paths}) < len(set(paths))
-    stems = list(dict.fromkeys(p.name if Path(p).is_dir() else p.stem for p in paths))
+    stems = list(dict.fromkeys(map(_stem, paths)))
     readers = [readers_of(source) for source in sources]
     shared = [name for name in readers[0] if all(name in own for own in readers)]
     return [
@@ -71,6 +74,10 @@ def model_configs(sources: Sequence[str]) -> list[dict[str, Any]]:
         }
         for source, path, own in zip(sources, paths, readers, strict=True)
     ]
+
+
+def _stem(path: PurePosixPath) -> str:
+    return path.name if Path(path).is_dir() or split_function(path.name)[1] else path.stem
 
 
 def environment_python(folder: Path) -> Path | None:

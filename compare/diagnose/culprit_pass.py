@@ -4,6 +4,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from compare.analysis.model import judge_outputs
 from compare.diagnose.culprit import CulpritSearch
 from compare.diagnose.cuts.opening import open_source
 from compare.diagnose.trials import Trials, feeds_behind
@@ -16,7 +17,8 @@ def _is_wanted(context: Context) -> bool:
     can_cut = [runner.loads_the_file for runner in context.runners]
     if can_cut != [True, True] or context.record.files or not context.workload.calls_stand_alone:
         return False
-    return bool(worst_fault(context.record.outputs))
+    outputs = context.record.outputs
+    return judge_outputs(outputs).verdict == "differ" and bool(worst_fault(outputs))
 
 
 def _find_culprit(context: Context) -> None:

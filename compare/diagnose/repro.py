@@ -1,7 +1,7 @@
 """`repro`: diagnoses one model of a run, and writes what a bug report needs."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,19 +16,21 @@ from compare.diagnose.cuts.outline import nested
 from compare.diagnose.diagnoser import Diagnoser
 from compare.diagnose.environment import environments
 from compare.diagnose.findings import ConfigKeys, Repro
+from compare.diagnose.inside_functions import model_behind
 from compare.diagnose.report import bug_report as render
 from compare.errors import Error, suggest
+from compare.hosts.cleanup import scratch_folder
 from compare.measure.budget import Budget
 from compare.measure.session import Session
 from compare.measure.workloads.base import workload_class
 from compare.models.digests import changed_files
 from compare.models.fetch import Fetcher
-from compare.parsers.error_text import cause_of
-from compare.records.jobs import ROLES, Job, Model, Role
+from compare.records.jobs import ROLES, Build, Job, Model, Role
 from compare.records.metrics import is_exact, phases, times_calls
 from compare.records.results import Comparison, ModelResult
-from compare.records.samples import Failure, Run
+from compare.records.samples import Failure
 from compare.redaction import masked
+from compare.stats.output_verdicts import worst_fault
 from compare.store.concealing import concealed_run
 from compare.store.folder import RunFolder, writing
 from compare.worker.registry import REPRO_RUNTIMES
@@ -38,6 +40,8 @@ from compare.workflows.report import judge
 FIRST_SYMPTOMS = ("outputs", "load", "rss", "rss_growth")  # after a failure, and before speed
 MAX_GROUPS = 3
 ENOUGH = 0.8  # start from the nodes that make this fraction of the added time
+
+Builds = dict[Role, Build]
 
 
 def repro(
@@ -56,17 +60,43 @@ def repro(
     model = _find_model(comparison, model_name)
     if len(model.record.models) < len(ROLES) or model.record.reason_skipped:
         raise Error(f"{model.name}: was {model.verdict}, and so not compared; choose another model")
+    stored = RunFolder(run).read_run_as_stored()
+    for role in (role for role, side in stored.builds.items() if side.stored_on):
+        if node or not _has_two_files(model) or model.record.models[role].is_function:
+            raise _needs_live_builds(role)
+
+    def builds() -> Builds:
+        mode = stored.settings.mode
+        return {r: restored_build(b.config, r, overrides, mode) for r, b in stored.builds.items()}
+
+    if not model.record.models["target"].is_function:
+        return _diagnose(comparison, model, builds, node, output, budget)
+    found = Repro(comparison, model, _symptom(model, node))
+    sides = {role: _on_disk(model, role) for role in ROLES}
+    with scratch_folder() as folder:
+        job = _job(found, sides, builds())
+        inner, own_builds = model_behind(job, model, found.symptom, node, folder, budget)
+        return _diagnose(comparison, inner, lambda: own_builds, node, output, budget)
+
+
+def _diagnose(
+    comparison: Comparison,
+    model: ModelResult,
+    builds: Callable[[], Builds],
+    node: str | None,
+    output: Path,
+    budget: Budget,
+) -> Repro:
+    """Diagnose a model that is a graph. Its builds are restored only if they have to run."""
     if _has_two_files(model) and not node:
         found = _what_changed(comparison, model)
         _write(found, output)
         return found
     found = Repro(comparison, model, _symptom(model, node))
-    job = _job(found, RunFolder(run).read_run_as_stored(), overrides)
+    job = _on_the_targets_file(found, builds())
     suspects = _named(model, job, node) if node else _blamed(found)
     with Session(job.builds, job.settings) as session:
-        for role, build in session.started.items():
-            if build.error:
-                raise Error(f"the {role} no longer starts: {cause_of(build.error)}; restore it")
+        session.require_started()
         started = concealed_run(replace(comparison.run, builds=session.started))
         found.comparison = replace(comparison, run=started)
         found.environments = environments(session)
@@ -119,6 +149,14 @@ def _symptom(model: ModelResult, node: str | None) -> str:
     symptoms = _symptoms(model)
     if node:  # a node is usually named for its time
         symptoms.sort(key=lambda name: not times_calls(name))
+    outputs = model.record.outputs
+    if model.outputs.is_by_score and "outputs" in symptoms and not worst_fault(outputs):
+        symptoms.remove("outputs")
+        if not symptoms:
+            raise Error(
+                f"{model.name}: its score fell, but no output is off by more than rounding, so no "
+                "node is wrong; raise the `tolerance` of the score, or keep the ref"
+            )
     if symptoms:
         return symptoms[0]
     if model.error:
@@ -162,45 +200,41 @@ def _on_disk(model: ModelResult, role: Role) -> Model:
             raise Error(f"{side.path}: is gone; put the model back, or run again")
         address = expand_variables(source, model.name)
         side = replace(
-            side, path=Fetcher().local_file(address, workload_class(side).companion_files)
+            side, path=Fetcher().local_file(address, workload_class(side).companions(side))
         )
     if changed := changed_files([side]):
         raise Error(f"{changed[0]}: has changed since the run; put it back, or run again")
     return side
 
 
-def _job(found: Repro, run: Run, overrides: Sequence[str]) -> Job:
-    """Make a job that runs both builds on the target's file, gated on speed and outputs too."""
-    rule, stored = found.comparison.rule, found.model.record.models
-    sides = {role: restored_model(model, found.model.name) for role, model in stored.items()}
-    for role, side in run.builds.items():
-        if side.config.runtime not in REPRO_RUNTIMES or side.stored_on:
-            raise Error(
-                f"a repro needs {' or '.join(REPRO_RUNTIMES)} live on both sides, and the "
-                f"{role} is not; compare the model that way first"
-            )
+def _needs_live_builds(role: Role) -> Error:
+    return Error(
+        f"a repro needs {' or '.join(REPRO_RUNTIMES)} live on both sides, and the {role} is not; "
+        "compare the model that way first"
+    )
+
+
+def _on_the_targets_file(found: Repro, builds: Builds) -> Job:
+    """Make a job that runs both builds on the target's file."""
+    for role in (role for role, build in builds.items() if build.runtime not in REPRO_RUNTIMES):
+        raise _needs_live_builds(role)
+    sides = {r: restored_model(m, found.model.name) for r, m in found.model.record.models.items()}
     # A model's own settings go into its builds, where a cure can change them.
-    builds = {
-        role: restored_build(side.config, role, overrides, run.settings.mode).for_model(sides[role])
-        for role, side in run.builds.items()
-    }
+    builds = {role: build.for_model(sides[role]) for role, build in builds.items()}
     whole = _on_disk(found.model, "target")
-    whole = replace(whole, device=None, threads=None, options={}, digests={})
+    whole = replace(whole, device=None, threads=None, options={}, custom_ops=[], digests={})
+    return _job(found, dict.fromkeys(ROLES, whole), builds)
+
+
+def _job(found: Repro, models: dict[Role, Model], builds: Builds) -> Job:
+    """Make a job that is gated on the symptom, and on speed and outputs too."""
+    rule = found.comparison.rule
     sampled = [name for name in rule.gates if not is_exact(name)]
     gates = dict.fromkeys([*sampled, rule.main, "outputs", found.symptom])
     gates.pop("failure", None)
     rule = replace(rule, gates=tuple(gates), named_gates=(), accepted=()).for_suite(1)
-    settings = replace(run.settings, nodes="none", debug=())
-    return Job(
-        "repro",
-        "repro",
-        "repro",
-        dict.fromkeys(ROLES, whole),
-        builds,
-        settings,
-        rule,
-        passes=EVIDENCE_PASSES,
-    )
+    settings = replace(found.comparison.run.settings, nodes="none", debug=())
+    return Job("repro", "repro", "repro", models, builds, settings, rule, passes=EVIDENCE_PASSES)
 
 
 def _conceal(found: Repro) -> None:

@@ -133,7 +133,13 @@ class Trials:
         """Return the job that runs this file on both sides, each with its own settings."""
         own = {role: self.job.models[role] for role in ROLES}
         models = {
-            role: replace(model, device=each.device, threads=each.threads, options=each.options)
+            role: replace(
+                model,
+                device=each.device,
+                threads=each.threads,
+                options=each.options,
+                custom_ops=each.custom_ops,
+            )
             for role, each in own.items()
         }
         builds = {role: self.launchers[role].build for role in ROLES}

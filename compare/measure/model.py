@@ -124,7 +124,7 @@ def _conclude(
             message = f"the stored side ran on inputs of {stored}, and this on {now}"
             record.failures = [Failure("both", "stored", f"{message}; measure it again")]
         record.inputs = inputs or record.inputs
-        workload.annotate(record)
+        workload.annotate(record, runners)
     record.notes += dict.fromkeys(note for runner in runners for note in runner.notes)
     record.effective |= {each.role: each.effective for each in runners if each.effective}
     if changed := changed_files(workload.job.models[runner.role] for runner in runners):

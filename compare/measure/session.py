@@ -17,9 +17,11 @@ from compare.errors import Error, ends_the_run
 from compare.hosts import cleanup, info
 from compare.hosts.lock import Paused, host_lock, pauses
 from compare.measure.blame import is_healthy
+from compare.measure.guessing import with_better_guess, with_guess
 from compare.measure.model import failed_record, measure_model, new_record
 from compare.measure.passes.context import OnProgress
 from compare.measure.runners.launchers import launcher_for
+from compare.parsers.error_text import cause_of
 from compare.records.jobs import Build, Job, Role
 from compare.records.options import Settings
 from compare.records.rule import MIN_PAIRS
@@ -59,6 +61,12 @@ class Session:
         """The builds' start-up logs, by name within a run's folder."""
         return contents(self.folder, "logs")
 
+    def require_started(self) -> None:
+        """Raise Error if a build that has run before does not start."""
+        for role, build in self.started.items():
+            if build.error:
+                raise Error(f"the {role} no longer starts: {cause_of(build.error)}; restore it")
+
     def __enter__(self) -> Self:
         return self
 
@@ -96,7 +104,11 @@ class Session:
         folder = folder or self.folder
         (folder / "logs").mkdir(exist_ok=True)
         with host_lock(job.own_builds) as is_alone, cleanup.ended_afterwards():
+            if stored and stored.models:  # the live side gets the shapes that the stored side had
+                job = with_guess(job, next(iter(stored.models.values())).guess)
             record = self._unpaused(job, folder, on_progress, stored)
+            if better := with_better_guess(job, record, self.launchers):
+                job, record = better, self._unpaused(better, folder, on_progress, stored)
             self._check_the_ref(job, record)
         if not is_alone:
             record.notes.append("another run may have been measuring on this host at the same time")

@@ -14,6 +14,8 @@ from compare.errors import Error, suggest
 Arrays = dict[str, NDArray[Any]]
 
 MAX_ARRAYS_MIB = 2048
+# In a run's folder, for the arrays that were given in Python. No user's file has such a name.
+ARRAYS_FOLDER = "compare-perf-arrays"
 
 
 def read_arrays(path: str) -> Arrays:

@@ -3,12 +3,14 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from compare.errors import Error, nearest
 from compare.models.arrays import read_arrays
 from compare.models.graphs import holds, read_graph
 from compare.models.inputs import check_inputs
+from compare.models.local_imports import local_imports, require_function
 from compare.models.requests import checked_requests
 from compare.records.jobs import Model
 
@@ -41,12 +43,29 @@ def with_inputs_checked(model: Model, cases: Sequence[Model]) -> Model:
     return checked_requests(model, graph.inputs if graph else None)
 
 
+def with_code_checked(model: Model) -> Model:
+    """Raise Error unless each function that a model names is there. Add the files that they use."""
+    functions = {
+        "path": model.function if model.is_function else None,
+        "score": model.score_function,
+    }
+    imports = {}
+    for key, name in functions.items():
+        if name:
+            require_file(Path(model.files[key]))
+            require_function(model.files[key], name)
+            imports[key] = local_imports(model.files[key])
+    return replace(model, imports=imports)
+
+
 def check_same_inputs(sides: Sequence[Model]) -> None:
     """Raise Error if the sides give different input values. The arrays' names may differ."""
     if len(sides) < 2:
         return
     ref, target = (model.inputs for model in sides)
-    if isinstance(ref, str) and isinstance(target, str):
+    if any(model.is_function or model.has_lines for model in sides):
+        is_same = len({model.digests.get("inputs") for model in sides}) == 1
+    elif isinstance(ref, str) and isinstance(target, str):
         files = [
             [os.path.join(str(m.inputs), n) for n in m.request_files] or [str(m.inputs)]
             for m in sides

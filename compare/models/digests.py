@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from compare.models.graphs import weight_files
@@ -22,6 +22,11 @@ def changed_files(models: Iterable[Model]) -> list[str]:
         for key, digest in model.digests.items()
         if not os.path.exists(model.files[key]) or _digest_of(model, key) != digest
     ]
+
+
+def changed_since(digests: Mapping[str, str]) -> list[str]:
+    """List the paths that are gone, or whose `content_digest` is no longer the given one."""
+    return [p for p, old in digests.items() if not os.path.isfile(p) or content_digest(p) != old]
 
 
 def _digest_of(model: Model, key: str) -> str:

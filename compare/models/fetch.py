@@ -38,6 +38,10 @@ class _Source(NamedTuple):
     download: Callable[[str], None]  # updates the local copy of the named file
 
 
+def no_companions(_: PurePosixPath) -> list[PurePosixPath]:
+    return []
+
+
 def check_address(address: str, origin: str) -> None:
     scheme, _, rest = address.partition(":")
     scheme = scheme.lower()
@@ -57,7 +61,7 @@ class Fetcher:
         self._offline_hosts: set[str] = set()
         self.unchecked: set[str] = set()  # addresses whose cached copy could not be checked
 
-    def local_file(self, location: str, companions: Companions = lambda _: []) -> str:
+    def local_file(self, location: str, companions: Companions = no_companions) -> str:
         """Return a model's local path. Its weights and any `companions` come with it."""
         if not is_address(location):
             return location

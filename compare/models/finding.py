@@ -19,7 +19,7 @@ from compare.builtin.ops.cases import Case, cases_at
 from compare.config.builds import Config
 from compare.config.files import local_path
 from compare.config.model_lists import MODEL_SUFFIXES, Entry, is_address
-from compare.config.schema import InputKeys
+from compare.config.schema import InputKeys, split_function
 from compare.errors import Error
 from compare.models import zoo
 from compare.models.checking import refuse_dangling_link
@@ -53,6 +53,8 @@ class Found:
         keys, path = self.entry.keys, PurePosixPath(*self.parts)
         if keys.name:
             return self.entry.shown("name", keys.name)
+        if keys.is_function and keys.function:
+            return keys.function
         return folders.name_of(path) if keys.generate else path.stem
 
     @cached_property
@@ -61,7 +63,11 @@ class Found:
         keys = self.entry.keys
         is_on_the_hub = self.source.lower().startswith("hf://") and not keys.generate
         name = zoo.name_on_the_hub(self.parts) if is_on_the_hub else None
-        return self.stem if keys.name else name or zoo.name_in_a_zoo(self.parts) or self.stem
+        return (
+            self.stem
+            if keys.name or keys.is_function
+            else name or zoo.name_in_a_zoo(self.parts) or self.stem
+        )
 
     @cached_property
     def id(self) -> str:
@@ -71,7 +77,7 @@ class Found:
             "model": self.stem if keys.name else without_password(self.source),
             "shapes": keys.shapes,
             "generate": keys.generate and keys.generate.model_dump(),
-            "function": keys.function,
+            "function": None if keys.name and keys.is_function else keys.function,
             "workload": keys.workload_keys,
             "device": keys.device and keys.device.lower(),
         }
@@ -159,7 +165,7 @@ def _longer_and_longer(found: Found, first: str) -> Iterator[str]:
     if keys.workload_keys:
         terms = (f"{k}={found.entry.shown(k, str(v))}" for k, v in keys.workload_keys.items())
         marks += f"[{','.join(terms)}]"
-    if keys.function:
+    if keys.function and not keys.is_function:
         marks += f":{found.entry.shown('function', keys.function)}"
     if keys.device:
         marks += f"@{found.entry.shown('device', keys.device)}"
@@ -167,8 +173,9 @@ def _longer_and_longer(found: Found, first: str) -> Iterator[str]:
     yield first + marks
     if not keys.name:
         *folders, file = found.parts
-        for depth in range(1, len(folders) + 1):
-            yield "/".join([*folders[-depth:], found.stem + marks])
+        last = f"{split_function(file)[0]}:{keys.function}" if keys.is_function else found.stem
+        for depth in range(not keys.is_function, len(folders) + 1):
+            yield "/".join([*folders[len(folders) - depth :], last + marks])
         yield "/".join([*folders, file + marks])
 
 

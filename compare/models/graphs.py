@@ -9,13 +9,12 @@ from compare import redaction
 from compare.hosts import child
 from compare.models import ir_graph
 from compare.records.graphs import Graph
+from compare.worker.watch.model_files import EXTERNAL_DATA_KEY, WEIGHTS_SUFFIXES
 
 log = redaction.logger(__name__)
 
 CHUNK = 2**20
 READ_HERE_BYTES = 32 * 2**20  # a larger file is read in a child process, which takes a second
-WEIGHTS_SUFFIXES = {".xml": ".bin", ".pdmodel": ".pdiparams"}
-EXTERNAL_DATA_KEY = b"\n\x08location\x12"  # the protobuf bytes that precede a weights file's name
 
 
 def read_graph(path: str) -> Graph | None:

@@ -14,6 +14,7 @@ from compare.models.categories import categories_by_column
 from compare.models.graphs import read_graph
 from compare.models.guesses import Guess, Guesser
 from compare.models.shapes import Shape, check_fit, check_shapes, choose_shapes
+from compare.models.tokenising import tokenised
 from compare.models.values import NUMPY_TYPES, Draw, dtype_of, generate, in_words, listed_values
 from compare.records.graphs import Graph, InputSpec
 from compare.records.jobs import InputRule, Model
@@ -32,7 +33,7 @@ def make_inputs(
     model: Model, specs: list[InputSpec], draw: Draw | None = None
 ) -> dict[str, GeneratedInput]:
     """Make an array for each of `specs`, the runtime's description of the inputs."""
-    given = read_request(model.inputs, specs) if isinstance(model.inputs, str) else {}
+    given = _given(model, specs)
     given |= _examples(model, [spec for spec in specs if spec.name not in given])
     specs = [_typed(spec, given.get(spec.name)) for spec in specs]
     fed = {
@@ -87,6 +88,12 @@ def read_request(path: str, specs: list[InputSpec]) -> Arrays:
     return arrays
 
 
+def _given(model: Model, specs: list[InputSpec]) -> Arrays:
+    if model.request_lines:
+        return tokenised(model, specs)
+    return read_request(model.inputs, specs) if isinstance(model.inputs, str) else {}
+
+
 def _can_hold(dtype: np.dtype[Any], array: NDArray[Any]) -> bool:
     if dtype.kind == "U" or array.dtype == dtype:
         return True
@@ -138,7 +145,7 @@ def _shapes(
         if rule and isinstance(rule.value, list) and not spec.is_fixed:
             asked[spec.name] = _shape_of_list(spec, list(listed_values(spec, rule).shape))
     asked |= model.shapes | {name: list(array.shape) for name, array in given.items()}
-    shapes = choose_shapes(specs, asked)
+    shapes = choose_shapes(specs, asked, model.guess)
     sizes = (math.prod(shapes[s.name].sizes) * max(dtype_of(s).itemsize, 1) for s in specs)
     if (mib := sum(sizes) / 2**20) > MAX_ARRAYS_MIB:
         raise Error(

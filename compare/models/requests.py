@@ -13,41 +13,59 @@ from compare.config.files import local_path
 from compare.errors import Error
 from compare.models.arrays import read_arrays
 from compare.models.inputs import read_request
+from compare.models.request_lines import MAX_REQUESTS
 from compare.records.graphs import InputSpec
-from compare.records.jobs import Model
+from compare.records.jobs import LINES_SUFFIXES, Model
 
-MAX_REQUESTS = 200_000
 SUFFIXES = (".npz", ".npy")
 
 Shapes = dict[str, tuple[int, ...]]  # the shape of each input of one request
 
 
-def find_files(sources: Sequence[str], base: Path) -> tuple[str, list[str]]:
-    """Return the single file that `sources` name, or a folder and the file names within it."""
-    paths = list(dict.fromkeys(path for source in sources for path in _matches(source, base)))
+def find_files(sources: Sequence[str], base: Path, any_kind: bool = False) -> tuple[str, list[str]]:
+    """Return the single file that `sources` name, or a folder and the file names within it.
+
+    With `any_kind`, as for a function, only a file of lines is returned as a single file.
+    """
+    named = [local_path(source, base) for source in sources]
+    for path in named:
+        if path.suffix.lower() in LINES_SUFFIXES and not (path.is_dir() or _is_glob(path)):
+            if len(set(named)) > 1:
+                raise Error(
+                    f"{path}: has a request on each line, and so must be the only file; join the "
+                    "files, or give their folder to make each one a request"
+                )
+            return str(path), []
+    found = (path for source in sources for path in _matches(source, base, any_kind))
+    paths = list(dict.fromkeys(found))
     if len(paths) > MAX_REQUESTS:
         raise Error(f"{sources[0]}: is over the limit of {MAX_REQUESTS:,} requests; give fewer")
-    if len(paths) == 1:
+    if len(paths) == 1 and not any_kind:
         return paths[0], []
-    folder = os.path.commonpath(paths)
+    folder = os.path.commonpath(list(map(os.path.dirname, paths)))
     return folder, [Path(path).relative_to(folder).as_posix() for path in paths]
 
 
 def checked_requests(model: Model, specs: list[InputSpec] | None) -> Model:
     """Read every request. Returns the model with their sizes, and `expected` in their order."""
-    if not isinstance(model.inputs, str):
+    if not isinstance(model.inputs, str) or model.has_lines:
         return _with_expected(model)
     paths = [os.path.join(model.inputs, name) for name in model.request_files] or [model.inputs]
     read = (read_request(path, specs) if specs else read_arrays(path) for path in paths)
     requests = [{name: array.shape for name, array in arrays.items()} for arrays in read]
     if model.request_files:
-        _refuse_odd_ones(paths, requests, specs or [])
+        if model.share is None:  # a recorded application has run them all
+            _refuse_odd_ones(paths, requests, specs or [])
         sizes, size_name = _sizes(requests, specs or [])
         model = replace(model, request_sizes=sizes, size_name=size_name)
     return _with_expected(model)
 
 
-def _matches(source: str, base: Path) -> list[str]:
+def _is_glob(path: Path) -> bool:
+    return glob.has_magic(str(path)) and not path.exists()
+
+
+def _matches(source: str, base: Path, any_kind: bool) -> list[str]:
     path = local_path(source, base)
     if path.is_file() or not (path.is_dir() or glob.has_magic(source)):
         return [str(path)]  # a missing file is reported when it is read
@@ -56,9 +74,12 @@ def _matches(source: str, base: Path) -> list[str]:
     else:
         root, pattern = base, os.path.expanduser(source.replace("\\", "/"))
     names = glob.glob(pattern, root_dir=root, recursive=True)
-    found = [os.path.abspath(root / name) for name in names if name.lower().endswith(SUFFIXES)]
+    files = (
+        name for name in names if os.path.isfile(root / name) or name.lower().endswith(SUFFIXES)
+    )
+    found = [os.path.abspath(root / n) for n in files if any_kind or n.lower().endswith(SUFFIXES)]
     if not found:
-        raise Error(f"{path}: no .npz file is there; check the path")
+        raise Error(f"{path}: no {'' if any_kind else '.npz '}file is there; check the path")
     return sorted(found, key=_naturally)
 
 
@@ -71,7 +92,7 @@ def _with_expected(model: Model) -> Model:
     """Pair the `expected` files with the requests by name, or in order if no name matches."""
     if not model.expected:
         return model
-    requests, expected = model.request_files, model.members.get("expected", [])
+    requests, expected = model.request_labels, model.members.get("expected", [])
     by_stem = {os.path.splitext(name)[0].casefold(): name for name in expected}
     paired = [by_stem.get(os.path.splitext(name)[0].casefold(), "") for name in requests]
     if any(paired) and not all(paired):

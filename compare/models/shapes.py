@@ -10,8 +10,6 @@ from typing import Any, NamedTuple
 from compare.errors import Error, suggest
 from compare.records.graphs import Dim, InputSpec
 
-DEFAULT_SEQUENCE = 128
-DEFAULT_IMAGE = 224
 DEFAULT_CHANNELS = 3
 DEFAULT_ITEMS = 4
 MAX_FORMULA_LENGTH = 200  # characters
@@ -29,19 +27,42 @@ OPERATORS: dict[object, Callable[..., Any]] = {
 Asked = Mapping[str, int | list[int]]  # a size by dimension name, or a shape by input name
 
 
+class Sizes(NamedTuple):
+    """The sizes that open dimensions get."""
+
+    sequence: int
+    height: int
+    width: int
+    has_states: bool = True  # the open dimensions of a recurrent state are its batch
+
+
+# The first is the default. The others are tried in turn where no side runs that: the usual lengths
+# of audio frames, seconds and spectrograms, and the usual sizes of text lines and of pictures.
+GUESSES = (
+    Sizes(128, 224, 224, has_states=False),
+    Sizes(128, 48, 320),
+    Sizes(512, 48, 192),
+    Sizes(576, 32, 128),
+    Sizes(1536, 640, 640),
+    Sizes(16000, 256, 256),
+    Sizes(3000, 112, 112),
+)
+STATE = re.compile(r"state|hidden|cell|(^|[\W_])[hc](\d*|n|_?in)$", re.IGNORECASE)
+
+
 class Shape(NamedTuple):
     sizes: list[int]
     defaulted: bool  # at least one size is our default
 
 
-def choose_shapes(specs: Sequence[InputSpec], asked: Asked) -> dict[str, Shape]:
+def choose_shapes(specs: Sequence[InputSpec], asked: Asked, guess: int = 0) -> dict[str, Shape]:
     """Choose a shape for each input. Dimensions with the same name get the same size."""
     named = {key: size for key, size in asked.items() if isinstance(size, int)}
     for spec in specs:
         if isinstance(shape := asked.get(spec.name), list):
             sizes = zip(spec.shape or [], shape, strict=False)
             named |= {dim: size for dim, size in sizes if isinstance(dim, str)}
-    dimensions = _Dimensions(specs, named)
+    dimensions = _Dimensions(specs, named, GUESSES[guess])
     return {spec.name: _shape(spec, asked.get(spec.name), dimensions) for spec in specs}
 
 
@@ -79,34 +100,46 @@ def check_fit(spec: InputSpec, shape: list[int], origin: str) -> None:
 class _Dimensions:
     """Resolves a dimension to a size: the user's, the value of a formula, or a default."""
 
-    def __init__(self, specs: Sequence[InputSpec], asked: dict[str, int]) -> None:
-        self.asked = asked
+    def __init__(self, specs: Sequence[InputSpec], asked: dict[str, int], usual: Sizes) -> None:
+        self.asked, self.usual = asked, usual
         self.defaults: dict[str, int] = {}
-        for shape in (spec.shape or [] for spec in specs):
-            for axis, dim in enumerate(shape):
+        for spec in specs:
+            for axis, dim in enumerate(spec.shape or []):
                 if isinstance(dim, str) and dim.isidentifier():
-                    self.defaults.setdefault(dim, _default(shape, axis))
+                    self.defaults.setdefault(dim, self._default(spec, axis))
         names = dimension_names(specs)
         self.past = next((n for n in names if re.fullmatch(r"(?i)past\w*", n)), None)
         self.new = next((n for n in names if re.fullmatch(r"(?i)(decoder_)?seq\w*", n)), None)
         if self.new and asked.get(self.past or ""):  # a step with a filled cache adds one token
             self.defaults[self.new] = 1
 
-    def size(self, shape: list[Dim], axis: int) -> tuple[int, bool]:
+    def size(self, spec: InputSpec, axis: int) -> tuple[int, bool]:
         """Return one dimension's size, and whether it depends on a default."""
-        dim = shape[axis]
+        dim = (spec.shape or [])[axis]
         if isinstance(dim, int):
             return dim, False
         if not isinstance(dim, str):
-            return _default(shape, axis), True
+            return self._default(spec, axis), True
         if dim in self.asked:
             return self.asked[dim], False
         formula = self._meaning(dim)
         names = _names_in(formula)
-        sizes = {name: _default([1, name], 1) for name in names} | self.defaults | self.asked
+        sizes = (
+            {name: _default([1, name], 1, self.usual) for name in names}
+            | self.defaults
+            | self.asked
+        )
         if names and (size := _evaluated(formula, sizes)) is not None:
             return size, not self.asked.keys() >= set(names)
-        return _default(shape, axis), True
+        return self._default(spec, axis), True
+
+    def _default(self, spec: InputSpec, axis: int) -> int:
+        shape = spec.shape or []
+        is_layered = len(shape) == 3 and isinstance(shape[0], int) and shape[0] > 1
+        is_a_state = len(shape) <= 3 and (is_layered or STATE.search(spec.name))
+        if self.usual.has_states and is_a_state and isinstance(shape[-1], int):
+            return 1
+        return _default(shape, axis, self.usual)
 
     def _meaning(self, dim: str) -> str:
         """Rewrite a mask's `past + 1` or `total_seq` as `past + sequence`, which exporters mean."""
@@ -121,7 +154,7 @@ def _shape(spec: InputSpec, asked: int | list[int] | None, dimensions: _Dimensio
         raise Error(
             f"the input '{spec.name}' has no known shape; give it under `shapes`, or give `inputs`"
         )
-    found = [dimensions.size(spec.shape, axis) for axis in range(len(spec.shape))]
+    found = [dimensions.size(spec, axis) for axis in range(len(spec.shape))]
     return Shape([size for size, _ in found], any(is_default for _, is_default in found))
 
 
@@ -161,7 +194,7 @@ def _evaluated(formula: str, sizes: Mapping[str, int]) -> int | None:
     return size if size >= 0 else None
 
 
-def _default(shape: list[Dim], axis: int) -> int:
+def _default(shape: list[Dim], axis: int, usual: Sizes) -> int:
     dim = shape[axis]
     name = dim.lower() if isinstance(dim, str) else ""
     if re.match(r"past\w*$", name):  # an empty cache, so that `past + sequence` is `sequence`
@@ -173,7 +206,10 @@ def _default(shape: list[Dim], axis: int) -> int:
     elif "channel" in name or (len(shape) == 4 and axis == 1 and not name and shape[3] != 3):
         size = DEFAULT_CHANNELS
     elif re.search("height|width", name) or (len(shape) == 4 and not re.search("seq|len", name)):
-        size = DEFAULT_IMAGE
+        is_first = axis == (1 if shape[-1] == DEFAULT_CHANNELS else 2)
+        size = (
+            usual.height if "height" in name or ("width" not in name and is_first) else usual.width
+        )
     else:
-        size = DEFAULT_SEQUENCE
+        size = usual.sequence
     return min(max(size, dim[0]), dim[1]) if isinstance(dim, list) else size

@@ -24,14 +24,14 @@ class Stream:
     """The order of a model's requests. Step 0 has the median size."""
 
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._labels = model.request_labels
         # Inputs with the same range on the same axis, such as ids and their mask, vary together.
         self._together: dict[object, list[SizeRange]] = {}
         for each in model.ranges:
             tie = each.key if each.axis is None else (each.axis, each.min, each.max)
             self._together.setdefault(tie, []).append(each)
         self._ranges = [group[0] for group in self._together.values()]
-        sizes = model.request_sizes or [0] * len(model.request_files)
+        sizes = model.request_sizes or [0] * len(self._labels)
         self._by_size = sorted(range(len(sizes)), key=sizes.__getitem__)
         self._file_sizes = sizes
         self.count = len(sizes) or math.prod(each.count for each in self._ranges)
@@ -66,13 +66,13 @@ class Stream:
         return [self._sized([getattr(e, end) for e in self._ranges]) for end in ("min", "max")]
 
     def to_check(self, max_sizes: int) -> list[Request]:
-        """List the requests whose outputs are checked: every file, or a sample of the sizes."""
+        """List the requests whose outputs are checked: all the user's, or a sample of the sizes."""
         if self._by_size:
             return list(map(self._file, range(self.count)))
         return list(dict.fromkeys([*self.ends(), *map(self.at, range(max_sizes - 2))]))
 
     def _file(self, index: int) -> Request:
-        return Request(self._model.request_files[index], self._file_sizes[index], index)
+        return Request(self._labels[index], self._file_sizes[index], index)
 
     def _sized(self, sizes: list[int]) -> Request:
         groups = list(zip(self._together.values(), sizes, strict=True))

@@ -1,5 +1,6 @@
 """What to measure. Plain data, so that a job can be sent to another host."""
 
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -11,6 +12,8 @@ from compare.worker.registry import WORKLOADS
 
 Role = Literal["ref", "target"]
 ROLES: tuple[Role, Role] = ("ref", "target")
+FILE_KEYS = ("path", "inputs", "expected", "tokenizer", "score")  # a model's keys that name a file
+LINES_SUFFIXES = (".txt", ".jsonl")  # the files that hold a request on each line
 CPU_DEVICES = ("cpu", "cpuexecutionprovider", "local-task", "local-sync")
 
 
@@ -63,6 +66,7 @@ class Build:
     # Each is a library's path, or the name of a package that provides the library.
     provider_library: str | None = None
     custom_ops: list[str] = field(default_factory=list)
+    added_packages: list[str] = field(default_factory=list)  # by `--with`, a requirement each
     config_file: str | None = None  # `repro` looks there for the values that were not stored
     # By dotted key, the texts with `${VAR}` that a value was made from. They are never stored.
     templates: dict[str, list[str]] = field(default_factory=dict)
@@ -80,6 +84,7 @@ class Build:
             device=model.device or self.device,
             threads=model.threads or self.threads,
             options=self.options | model.options,
+            custom_ops=list(dict.fromkeys([*self.custom_ops, *model.custom_ops])),
             extra_options=" ".join(filter(None, [self.extra_options, model.extra_options])) or None,
         )
 
@@ -130,7 +135,7 @@ class Model:
     tolerance: float | None = None
     min_cosine: float | None = None
     min_top1: float | None = None
-    function: str | None = None
+    function: str | None = None  # in a Python file, or in an IREE module
     thresholds: dict[str, float] = field(default_factory=dict)
     tags: list[str] = field(default_factory=list)
     requires: list[str] = field(default_factory=list)
@@ -149,6 +154,16 @@ class Model:
     members: dict[str, list[str]] = field(default_factory=dict)
     request_sizes: list[int] = field(default_factory=list)  # the size of each request file
     size_name: str = ""  # what those sizes measure, such as sequence_length
+    request_lines: list[int] = field(default_factory=list)  # their numbers, if `inputs` has lines
+    tokenizer: str | None = None  # turns those lines into a graph's inputs
+    custom_ops: list[str] = field(default_factory=list)
+    share: float | None = None  # of a recorded application's time in models
+    score: str | None = None  # the Python file of `score_function`
+    score_function: str | None = None
+    max_score_fall: float | None = None
+    # For each Python file of `files`, the local files that it imports, relative to its folder.
+    imports: dict[str, list[str]] = field(default_factory=dict)
+    guess: int = 0  # which of the usual sizes its open dimensions get; see models/shapes.py
     # A hash of the content, for each key of `files`. Empty until the files have been checked.
     digests: dict[str, str] = field(default_factory=dict)
     templates: dict[str, list[str]] = field(default_factory=dict)  # as for a Build
@@ -157,6 +172,21 @@ class Model:
     @property
     def request_files(self) -> list[str]:
         return self.members.get("inputs", [])
+
+    @property
+    def request_labels(self) -> list[str]:
+        """A name for each of the user's requests, if there is a set of them."""
+        return self.request_files or [f"line {number}" for number in self.request_lines]
+
+    @property
+    def has_lines(self) -> bool:
+        """Whether `inputs` is one file with a request on each line."""
+        is_a_file = isinstance(self.inputs, str) and not self.request_files
+        return is_a_file and str(self.inputs).lower().endswith(LINES_SUFFIXES)
+
+    @property
+    def is_function(self) -> bool:
+        return is_python_file(self.path)
 
     @property
     def workload(self) -> str:
@@ -181,19 +211,32 @@ class Model:
         keys = ("shapes", "ranges", "inputs", "function", "workload_keys")
         # The files beside a decoder belong to the model, and its text is covered by its tokens.
         generate = self.generate and replace(self.generate, files=[], text=None)
-        digests = {key: digest for key, digest in self.digests.items() if key == "inputs"}
+        digests = {
+            key: digest for key, digest in self.digests.items() if key in ("inputs", "tokenizer")
+        }
         own = {key: getattr(self, key) for key in keys}
         return Model("", **own, generate=generate, digests=digests, hidden={})
 
     def beside(self, key: str) -> list[str]:
         """List the names of the files, other than weights, that belong with `files[key]`."""
-        return self.generate.files if self.generate and key == "path" else []
+        return self.generate.files if self.generate and key == "path" else self.imports.get(key, [])
 
     @property
     def files(self) -> dict[str, str]:
         """The paths of the model's files, by config key."""
-        paths = {"path": self.path, "inputs": self.inputs, "expected": self.expected}
+        paths = {key: getattr(self, key) for key in FILE_KEYS}
+        libraries = enumerate(self.custom_ops)  # one that is not a path is a package's name
+        paths |= {f"custom_ops {at}": path for at, path in libraries if os.path.isabs(path)}
         return {key: path for key, path in paths.items() if isinstance(path, str)}
+
+    def with_files_moved(self, places: Mapping[str, str]) -> "Model":
+        moved = {key: places.get(path, path) for key, path in self.files.items()}
+        own: dict[str, Any] = {key: path for key, path in moved.items() if key in FILE_KEYS}
+        return replace(self, **own, custom_ops=[places.get(p, p) for p in self.custom_ops])
+
+
+def is_python_file(path: str) -> bool:
+    return path.lower().endswith(".py")
 
 
 def judging_model(sides: Mapping[Role, Model]) -> Model:

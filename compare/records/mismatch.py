@@ -8,7 +8,7 @@ from typing import Literal
 class Mismatch:
     """`found` and `wanted` are the two shapes, or the numbers of changed and of all strings."""
 
-    kind: Literal["missing", "extra", "shape", "strings", "lost infinity", "new NaN"]
+    kind: Literal["missing", "extra", "shape", "strings", "form", "lost infinity", "new NaN"]
     found: list[int] = field(default_factory=list)
     wanted: list[int] = field(default_factory=list)
     step: int = 0  # of the workload, where each step has outputs of its own

@@ -148,8 +148,9 @@ class Options:
         (),
         WHAT,
         "main measure benchmark bisect",
-        "A model file, folder, glob, list file, builtin:NAME, hf://ORG/REPO/PATH or URL. "
-        "Default: the configs' models.",
+        "A model file, folder, glob, list file, builtin:NAME, hf://ORG/REPO/PATH or URL; your own "
+        "function, as FILE.py:FUNCTION; or a folder that `record` wrote. Default: the configs' "
+        "models.",
         "SOURCE",
         flags=("--models", "--model-list"),
     )
@@ -165,7 +166,8 @@ class Options:
         (),
         WHAT,
         "main measure bisect",
-        "Your own requests, for every model: a .npz file, or a folder or glob of them.",
+        "Your own requests, for every model: a .npz file, or a folder or glob of them; or a .txt "
+        "or .jsonl file with one on each line. A function also takes any other files.",
         "SOURCE",
     )
     generate: tuple[Any, ...] = option(
@@ -180,9 +182,25 @@ class Options:
         (),
         WHAT,
         "main measure bisect",
-        "How close the outputs must be: error (relative L2), cosine, top1 or a generation's kl, "
-        "as in cosine=0.99,top1=98%.",
+        "How close the outputs must be: error (relative L2), cosine, top1, a generation's kl or "
+        "the fall in --score, as in cosine=0.99,top1=98%.",
         "[TERM=]N",
+    )
+    score: str | None = option(
+        None,
+        WHAT,
+        "main bisect",
+        "Your own measure of quality, which then decides whether the outputs match. It takes "
+        "(requests, outputs, ref_outputs), and returns a number or a dict of them.",
+        "FILE.py:FUNCTION",
+    )
+    with_packages: tuple[str, ...] = option(
+        (),
+        WHAT,
+        "main measure benchmark bisect",
+        "More packages for both builds, or a requirements file. A build's own pin wins.",
+        "REQUIREMENT",
+        flags=("--with",),
     )
     name_filter: tuple[str, ...] = option(
         (),

@@ -82,6 +82,14 @@ class Culprit:
 
 
 @dataclass(frozen=True)
+class Score:
+    """One of the user's own scores, of which more is better."""
+
+    ref: float
+    target: float | None  # None if the target's outputs gave no number
+
+
+@dataclass(frozen=True)
 class Outputs:
     errors: list[OutputError]  # for a stream, only the first and the worst requests
     precision: Precision = "f32"
@@ -96,6 +104,9 @@ class Outputs:
     max_kl: float | None = None
     has_guessed_inputs: bool = False
     trusts_expected: bool = True  # False if only the target names it, so it cannot outrank the ref
+    max_score_fall: float | None = None  # set if a score decides
+    scores: dict[str, Score] = field(default_factory=dict)
+    score_error: str | None = None  # why the target's outputs could not be scored
 
 
 @dataclass(frozen=True)

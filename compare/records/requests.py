@@ -2,17 +2,18 @@
 
 import os
 from dataclasses import dataclass, replace
+from typing import Any
 
 from compare.records.jobs import Model, SizeRange
 
 
 @dataclass(frozen=True)
 class Request:
-    """One of the user's files, or one size from each range."""
+    """One of the user's files or lines, or one size from each range."""
 
     label: str
     size: int
-    index: int | None = None  # among the user's files
+    index: int | None = None  # among the user's files or lines
     chosen: tuple[tuple[SizeRange, int], ...] = ()
 
     def applied_to(self, model: Model) -> Model:
@@ -27,8 +28,10 @@ class Request:
         single = replace(model, shapes=shapes, ranges=[], members={}, request_sizes=[])
         if self.index is None:
             return single
-        files = {
+        files: dict[str, Any] = {
             key: os.path.join(model.files[key], names[self.index])
             for key, names in model.members.items()
         }
-        return replace(single, inputs=files["inputs"], expected=files.get("expected"))
+        return replace(
+            single, **files, request_lines=model.request_lines[self.index : self.index + 1]
+        )

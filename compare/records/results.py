@@ -17,6 +17,7 @@ from compare.records.samples import (
     Record,
     Run,
 )
+from compare.worker.messages import OUTSIDE
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive"]
 ModelVerdict = Verdict | Literal["failed", "skipped", "fixed", "added", "removed"]
@@ -76,6 +77,8 @@ class OutputsResult:
     random: OutputError | None = None  # an output that the ref itself does not repeat
     wrong_ref: OutputError | None = None  # an output of the ref's that misses `expected`
     misses_top1: bool = False
+    is_by_score: bool = False  # the user's scores gave the verdict, and not the findings above
+    fallen: tuple[str, ...] = ()  # the scores that fell too far
 
 
 @dataclass(frozen=True)
@@ -191,6 +194,36 @@ class NodeDiff:
 
 
 @dataclass(frozen=True)
+class PartResult:
+    """The time that a request spends in one of a function's models, or outside them all."""
+
+    name: str
+    ref_calls: float
+    calls: float  # the target's
+    ref_ms: float
+    target_ms: float
+    verdict: Verdict
+
+    @property
+    def is_a_model(self) -> bool:
+        return self.name != OUTSIDE
+
+    @property
+    def added_ms(self) -> float:
+        return self.target_ms - self.ref_ms
+
+
+@dataclass(frozen=True)
+class TotalTime:
+    """The change in a recorded application's time in its models."""
+
+    ratio: float
+    low: float | None
+    high: float | None
+    share: float  # of the recorded time, in the models that were compared
+
+
+@dataclass(frozen=True)
 class FunctionChange:
     """One native function's CPU time per inference, on each side."""
 
@@ -239,6 +272,7 @@ class ModelResult:
     sizes: BySize | None = None
     ungated: list[str] = field(default_factory=list)  # metrics that got worse but are not gated
     functions: list[FunctionChange] = field(default_factory=list)  # by time added, most first
+    parts: list[PartResult] = field(default_factory=list)
     is_slower: bool = False  # its calls take longer, or are suspected to
     rule: Rule | None = None  # the model's own rule
 
@@ -278,6 +312,12 @@ class ModelResult:
         return self.nodes.guilty if self.nodes and self.is_slower else []
 
     @property
+    def guilty_parts(self) -> list[PartResult]:
+        """The parts of a function that got slower, if the function did. The worst is first."""
+        slower = [part for part in self.parts if part.verdict == "regressed" and self.is_slower]
+        return sorted(slower, key=lambda part: -part.added_ms)
+
+    @property
     def id(self) -> str:
         return self.record.id
 
@@ -306,6 +346,7 @@ class Comparison:
     idle_acceptances: list[tuple[Acceptance, Literal["expired", "unused", "unmatched"]]]
     checks: list[Check]  # the run's own; each model has its checks too
     main: str  # the rule's main metric, unless most models lack it
+    total_time: TotalTime | None = None
 
     @cached_property
     def exit_code(self) -> Exit:

@@ -63,6 +63,7 @@ class SlowRequest:
 DEVICE_DIED, FILES_CHANGED = "device", "files"
 # The stages of failures that neither build is to blame for. No `--accept` entry covers these.
 NOBODYS_FAULT = (FILES_CHANGED, "config", "stored", "harness", "outputs", "judging")
+FED_STAGES = ("inputs", "first inference", "warm-up", "inference")  # the inputs may be at fault
 OFF_DEVICE = "placement"  # the stage at which a side is found to run no node on its device
 # Why a model was skipped: the host lacks what it requires, `--only-changed` found it the same on
 # both sides, or it is an operator's case that no build implements.
@@ -127,7 +128,7 @@ class Node:
     primitive: Primitive | None = None
     # the times that a debug build reports, per stream
     summary_us: list[float] = field(default_factory=list)
-    phase: str = ""  # the workload's phase; `after` indexes within the phase
+    phase: str = ""  # the workload's phase, or a function's model; `after` indexes within the phase
     is_launch: bool = False  # its time only covers queueing the work on a device
 
 
@@ -143,6 +144,15 @@ class Function:
     size: int | None = None  # in bytes; None where the library does not give its bounds
     vector_bits: int | None = None  # the width of the widest registers that it uses
     is_waiting: bool = False  # it is a thread's idle loop
+
+
+@dataclass
+class Part:
+    """One of a function's models, or the time outside them. Each list has a value for each pair."""
+
+    name: str
+    ms: list[float] = field(default_factory=list)  # for each request
+    calls: list[float] = field(default_factory=list)  # likewise
 
 
 @dataclass(frozen=True)
@@ -202,6 +212,9 @@ class Record:
     is_outdated_side: bool = False
     counts: dict[str, dict[Role, float]] = field(default_factory=dict)  # by exact metric
     path_name: str = ""  # the shortest end of its path that no other model has, if not its name
+    parts: dict[Role, list[Part]] = field(default_factory=dict)
+    # A hash of each local module and model that a function was seen to use, by its path.
+    used_files: dict[str, str] = field(default_factory=dict)
 
     def readings_of(self, role: Role) -> list[Reading]:
         return [getattr(pair, role) for pair in self.pairs] or self.readings.get(role, [])

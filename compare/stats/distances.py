@@ -19,6 +19,7 @@ from compare.stats.measures import (
     gap_between,
     top_class_measures,
 )
+from compare.worker.messages import FORM
 
 STRICTEST = 1e-4  # the relative L2 error that float32's rounding stays within
 OVERFLOW = 1e10  # no healthy output has many different values past this
@@ -49,7 +50,12 @@ def errors_between(
     needs_classes: bool = False,
 ) -> list[OutputError]:
     """An error for each output. With `needs_classes`, any float may be taken for scores."""
-    names, errors = matched(base, other), []
+    errors = []
+    if FORM in base and FORM in other and base[FORM] != other[FORM]:
+        errors.append(OutputError(FORM, side, against, mismatch=Mismatch("form")))
+    # Two results of one form are no evidence by that alone: both may be empty.
+    base, other = ({k: v for k, v in each.items() if k != FORM} for each in (base, other))
+    names = matched(base, other)
     naming = {name for name, array in base.items() if _names_classes(name, array)}
     if needs_classes and not naming:
         naming = {name for name, array in base.items() if _width(array) > 1 or not _is_real(array)}

@@ -34,8 +34,14 @@ def concealed_record(record: Record) -> Record:
             role: {key: v if key == "version" else masked(v) for key, v in settings.items()}
             for role, settings in record.effective.items()
         },
+        used_files={masked(path): digest for path, digest in record.used_files.items()},
         files={role: replace(f, name=masked(f.name)) for role, f in record.files.items()},
-        outputs=outputs and replace(outputs, problem=map_strings(outputs.problem, masked)),
+        outputs=outputs
+        and replace(
+            outputs,
+            problem=map_strings(outputs.problem, masked),
+            score_error=map_strings(outputs.score_error, masked),
+        ),
     )
 
 

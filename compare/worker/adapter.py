@@ -99,6 +99,10 @@ class Adapter(ABC):
         """Return memory peaks in MiB that only the runtime knows, such as `device_memory`."""
         return {}
 
+    def changes_to(self, given: dict[str, Any], unoptimised: bool) -> dict[str, Any]:
+        """Return the arguments to change where a user's function loads a model with `given`."""
+        raise NotImplementedError("this runtime's models are not watched")
+
     def as_code(self) -> Code:
         """Return Python code that uses these settings, for `repro`. No model is loaded yet."""
         raise NotImplementedError("this runtime cannot write a repro script")

@@ -13,6 +13,11 @@ Reply = TypeVar("Reply")
 Series = dict[str, list[float]]  # values by name, in the order that they were observed
 Files = dict[str, str]  # the path of a .npy file, by its tensor's name
 
+FORM = "(form)"  # the output that says how a function's other outputs fit together
+OUTSIDE = "outside the models"  # the part of a function's time that none of its models took
+# With a part's name after them, these name the series of its time and its calls in a turn.
+PART_MS, PART_CALLS = "ms in ", "calls of "
+
 _TAG = "\0type"  # no option, input or variable can have this name
 
 
@@ -145,10 +150,20 @@ class Reap(Command[Reaped]):
 
 
 @dataclass
+class FunctionSetup:
+    """How to watch the models of a user's function."""
+
+    runtime: str  # the build's runtime, whose models get all of its settings
+    times_parts: bool = False
+    records_in: str | None = None
+
+
+@dataclass
 class Open(Command[Done]):
     """Do the untimed work before a load, with this model's settings."""
 
     setup: Setup
+    function: FunctionSetup | None = None  # the model is a user's function
 
 
 @dataclass
@@ -173,6 +188,24 @@ class Description:
 @dataclass
 class Describe(Command[Description]):
     pass
+
+
+@dataclass
+class FunctionUsed:
+    effective: dict[str, str]  # of its models
+    traits: Traits
+    runtimes: list[str]  # those that it has loaded a model with
+    modules: list[str]  # the top-level modules that it has imported
+    packages: list[str]  # those that it has used, of the packages that were asked about
+    model_files: list[str]
+    local_files: list[str]  # its modules and models that belong to no installed package
+
+
+@dataclass
+class DescribeFunction(Command[FunctionUsed]):
+    """Ask what a function has used so far."""
+
+    packages: list[str]
 
 
 @dataclass
@@ -267,6 +300,22 @@ class ListCandidates(Command[Candidates]):
     """Ask for settings that may cure a fault in the model at `path`, or in any model if None."""
 
     path: str | None
+
+
+@dataclass
+class Scored:
+    scores: dict[str, float]
+
+
+@dataclass
+class Score(Command[Scored]):
+    """Run the user's score on one side. Each list has a file for each request."""
+
+    path: str
+    function: str
+    requests: list[str]
+    outputs: list[str]
+    ref_outputs: list[str]
 
 
 @dataclass

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from . import returned
+
 
 def save(outputs: dict[str, Any], folder: str) -> dict[str, str]:
     """Write a .npy file per tensor, and return the paths by name."""
@@ -21,7 +23,9 @@ def save(outputs: dict[str, Any], folder: str) -> dict[str, str]:
 
 
 def _tensors(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
+    if isinstance(value, returned.Result):
+        yield from returned.as_arrays(value.value, name).items()
+    elif isinstance(value, dict):
         keys = sorted(value)
         yield name + ".keys", np.array(keys)
         yield name + ".values", np.array([value[key] for key in keys])

@@ -32,11 +32,12 @@ _OPENVINO_FILES = ".onnx .xml .tflite .pdmodel"
 # fmt: off
 KINDS = {
     "onnxruntime": Kind("runtime_onnxruntime", ".onnx .ort", f"{_LIBRARY} generate provider_library custom_ops", "onnxruntime ort-nightly"),
-    "openvino": Kind("runtime_openvino", _OPENVINO_FILES, f"{_LIBRARY} generate", "openvino"),
+    "openvino": Kind("runtime_openvino", _OPENVINO_FILES, f"{_LIBRARY} generate custom_ops", "openvino"),
     "onnxruntime-genai": Kind("runtime_onnxruntime_genai", ".onnx", "device threads options generate", "onnxruntime-genai", only_generates=True, engine_of="onnxruntime"),
     "openvino-genai": Kind("runtime_openvino_genai", ".xml", "device threads precision options generate", "openvino-genai", only_generates=True, engine_of="openvino", gives_logits=False, has_profile=False),
     "iree": Kind("runtime_iree", ".onnx .mlir .mlirbc .vmfb", f"{_IREE} streams options", "iree", "local-task", helper="iree-benchmark-module"),
     "torch": Kind("runtime_torch", ".pt2 .pt .ts", _LIBRARY, "torch"),
+    "python": Kind("runtime_python", "", "threads streams", has_profile=False),
     "benchmark_app": Kind("benchmark_app", _OPENVINO_FILES, "device threads streams precision extra_options", is_tool=True),
     "onnxruntime_perf_test": Kind("onnxruntime_perf_test", ".onnx .ort", "device threads streams extra_options", is_tool=True),
     "iree-benchmark-module": Kind("iree", ".onnx .mlir .mlirbc .vmfb", f"{_IREE} extra_options", device="local-task", is_tool=True),
@@ -49,8 +50,9 @@ KINDS = {
 # Each workload, with the keys of a model that ask for it. The first that is asked for is used.
 # Its modules are measure/workloads/NAME and worker/workload_NAME.
 WORKLOADS: dict[str, tuple[str, ...]] = {
+    "function": ("is_function",),
     "generate": ("generate",),
-    "stream": ("ranges", "request_files"),
+    "stream": ("ranges", "request_files", "has_lines"),
     "repeat": (),
 }
 

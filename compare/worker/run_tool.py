@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import signal
 import stat
 import subprocess
@@ -21,7 +20,6 @@ from . import memory, messages, system
 # Sample often at first, for short programs.
 FIRST_SAMPLE_S = 0.001
 SAMPLE_S = 0.02
-DEVICE = re.compile(r"/dev/(?!null|zero|full|u?random|tty$|pts/|shm/|hugepages/|cpu_dma_latency)")
 
 
 class _Watcher(threading.Thread):
@@ -55,7 +53,7 @@ class _Watcher(threading.Thread):
                 path = os.readlink(link)
                 if path.startswith("socket:"):
                     self.outside.add("a socket")
-                elif DEVICE.match(path):
+                elif system.DEVICE.match(path):
                     self.outside.add(path)
                 elif link.is_file() and os.lstat(link).st_mode & stat.S_IWUSR:
                     self.written.add(path)

@@ -85,8 +85,8 @@ class Runtime(Adapter):
             "precision": self._precision(provider),
             "threads": str(self._pool_size() or "default"),
             "streams": str(self._streams()),
-            "graph_optimization_level": _short(options.graph_optimization_level.name),
-            "execution_mode": _short(options.execution_mode.name),
+            "graph_optimization_level": short_name(options.graph_optimization_level.name),
+            "execution_mode": short_name(options.execution_mode.name),
         }
 
     def traits(self) -> Traits:
@@ -125,6 +125,16 @@ class Runtime(Adapter):
     def end_profile(self) -> ProfileFiles:
         return ProfileFiles("onnxruntime", self.session.end_profiling(), graph=self.graph_path)
 
+    def changes_to(self, given: dict[str, Any], unoptimised: bool) -> dict[str, Any]:
+        options = self._options(self._provider(), given.get("sess_options"))[0]
+        if unoptimised:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        changes = {"sess_options": options, **self._keywords()}
+        if self._provider() == CPU:  # that is the default, so the function's own choice stands
+            return changes
+        names, own = self._provider_arguments(options, None)
+        return changes | {"providers": names, "provider_options": own, "enable_fallback": False}
+
     def as_code(self) -> Code:
         provider = self._provider()
         options, provider_options = self._options(provider)
@@ -162,22 +172,22 @@ class Runtime(Adapter):
         return {DISABLED: names} if any(names) else {}
 
     def _start(self, model: str | bytes, options: Any, scratch: str) -> None:
-        listed = self._providers(scratch)
-        if (index := providers.plugin_device(self._provider(), self.setup)) is not None:
-            options.add_provider_for_devices([ort.get_ep_devices()[index]], self._plugin_options())
-            listed = {}
+        listed = self._provider_arguments(options, scratch)
         # By default, ONNX Runtime only warns if a provider fails, and continues on the CPU.
         self.session = ort.InferenceSession(
-            model,
-            options,
-            list(listed) or None,
-            list(listed.values()) or None,
-            enable_fallback=False,
-            **self._keywords(),
+            model, options, *listed, enable_fallback=False, **self._keywords()
         )
         self.session.disable_fallback()
         if self.session.get_providers()[0] != self._provider():
             raise RuntimeError(f"{self._provider()} did not start, and the session fell back")
+
+    def _provider_arguments(self, options: Any, scratch: str | None) -> tuple[Any, Any]:
+        """Return a session's `providers` and `provider_options`. A plugin goes into `options`."""
+        if (index := providers.plugin_device(self._provider(), self.setup)) is not None:
+            options.add_provider_for_devices([ort.get_ep_devices()[index]], self._plugin_options())
+            return None, None
+        listed = self._providers(scratch)
+        return list(listed), list(listed.values())
 
     def _providers(self, scratch: str | None = None) -> dict[str, dict[str, str]]:
         provider = self._provider()
@@ -226,12 +236,13 @@ class Runtime(Adapter):
     def _provider(self) -> str:
         return providers.find(self.setup)
 
-    def _options(self, provider: str) -> tuple[Any, dict[str, str]]:
+    def _options(self, provider: str, options: Any = None) -> tuple[Any, dict[str, str]]:
+        """Apply the settings to `options`, or to new ones. Also return the provider's options."""
         provider_options = providers.own_options(provider, self.setup, self._threads())
-        options = ort.SessionOptions()
+        options = options or ort.SessionOptions()
         for library in self.setup.custom_ops or []:
             options.register_custom_ops_library(providers.library_path(library))
-        options.intra_op_num_threads = self._threads()
+        options.intra_op_num_threads = self._threads() or options.intra_op_num_threads
         known = [n for n, v in vars(type(options)).items() if isinstance(v, property)]
         for key, text in self.setup.options.items():
             if key == DISABLED:  # this is an argument of InferenceSession
@@ -272,7 +283,7 @@ def _as_bfloat16(name: str, array: Any) -> Any:
     return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bfloat16_bits(array), ONNX_BFLOAT16)
 
 
-def _short(member: str) -> str:
+def short_name(member: str) -> str:
     """Shorten ORT_ENABLE_BASIC to `basic`, and ORT_DISABLE_ALL to `disable_all`."""
     return member.lower().removeprefix("ort_").removeprefix("enable_")
 
@@ -288,8 +299,8 @@ def _convert(key: str, text: str, like: Any) -> Any:
             raise BadOption(f"options.{key} must be a whole number, not '{text}'")
         return int(text)
     else:
-        choices = {_short(name): member for name, member in type(like).__members__.items()}
-    word = _short(text)
+        choices = {short_name(name): member for name, member in type(like).__members__.items()}
+    word = short_name(text)
     word = "disable_all" if word in ("disable", "disabled", "none") else word
     if word not in choices:
         raise BadOption(f"options.{key} cannot be '{text}'; choose from {', '.join(choices)}")

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import json
 import os
 import platform
 import re
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,9 @@ from .decoder import Decoder, GraphDecoder, empty_cache
 from .messages import Code, Decoding, Load, ProfileFiles, Setup, Traits
 
 # Block the import of OpenVINO's converter, which is slow and sends telemetry.
-sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+CONVERTER = "openvino.tools.ovc"
+if "openvino" not in sys.modules:
+    sys.modules[CONVERTER] = None  # type: ignore[assignment]
 
 import openvino as ov  # noqa: E402
 
@@ -55,6 +59,8 @@ CURING_PROPERTIES = [
     ("LP_TRANSFORMS_MODE", "NO"),
     ("CPU_DENORMALS_OPTIMIZATION", "YES"),
 ]
+# OpenVINO cannot disable its fusions, so these are the closest settings.
+UNOPTIMISED = {"EXECUTION_MODE_HINT": "ACCURACY", "INFERENCE_PRECISION_HINT": "f32"}
 BATCH_TIMEOUT = "AUTO_BATCH_TIMEOUT"
 # oneDNN's instruction sets, from the highest, each with the CPU flag that it needs.
 INSTRUCTION_SETS = {
@@ -102,6 +108,11 @@ class Runtime(Adapter):
 
     def open(self) -> None:
         self.core = ov.Core()
+        for library in self.setup.custom_ops or []:
+            if not os.path.isabs(library):
+                raise BadOption(f"custom_ops: '{library}' is no file; give the library's path")
+            self.core.add_extension(library)
+        self.added_libraries = self.setup.custom_ops or []
 
     def load(self, load: Load) -> None:
         properties = self.properties()
@@ -111,8 +122,8 @@ class Runtime(Adapter):
         self.snapshots: list[dict[str, Any]] = []
         if load.profile:
             properties["PERF_COUNT"] = "YES"
-        if load.unoptimised:  # OpenVINO cannot disable its fusions, so this is the closest setting
-            properties.update(EXECUTION_MODE_HINT="ACCURACY", INFERENCE_PRECISION_HINT="f32")
+        if load.unoptimised:
+            properties |= UNOPTIMISED
         self.compiled = self.core.compile_model(load.path, self.device, properties)
 
     def inputs(self) -> list[dict[str, Any]]:
@@ -122,25 +133,17 @@ class Runtime(Adapter):
             dims = None if shape.rank.is_dynamic else [_size(dim) for dim in shape]
             is_text = element.get_type_name() == "string"
             dtype = "str" if is_text else np.dtype(element.to_dtype()).name
-            described.append({"name": _port_name(port, index), "dtype": dtype, "shape": dims})
+            described.append({"name": port_name(port, index), "dtype": dtype, "shape": dims})
         return described
 
     def effective(self) -> dict[str, str]:
-        read_back = {name: _text(value) for name, value in self._read_back().items()}
-        return {"device": self.device, **read_back}
+        return effective_of(self.compiled, self.device)
 
     def traits(self) -> Traits:
-        values = self._read_back()
-        devices = values.get("device", self.device)
-        precision = values.get("precision")
-        is_narrow = isinstance(precision, ov.Type) and precision in (ov.Type.f16, ov.Type.bf16)
-        if self.decoding and not self.decoding.cache:  # the cache may be stored in 8 or 16 bits
-            is_narrow |= self.properties().get("KV_CACHE_PRECISION") != "f32"
-        return Traits(
-            cpu_only=devices in ("CPU", ["CPU"]),
-            threads=int(values.get("threads", 0)) or None,
-            bits=16 if is_narrow else 32,
-        )
+        traits = traits_of(self.compiled, self.device)
+        has_state = self.decoding and not self.decoding.cache  # it may be stored in 8 or 16 bits
+        is_narrow = has_state and self.properties().get("KV_CACHE_PRECISION") != "f32"
+        return replace(traits, bits=16) if is_narrow else traits
 
     def parallel(self) -> int:
         is_full = self.setup.mode == "throughput"
@@ -154,7 +157,7 @@ class Runtime(Adapter):
     def request(self, feed: dict[str, Any], slot: int) -> Request:
         request = self.infer_requests[slot]
         for index, port in enumerate(self.compiled.inputs):
-            request.set_input_tensor(index, _tensor(feed[_port_name(port, index)], port))
+            request.set_input_tensor(index, _tensor(feed[port_name(port, index)], port))
         if self.setup.mode == "throughput":
             infer = functools.partial(_infer_on_a_stream, request)
         else:
@@ -164,7 +167,7 @@ class Runtime(Adapter):
     def outputs(self, result: Any) -> dict[str, Any]:
         request = self.infer_requests[0]
         return {
-            _port_name(port, index): _array(request.get_output_tensor(index))
+            port_name(port, index): array_of(request.get_output_tensor(index))
             for index, port in enumerate(self.compiled.outputs)
         }
 
@@ -202,12 +205,21 @@ class Runtime(Adapter):
         used = self.core.get_property(self.device, "GPU_MEMORY_STATISTICS")
         return {"device_memory": sum(used.values()) / 2**20}
 
+    def changes_to(self, given: dict[str, Any], unoptimised: bool) -> dict[str, Any]:
+        properties = self.properties() | (UNOPTIMISED if unoptimised else {})
+        if "PERFORMANCE_HINT" not in map(str.upper, self.setup.options):
+            del properties["PERFORMANCE_HINT"]  # the function's own stands
+        changes = {"config": by_name(given.get("config")) | properties}
+        return changes if self.device == "CPU" else {**changes, "device_name": self.device}
+
     def as_code(self) -> Code:
         load = [
             "import openvino as ov",
             "",
             f"properties = {self.properties()!a}",
-            f"compiled = ov.Core().compile_model(path, {self.device!a}, properties)",
+            "core = ov.Core()",
+            *(f"core.add_extension({path!a})" for path in self.setup.custom_ops or []),
+            f"compiled = core.compile_model(path, {self.device!a}, properties)",
         ]
         run = [
             "request = compiled.create_infer_request()",
@@ -226,14 +238,6 @@ class Runtime(Adapter):
         if self.device == "CPU" and platform.machine().lower() in ("x86_64", "amd64"):
             changes += [{"env": {"ONEDNN_MAX_CPU_ISA": each}} for each in _lower_instruction_sets()]
         return changes
-
-    def _read_back(self) -> dict[str, Any]:
-        supported = self.compiled.get_property("SUPPORTED_PROPERTIES")
-        return {
-            name: self.compiled.get_property(key)
-            for name, key in READ_BACK.items()
-            if key in supported
-        }
 
     def properties(self) -> dict[str, str]:
         chosen = {
@@ -267,7 +271,42 @@ class _Decoder(GraphDecoder):
         request = self._request
         request.infer({**feed, **self._cache}, share_inputs=True, share_outputs=True)
         self._cache = {c.past: request.get_tensor(c.present).data for c in self.decoding.cache}
-        return _array(request.get_tensor(self.decoding.logits))
+        return array_of(request.get_tensor(self.decoding.logits))
+
+
+def effective_of(compiled: Any, device: str) -> dict[str, str]:
+    return {"device": device, **{k: text_of(v) for k, v in _read_back(compiled).items()}}
+
+
+def traits_of(compiled: Any, device: str) -> Traits:
+    values = _read_back(compiled)
+    precision = values.get("precision")
+    is_narrow = isinstance(precision, ov.Type) and precision in (ov.Type.f16, ov.Type.bf16)
+    return Traits(
+        cpu_only=values.get("device", device) in ("CPU", ["CPU"]),
+        threads=int(values.get("threads", 0)) or None,
+        bits=16 if is_narrow else 32,
+    )
+
+
+def _read_back(compiled: Any) -> dict[str, Any]:
+    supported = compiled.get_property("SUPPORTED_PROPERTIES")
+    return {name: compiled.get_property(key) for name, key in READ_BACK.items() if key in supported}
+
+
+def by_name(properties: Any) -> dict[str, Any]:
+    """Key a program's properties by their names. It may have used `ov.properties` for those."""
+    named = {key() if callable(key) else key: v for key, v in dict(properties or {}).items()}
+    return {key: v.value if isinstance(v, ov.OVAny) else v for key, v in named.items()}
+
+
+def allow_converter() -> None:
+    """Let a user's code convert models, by importing the converter when it is first called."""
+    if sys.modules.get(CONVERTER, True) is None:
+        del sys.modules[CONVERTER]
+        ov.convert_model = lambda *arguments, **keywords: importlib.import_module(
+            CONVERTER
+        ).convert_model(*arguments, **keywords)
 
 
 def _lower_instruction_sets() -> list[str]:
@@ -283,7 +322,7 @@ def _infer_on_a_stream(request: Any) -> None:
     request.wait()
 
 
-def _port_name(port: Any, index: int) -> str:
+def port_name(port: Any, index: int) -> str:
     """Choose among a tensor's names. The name that matches its node is the model's own."""
     names = port.get_names()
     own = port.get_node().get_friendly_name().removesuffix("/sink_port_0")
@@ -305,19 +344,21 @@ def _tensor(array: Any, port: Any) -> Any:
     return ov.Tensor(array)
 
 
-def _array(tensor: Any) -> Any:
+def array_of(tensor: Any) -> Any:
     kind = tensor.element_type.get_type_name()
     if kind == "bf16":
         return (tensor.data.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
     return tensor.str_data if kind == "string" else tensor.data
 
 
-def _text(value: Any) -> str:
+def text_of(value: Any) -> str:
     """Format a property the same way in every release."""
     if isinstance(value, ov.Type):
         return str(value.get_type_name())
     if isinstance(value, list):
         return ",".join(value)
+    if hasattr(value, "to_integer"):  # a number of streams
+        return str(value.to_integer())
     return re.sub(r"^[A-Za-z]+\.(?=[A-Z_]+$)", "", str(value))
 
 

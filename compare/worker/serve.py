@@ -26,6 +26,7 @@ class Server:
             messages.Open: self.open,
             messages.Load: self.load,
             messages.Describe: self.describe,
+            messages.DescribeFunction: lambda c: self.function.used(c.packages),
             messages.Begin: self.begin,
             messages.Call: self.call,
             messages.TakeTurn: self.take_turn,
@@ -34,6 +35,7 @@ class Server:
             messages.EndProfile: lambda _: self.runtime.end_profile(),
             messages.WriteCode: lambda _: self.runtime.as_code(),
             messages.ListCandidates: lambda c: messages.Candidates(self.runtime.candidates(c.path)),
+            messages.Score: lambda c: _module("scoring").score(c),
         }
 
     def import_runtime(self, command: messages.Import) -> messages.Imported:
@@ -58,11 +60,13 @@ class Server:
             "output_files",
             *(f"workload_{name}" for name in WORKLOADS),
         ):  # import now, so that no measured process has to compile them
-            importlib.import_module(f".{module}", __package__)
+            _module(module)
         word = KINDS[self.runtime_name].engine_of or self.runtime_name
         own = (path for path in system.mapped_libraries() if word in os.path.basename(path))
         return messages.Checked(
-            libraries=sorted({*own, *self.runtime.added_libraries}),
+            libraries=sorted(
+                {*own, *self.runtime.added_libraries} if self.runtime.imported_from else ()
+            ),
             lacks_bytecode=any(map(_lacks_bytecode, list(sys.modules.values()))),
             loaded=_loaded_files(),
             search_path=sys.path,
@@ -102,6 +106,9 @@ class Server:
         if command.setup != self.runtime.setup:  # this model has settings of its own
             self.runtime = adapter.create(self.runtime_name, command.setup)
         self.runtime.open()
+        if command.function:
+            self.runtime = self.function = _module("runtime_python").Runtime(command.setup)
+            self.function.watch(command.function)
         return messages.Done()
 
     def load(self, command: messages.Load) -> messages.Span:
@@ -131,14 +138,12 @@ class Server:
         return messages.Begun(self.workload.parallel)
 
     def call(self, command: messages.Call) -> messages.Called:
-        from . import output_files  # it imports numpy, which has to wait for `import_runtime`
-
         self.workload.supplied = {command.step: command.inputs} if command.inputs else {}
         ms, values = self.workload.call(command.step)
         self.inferences += 1
         self._end_phase()
         return messages.Called(
-            ms, output_files.save(values, command.folder) if command.folder else {}
+            ms, _module("output_files").save(values, command.folder) if command.folder else {}
         )
 
     def take_turn(self, command: messages.TakeTurn) -> messages.TurnTaken:
@@ -161,6 +166,11 @@ class Server:
     def _end_phase(self) -> None:
         if self.peak:
             self.peak.sample()
+
+
+def _module(name: str) -> Any:
+    """Import one of our modules that needs numpy, which has to wait for `import_runtime`."""
+    return importlib.import_module(f".{name}", __package__)
 
 
 def _import_numpy_without_threads() -> None:
@@ -194,7 +204,7 @@ def _lacks_bytecode(module: object) -> bool:
     source = getattr(spec, "origin", None) or ""
     if not (source.endswith(".py") and spec.cached and os.path.isfile(source)):
         return False
-    if spec.parent == __package__:  # the worker's modules are the same on both sides
+    if spec.name.startswith(f"{__package__}."):  # the worker's modules are the same on both sides
         return False
     try:
         with open(spec.cached, "rb") as file:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import signal
 import sys
 import time
@@ -12,6 +13,8 @@ from typing import Any
 WINDOWS = sys.platform == "win32"
 LINUX = sys.platform == "linux" and hasattr(os, "sched_getaffinity")
 PR_SET_PDEATHSIG = 1
+# The path of an open file that is a device which can work on its own.
+DEVICE = re.compile(r"/dev/(?!null|zero|full|u?random|tty$|pts/|shm/|hugepages/|cpu_dma_latency)")
 
 if WINDOWS:
     from . import windows

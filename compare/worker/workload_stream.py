@@ -55,11 +55,14 @@ class Steps(Workload):
     def _read(self, step: int) -> dict[str, Any]:
         return {name: np.load(path) for name, path in self.supplied.get(step, self.inputs).items()}
 
+    def _bytes_of(self, feed: dict[str, Any]) -> int:
+        return sum(array.nbytes for array in feed.values())
+
     def _batches(self, steps: Sequence[int]) -> Iterator[list[tuple[int, dict[str, Any]]]]:
         batch, size = [], 0
         for step in steps:
             batch.append((step, self._read(step)))
-            size += sum(array.nbytes for array in batch[-1][1].values())
+            size += self._bytes_of(batch[-1][1])
             is_full = len(batch) >= 2 * self.parallel and size >= READ_AHEAD_BYTES
             if self.parallel == 1 or (is_full and len(batch) % self.parallel == 0):
                 yield batch

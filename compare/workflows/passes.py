@@ -8,6 +8,8 @@ EVIDENCE_PASSES = (
     "compare.diagnose.culprit_pass:PASS",
     "compare.measure.passes.call_cost:CALL",
     "compare.measure.passes.profile:PASS",
+    "compare.applications.parts_pass:PASS",
+    "compare.applications.nodes_pass:PASS",
     "compare.measure.passes.node_count:SHOWN",
     "compare.measure.passes.call_cost:PROFILER",
     "compare.measure.passes.debug:ONEDNN",

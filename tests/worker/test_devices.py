@@ -162,7 +162,7 @@ def test_custom_operators_are_registered():
     [
         ({"custom_ops": ["lib/ops.so"]}, "ops.so does not exist"),
         ({"provider_library": "no_such_plugin"}, "add it to `packages`"),
-        ({"runtime": "openvino", "custom_ops": "json"}, "would do nothing for openvino"),
+        ({"runtime": "openvino", "custom_ops": "json"}, "'json' is no file"),
         ({"runtime": "openvino", "device": "BATCH:CPU(4)"}, "add --tput"),
     ],
 )

@@ -67,6 +67,8 @@ def _slowdown(model: ModelResult, groups: list[NodeGroup]) -> float:
 
 
 def _ref_us(model: ModelResult, metric: str) -> float:
+    for part in (part for part in model.parts if part.name == metric and part.calls):
+        return 1000 * sum(each.ref_ms for each in model.parts) / part.calls
     if metric in model.metrics:
         return model.metrics[metric].ref * 1000
     assert model.nodes

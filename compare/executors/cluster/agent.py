@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from compare.errors import Error, Stopped
-from compare.executors.cluster.transfer import FileSet, moved_build, moved_model, moved_record
+from compare.executors.cluster.transfer import FileSet, moved_build, moved_record
 from compare.executors.executor import HostExecutor, HostSetup
 from compare.executors.local import on_this_host
 from compare.hosts.cleanup import scratch_folder
@@ -97,7 +97,7 @@ class _Agent:
 
         if given.job is None or any(build.error for build in session.started.values()):
             return TaskResult(session.started, files=session.files)
-        models = {role: moved_model(model, places) for role, model in given.job.models.items()}
+        models = {role: model.with_files_moved(places) for role, model in given.job.models.items()}
         builds = given.job.builds | {role: each.config for role, each in session.started.items()}
         with scratch_folder() as folder:
             (folder / "logs").mkdir()

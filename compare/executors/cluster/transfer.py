@@ -61,7 +61,8 @@ class FileSet:
 def file_sets_of(
     builds: Iterable[Build], models: Iterable[Model], stored: Record | None = None
 ) -> list[FileSet]:
-    paths = [item for build in builds for item in build.packages if item.endswith(".whl")]
+    items = (item for build in builds for item in (*build.packages, *build.added_packages))
+    paths = [item for item in items if item.endswith(".whl")]
     paths += [each.file for each in stored.saved_outputs.values()] if stored else []
     members: dict[str, list[str]] = {path: [] for path in paths}
     beside: dict[str, list[str]] = {}
@@ -83,12 +84,10 @@ def moved_build(build: Build, places: dict[str, str]) -> Build:
         for key, value in vars(build).items()
         if key.endswith("_dir") and value and not os.path.isdir(value)
     }
-    return replace(build, packages=[places.get(item, item) for item in build.packages], **folders)
-
-
-def moved_model(model: Model, places: dict[str, str]) -> Model:
-    files: dict[str, Any] = {key: places.get(path, path) for key, path in model.files.items()}
-    return replace(model, **files)
+    own, added = (
+        [places.get(i, i) for i in each] for each in (build.packages, build.added_packages)
+    )
+    return replace(build, packages=own, added_packages=added, **folders)
 
 
 def moved_record(stored: Record, places: dict[str, str]) -> Record:

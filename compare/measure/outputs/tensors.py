@@ -3,15 +3,17 @@
 import contextlib
 import itertools
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from compare.hosts.cleanup import scratch_folder
 from compare.hosts.process import SideFailed
 from compare.measure.outputs.check import OutputCheck
 from compare.measure.outputs.checker import Checker, RequestOutputs, least_precise
 from compare.measure.outputs.noise import examined
 from compare.measure.outputs.saving import MAX_SAVED_MIB, Archive
+from compare.measure.outputs.scoring import Scorer
 from compare.measure.outputs.sources import USUAL, LiveOutputs, OutputSource, stored_case
 from compare.measure.runners.worker import Worker
 from compare.measure.schedule.pace import SLOW_S
@@ -27,6 +29,8 @@ LATE_CALLS = 2  # after the turns, and in a row, so that a fault in every other 
 
 
 class TensorCheck(OutputCheck):
+    source_class = LiveOutputs
+
     def requests(self) -> list[Request]:
         """List the requests to check besides the usual inputs."""
         return []
@@ -40,7 +44,7 @@ class TensorCheck(OutputCheck):
             runner = worker.runner
             for _ in range(1 if (runner.inference_s or 0) >= SLOW_S else LATE_CALLS):
                 worker.call("inference", saves_outputs=True)
-            self.live[runner.role] = LiveOutputs(runner, worker.outputs, self.budget)
+            self.live[runner.role] = self.source_class(runner, worker.outputs, self.budget)
 
     def save(self, side: OutputSource, archive: Archive) -> SavedOutputs:
         cases = [USUAL, *_variations_to_try([side])]
@@ -68,19 +72,31 @@ class TensorCheck(OutputCheck):
         )
 
     def compare(self, ref: OutputSource, target: OutputSource) -> Outputs:
+        with scratch_folder() as folder:
+            scorer = Scorer(self.job, self.model, self.runners, folder)
+            return scorer.added_to(self._compare(ref, target, scorer))
+
+    def _compare(self, ref: OutputSource, target: OutputSource, scorer: Scorer) -> Outputs:
         inputs = self.runners[0].side.inputs.described if self.runners else self.record.inputs
         checker = Checker(self.job, [runner.role for runner in self.runners], [ref, target], inputs)
         if requests := self.requests():
-            self._check_in_turn(requests, checker, ref, target)
+            with contextlib.closing(self._in_turn(requests, ref, target)) as each_request:
+                for outputs_of_one in each_request:
+                    checker.add(*outputs_of_one)
+                    scorer.add(*outputs_of_one)
+            if (done := max(1, checker.tally.requests)) < len(requests):
+                problem = f"--max-time let only {done:,} of {len(requests):,} requests be checked"
+                checker.problem = problem
         first = self.first_request()
         if not checker.tally.requests:
-            checker.add(first, ref.calls(USUAL)[1], target.calls(USUAL)[1])
+            for taker in (checker, scorer):
+                taker.add(first, ref.calls(USUAL)[1], target.calls(USUAL)[1])
         errors = _late_errors(checker, first, ref, target)
-        for each in checker.worst:
-            errors += each.errors
-            if each.request:
-                ref.remember(each.request, each.ref)
-                target.remember(each.request, each.target)
+        for worst in checker.worst:
+            errors += worst.errors
+            if worst.request:
+                ref.remember(worst.request, worst.ref)
+                target.remember(worst.request, worst.target)
         for variation in _variations_to_try([ref, target]):
             base, other = ref.calls(variation)[1], target.calls(variation)[1]
             if len(base) == len(other):  # otherwise the usual inputs have shown the difference
@@ -96,25 +112,23 @@ class TensorCheck(OutputCheck):
         outputs = examined(self.job, outputs, ref, target)
         return replace(outputs, saved=self._save_worst(outputs, checker.worst))
 
-    def _check_in_turn(
-        self, requests: list[Request], checker: Checker, ref: OutputSource, target: OutputSource
-    ) -> None:
+    def _in_turn(
+        self, requests: list[Request], ref: OutputSource, target: OutputSource
+    ) -> Generator[tuple[Request, Arrays, Arrays], None, None]:
         """Give the requests to one process of each side, for as long as the budget allows."""
-        if self.schedule.has_time_for_pairs(1):
-            with (
-                contextlib.closing(ref.in_turn(requests)) as refs,
-                contextlib.closing(target.in_turn(requests)) as targets,
-            ):
-                is_one_at_a_time = len(self.runners) == 2 and not self.schedule.is_paired
-                sides = self._spooled(refs) if is_one_at_a_time else refs, targets
-                for request, ours, theirs in zip(requests, *sides, strict=False):
-                    checker.add(request, ours, theirs)
-                    self.on_progress(f"outputs {checker.tally.requests:,} of {len(requests):,}")
-                    if not self.budget.allows():
-                        break
-        done, total = max(1, checker.tally.requests), len(requests)
-        if done < total:
-            checker.problem = f"--max-time let only {done:,} of {total:,} requests be checked"
+        if not self.schedule.has_time_for_pairs(1):
+            return
+        with (
+            contextlib.closing(ref.in_turn(requests)) as refs,
+            contextlib.closing(target.in_turn(requests)) as targets,
+        ):
+            is_one_at_a_time = len(self.runners) == 2 and not self.schedule.is_paired
+            sides = self._spooled(refs) if is_one_at_a_time else refs, targets
+            for done, each in enumerate(zip(requests, *sides, strict=False), 1):
+                yield each
+                self.on_progress(f"outputs {done:,} of {len(requests):,}")
+                if not self.budget.allows():
+                    break
 
     def _spooled(self, outputs: Iterable[Arrays]) -> Iterator[Arrays]:
         """Pass outputs through the disk, so that their process ends before the other one starts."""

@@ -26,7 +26,8 @@ PROFILED_CALLS = 8
 
 def _can_run_it(runner: Runner) -> bool:
     kind = KINDS[runner.side.build.runtime]
-    return runner.can_freeze and ".onnx" in kind.suffixes.split() and not kind.only_generates
+    is_a_graph = runner.can_freeze and not runner.side.model.is_function
+    return is_a_graph and ".onnx" in kind.suffixes.split() and not kind.only_generates
 
 
 def _on_the_empty_model(context: Context, usual: Runner) -> Runner:

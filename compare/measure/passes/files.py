@@ -8,7 +8,8 @@ from compare.records.samples import ModelFile, rounded
 
 
 def _is_wanted(context: Context) -> bool:
-    return len({runner.side.model.digests.get("path") for runner in context.runners}) == 2
+    digests = {runner.side.model.digests.get("path") for runner in context.runners}
+    return len(digests) == 2 and context.workload.runs_one_graph
 
 
 def _describe_files(context: Context) -> None:

@@ -30,7 +30,7 @@ def _is_worth_showing(context: Context) -> bool:
         context.schedule.has_time_for_pairs(1)
         and all(each.can_profile and not each.prepare().is_tuned for each in context.runners)
     )
-    return is_wanted and not is_known and is_cheap
+    return is_wanted and not is_known and is_cheap and context.workload.runs_one_graph
 
 
 def _count(context: Context) -> None:

@@ -65,10 +65,10 @@ def _is_wanted(context: Context) -> bool:
     if not all(runner.can_profile for runner in context.runners):
         return False
     wish = context.job.settings.nodes
-    return wish == "all" or (wish == "auto" and (not context.judged or _speed_changed(context)))
+    return wish == "all" or (wish == "auto" and (not context.judged or speed_changed(context)))
 
 
-def _speed_changed(context: Context) -> bool:
+def speed_changed(context: Context) -> bool:
     if context.judged is None or not effort_for(context.job.rule).explains_speed:
         return False
     rule, metrics = context.judged
@@ -91,7 +91,7 @@ def _profile(context: Context) -> None:
         is_out_of_time = not context.schedule.has_time_for_pairs(1)
         if index + 1 in PROFILED_PAIRS or is_out_of_time:
             record.nodes |= nodes
-            if is_out_of_time or not (judged and _speed_changed(context)):
+            if is_out_of_time or not (judged and speed_changed(context)):
                 return
             if _is_mostly_proven(diff_nodes(record, judged)):
                 return

@@ -66,7 +66,9 @@ class ForkServer:
 
     def spawn(self, log: Path, *fds: int) -> Pending[messages.Imported]:
         """Start a new interpreter, which begins to import the runtime."""
-        process = Process.start(self.role, [self.launch.python], "serve", log, self.launch.env, fds)
+        # Forks share their parent's order of sets, so the two sides' parents must share it too.
+        env = {"PYTHONHASHSEED": "0"} | self.launch.env
+        process = Process.start(self.role, [self.launch.python], "serve", log, env, fds)
         setup = self.setup_for(self.build)
         return process.send("start", messages.Import(self.build.runtime, setup))
 
@@ -155,7 +157,9 @@ def _with_cause(message: str, log: Path) -> str:
 
 def _require_bin_folder_used(role: Role, started: StartedBuild) -> None:
     folder, module = started.config.bin_folder, started.imported_from or ""
-    if not folder or Path(module).is_relative_to(folder):
+    if not (folder and module):  # a function's imports are checked once it has run
+        return
+    if Path(module).is_relative_to(folder):
         return
     if not any(Path(path).is_relative_to(Path(folder).resolve()) for path in started.libraries):
         raise Error(

@@ -45,6 +45,8 @@ class StartOptions:
     profile: Profiling | None = None
     first_step: int = 1  # the workload's step for the first timed call
     focus: Any = None  # the part of the workload that the turns keep to; see `Workload.focus`
+    times_parts: bool = False  # for a function: time the calls of its models
+    records_in: str | None = None  # or save its models and their requests in this folder
     wrapper: tuple[str, ...] = ()  # a command to start a tool's program under
 
 

@@ -63,6 +63,9 @@ class WorkerRunner(Runner):
     def new_worker(self, options: StartOptions) -> "Worker":
         return Worker(self, options)
 
+    def open_command(self, options: StartOptions) -> messages.Open:
+        return messages.Open(self.server.setup_for(self.side.build))
+
     def load_command(self, options: StartOptions) -> messages.Load:
         prepared = self.prepare()
         return messages.Load(
@@ -138,8 +141,7 @@ class Worker(Instance):
         if self._importing:
             imported = self._importing.wait(server.start_s)
             self.values["startup"] = (imported.at - self._spawned_at) * 1000
-        setup = server.setup_for(self.runner.side.build)
-        self.process.send("start", messages.Open(setup)).wait(server.start_s)
+        self.process.send("start", self.runner.open_command(self.options)).wait(server.start_s)
         self.process.freeze()
 
     def send_load(self) -> Pending[messages.Span]:

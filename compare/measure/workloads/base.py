@@ -1,8 +1,8 @@
 """What a workload decides for the harness. The defaults suit one request that is repeated."""
 
 import importlib
-from collections.abc import Mapping
-from pathlib import Path, PurePosixPath
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from compare.analysis.model import Judged
@@ -15,13 +15,15 @@ from compare.measure.runners.runner import Runner
 from compare.measure.runners.worker import WorkerRunner
 from compare.measure.schedule.turns import Turns
 from compare.models.checking import with_inputs_checked
-from compare.models.decoders.layout import looks_like_a_decoder
-from compare.records.jobs import Build, Job, Model, Role
+from compare.models.decoders.layout import AS_A_FUNCTION, looks_like_a_decoder, needs_an_encoder
+from compare.models.fetch import Companions, no_companions
+from compare.records.jobs import Build, Job, Model, Role, judging_model
 from compare.records.options import Settings
 from compare.records.samples import Record
 from compare.worker.registry import KINDS
 
 DECODER_HINT = "this is a decoder, timed on one fixed call; --generate 128,32 times its generation"
+ENCODER_DECODER_HINT = f"this is half of an encoder-decoder, timed on one call; {AS_A_FUNCTION}"
 
 
 class Workload:
@@ -30,6 +32,7 @@ class Workload:
     worker_runner: type[WorkerRunner] = WorkerRunner  # owns its inputs, its series and its phases
     turns: type[Turns] = Turns  # owns its turns and its least number of calls
     output_check: type[OutputCheck] = TensorCheck  # owns the cases whose outputs are compared
+    runs_one_graph = True  # the model's file is a graph, and a call runs nothing else
     calls_stand_alone = True  # a call can be replayed by itself, and so on a part of the model
 
     def __init__(self, job: Job) -> None:
@@ -44,9 +47,9 @@ class Workload:
             raise Error("`tolerance` has kl, which only a generation has; remove it")
 
     @classmethod
-    def companion_files(cls, name: PurePosixPath) -> list[PurePosixPath]:
-        """List the files to download with a model, where its source has them."""
-        return []
+    def companions(cls, model: Model) -> Companions:
+        """Return what lists the files to download with a model, where its source has them."""
+        return no_companions
 
     @classmethod
     def with_files_checked(cls, model: Model) -> Model:
@@ -82,10 +85,11 @@ class Workload:
         """Return the time of the profiled calls in the pairs, if that is not a metric's value."""
         return None
 
-    def annotate(self, record: Record) -> None:
+    def annotate(self, record: Record, runners: Sequence[Runner]) -> None:
         """Add what the reports need to know about the workload."""
-        if looks_like_a_decoder([each.name for each in record.inputs]):
-            record.notes.append(DECODER_HINT)
+        names = [each.name for each in record.inputs]
+        if looks_like_a_decoder(names) and not judging_model(self.job.models).share:
+            record.notes.append(ENCODER_DECODER_HINT if needs_an_encoder(names) else DECODER_HINT)
 
 
 def workload_class(model: Model) -> type[Workload]:

@@ -1,4 +1,4 @@
-"""The workload of one request after another: the user's own files, or sizes from a range."""
+"""The workload of one request after another: the user's files or texts, or sizes from a range."""
 
 import itertools
 import statistics
@@ -23,7 +23,9 @@ from compare.measure.schedule.growth import Growth
 from compare.measure.schedule.turns import Turns
 from compare.measure.workloads.base import Workload
 from compare.measure.workloads.slow_requests import far_slower
+from compare.models import tokenising
 from compare.models.checking import with_inputs_checked
+from compare.models.fetch import Companions
 from compare.models.stream import Focus, Stream
 from compare.records import series
 from compare.records.jobs import ROLES, Build, Model, Role
@@ -182,7 +184,13 @@ class StreamWorkload(Workload):
     output_check = StreamCheck
 
     @classmethod
+    def companions(cls, model: Model) -> Companions:
+        return tokenising.files_to_fetch if model.has_lines else super().companions(model)
+
+    @classmethod
     def with_files_checked(cls, model: Model) -> Model:
+        if model.has_lines:
+            model = tokenising.with_tokenizer(model)
         if not model.ranges:
             return super().with_files_checked(model)
         if isinstance(model.inputs, str):
@@ -200,7 +208,8 @@ class StreamWorkload(Workload):
                 f"{runtime} is a tool, which runs one fixed request; give one shape or one file, "
                 "or use the runtime itself"
             )
-        return dict(sides)
+        has_texts = any(model.has_lines and not model.is_function for model in sides.values())
+        return tokenising.with_one_tokenizer(sides) if has_texts else dict(sides)
 
     def narrow_profile(self, record: Record, judged: Judged) -> None:
         sizes = by_size(record, judged.metrics, judged.rule)
@@ -218,8 +227,8 @@ class StreamWorkload(Workload):
         slower = band(record.pairs, *record.profiled_sizes)
         return slower.ref_ms * (slower.ratio if role == "target" else 1)
 
-    def annotate(self, record: Record) -> None:
-        super().annotate(record)
+    def annotate(self, record: Record, runners: Sequence[Runner]) -> None:
+        super().annotate(record, runners)
         record.size_name = max(Stream(model).size_name for model in self.job.models.values())
 
 

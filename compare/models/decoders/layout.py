@@ -12,6 +12,7 @@ from compare.worker.messages import Cached, Decoding
 # The usual names of the inputs of one step. genai_config.json may rename them.
 FED = ("input_ids", "attention_mask", "position_ids", "use_cache_branch", "beam_idx")
 LENGTH_NAME = re.compile("past|seq|length", re.IGNORECASE)
+AS_A_FUNCTION = "to time both halves, write the loop as a function, and give it as FILE.py:FUNCTION"
 EXPORT_AGAIN = "export it with --task text-generation-with-past"
 
 
@@ -19,9 +20,15 @@ def looks_like_a_decoder(inputs: Collection[str]) -> bool:
     return "input_ids" in inputs and any(n == "beam_idx" or n.startswith("past") for n in inputs)
 
 
+def needs_an_encoder(inputs: Collection[str]) -> bool:
+    return any(re.search(r"^encoder_|\.encoder\.|_cross_", name) for name in inputs)
+
+
 def layout_of(path: str) -> Decoding:
     graph, facts = _graph_of(path), facts_of(path)
     specs = {spec.name: spec for spec in graph.inputs}
+    if needs_an_encoder(specs):
+        raise Error(f"is half of an encoder-decoder, and cannot generate alone; {AS_A_FUNCTION}")
     names = {key: name for key in FED if (name := facts.names.get(key, key)) in specs}
     if "input_ids" not in names:
         raise Error(

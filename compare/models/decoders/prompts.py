@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from compare.errors import Error
 from compare.models.decoders import folders
 from compare.models.decoders.layout import layout_of, vocabulary_of
+from compare.models.tokenising import tokenizer_in
 from compare.records.jobs import Build, Generation, Model, Role
 from compare.worker.registry import KINDS
 
@@ -68,7 +68,7 @@ def spelt(token: int, path: str) -> str:
     """Return a token's text in quotes, or its number if there is no tokenizer."""
     try:
         file = folders.find(path, folders.TOKENIZER)
-        text = file and _tokenizer(file).decode([token], skip_special_tokens=False)
+        text = file and tokenizer_in(str(file)).decode([token], skip_special_tokens=False)
     except Error:
         text = None
     return repr(text) if text and "\ufffd" not in text else f"token {token}"
@@ -97,17 +97,8 @@ def _tokenised(text: str, paths: Sequence[str]) -> list[int]:
             f"a text needs {folders.TOKENIZER} beside {paths[0]}; put it there, or give "
             "`prompt_tokens`"
         )
-    if tokens := list(_tokenizer(files[0]).encode(text.encode(errors="replace").decode()).ids):
+    if tokens := list(
+        tokenizer_in(str(files[0])).encode(text.encode(errors="replace").decode()).ids
+    ):
         return tokens
     raise Error("the prompt has no tokens; give a longer one")
-
-
-def _tokenizer(file: Path) -> Any:
-    from tokenizers import Tokenizer
-
-    try:
-        tokenizer = Tokenizer.from_file(str(file))
-    except Exception as error:  # the library has no exception class of its own
-        raise Error(f"{file}: is no tokenizer ({error}); export the model again") from None
-    # Releases before 1.0 have no `compile`, and transformers often pins one of them.
-    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer

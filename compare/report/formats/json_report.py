@@ -45,6 +45,7 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
         "unattempted": len(comparison.gaps("not attempted")),
         "checks": [_check(check) for check in comparison.checks],
         "geomean": geomean_fields(comparison),
+        "total_model_time": comparison.total_time and asdict(comparison.total_time),
         "causes": [
             asdict(each) | {"added_us": number(each.added_us), "slowdown": number(each.slowdown)}
             for each in comparison.causes
@@ -103,6 +104,11 @@ def _model(model: ModelResult, row: Row) -> dict[str, Any]:
         **tokens.model_fields(record),
         "files": {role: asdict(each) for role, each in record.files.items()} or None,
         "sizes": model.sizes and asdict(model.sizes),
+        "share": next((each.share for each in record.models.values()), None),
+        "parts": [
+            asdict(part) | {k: number(getattr(part, k)) for k in ("ref_ms", "target_ms")}
+            for part in model.parts
+        ],
         "outputs": _outputs(model),
         "metrics": {name: _metric(name, result) for name, result in model.metrics.items()},
         "metrics_version": record.metrics_version,
@@ -135,6 +141,7 @@ def _outputs(model: ModelResult) -> dict[str, Any]:
         "detail": output_lines.detail(model),
         **{key: getattr(found, key) for key in measures},
         **tokens.output_fields(model),
+        "scores": {name: asdict(each) for name, each in stored.scores.items()} if stored else {},
         "saved": stored.saved if stored else {},
     }
 

@@ -5,6 +5,7 @@ from compare.records.results import Comparison, ModelResult, NodeDiff, NodeGroup
 from compare.records.samples import Primitive, Record
 from compare.report.formats import tables
 from compare.report.wording import figures, functions, sentences, text
+from compare.report.wording.parts import changed, overview
 from compare.report.wording.text import markdown
 
 
@@ -19,9 +20,10 @@ def render_markdown(comparison: Comparison, model: ModelResult, diff: NodeDiff) 
         f"({markdown(sentences.build_line(comparison, role))})"
         for role in ROLES
     ]
-    for name in diff.phases or [comparison.main]:
+    for name in diff.phases if diff.phases and not model.parts else [comparison.main]:
         if result := model.metrics.get(name):
             sides.append(f"- {name}: {figures.change_with_interval(result)}, {result.verdict}")
+    sides += [f"- {markdown(words)}" for words in (*changed(model), overview(model)) if words]
     if sizes := model.record.profiled_sizes:
         name = markdown(model.record.size_name)
         sides.append(f"- profiled where {name} is {sizes[0]:,} to {sizes[1]:,}, which is slower")

@@ -7,14 +7,13 @@ from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS, threshold_text, times_calls
 from compare.records.results import PASSING, MetricResult, ModelResult, NodeDiff
 from compare.records.rule import MIN_PAIRS, Rule
-from compare.records.samples import PLAIN_GUESS, Record
+from compare.records.samples import FED_STAGES, PLAIN_GUESS, Record
 from compare.report.wording import figures, output_lines, sentences, text
 from compare.stats.related import only_repeats
 
 CALL_SHARE_WORTH_SAYING = 0.2
 LITTLE_EXPLAINED = 0.5
 GROWTH_WORTH_SAYING_MIB = 2
-FED_STAGES = ("inputs", "first inference", "warm-up", "inference")
 
 
 def model_notes(model: ModelResult, suite_main: str, undecided: str) -> list[str]:
@@ -88,8 +87,9 @@ def _failure_notes(record: Record) -> list[str]:
     if guessed and sum(each.stage in FED_STAGES for each in record.failures) >= len(record.models):
         inputs = [f"{each.name} {each.dtype} {each.shape} ({each.guess})" for each in guessed]
         hint = (
-            f"its inputs were generated, and may be the cause: {text.names(inputs, 6)}. Give real "
-            "ones with --inputs FILE.npz, or `inputs` and `shapes` in its entry"
+            f"its inputs were generated, and may be the cause: {text.names(inputs, 6)}. Record "
+            "real ones with `compare-perf record -o DIR -- python YOUR_APP.py`, or give --inputs "
+            "FILE.npz, or `inputs` and `shapes` in its entry"
         )
         notes.insert(0, hint)
     by_side = {failure.side: failure for failure in record.failures}
@@ -236,6 +236,11 @@ def _default_shapes(record: Record) -> str:
             by_shape.setdefault(str(each.shape), []).append(each.name)
     parts = [f"{text.names(names)} {shape}" for shape, names in by_shape.items()]
     which = ", in the first request" if record.size_name else ""
+    if parts and any(model.guess for model in record.models.values()):
+        return (
+            f"no side ran the default shapes, so these were guessed{which}: {'; '.join(parts)}. "
+            "`compare-perf record` finds your application's own"
+        )
     return f"default shapes{which}: {'; '.join(parts)}" if parts else ""
 
 

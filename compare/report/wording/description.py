@@ -19,6 +19,7 @@ from compare.report.wording import (
     functions,
     operators,
     output_lines,
+    parts,
     sentences,
     text,
     unchecked,
@@ -137,6 +138,7 @@ def describe(comparison: Comparison, folder: str = RUN_FOLDER) -> Description:
     geomean = _geomean(view, columns)
     cells = [each for row in [*rows, *filter(None, [geomean])] for each in row.changes]
     findings = [("cases", words) for words in operators.summary(comparison)]
+    findings += [("total", words) for words in parts.total_time(comparison)]
     findings += [("cause", words) for words in sentences.shared_causes(comparison)]
     findings += [("waived", words) for words in unchecked.waivers(comparison)]
     findings += [("calls", words) for words in [view.calls()] if words]
@@ -212,12 +214,13 @@ def _facts(view: PerformanceView, model: ModelResult, columns: list[str]) -> lis
             "cause" if result.verdict == "regressed" else "evidence"
         )
         facts.append(Fact(kind, f"{name}: {words}, {result.verdict}"))
-    facts += [Fact("node", words) for words in _nodes(model)]
+    facts += [Fact("node", words) for words in (*parts.changed(model), *_nodes(model))]
     measures, files = view.output_lines(model), output_lines.saved_files(model)
     outputs = [*measures, *files]
     if outputs and model.outputs.verdict == "differ":
         facts.append(Fact("cause", outputs.pop(0)))
     evidence = [
+        *filter(None, [parts.overview(model)]),
         *functions.sentences(model.functions),
         *_files(model),
         *_slower_sizes(model),
@@ -290,13 +293,13 @@ def _slower_sizes(model: ModelResult) -> list[str]:
 
 def _figures(model: ModelResult, covered: Collection[str]) -> str:
     """Give load, memory, nodes and the outputs' verdict, less what another fact covers."""
-    parts = [
+    said = [
         f"{name} {figures.before_and_after(name, model.metrics[name])}"
         for name in ABSOLUTE
         if name in model.metrics and name not in covered
     ]
     if EXECUTED_NODES in model.metrics and EXECUTED_NODES not in covered:
-        parts.append(figures.before_and_after(EXECUTED_NODES, model.metrics[EXECUTED_NODES]))
+        said.append(figures.before_and_after(EXECUTED_NODES, model.metrics[EXECUTED_NODES]))
     if model.metrics and "outputs" not in covered:
-        parts.append(f"outputs {output_lines.verdict(model)}")
-    return ", ".join(parts)
+        said.append(f"outputs {output_lines.verdict(model)}")
+    return ", ".join(said)

@@ -22,6 +22,14 @@ class Step(NamedTuple):
         return f"{self.words} {self.command}".strip()
 
 
+def _has_a_graph_to_cut(comparison: Comparison, model: ModelResult) -> bool:
+    if not model.record.models["target"].is_function:
+        return all(each.config.runtime in REPRO_RUNTIMES for each in comparison.run.builds.values())
+    if model.guilty_parts:
+        return any(part.is_a_model for part in model.guilty_parts)
+    return bool(model.record.effective)  # only its models have settings
+
+
 def next_step(
     comparison: Comparison, model: ModelResult, folder: str, has_own_name: bool
 ) -> Step | None:
@@ -46,7 +54,7 @@ def next_step(
         for name in model.because
     )
     can_be_cut = model.error or not is_of_the_build
-    if can_be_cut and all(each.config.runtime in REPRO_RUNTIMES for each in builds):
+    if can_be_cut and _has_a_graph_to_cut(comparison, model):
         name = model.name if has_own_name and PLAIN_NAME.fullmatch(model.name) else model.id
         place = f"./{folder}" if folder.startswith("-") else folder
         command = ["compare-perf", "repro", place, name, "-o", f"repro-{model.id}"]

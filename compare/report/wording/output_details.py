@@ -10,12 +10,14 @@ from compare.records.samples import Input
 from compare.report.wording import text
 from compare.stats import output_verdicts as verdicts
 from compare.stats.distances import STRICTEST
+from compare.worker.messages import FORM
 
 MISMATCHES = {
     "missing": "is missing",
     "extra": "is extra",
     "shape": "has the shape {found}, not {wanted}",
     "strings": "has {found[0]} of {wanted[0]} strings changed",
+    "form": "has other keys, lengths or types",
     "lost infinity": "has lost an infinity",
     "new NaN": "has a new NaN or infinity",
 }
@@ -112,7 +114,8 @@ def _finding(
 
 
 def _error(found: OutputError, outputs: Outputs) -> str:
-    subject = f"the {found.side}'s output '{found.name}'"
+    name = "result" if found.name == FORM else f"output '{found.name}'"
+    subject = f"the {found.side}'s {name}"
     if found.call > 1:
         subject = f"at call {found.call:,}, though not at the first, {subject}"
     if found.variation:
@@ -128,8 +131,8 @@ def _error(found: OutputError, outputs: Outputs) -> str:
     if verdicts.misses_cosine(found, outputs):
         terms = f"tolerance: cosine {outputs.min_cosine:g}"
         return f"{subject} has a cosine of {found.cosine:.6g} to {base} ({terms})"
-    name = next(iter(verdicts.broken_measures(found, outputs)), "error")
-    if name != "error":
-        return f"{subject} {MEASURES[name].format(found.measures[name], base)}"
+    measure = next(iter(verdicts.broken_measures(found, outputs)), "error")
+    if measure != "error":
+        return f"{subject} {MEASURES[measure].format(found.measures[measure], base)}"
     tolerance = verdicts.limit_of(outputs)
     return f"{subject} is {found.error:.2g} from {base} (relative L2; tolerance {tolerance:g})"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from compare.records.outputs import Outputs
 from compare.records.results import Comparison, ModelResult
 from compare.report.wording import output_details, sentences, text, tokens
 
@@ -29,9 +30,21 @@ def lines(model: ModelResult, is_in_the_table: bool) -> list[str]:
     outputs = model.record.outputs
     if outputs and outputs.tokens:
         return ["; ".join([f"outputs {verdict(model)}", *tokens.measures(outputs.tokens)])]
+    if outputs and outputs.scores:
+        return [f"outputs {verdict(model)}; {_scores(outputs)}{_measures(model)}"]
     if model.outputs.requests and _is_notable(model) and not is_in_the_table:
         return [f"outputs {verdict(model)}{_measures(model)}"]
     return []
+
+
+def _scores(outputs: Outputs) -> str:
+    scores = [
+        f"{name} {each.ref:.4g} -> {'no number' if each.target is None else f'{each.target:.4g}'}"
+        for name, each in outputs.scores.items()
+    ]
+    return (
+        f"{text.names(scores, 10)} (a fall of {100 * (outputs.max_score_fall or 0):g}% is allowed)"
+    )
 
 
 def saved_files(model: ModelResult) -> list[str]:
@@ -44,12 +57,13 @@ def saved_files(model: ModelResult) -> list[str]:
 
 
 def _is_notable(model: ModelResult) -> bool:
-    has_own_data = any("inputs" in each.members for each in model.record.models.values())
+    has_own_data = any(each.request_labels for each in model.record.models.values())
     is_off = model.outputs.verdict in ("differ", "inconclusive")
     return has_own_data or bool(model.record.files) or is_off
 
 
 def closing(models: Sequence[ModelResult]) -> str:
+    models = [model for model in models if not model.outputs.is_by_score]
     requests = sum(model.outputs.requests for model in models)
     matching = sum(model.outputs.matching for model in models)
     return f"{matching:,} of {requests:,} answers match." if requests > 1 else ""
@@ -58,6 +72,8 @@ def closing(models: Sequence[ModelResult]) -> str:
 def verdict(model: ModelResult) -> str:
     found = model.outputs
     words = found.verdict if found.verdict in ("match", "differ") else f"are {found.verdict}"
+    if found.is_by_score:
+        return f"{words} by their score" if found.verdict in ("match", "differ") else words
     if found.requests <= 1:
         return words
     return f"{words}: {found.matching:,} of {found.requests:,} requests match"
@@ -65,6 +81,10 @@ def verdict(model: ModelResult) -> str:
 
 def detail(model: ModelResult) -> str:
     """Say why the outputs are not a plain match."""
+    if model.outputs.is_by_score and model.record.outputs:
+        if error := model.record.outputs.score_error:
+            return f"the score failed on the target's outputs, and not on the ref's: {error}"
+        return output_details.of_tensors(model) if model.outputs.node else ""
     has_tokens = model.metrics and model.record.outputs and model.record.outputs.tokens
     return tokens.detail(model) if has_tokens else output_details.of_tensors(model)
 

@@ -8,12 +8,10 @@ from typing import Any
 from compare.config.builds import BuildSource
 from compare.config.options import listed
 from compare.errors import Error
-from compare.models.arrays import write_arrays
+from compare.models.arrays import ARRAYS_FOLDER, write_arrays
 from compare.records.jobs import Role
 from compare.store.folder import RunFolder, writing
 from compare.store.ownership import MEASUREMENT
-
-ARRAYS_FOLDER = "compare-perf-arrays"  # a name that will not collide with a user's files
 
 
 class ArrayWriter:

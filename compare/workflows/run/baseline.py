@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from os.path import isfile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from compare.config.secrets import concealed
 from compare.errors import Error
 from compare.identity import changed_keys, of_workload
 from compare.measure.model import failed_record
+from compare.models.digests import changed_since
 from compare.records.jobs import ROLES, Job, Model, Role
 from compare.records.metrics import Mode
 from compare.records.samples import Record, Run, StartedBuild
@@ -87,6 +89,7 @@ def stored_record(sides: Mapping[Role, Stored], job: Job) -> Record | None:
         failures=ref.failures + target.failures,
         readings=ref.readings | target.readings,
         nodes=ref.nodes | target.nodes,
+        parts=ref.parts | target.parts,
         saved_outputs=ref.saved_outputs | target.saved_outputs,
     )
 
@@ -112,6 +115,9 @@ def _why_not_comparable(sides: Mapping[Role, Stored], job: Job) -> str | None:
     hashes = {model.digests.get("path") for model in (ref, target)} - {None}
     if is_one_file and len(hashes) > 1 and len(sides) == 1:
         return "its file has changed since the stored side ran it; measure that side again"
+    used = {path: d for r in records.values() for path, d in r.used_files.items() if isfile(path)}
+    if is_one_file and len(sides) == 1 and (changed := changed_since(used)):
+        return f"{changed[0]} has changed since the stored side used it; measure that side again"
     return None
 
 
@@ -135,6 +141,7 @@ def _as_side(record: Record, role: Role, folder: RunFolder) -> Record:
         on_device=_moved(record.on_device, role),
         readings={role: readings},
         nodes=_moved(record.nodes, role),
+        parts=_moved(record.parts, role),
     )
 
 

@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 
 from compare.builtin import catalog
+from compare.config.builds import library_item
+from compare.config.files import local_path
 from compare.config.idle_keys import refuse_idle_keys
 from compare.config.rule import thresholds
-from compare.config.schema import ToleranceKeys
+from compare.config.schema import ToleranceKeys, split_function
 from compare.errors import Error
+from compare.measure.outputs.scoring import check_score
 from compare.measure.workloads.base import workload_class
 from compare.models.finding import Found
 from compare.models.requests import find_files
@@ -19,7 +22,9 @@ def model_of(found: Found, role: Role, build: Build, request: RunRequest) -> Mod
     keys, origin, templates = found.entry.keys, found.entry.origin, found.entry.templates
     if in_models_dir := build.templates.get("models_dir"):
         templates = templates | {"path": [*templates.get("path", ()), *in_models_dir]}
-    refuse_idle_keys(build.runtime, keys.model_dump(exclude_unset=True), origin)
+    own = {"function"} if keys.is_function else None  # any runtime can run a Python function
+    refuse_idle_keys(build.runtime, keys.model_dump(exclude_unset=True, exclude=own), origin)
+    score, score_function = split_function(keys.score or "")
     files, members = _files(found)
     rules = keys.inputs if isinstance(keys.inputs, dict) else {}
     tolerance = keys.tolerance or ToleranceKeys()
@@ -50,10 +55,16 @@ def model_of(found: Found, role: Role, build: Build, request: RunRequest) -> Mod
         operator=found.operator,
         templates=templates,
         workload_keys=keys.workload_keys,
+        custom_ops=[library_item(each, found.entry.base, origin) for each in keys.custom_ops or []],
+        share=keys.share,
+        score=str(local_path(score, found.entry.base)) if score else None,
+        score_function=score_function,
+        max_score_fall=tolerance.score,
     )
     try:
         model = without_overridden_keys(model, role, request)
         workload_class(model).check_entry(model, build, request.settings)
+        check_score(model, build)
     except Error as error:
         raise Error(f"{origin}: {error}") from None
     return model
@@ -67,7 +78,9 @@ def _files(found: Found) -> tuple[dict[str, str], dict[str, list[str]]]:
         if sources and not isinstance(sources, dict):
             try:
                 listed = [sources] if isinstance(sources, str) else sources
-                files[key], members[key] = find_files(listed, found.entry.base)
+                files[key], members[key] = find_files(
+                    listed, found.entry.base, found.entry.keys.is_function
+                )
             except Error as error:
                 raise Error(f"{found.entry.origin}: {key}: {error}") from None
     return files, {key: names for key, names in members.items() if names}

@@ -10,7 +10,7 @@ from compare.config.model_lists import is_address
 from compare.errors import Error, Stopped, suggest
 from compare.hosts import info
 from compare.measure.workloads.base import workload_class
-from compare.models.checking import Missing, check_same_inputs, require_model
+from compare.models.checking import Missing, check_same_inputs, require_model, with_code_checked
 from compare.models.digests import model_digests
 from compare.models.fetch import Fetcher
 from compare.models.graphs import read_graph
@@ -62,6 +62,8 @@ def _shape_keys(plan: Plan, job: Job, fetcher: Fetcher | None) -> list[str]:
     """List the keys that `shapes` may use. If we cannot read the graph, allow every key."""
     keys = []
     for model in (job.models[role] for role in plan.configs if role in job.models):
+        if model.is_function:
+            continue
         graph = None
         if fetcher or not is_address(model.path):
             # the error is reported when the file is checked
@@ -118,12 +120,12 @@ def _with_files(plan: Plan, job: Job, fetcher: Fetcher | None) -> tuple[Job, Err
 
 
 def _local_file(model: Model, fetcher: Fetcher | None) -> str:
-    companions = workload_class(model).companion_files
+    companions = workload_class(model).companions(model)
     return fetcher.local_file(model.path, companions) if fetcher else model.path
 
 
 def _checked(model: Model, fetcher: Fetcher | None) -> Model:
     local = replace(model, path=_local_file(model, fetcher))
     require_model(Path(local.path))
-    local = workload_class(model).with_files_checked(local)
+    local = workload_class(model).with_files_checked(with_code_checked(local))
     return replace(local, digests=model_digests(local))

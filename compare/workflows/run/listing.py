@@ -57,7 +57,7 @@ def list_models(
                 sides = listed.setdefault(key, new).sides
                 sides[role] = model
                 if not has_a_list:  # a build that lists no models runs those that were stored
-                    live = replace(restored_model(model, origin), digests={})
+                    live = replace(restored_model(model, origin), digests={}, guess=0)
                     sides |= {own: without_overridden_keys(live, own, request) for own in configs}
     for key, each in listed.items():
         sides, notes = judged_by_the_ref(each.sides, request, is_ref_stored="ref" in stored)

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from compare.builds.session_entries import unchecked_names
+from compare.config.added_packages import added_packages
 from compare.config.builds import BuildSource, Config, read_config
 from compare.config.short_forms import model_configs, readers_of
 from compare.errors import Error
@@ -121,6 +122,11 @@ def read_sides(request: RunRequest) -> tuple[dict[Role, Config], dict[Role, Stor
             stored[role] = side
         else:
             configs[role] = read_config(source, role, request.options.overrides, mode)
+    if added := added_packages(request.options.with_packages):
+        configs = {
+            role: replace(config, build=replace(config.build, added_packages=added))
+            for role, config in configs.items()
+        }
     return with_runtimes_settled(request, configs, stored), stored
 
 

@@ -9,11 +9,12 @@ from compare.errors import Error
 from compare.records.jobs import Model, Role
 from compare.workflows.run.request import RunRequest
 
-TOLERANCES = ("tolerance", "min_cosine", "min_top1", "max_kl")
+TOLERANCES = ("tolerance", "min_cosine", "min_top1", "max_kl", "max_score_fall")
 # The fields that say how a model is checked, by the config key that sets them.
 JUDGING_KEYS = {
     "check_outputs": ("check_outputs",),
     "tolerance": TOLERANCES,
+    "score": ("score", "score_function"),
     "threshold": ("thresholds",),
     "requires": ("requires",),
 }
@@ -34,13 +35,19 @@ def judged_by_the_ref(
         if refs == targets:
             continue
         if is_ref_stored and (request.options.models or key in request.model_keys):
-            ref = replace(ref, **targets)
+            ref = _with_fields_of(target, ref, fields)
         else:
-            target = replace(target, **refs)
+            target = _with_fields_of(ref, target, fields)
             notes.append(f"the sides' entries differ in `{key}`, and the ref's applies")
     if is_ref_stored and request.options.models and not ref.expected:
         ref = replace(ref, expected=target.expected)
     return {"ref": ref, "target": target}, tuple(notes)
+
+
+def _with_fields_of(source: Model, model: Model, fields: tuple[str, ...]) -> Model:
+    templates = {key: found for key, found in source.templates.items() if key in fields}
+    values = {name: getattr(source, name) for name in fields}
+    return replace(model, **values, templates=model.templates | templates)
 
 
 def without_overridden_keys(model: Model, role: Role, request: RunRequest) -> Model:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from compare.errors import Error
 from compare.identity import is_same_model, run_changes
+from compare.models.digests import changed_since
 from compare.records.jobs import Job
 from compare.records.samples import Run
 from compare.store.folder import RunFolder
@@ -34,7 +35,10 @@ def earlier_results(request: RunRequest, jobs: Sequence[Job]) -> Earlier:
             "attempted",
             "failed" if record.failures else "successful",
         )
-        if record.id in by_id and not is_same_model(record.models, by_id[record.id].models):
+        if record.id in by_id and (
+            not is_same_model(record.models, by_id[record.id].models)
+            or changed_since(record.used_files)
+        ):
             found.stale.add(record.id)
         elif is_skipped and not (record.was_disrupted or record.is_same_on_both_sides):
             found.done.add(record.id)

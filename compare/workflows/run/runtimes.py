@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from compare.config.builds import Config
+from compare.config.builds import Config, no_runtime
 from compare.errors import Error
 from compare.records.jobs import Role
 from compare.worker.registry import KINDS
@@ -15,7 +15,21 @@ from compare.workflows.run.request import RunRequest
 def with_runtimes_settled(
     request: RunRequest, configs: dict[Role, Config], stored: Mapping[Role, Stored]
 ) -> dict[Role, Config]:
+    _require_functions(request, configs)
     return _with_one_way_to_run(_with_engines_settled(request, configs, stored), stored)
+
+
+def _require_functions(request: RunRequest, configs: dict[Role, Config]) -> None:
+    """Raise Error if a build that has no runtime is given a model's file."""
+    plain = [role for role, config in configs.items() if config.build.runtime == "python"]
+    for role in plain:
+        for entry in (e for e in entries_of(request, configs)[role] if not e.keys.is_function):
+            if configs[role].is_runtime_guessed:
+                raise no_runtime(configs[role].build.name, role)
+            raise Error(
+                f"{entry.origin}: {entry.keys.path} is no function, and `runtime: python` runs "
+                "nothing else; give FILE.py:FUNCTION, or name another runtime"
+            )
 
 
 def _with_one_way_to_run(

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from compare.analysis.model import judge_model
 from compare.builds.twin import bytes_to_copy, unlike_twin
-from compare.config.builds import BuildSource, read_config
+from compare.config.builds import BuildSource, no_runtime, read_config
 from compare.config.secrets import concealed
 from compare.errors import Error
 from compare.hosts import cleanup
@@ -62,6 +62,8 @@ def selftest(
 ) -> Selftest:
     """Compare a build with itself, with an unlike twin, and with longer chains, for `seconds`."""
     build = read_config(source, "ref", overrides, settings.mode).build
+    if build.runtime == "python":
+        raise no_runtime(build.name, "ref")
     settings = replace(settings, nodes="none", max_time_s=TRIAL_S)
     results: dict[Trial, list[ModelResult]] = {trial: [] for trial in sorted(set(TRIALS))}
     recipes: dict[Trial, Recipe] = {trial: ("chain", LINKS + trial.added) for trial in results}

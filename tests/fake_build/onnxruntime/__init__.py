@@ -79,9 +79,9 @@ class SessionOptions:
 
 
 class InferenceSession:
-    def __init__(self, path, options, providers, provider_options, enable_fallback):
+    def __init__(self, path, sess_options, *providers, **keywords):
         self.script = SCRIPT.get(Path(path).stem, SCRIPT.get("*", {}))
-        self.options, self.calls = options, 0
+        self.options, self.calls = sess_options, 0
         self._note("load")
         Path(path).stat()
         if kind := self.script.get("child"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from compare.analysis.model import Judged
 from compare.errors import Error
@@ -12,6 +12,7 @@ from compare.measure.workloads.generate.runner import GeneratingRunner
 from compare.measure.workloads.generate.tokens import TokenCheck
 from compare.models.decoders import folders
 from compare.models.decoders.prompts import with_one_prompt
+from compare.models.fetch import Companions
 from compare.records.jobs import Build, Model, Role
 from compare.records.metrics import phases
 from compare.records.options import Settings
@@ -26,15 +27,15 @@ class Generating(Workload):
 
     @classmethod
     def check_entry(cls, model: Model, build: Build, settings: Settings) -> None:
-        for key in ("shapes", "inputs", "expected"):
+        for key in ("shapes", "inputs", "expected", "score"):
             if getattr(model, key):
                 raise Error(f"`{key}` would do nothing beside `generate`; remove one of them")
         if settings.mode == "throughput":
             raise Error("`generate` runs one sequence at a time; remove --tput")
 
     @classmethod
-    def companion_files(cls, name: PurePosixPath) -> list[PurePosixPath]:
-        return folders.files_to_fetch(name)
+    def companions(cls, model: Model) -> Companions:
+        return folders.files_to_fetch
 
     @classmethod
     def with_files_checked(cls, model: Model) -> Model:

@@ -1,0 +1,1 @@
+"""Watches the ONNX Runtime and OpenVINO models that a user's own code loads and runs."""
