@@ -132,7 +132,7 @@ def _work() -> Path:
         return WORK
     from huggingface_hub import hf_hub_download
 
-    whisper = ["onnx/encoder_model.onnx", "onnx/decoder_model.onnx", "config.json"]
+    whisper = ["onnx/encoder_model.onnx", "onnx/decoder_model_merged.onnx", "config.json"]
     whisper += ["preprocessor_config.json", "tokenizer.json", "tokenizer_config.json"]
     for folder, repository, files in (
         ("minilm", "Xenova/all-MiniLM-L6-v2", ["onnx/model.onnx", "tokenizer.json"]),

@@ -86,7 +86,7 @@ class Score:
     """One of the user's own scores, of which more is better."""
 
     ref: float
-    target: float | None  # None if the target's outputs gave no number
+    target: float | None = None  # None if the target's outputs gave no number
 
 
 @dataclass(frozen=True)

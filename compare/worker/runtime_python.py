@@ -84,7 +84,7 @@ class Runtime(Adapter):
         return Request(infer)
 
     def outputs(self, result: Any) -> dict[str, Any]:
-        return {self._name: returned.Result(result)}
+        return {"result": returned.Result(result)}  # two functions may be compared
 
     def _require_fit(self, arguments: list[Any]) -> None:
         try:

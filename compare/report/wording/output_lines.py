@@ -14,11 +14,12 @@ def row(model: ModelResult) -> list[str]:
     found = model.outputs
     if not found.requests:
         return [model.name, *[""] * 5, found.verdict if model.metrics else model.verdict]
+    is_mismatch = found.worst and found.worst.mismatch  # which is worse than any error
     return [
         model.name,
         f"{found.requests:,}",
         f"{found.matching:,}",
-        "-" if found.max_error is None else f"{found.max_error:.2g}",
+        "-" if found.max_error is None or is_mismatch else f"{found.max_error:.2g}",
         "-" if found.cosine is None else _cosine(found.cosine),
         "-" if found.top1 is None else text.share(found.top1),
         found.verdict,
