@@ -50,6 +50,7 @@ FUNCTIONS = {  # the function, its requests, its other packages, and the release
     "Whisper tiny": ("transcribe.py:transcribe", "speech", ["transformers==4.57.6"], ONNXRUNTIMES),
     "LiteRT": ("landmarks.py:landmarks", "seeds.jsonl", [], LITERTS),
 }
+RECORDINGS = 7  # the programs' own times vary by more than recording adds
 REPEATS = 3
 STARTS = ("The river", "A small wooden boat", "Every morning the old baker from the next village")
 MIDDLES = ("passes", "waits beside", "turns away from")
@@ -67,7 +68,7 @@ def recorded(name: str) -> list[Row]:
     program = [_python_with(packages), *arguments]
     with tempfile.TemporaryDirectory() as folder:
         said, plain, watched = timed(program, folder=_work())[0], [], []
-        for number in range(REPEATS):
+        for number in range(RECORDINGS):
             plain.append(timed(program, folder=WORK)[1])
             record = [*COMMAND, "record", "-o", f"{folder}/{number}", "--", *program]
             output, seconds = timed(record, folder=WORK)
@@ -78,12 +79,13 @@ def recorded(name: str) -> list[Row]:
     return [
         {
             "plain_s": statistics.median(plain),
-            "added": statistics.median(b / a - 1 for a, b in zip(plain, watched, strict=True)),
+            "added": statistics.median(watched) / statistics.median(plain) - 1,
             "models": len(models),
             "ran": sum(bool(each["metrics"]) for each in models),
             "requests": sum(each["outputs"]["requests"] for each in models),
             "total": report["total_model_time"]["ratio"],
             "exit_code": report["exit_code"],
+            "pairs": sum(each["pairs"] for each in models),
             "s": seconds,
         }
     ]
@@ -182,11 +184,12 @@ def _recorded_table(frame: pd.DataFrame) -> str:
     rows = [
         [
             *(run.name, f"{run.plain_s:.1f} s", f"{run.added:+.1%}", f"{run.ran}/{run.models}"),
-            *(run.requests, f"{run.total - 1:+.1%}", run.exit_code, f"{run.s:.0f} s"),
+            *(run.requests, f"{run.total - 1:+.1%}", run.exit_code, run.pairs),
+            f"{run.s:.0f} s",
         ]
         for run in frame.itertuples()
     ]
-    header = "program|its time|`record` adds|models that ran|requests|total time|exit|the replay"
+    header = "program|its time|`record` adds|models that ran|requests|total time|exit|pairs|replay"
     return table(header, rows)
 
 

@@ -12,6 +12,7 @@ from benchmarks import (
     generation,
     operations_figures,
     operators,
+    services,
     simulated,
     suites,
     tools,
@@ -226,6 +227,7 @@ def plot(frame: pd.DataFrame, path: Path) -> None:
 TABLES = {
     **operations_figures.TABLES,
     **applications.TABLES,
+    **services.TABLES,
     **traffic.TABLES,
     **generation.TABLES,
     **suites.TABLES,

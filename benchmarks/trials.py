@@ -18,6 +18,7 @@ from benchmarks import (
     long_runs,
     operators,
     peers,
+    services,
     simulated,
     suites,
     tools,
@@ -90,7 +91,11 @@ def schedule(quick: bool) -> Iterator[dict[str, Any]]:
             for runtime in RUNTIMES:
                 yield _trial("offset", 0, runtime=runtime)
                 yield _trial("growth", 0, runtime=runtime)
-            for kind, settings in (*operators.schedule(), *applications.schedule()):
+            for kind, settings in (
+                *operators.schedule(),
+                *applications.schedule(),
+                *services.schedule(),
+            ):
                 yield _trial(kind, 0, **settings)
             for settings in simulated.schedule():
                 yield _trial("simulated", 0, **settings)
@@ -190,6 +195,7 @@ def footprint() -> list[Row]:
 
 TRIALS = {
     **applications.TRIALS,
+    **services.TRIALS,
     **traffic.TRIALS,
     **generation.TRIALS,
     **suites.TRIALS,

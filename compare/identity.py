@@ -29,7 +29,7 @@ Identity = dict[str, Value]
 
 # These keys cannot affect a result.
 LABELS = ("name", "tags", "config_file", "health_cmd", "health_cmd_dir", "templates", "hidden")
-FOUND_KEYS = ("guess",)  # measuring settles these, and alike each time
+FOUND_KEYS = ("guess", "keeps_values")  # measuring settles these, and alike each time
 # These say where a build lies. What lies there is covered by the hashes of its files.
 PLACES = ("python", "bin_folder", "extra_cmd_dir", "command_dir", "packages", "added_packages")
 METHOD_OPTIONS = {
@@ -202,6 +202,7 @@ def _of_method(run: Run) -> Identity:
     method = {option: getattr(run.settings, field) for field, option in METHOD_OPTIONS.items()}
     if not all(each.config.threads for each in run.builds.values()):  # --jobs then sets the threads
         method["--jobs"] = run.settings.jobs
+    method |= {f"--limit {name}": bound for name, bound in rule.bounds.items()}
     for name, metric in METRICS.items():
         has_own = name in rule.thresholds or not isinstance(metric.threshold, str)
         if has_own and not metric.is_exact:

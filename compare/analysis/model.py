@@ -1,6 +1,7 @@
 """One model's verdict, from its record."""
 
 import statistics
+from dataclasses import replace
 from typing import NamedTuple
 
 from compare import redaction
@@ -33,6 +34,7 @@ from compare.records.results import (
 from compare.records.rule import Rule
 from compare.records.samples import Failure, Record
 from compare.stats import pairs
+from compare.stats.bounds import judge_bounds
 from compare.stats.output_verdicts import judge_tensors
 from compare.stats.related import only_repeats
 from compare.stats.rule import judge_exact, judge_pairs
@@ -150,9 +152,12 @@ def _diff_of(
 def judge_outputs(outputs: Outputs | None) -> OutputsResult:
     if outputs is None:
         return OutputsResult("not checked")
-    if outputs.max_score_fall is not None:
-        return judge_scores(outputs)
-    return judge_tokens(outputs) if outputs.tokens else judge_tensors(outputs)
+    if outputs.tokens:
+        return judge_tokens(outputs)
+    result = judge_tensors(outputs) if outputs.max_score_fall is None else judge_scores(outputs)
+    if outputs.new_buffer_faults and result.verdict != "differ":
+        return replace(result, verdict="differ", is_by_score=False, is_by_buffers=True)
+    return result
 
 
 def _judge(record: Record, suite_rule: Rule) -> ModelResult:
@@ -167,7 +172,8 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
     if rule.main not in metrics:
         return _not_measured(record, Failure("both", "benchmark", ""))
     outputs = judge_outputs(record.outputs)
-    checks = list(measured_checks(record, suite_rule, rule, metrics, outputs))
+    bounds = judge_bounds(record, rule)
+    checks = list(measured_checks(record, suite_rule, rule, metrics, outputs, bounds))
     verdict, because = _verdict(checks, judged, outputs)
     error = None
     if (
@@ -186,6 +192,7 @@ def _judge(record: Record, suite_rule: Rule) -> ModelResult:
         error=error,
         metrics=metrics,
         outputs=outputs,
+        bounds=bounds,
         nodes=nodes,
         node_error=node_error,
         slow_pairs=_slow_pairs(record, judged),

@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-from compare.records.checks import Check
+from compare.records.checks import LIMIT, Check
 from compare.records.metrics import METRICS, blames_nodes, is_exact, phases
 from compare.records.results import MetricResult, ModelResult
 from compare.records.rule import Rule
@@ -87,7 +87,7 @@ def _named_gates(run: Run, rule: Rule, models: Sequence[ModelResult]) -> Iterato
     }
     if any(blames_nodes(model.main) for model in measured):  # another time stood in for it
         applied.add(rule.main)
-    for name in rule.named_gates if measured else ():
+    for name in (*rule.named_gates, *(n + LIMIT for n in rule.bounds)) if measured else ():
         if name not in applied and name != "geomean":
             yield (
                 Check(name, "waived", "other shard")

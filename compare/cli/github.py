@@ -40,7 +40,8 @@ def summarise(result: "Comparison | Overview") -> str:
         _append_to_summary(markdown.render(result))
         return annotations(result)
     _append_to_summary(overview.render_markdown(result))
-    return "".join(annotations(c.comparison, f"{c.name}: ") for c in result.columns if c.comparison)
+    named = (each for each in result.columns if each.stage != "trial")
+    return "".join(annotations(c.comparison, f"{c.name}: ") for c in named if c.comparison)
 
 
 def _append_to_summary(report: str) -> None:

@@ -50,8 +50,9 @@ Exit: 0 no regression found; 1 the target regressed or fails; 2 wrong usage;
     "--sweep",
     multiple=True,
     metavar="KEY=A,B,C",
-    help="A target for each value of a config key, as in threads=1,2,4. Without --target, they "
-    "are made from the ref. Repeatable, for every combination.",
+    help="A target for each value of a config key or a size, as in threads=1,2,4 or "
+    "shapes.batch=1,4,16; or auto, for the settings that usually matter. Without --target, they "
+    "are made from the ref. It ends with a recommendation. Repeatable, for every combination.",
 )
 @options.dry_run
 @options.of("main")
@@ -73,7 +74,7 @@ def command(ref: str, target: tuple[str, ...], sweep: tuple[str, ...], **given: 
     if not (targets or sweep):
         raise click.UsageError("Missing option '--target'.")
     if sweep or len(targets) > 1:
-        return _measure_several(ref, targets or [ref], sweep, **given)
+        return _measure_several(ref, targets, sweep, **given)
     return measure_and_show({"ref": ref, "target": targets[0]}, **given)
 
 
@@ -95,17 +96,18 @@ def _measure_several(
 ) -> int:
     from compare.workflows import overview
     from compare.workflows.run.commits import unbuilt
-    from compare.workflows.run.targets import make_targets
+    from compare.workflows.run.targets import asks_for_auto, make_targets
 
     common = _request({"ref": ref}, **given)
     if dry_run and (waiting := unbuilt(common, [ref, *builds])):
         printing.say(waiting)
         return 0
     targets = make_targets(common, builds, sweep)
+    choices = overview.choices_for(targets[0]) if asks_for_auto(sweep) else []
     if dry_run:
-        printing.say(overview.check(common, targets))
+        printing.say(overview.check(common, targets, choices))
         return 0
-    result, folder = overview.run(common, targets)
+    result, folder = overview.run(common, targets, choices)
     return printing.show(result, folder.path, color)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from compare.config import files
 from compare.config.schema import Keys, size_of_change, validate
 from compare.errors import Error, suggest
-from compare.records.checks import PLACEMENT, RUNS
+from compare.records.checks import LIMIT, PLACEMENT, RUNS
 from compare.records.metrics import METRICS
 from compare.records.rule import Acceptance
 
@@ -30,7 +30,7 @@ def read_acceptances(path: Path) -> tuple[Acceptance, ...]:
 def _entry(item: object, origin: str) -> Acceptance:
     keys = validate(_EntryKeys, item, origin)
     metric, acceptable = keys.metric.lower(), [*METRICS, "outputs", RUNS, PLACEMENT]
-    if metric not in acceptable:
+    if metric not in acceptable and metric.removesuffix(LIMIT) not in METRICS:
         raise Error(f"{origin}: no metric '{keys.metric}'; {suggest(metric, acceptable)}")
     if keys.up_to and metric not in METRICS:
         raise Error(f"{origin}: `up_to` does nothing for {metric}; remove it")

@@ -32,6 +32,7 @@ def model_options(options: Options) -> dict[str, Any]:
     given = {
         "inputs": ("--inputs", [str(local_path(str(each), Path.cwd())) for each in inputs]),
         "tolerance": ("--tolerance", {k: v for each in tolerance for k, v in _terms(each).items()}),
+        "rate": ("--rate", options.rate is not None and str(options.rate)),
         "score": ("--score", options.score and str(local_path(options.score, Path.cwd()))),
     }
     keys = {key: _checked(key, value, option) for key, (option, value) in given.items() if value}
@@ -55,6 +56,14 @@ def with_options(entry: Entry, options: Mapping[str, Any]) -> list[Entry]:
     generate = [{"generate": each} for each in options.get("generate", ())] or [{}]
     rows = (changed | shape | row for shape in shapes for row in generate)
     return [replace(entry, keys=entry.keys.model_copy(update=row)) for row in rows]
+
+
+def swept_shape(setting: str) -> Row:
+    """Parse one `NAME=SIZE` of `--sweep shapes.NAME`."""
+    row = _checked("shapes", dict(_shapes(setting)), "--sweep")
+    if ".." in str(list(row.values())):
+        raise Error(f"--sweep shapes.{setting}: takes no range; give sizes, as in 1,4,16")
+    return row
 
 
 def _checked(key: str, value: Any, option: str) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from compare.config.accepting import read_acceptances
+from compare.config.bounds import read_bounds
 from compare.config.schema import percentage, size_of_change
 from compare.errors import Error, suggest
 from compare.records.metrics import METRICS, MODES, default_gates
@@ -34,6 +35,7 @@ def amend_rule(rule: Rule, options: Options) -> Rule:
         rule.with_thresholds(thresholds(options.threshold, "--threshold")),
         gates=gates,
         named_gates=named,
+        bounds=rule.bounds | read_bounds(_terms(options.limit)),
         accepted=rule.accepted if options.accept is None else read_acceptances(options.accept),
         strict=rule.strict if options.strict is None else options.strict,
         drift=rule.drift if options.drift is None else percentage(options.drift, "--drift"),
@@ -47,14 +49,9 @@ def split_commas(given: str | Sequence[str]) -> list[str]:
 
 def thresholds(given: Thresholds, origin: str) -> dict[str, float]:
     """Parse thresholds by metric. A bare value applies to latency and throughput."""
-    terms = [
-        term
-        for each in ([given] if isinstance(given, str | Mapping) else given)
-        for term in ([f"{k}={v}" for k, v in each.items()] if isinstance(each, Mapping) else [each])
-    ]
     bare: dict[str, float] = {}
     named: dict[str, float] = {}
-    for item in split_commas(terms):
+    for item in _terms(given):
         metric, _, value = item.lower().rpartition("=")
         if not metric:
             bare = dict.fromkeys(MODES, percentage(value, origin))
@@ -63,6 +60,16 @@ def thresholds(given: Thresholds, origin: str) -> dict[str, float]:
         else:
             raise Error(f"{origin}: no metric '{metric}'; {suggest(metric, METRICS)}")
     return bare | named
+
+
+def _terms(given: Thresholds) -> list[str]:
+    """Return `NAME=VALUE` terms from texts with commas, and from dicts."""
+    terms = [
+        term
+        for each in ([given] if isinstance(given, str | Mapping) else given)
+        for term in ([f"{k}={v}" for k, v in each.items()] if isinstance(each, Mapping) else [each])
+    ]
+    return split_commas(terms)
 
 
 def _gates(given: Sequence[str], rule: Rule) -> tuple[tuple[str, ...], tuple[str, ...]]:

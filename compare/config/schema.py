@@ -27,6 +27,7 @@ RUNTIMES = tuple(KINDS)
 PRECISIONS = ("f32", "f16", "bf16")
 MAX_CPU = 8191
 MAX_TOKENS = 2**20
+MIN_RATE, MAX_RATE = 0.01, 100_000
 _MODEL_ATTRIBUTES = frozenset(dir(Model("")))
 _SIZE = r"\+?(\d+\.?\d*|\.\d+)"
 
@@ -211,6 +212,7 @@ class ModelKeys(Keys):
     extra_options: CommandLine = None
     custom_ops: Words | None = None
     share: Share | None = None
+    rate: Annotated[float, Field(ge=MIN_RATE, le=MAX_RATE, allow_inf_nan=False)] | None = None
     workload_keys: dict[str, Any] = {}  # the keys that the registry of workloads adds
 
     @model_validator(mode="before")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from compare.config.builds import shown_setting
 from compare.errors import Error
 
+AUTO = "auto"
 MAX_TARGETS = 64
 _VALUE = re.compile(r"(?:\[[^\]]*\]|\{[^}]*\}|[^,])+")  # a list or a map keeps its commas
 
@@ -24,7 +25,7 @@ def swept_settings(sweeps: Sequence[str], targets: int) -> list[tuple[str, ...]]
         values = [each.strip() for each in _VALUE.findall(text) if each.strip()]
         sweep = shown_setting(sweep)
         if not (key and values):
-            raise Error(f"--sweep {sweep}: expected KEY=A,B,C, such as threads=1,2,4")
+            raise Error(f"--sweep {sweep}: expected KEY=A,B,C, such as threads=1,2,4; or {AUTO}")
         if key.startswith("ref."):
             raise Error(f"--sweep {sweep}: there is one ref; sweep the target, and --set the ref")
         by_key.setdefault(key, []).extend(f"{key}={value}" for value in values)

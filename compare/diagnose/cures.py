@@ -8,7 +8,6 @@ from typing import TypeVar
 
 from compare import redaction
 from compare.diagnose.findings import ConfigKeys, Cure
-from compare.diagnose.report import cures as words
 from compare.diagnose.symptoms import MAX_PAIRS, Fails, Symptom, Unclear, measured
 from compare.diagnose.trials import Trials
 from compare.errors import Error
@@ -21,6 +20,7 @@ from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, Build, Model, Role
 from compare.records.results import ModelResult
 from compare.records.rule import Rule
+from compare.report.wording import settings as words
 from compare.stats.search import minimise
 from compare.worker.messages import Command, ListCandidates, WriteCode
 

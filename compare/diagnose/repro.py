@@ -25,6 +25,7 @@ from compare.measure.session import Session
 from compare.measure.workloads.base import workload_class
 from compare.models.digests import changed_files
 from compare.models.fetch import Fetcher
+from compare.records.checks import LIMIT
 from compare.records.jobs import ROLES, Build, Job, Model, Role
 from compare.records.metrics import is_exact, phases, times_calls
 from compare.records.results import Comparison, ModelResult
@@ -139,7 +140,8 @@ def _symptoms(model: ModelResult) -> list[str]:
     """List the model's symptoms, most serious first. Ungated ones count only if it passes."""
     if model.error:
         return ["failure"] if model.error.side == "target" else []
-    gated = [name for name in model.because if model.verdict == "regressed" and not is_exact(name)]
+    failed = model.because if model.verdict == "regressed" else []
+    gated = [name for name in failed if not (is_exact(name) or name.endswith(LIMIT))]
     ungated = [*model.ungated, *(["outputs"] if model.outputs.verdict == "differ" else [])]
     order = [*FIRST_SYMPTOMS, model.main, *phases()]
     return sorted(gated or ungated, key=lambda name: order.index(name) if name in order else 99)
@@ -157,7 +159,12 @@ def _symptom(model: ModelResult, node: str | None) -> str:
                 f"{model.name}: its score fell, but no output is off by more than rounding, so no "
                 "node is wrong; raise the `tolerance` of the score, or keep the ref"
             )
-    if symptoms:
+    if model.outputs.is_by_buffers and symptoms == ["outputs"]:
+        raise Error(
+            f"{model.name}: its outputs' values are right, so no node is wrong; "
+            "`compare-perf bisect` finds the change"
+        )
+    if symptoms := [n for n in symptoms if not (n == "outputs" and model.outputs.is_by_buffers)]:
         return symptoms[0]
     if model.error:
         raise Error(f"{model.name}: its failure is not the target's alone; see the run's logs")
@@ -232,7 +239,7 @@ def _job(found: Repro, models: dict[Role, Model], builds: Builds) -> Job:
     sampled = [name for name in rule.gates if not is_exact(name)]
     gates = dict.fromkeys([*sampled, rule.main, "outputs", found.symptom])
     gates.pop("failure", None)
-    rule = replace(rule, gates=tuple(gates), named_gates=(), accepted=()).for_suite(1)
+    rule = replace(rule.narrowed_to("outputs"), gates=tuple(gates)).for_suite(1)
     settings = replace(found.comparison.run.settings, nodes="none", debug=())
     return Job("repro", "repro", "repro", models, builds, settings, rule, passes=EVIDENCE_PASSES)
 

@@ -139,6 +139,7 @@ class Trials:
                 threads=each.threads,
                 options=each.options,
                 custom_ops=each.custom_ops,
+                rate=each.rate,
             )
             for role, each in own.items()
         }

@@ -146,7 +146,12 @@ def cores_by_lane(builds: Mapping[Role, Build], lanes: int, threads: int) -> lis
     pools = {frozenset(build.cpus or info.usable_cpus()) for build in builds.values()}
     if len(pools) > 1:
         raise Error("--jobs shares out one set of CPUs; give both builds the same `cpus`")
-    return shares_of(cores_of(pools.pop() if pools else info.usable_cpus()), lanes, threads)
+    if (limit := info.cpu_limit()) and lanes * threads > limit:
+        raise Error(
+            f"--jobs {lanes}: needs {lanes * threads} CPUs, and this container's quota is "
+            f"{info.this_host().quota:g}; lower --jobs or `threads`"
+        )
+    return shares_of(cores_of(pools.pop() if pools else info.usable_cpus())[:limit], lanes, threads)
 
 
 def _require_builds(lanes: Sequence[Started]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from compare.records.jobs import Job
+from compare.records.jobs import Build, Job
 from compare.records.samples import Host
 
 SYNONYMS = {
@@ -35,6 +35,7 @@ def this_host() -> Host:
         cpu=model[1] if model else platform.processor(),
         cpus=len(usable_cpus()),
         memory_mib=psutil.virtual_memory().total >> 20,
+        quota=quota if (quota := cpu_quota()) < len(usable_cpus()) else None,
     )
 
 
@@ -42,6 +43,28 @@ def usable_cpus() -> set[int]:
     if hasattr(os, "sched_getaffinity"):
         return os.sched_getaffinity(0)
     return set(range(os.cpu_count() or 1))
+
+
+def cpu_quota(root: Path = Path("/")) -> float:
+    """Return how many CPUs' worth of time our container may use, which is infinite without one."""
+    quotas = [float("inf")]
+    for version, folder in cgroup_folders("cpu", root):
+        files = ["cpu.max"] if version == 2 else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        words = " ".join(read_or_empty(folder / name) for name in files).split()
+        if len(words) == 2 and words[0].isdecimal():
+            quotas.append(int(words[0]) / int(words[1]))
+    return min(quotas)
+
+
+def cpu_limit() -> int | None:
+    """Return how many threads the quota lets run, if that is fewer than there are CPUs."""
+    quota = this_host().quota
+    return max(1, int(quota)) if quota else None
+
+
+def available_cpus(build: Build) -> int:
+    visible = len(build.cpus or usable_cpus())
+    return min(visible, cpu_limit() or visible)
 
 
 def lacks(requirements: Iterable[str]) -> list[str]:

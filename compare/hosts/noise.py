@@ -4,7 +4,7 @@ from pathlib import Path
 
 import psutil
 
-from compare.hosts.info import cgroup_folders, read_or_empty, usable_cpus
+from compare.hosts.info import cpu_quota, read_or_empty, usable_cpus
 
 BUSY_PERCENT = 10
 
@@ -18,7 +18,7 @@ def noise_sources(root: Path = Path("/")) -> list[str]:
         cpu / "intel_pstate/no_turbo"
     )
     times = psutil.cpu_times_percent(interval=0.5)
-    busy, quota = 100 - times.idle, _cpu_quota(root)
+    busy, quota = 100 - times.idle, cpu_quota(root)
     seen = {
         f"other work keeps the CPUs {busy:.0f}% busy; stop it, or keep apart with `cpus`": (
             busy > BUSY_PERCENT
@@ -36,13 +36,3 @@ def noise_sources(root: Path = Path("/")) -> list[str]:
         ),
     }
     return [sentence for sentence, applies in seen.items() if applies]
-
-
-def _cpu_quota(root: Path) -> float:
-    quotas = [float("inf")]
-    for version, folder in cgroup_folders("cpu", root):
-        files = ["cpu.max"] if version == 2 else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
-        words = " ".join(read_or_empty(folder / name) for name in files).split()
-        if len(words) == 2 and words[0].isdecimal():
-            quotas.append(int(words[0]) / int(words[1]))
-    return min(quotas)

@@ -28,6 +28,7 @@ class Observed:
     resolution: dict[str, float] = field(default_factory=dict)
     through_binding: bool = False
     grown_mib: float | None = None  # as in a Reading
+    was_sliced: bool = False  # its calls were cut into slices, which stretches them a little
 
 
 def make_pair(sides: Mapping[Role, Observed], work: Work) -> Pair:

@@ -7,15 +7,17 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from compare.measure import racing
 from compare.measure.effort import effort_for
 from compare.measure.passes.context import OnProgress
 from compare.measure.schedule.pairs import Schedule
 from compare.records.jobs import ROLES, Job
 from compare.records.metrics import METRICS, blames_nodes, times_calls
-from compare.records.results import MetricResult
+from compare.records.results import BoundResult, MetricResult
 from compare.records.rule import MIN_PAIRS, Rule
 from compare.records.samples import Pair, Reading, Record
 from compare.records.work import Work
+from compare.stats.bounds import judge_bounds
 from compare.stats.intervals import interval
 from compare.stats.related import only_repeats
 from compare.stats.rule import judge_pairs
@@ -45,9 +47,12 @@ class Sampler:
             name
             for name, metric in METRICS.items()
             if metric.is_of_the_build
-            and not (reads_builds or name in (rule.main, *rule.named_gates))
+            and not (reads_builds or name in (rule.main, *rule.named_gates, *rule.bounds))
         }
-        self._first_work = Work()
+        self._first_work = Work(unsliced=any(map(times_calls, rule.bounds)))
+        self._lone_work = Work()
+        for name in rule.bounds:
+            self._lone_work |= METRICS[name].absolute_work
         for name, metric in METRICS.items():
             if (metric.gated_in or name in rule.gates) and name not in self._unread:
                 self._first_work |= metric.min_work
@@ -67,7 +72,7 @@ class Sampler:
             has_time = not readings or schedule.has_time_for_pairs(1)
             if len(readings) < min(LONE_PROCESSES, self._max_samples) and has_time:
                 on_progress(f"process {len(readings) + 1}")
-                readings.append(schedule.reading(len(readings), self._first_work))
+                readings.append(schedule.reading(len(readings), self._first_work | self._lone_work))
                 return True
         return False
 
@@ -100,12 +105,31 @@ class Sampler:
             for name, result in results.items()
         )
         owed = record.owed_metrics.intersection(rule.gates) - results.keys()
-        if not (wanted or owed):
+        bounds = judge_bounds(record, rule)
+        if racing.is_dropped(record, results, bounds, rule):
+            return None
+        if rule.stage == "trial":  # it only ranks the target, and proves nothing
+            wanted, owed = [rule.main] * (len(pairs) < racing.MAX_TRIAL_PAIRS), set()
+        open_bounds = [each.read_as for each in bounds if _is_open(each, pairs, rule)]
+        if not (wanted or owed or open_bounds):
             return None
         work = Work(fresh=_needs_fresh_processes(results, rule), timed=bool(owed))
-        for name in wanted:
+        for name in results.keys() & wanted:
             work |= _work_for(name, results[name])
+        for name in open_bounds:
+            work |= METRICS[name].absolute_work
         return work
+
+
+def _is_open(bound: BoundResult, pairs: Sequence[Pair], rule: Rule) -> bool:
+    """Whether another pair could settle a limit. Such pairs can be long, so they are few."""
+    metric = METRICS[bound.read_as]
+    if bound.state in ("passed", "failed") or metric.is_exact:
+        return False
+    tried = [pair for pair in pairs if pair.work.covers(metric.absolute_work)]
+    most = GIVE_UP_FROM // 2 if bound.state == "undecided" and not rule.strict else GIVE_UP_FROM
+    most = racing.MIN_TRIAL_PAIRS if rule.stage == "trial" else most
+    return len(tried) < most and (not tried or bound.read_as in tried[-1].target.metrics)
 
 
 def _calls_for_more(name: str, results: Results, pairs_left: int, rule: Rule) -> bool:

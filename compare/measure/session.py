@@ -17,7 +17,7 @@ from compare.errors import Error, ends_the_run
 from compare.hosts import cleanup, info
 from compare.hosts.lock import Paused, host_lock, pauses
 from compare.measure.blame import is_healthy
-from compare.measure.guessing import with_better_guess, with_guess
+from compare.measure.guessing import guessed_as, with_better_guess
 from compare.measure.model import failed_record, measure_model, new_record
 from compare.measure.passes.context import OnProgress
 from compare.measure.runners.launchers import launcher_for
@@ -105,7 +105,7 @@ class Session:
         (folder / "logs").mkdir(exist_ok=True)
         with host_lock(job.own_builds) as is_alone, cleanup.ended_afterwards():
             if stored and stored.models:  # the live side gets the shapes that the stored side had
-                job = with_guess(job, next(iter(stored.models.values())).guess)
+                job = guessed_as(job, next(iter(stored.models.values())))
             record = self._unpaused(job, folder, on_progress, stored)
             if better := with_better_guess(job, record, self.launchers):
                 job, record = better, self._unpaused(better, folder, on_progress, stored)

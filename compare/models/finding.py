@@ -79,6 +79,7 @@ class Found:
             "generate": keys.generate and keys.generate.model_dump(),
             "function": None if keys.name and keys.is_function else keys.function,
             "workload": keys.workload_keys,
+            "rate": keys.rate,
             "device": keys.device and keys.device.lower(),
         }
         return model_id(self.stem, identity)
@@ -167,6 +168,8 @@ def _longer_and_longer(found: Found, first: str) -> Iterator[str]:
         marks += f"[{','.join(terms)}]"
     if keys.function and not keys.is_function:
         marks += f":{found.entry.shown('function', keys.function)}"
+    if keys.rate:
+        marks += f"[{keys.rate:g}/s]"
     if keys.device:
         marks += f"@{found.entry.shown('device', keys.device)}"
     yield first

@@ -1,7 +1,9 @@
 """Makes the inputs of one request from the given arrays, and generates the missing ones."""
 
+import functools
 import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +17,15 @@ from compare.models.graphs import read_graph
 from compare.models.guesses import Guess, Guesser
 from compare.models.shapes import Shape, check_fit, check_shapes, choose_shapes
 from compare.models.tokenising import tokenised
-from compare.models.values import NUMPY_TYPES, Draw, dtype_of, generate, in_words, listed_values
+from compare.models.values import (
+    NUMPY_TYPES,
+    Draw,
+    dtype_of,
+    generate,
+    in_words,
+    listed_values,
+    spare_values,
+)
 from compare.records.graphs import Graph, InputSpec
 from compare.records.jobs import InputRule, Model
 
@@ -27,6 +37,7 @@ class GeneratedInput:
     values: NDArray[Any]
     defaulted: bool = False
     guess: str | None = None
+    spares: Callable[[], NDArray[Any] | None] = lambda: None  # makes the values for later calls
 
 
 def make_inputs(
@@ -56,7 +67,8 @@ def make_inputs(
             guess = Guess(rule) if rule else guesser.guess(spec)
             values = generate(spec, sizes, position, guess, draw)
             words = None if rule else in_words(spec, guess)
-            fed[spec.name] = GeneratedInput(values, defaulted, words)
+            spares = functools.partial(spare_values, spec, sizes, position, guess)
+            fed[spec.name] = GeneratedInput(values, defaulted, words, spares)
     return {spec.name: fed[spec.name] for spec in specs}
 
 

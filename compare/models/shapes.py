@@ -66,6 +66,22 @@ def choose_shapes(specs: Sequence[InputSpec], asked: Asked, guess: int = 0) -> d
     return {spec.name: _shape(spec, asked.get(spec.name), dimensions) for spec in specs}
 
 
+def batch_size(specs: Sequence[InputSpec], shapes: Mapping[str, list[int]]) -> int:
+    """Return the size of the open dimension that is named as a batch, or else of an open first one.
+
+    Return 0 if the model has neither.
+    """
+    found = [
+        ("batch" in name, shapes[spec.name][axis])
+        for spec in specs
+        if len(shapes.get(spec.name, ())) == len(spec.shape or ())
+        for axis, dim in enumerate(spec.shape or ())
+        if not isinstance(dim, int)
+        if "batch" in (name := str(dim).lower()) or not (axis or re.search("seq|len|items", name))
+    ]
+    return max(found, key=lambda each: each[0], default=(False, 0))[1]
+
+
 def dimension_names(specs: Sequence[InputSpec]) -> list[str]:
     """List the names of the open dimensions, including names used inside formulas."""
     dims = [dim for spec in specs for dim in spec.shape or [] if isinstance(dim, str)]

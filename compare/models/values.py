@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compare.errors import Error
-from compare.models.guesses import Guess
+from compare.models.guesses import FEW, Guess
 from compare.records.graphs import InputSpec
 from compare.records.jobs import InputRule
 from compare.records.samples import PLAIN_GUESS
 
 SEED = 20240229
+SPARE_VALUES = 2**14
+SPARE_DRAW = 1000  # a number that no draw of a variation has
 # numpy's built-in types. Importing onnx registers more, but a worker cannot read those.
 NUMPY_TYPES = {"str", *(np.dtype(code).name for code in "?bBhHiIqQefdFD")}
 FLAGS = {"true": 1.0, "false": 0.0}
@@ -59,6 +61,23 @@ def generate(
         if known := guess.categories.get(0 if is_one_column else index):
             columns[:, index] = _typed(rng.choice(known, len(columns)), spec)
     return columns.reshape(shape).astype(dtype_of(spec))
+
+
+def spare_values(
+    spec: InputSpec, shape: list[int], position: int, guess: Guess
+) -> NDArray[Any] | None:
+    """Generate the rows of values that later calls get. Return None if the input must not change.
+
+    A few integers or flags are likely a setting, of which another guess may be invalid.
+    """
+    kind, has_range = dtype_of(spec).kind, guess.rule and guess.rule.range
+    is_a_setting = math.prod(shape) <= FEW and (kind == "b" or (kind in "iu" and not has_range))
+    if (guess.rule and not has_range) or is_a_setting or spec.name.endswith(".keys"):
+        return None
+    has_columns = guess.categories and isinstance((spec.shape or [None])[-1], int)
+    width = max(1, shape[-1]) if has_columns else 1
+    rows = math.ceil(SPARE_VALUES / width)
+    return generate(spec, [rows, width], position, guess, Draw("drawn again", SPARE_DRAW))
 
 
 def in_words(spec: InputSpec, guess: Guess) -> str:

@@ -23,6 +23,7 @@ Waiver = Literal[
 Gap = Literal[
     "failure",  # the model has an error that is not the target's alone
     "no reading",
+    "no true reading",  # for a limit: no pair had enough calls that ran whole
     "one reading",  # it gives no interval
     "outputs",  # the outputs' own result says why
     "placement",
@@ -35,6 +36,7 @@ Gap = Literal[
 ]
 RUNS = "failure"  # the check that both sides run a model, named as --accept names it
 PLACEMENT = "placement"  # the check that a model's nodes ran on the requested device
+LIMIT = "_limit"  # after a metric's name, it names the check of a `--limit` on that metric
 STORING_OUTPUTS = "storing outputs"  # the pass that a stored side needs for a later outputs check
 PRECEDENCE = [Exit.REGRESSED, Exit.NOT_MEASURED, Exit.SUSPECT, Exit.OK]
 _EXIT_CODES = {"failed": Exit.REGRESSED, "not made": Exit.NOT_MEASURED, "suspect": Exit.SUSPECT}

@@ -163,6 +163,9 @@ class Model:
     max_score_fall: float | None = None
     # For each Python file of `files`, the local files that it imports, relative to its folder.
     imports: dict[str, list[str]] = field(default_factory=dict)
+    swept_shapes: list[str] = field(default_factory=list)  # the `shapes` that are not the ref's
+    rate: float | None = None  # requests a second
+    keeps_values: bool = False  # no side ran other values than its first, so every call has those
     guess: int = 0  # which of the usual sizes its open dimensions get; see models/shapes.py
     # A hash of the content, for each key of `files`. Empty until the files have been checked.
     digests: dict[str, str] = field(default_factory=dict)
@@ -204,11 +207,11 @@ class Model:
         tokens = self.generate and (self.generate.text or self.generate.prompt_tokens)
         keys = sorted(self.shapes.items()), self.ranges, sorted(self.workload_keys.items())
         lengths = tokens, self.generate and self.generate.new_tokens
-        return repr((keys, lengths, self.function, (self.device or "").lower()))
+        return repr((keys, lengths, self.function, (self.device or "").lower(), self.rate))
 
     def with_only_its_requests(self) -> "Model":
         """Return a model with only the keys that say what work the calls do."""
-        keys = ("shapes", "ranges", "inputs", "function", "workload_keys")
+        keys = ("shapes", "ranges", "inputs", "function", "workload_keys", "rate")
         # The files beside a decoder belong to the model, and its text is covered by its tokens.
         generate = self.generate and replace(self.generate, files=[], text=None)
         digests = {
@@ -237,6 +240,11 @@ class Model:
 
 def is_python_file(path: str) -> bool:
     return path.lower().endswith(".py")
+
+
+def have_other_shapes(sides: Mapping[Role, Model]) -> bool:
+    """Whether a sweep has given the target sizes of its own, so that its calls do other work."""
+    return len(sides) == 2 and bool(sides["target"].swept_shapes)
 
 
 def judging_model(sides: Mapping[Role, Model]) -> Model:

@@ -41,6 +41,8 @@ class Metric:
     needs: Work = field(default_factory=Work)  # the work that a pair must do to prove a change
     screened_by: Work | None = None  # cheaper work, which can clear it but not prove a change
 
+    tail_calls: int = 0  # for a high percentile: the calls of which three lie beyond it
+
     floor: float = 0.0  # in `unit`; a smaller change is `unchanged`
     binding_floor: float = 0.0  # a floor for calls made from Python; for a rate, in ms per call
     floor_share: float = 0.0  # a floor as a fraction of the ref's reading
@@ -78,6 +80,11 @@ class Metric:
         """The work that a pair must do to give any reading of this metric."""
         return self.screened_by or self.needs
 
+    @property
+    def absolute_work(self) -> Work:
+        """The work that gives a reading which is true by itself, and not only beside the ref's."""
+        return self.needs | Work(unsliced=self.times_calls, calls=self.tail_calls)
+
     def scaled(self, value: float) -> float | None:
         """Put a reading on the scale where a change is a subtraction. Zero has no logarithm."""
         if self.scale == "difference":
@@ -109,6 +116,8 @@ class Metric:
 
 TIMED = Work(timed=True)
 SLOW_REQUESTS = "slow_requests"
+ITEM_THROUGHPUT = "item_throughput"
+UTILISATION = "utilisation"  # only a model with a `rate` has it
 LIBRARY_SIZE, EXECUTED_NODES = "library_size", "executed_nodes"
 CALL_TIMES = ("latency", "throughput", "next_token", "first_token", SLOW_REQUESTS)
 CALL_FLOOR_MS = 0.002  # two releases' Python bindings differ by up to this much
@@ -180,7 +189,9 @@ METRICS = {
     ),
     "latency_avg": _call_time(series.of("call_ms", statistics.fmean), stand_in=4),
     "latency_min": _call_time(series.of("call_ms", min), blames_nodes=False, stand_in=6),
-    "latency_p95": _call_time(series.percentile("call_ms", 95), blames_nodes=False, stand_in=7),
+    "latency_p95": _call_time(
+        series.percentile("call_ms", 95), blames_nodes=False, stand_in=7, tail_calls=60
+    ),
     "latency_p99": Metric(
         "ms",
         0.50,
@@ -192,6 +203,7 @@ METRICS = {
         binding_floor=CALL_FLOOR_MS,
         blames_nodes=False,
         stand_in=8,
+        tail_calls=300,
     ),
     "throughput": Metric(
         "1/s",
@@ -206,6 +218,18 @@ METRICS = {
         stand_in=5,
         has_column=True,
         label="tput",
+    ),
+    ITEM_THROUGHPUT: Metric(
+        "1/s",
+        "throughput",
+        better="higher",
+        accepted_by=("throughput", "latency"),
+        reduce=series.items_per_second,
+        needs=TIMED,
+        is_optional=True,
+    ),
+    UTILISATION: Metric(
+        "%", 0.25, follows=CALL_TIMES, reduce=series.utilisation, needs=TIMED, is_optional=True
     ),
     "cpu_time": Metric(
         "ms",

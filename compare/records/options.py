@@ -178,6 +178,14 @@ class Options:
         "and 'prompt=TEXT,32' after a text. Each gives a row.",
         "PROMPT,NEW",
     )
+    rate: float | None = option(
+        None,
+        WHAT,
+        "main measure benchmark bisect",
+        "Send N requests a second, and leave the process idle between them. Latency then counts "
+        "from when a request was due, and cpu_time counts the gaps.",
+        "N",
+    )
     tolerance: tuple[Any, ...] = option(
         (),
         WHAT,
@@ -266,6 +274,14 @@ class Options:
         "What can fail the run: any metrics, outputs, and geomean. +NAME adds to the default, "
         f"which is {', '.join(default_gates())}, less latency in throughput mode.",
         "LIST",
+    )
+    limit: tuple[Any, ...] = option(
+        (),
+        FAILS,
+        "main import report load",
+        "A bound on the target itself, as in latency_p99=20ms or rss=500MiB. For a throughput it "
+        "is the least.",
+        "METRIC=VALUE",
     )
     accept: Path | None = option(
         None,

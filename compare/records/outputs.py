@@ -90,6 +90,14 @@ class Score:
 
 
 @dataclass(frozen=True)
+class BufferUse:
+    """What a build did to arrays that belong to its caller."""
+
+    overwritten: list[str] = field(default_factory=list)  # the outputs that a later call changed
+    changed_inputs: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Outputs:
     errors: list[OutputError]  # for a stream, only the first and the worst requests
     precision: Precision = "f32"
@@ -107,6 +115,21 @@ class Outputs:
     max_score_fall: float | None = None  # set if a score decides
     scores: dict[str, Score] = field(default_factory=dict)
     score_error: str | None = None  # why the target's outputs could not be scored
+    buffers: dict[Role, BufferUse] = field(default_factory=dict)  # if either side did anything
+
+    @property
+    def new_buffer_faults(self) -> BufferUse | None:
+        """What the target does to its caller's arrays, and the ref does not."""
+        if len(self.buffers) < 2:
+            return None
+        ref, target = vars(self.buffers["ref"]), vars(self.buffers["target"])
+        # The sides may have other names for the same arrays, so only a higher count is new.
+        new = {
+            kind: [name for name in names if name not in ref[kind]]
+            for kind, names in target.items()
+            if len(names) > len(ref[kind])
+        }
+        return BufferUse(**new) if new else None
 
 
 @dataclass(frozen=True)
@@ -139,3 +162,4 @@ class SavedOutputs:
     rounding: Rounding | None = None  # the size of the noise behind `perturbed`
     failures: dict[str, str] = field(default_factory=dict)  # the error on each failed variation
     missed: list[str] = field(default_factory=list)  # the cases with a run that was not made
+    buffers: BufferUse | None = None

@@ -8,6 +8,7 @@ from typing import Literal
 from compare.errors import Exit
 from compare.records.checks import Check, Gap, State, exit_code_of
 from compare.records.jobs import Role
+from compare.records.metrics import METRICS
 from compare.records.outputs import OutputError, OutputStatus
 from compare.records.rule import Acceptance, Rule
 from compare.records.samples import (
@@ -60,6 +61,28 @@ class MetricResult:
 
 
 @dataclass(frozen=True)
+class BoundResult:
+    """The target's figure against a `--limit`, in the metric's unit."""
+
+    metric: str
+    bound: float
+    state: State
+    read_as: str  # the metric, or `latency` if the median call is past a limit on the tail already
+    count: int = 0
+    ref: float | None = None
+    target: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    def is_past(self, value: float | None) -> bool:
+        return value is not None and METRICS[self.metric].sign * (value - self.bound) > 0
+
+    @property
+    def looks_met(self) -> bool:
+        return self.target is not None and not self.is_past(self.target)
+
+
+@dataclass(frozen=True)
 class OutputsResult:
     verdict: OutputsVerdict
     max_error: float | None = None
@@ -78,6 +101,7 @@ class OutputsResult:
     wrong_ref: OutputError | None = None  # an output of the ref's that misses `expected`
     misses_top1: bool = False
     is_by_score: bool = False  # the user's scores gave the verdict, and not the findings above
+    is_by_buffers: bool = False  # its values are right, and it changes its caller's arrays
     fallen: tuple[str, ...] = ()  # the scores that fell too far
 
 
@@ -262,6 +286,7 @@ class ModelResult:
     error: Failure | None = None
     metrics: dict[str, MetricResult] = field(default_factory=dict)
     outputs: OutputsResult = field(default_factory=lambda: OutputsResult("not checked"))
+    bounds: list[BoundResult] = field(default_factory=list)
     nodes: NodeDiff | None = None
     node_error: str | None = None  # the exception that kept its node times from being compared
     slow_pairs: dict[str, SlowPairs] = field(default_factory=dict)  # by the gate they keep open

@@ -6,6 +6,8 @@ from typing import Literal
 
 from compare.records.metrics import (
     METRICS,
+    MODES,
+    UTILISATION,
     default_gates,
     default_thresholds,
     is_exact,
@@ -17,10 +19,14 @@ from compare.records.metrics import (
 # pairs would hide a change once in 64 times.
 MIN_PAIRS = 4
 DEFAULT_DRIFT = 0.10
+PACED_THRESHOLD = 0.10  # for latency at a `rate`: calls after idle gaps are few, and vary widely
 
 # What a run is for. With `--gate outputs` alone, only the outputs are judged. With exact metrics
 # alone, or beside `outputs`, no time is.
 Purpose = Literal["performance", "outputs", "counts"]
+# A target's place in a sweep. The user named a `swept` one. `--sweep auto` starts from the ref `as
+# it is`, and measures each `trial` briefly. A `confirmation` measures a winner again.
+Stage = Literal["swept", "as it is", "trial", "confirmation"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,10 @@ class Rule:
     strict: bool = False
     drift: float = DEFAULT_DRIFT  # how far the machine's speed may have moved since a stored run
     accepted: tuple[Acceptance, ...] = ()
+    bounds: dict[str, float] = field(default_factory=dict)  # `--limit`, in each metric's unit
+    stage: Stage | None = None
+    # In a sweep: by model, the change in the main metric that the best target so far has.
+    to_beat: dict[str, float] = field(default_factory=dict)
     has_main_failed: bool = False  # set only while one model's other metrics are judged
 
     @property
@@ -65,6 +75,8 @@ class Rule:
 
     @property
     def purpose(self) -> Purpose:
+        if not all(map(is_exact, self.bounds)):
+            return "performance"
         if self.gates == ("outputs",):
             return "outputs"
         return "counts" if set(map(is_exact, self.gated_metrics)) == {True} else "performance"
@@ -79,7 +91,11 @@ class Rule:
     def for_model(self, own_thresholds: Mapping[str, float], measured: Collection[str]) -> "Rule":
         """Return the rule with a model's own thresholds, its gates and its main metric."""
         own = {name: value for name, value in own_thresholds.items() if name not in self.overridden}
-        main = next((name for name in (self.main, *stand_ins()) if name in measured), self.main)
+        wanted = self.main
+        if UTILISATION in measured and self.main in MODES:
+            wanted = "latency"  # at a fixed rate, every side that keeps up has the same throughput
+            own = own if "latency" in self.overridden else {"latency": PACED_THRESHOLD} | own
+        main = next((name for name in (wanted, *stand_ins()) if name in measured), self.main)
         gates = self.gates
         if main not in gates and main != self.main and self._asks_for(main):
             gates = (*gates, main)
@@ -92,7 +108,7 @@ class Rule:
 
     def narrowed_to(self, gate: str, threshold: float | None = None) -> "Rule":
         """Return a rule that gates only one symptom, and samples it until it is decided."""
-        narrow = replace(self, gates=(gate,), named_gates=(), accepted=())
+        narrow = replace(self, gates=(gate,), named_gates=(), accepted=(), bounds={}, stage=None)
         if gate in METRICS and not is_exact(gate):
             narrow = replace(narrow, main=gate)
         return narrow if threshold is None else narrow.with_thresholds({gate: threshold})

@@ -171,6 +171,7 @@ class Host:
     cpu: str
     cpus: int
     memory_mib: int
+    quota: float | None = None  # the CPUs' worth of time that a container gets, if under `cpus`
 
 
 @dataclass
@@ -215,6 +216,7 @@ class Record:
     parts: dict[Role, list[Part]] = field(default_factory=dict)
     # A hash of each local module and model that a function was seen to use, by its path.
     used_files: dict[str, str] = field(default_factory=dict)
+    code: list[str] = field(default_factory=list)  # loads it as the target did, if that won a sweep
 
     def readings_of(self, role: Role) -> list[Reading]:
         return [getattr(pair, role) for pair in self.pairs] or self.readings.get(role, [])

@@ -5,6 +5,9 @@ workload's module in measure/workloads/ may add more:
 
     warm_call_ms             `call_ms`, less each turn's first call where that finds cold caches
     wall_ms, cpu_ms          a value a turn, as have the counts of faults and switches
+    items                    the sizes of a turn's batches, added up, if the model has an open one
+    busy_ms, offered_ms      at a `rate`: a turn's time in calls, and the time that it had for them
+    feeding_ms               the untimed part of a turn, in which its requests were made
     lost_ms                  how much of a turn the kernel saw other work take; also from the worker
     resident_mib, heap_mib   the memory in use, after as many calls as `memory_at` says
 """
@@ -40,6 +43,15 @@ def per_call(name: str) -> Reducer:
 def calls_per_second(series: Series) -> float:
     """Divide all calls by the turns' total time, so that even a rare stall counts."""
     return 1000 * len(series["call_ms"]) / sum(series["wall_ms"])
+
+
+def items_per_second(series: Series) -> float:
+    return 1000 * sum(series["items"]) / sum(series["wall_ms"])
+
+
+def utilisation(series: Series) -> float:
+    """Return the time in calls, as a percentage of the time that their rate leaves for them."""
+    return 100 * sum(series["busy_ms"]) / sum(series["offered_ms"])
 
 
 def cpu_percent(series: Series) -> float:

@@ -18,6 +18,7 @@ class Work:
     timed: bool = False  # the sides warmed up, and took turns
     calls: int = 0  # the minimum number of timed calls per side
     is_long: bool = False  # its turns go on for as long as they may, so that a rare stall recurs
+    unsliced: bool = False  # its timed calls ran whole
 
     def __or__(self, other: "Work") -> "Work":
         """Return the cheapest work that covers both."""
@@ -27,6 +28,7 @@ class Work:
             timed=self.timed or other.timed,
             calls=max(self.calls, other.calls),
             is_long=self.is_long or other.is_long,
+            unsliced=self.unsliced or other.unsliced,
         )
 
     def covers(self, other: "Work") -> bool:
@@ -36,4 +38,5 @@ class Work:
             and self.timed >= other.timed
             and self.calls >= other.calls
             and self.is_long >= other.is_long
+            and self.unsliced >= other.unsliced
         )

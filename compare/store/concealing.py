@@ -30,6 +30,7 @@ def concealed_record(record: Record) -> Record:
             for each in record.failures
         ],
         notes=list(map(masked, record.notes)),
+        code=list(map(masked, record.code)),
         effective={
             role: {key: v if key == "version" else masked(v) for key, v in settings.items()}
             for role, settings in record.effective.items()

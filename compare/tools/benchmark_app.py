@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
+from compare.hosts import info
 from compare.models.graphs import read_graph
 from compare.parsers import benchmark_app, node_times, openvino_counters
 from compare.parsers.parsed import Parsed
@@ -59,6 +60,9 @@ class Program(Tool):
 
     def _parallelism(self) -> list[str]:
         threads, streams = self.build.threads, self.build.streams
+        if self.mode == "throughput" and self.build.is_on_the_cpu and info.cpu_limit():
+            threads = threads or info.available_cpus(self.build)
+            streams = streams or threads
         if not (threads or streams):
             return ["-hint", self.mode]
         streams = 1 if self.mode == "latency" else streams

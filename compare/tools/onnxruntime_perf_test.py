@@ -1,10 +1,10 @@
 """ONNX Runtime's onnxruntime_perf_test."""
 
-import os
 import re
 from pathlib import Path
 
 from compare.errors import Error
+from compare.hosts import info
 from compare.models.arrays import Arrays, write_test_data
 from compare.models.graphs import copy_model, read_graph
 from compare.models.inputs import make_inputs
@@ -46,7 +46,7 @@ class Program(Tool):
         words = [] if self.sizes is None else ["-I", "-S", "1"]
         words, threads = [*words, "-e", self.device], self.build.threads
         if self.mode == "throughput":
-            cpus = len(self.build.cpus or ()) or os.cpu_count() or 1
+            cpus = info.available_cpus(self.build)
             streams = self.build.streams or max(1, cpus // (threads or 1))
             words, threads = [*words, "-c", str(streams)], threads or max(1, cpus // streams)
         threads = threads or len(self.build.cpus or ())

@@ -76,13 +76,21 @@ class Adapter(ABC):
         """Return the number of requests that keep the device busy. It is 1 in latency mode."""
         return 1
 
+    def converted(self, feed: dict[str, Any]) -> Any:
+        """Put a feed into the form that `request` takes. This happens outside the timed part."""
+        return feed
+
     @abstractmethod
-    def request(self, feed: dict[str, Any], slot: int) -> Request:
+    def request(self, feed: Any, slot: int) -> Request:
         """Bind inputs to the parallel request number `slot`, replacing its earlier inputs."""
 
     @abstractmethod
     def outputs(self, result: Any) -> dict[str, Any]:
         """Return the outputs by name, given the result of the first slot's `infer`."""
+
+    def run_as_a_user(self, feed: dict[str, Any]) -> dict[str, Any]:
+        """Run the feed's own arrays, and return outputs that a user's code would keep."""
+        return self.outputs(self.request(self.converted(feed), 0).infer())
 
     def decoder(self, length: int) -> Decoder:
         """Wrap the loaded model as a decoder for sequences of up to `length` tokens."""

@@ -38,6 +38,7 @@ class Setup:
     options: dict[str, str]
     provider_library: str | None = None
     custom_ops: list[str] | None = None
+    max_cpus: int | None = None  # what a container's quota allows, if that is less than it can see
 
 
 @dataclass(frozen=True)
@@ -220,6 +221,7 @@ class Begin(Command[Begun]):
     workload: str
     inputs: Files
     keys: dict[str, Any]  # the entry's keys that only the workload knows
+    spares: Files  # more values for each input that may change from step to step
 
 
 @dataclass
@@ -249,6 +251,21 @@ class TakeTurn(Command[TurnTaken]):
     count: int
     first: int | None = None
     inputs: list[Files] | None = None  # each step's own, in a stream
+    rate: float | None = None  # steps a second; without it, each follows the last at once
+
+
+@dataclass
+class BuffersChecked:
+    overwritten: list[str]  # the outputs that a later call changed
+    changed_inputs: list[str]
+
+
+@dataclass
+class CheckBuffers(Command[BuffersChecked]):
+    """Run `count` steps as a user's code would, and see what becomes of the first one's arrays."""
+
+    count: int
+    inputs: list[Files] | None = None
 
 
 @dataclass

@@ -25,7 +25,7 @@ class Kind(NamedTuple):
     has_profile: bool = True
 
 
-_LIBRARY = "device threads streams precision options"
+_LIBRARY = "device threads streams precision options rate"
 _IREE = "device threads compile_options function"
 _OPENVINO_FILES = ".onnx .xml .tflite .pdmodel"
 
@@ -35,9 +35,9 @@ KINDS = {
     "openvino": Kind("runtime_openvino", _OPENVINO_FILES, f"{_LIBRARY} generate custom_ops", "openvino"),
     "onnxruntime-genai": Kind("runtime_onnxruntime_genai", ".onnx", "device threads options generate", "onnxruntime-genai", only_generates=True, engine_of="onnxruntime"),
     "openvino-genai": Kind("runtime_openvino_genai", ".xml", "device threads precision options generate", "openvino-genai", only_generates=True, engine_of="openvino", gives_logits=False, has_profile=False),
-    "iree": Kind("runtime_iree", ".onnx .mlir .mlirbc .vmfb", f"{_IREE} streams options", "iree", "local-task", helper="iree-benchmark-module"),
+    "iree": Kind("runtime_iree", ".onnx .mlir .mlirbc .vmfb", f"{_IREE} streams options rate", "iree", "local-task", helper="iree-benchmark-module"),
     "torch": Kind("runtime_torch", ".pt2 .pt .ts", _LIBRARY, "torch"),
-    "python": Kind("runtime_python", "", "threads streams", has_profile=False),
+    "python": Kind("runtime_python", "", "threads streams rate", has_profile=False),
     "benchmark_app": Kind("benchmark_app", _OPENVINO_FILES, "device threads streams precision extra_options", is_tool=True),
     "onnxruntime_perf_test": Kind("onnxruntime_perf_test", ".onnx .ort", "device threads streams extra_options", is_tool=True),
     "iree-benchmark-module": Kind("iree", ".onnx .mlir .mlirbc .vmfb", f"{_IREE} extra_options", device="local-task", is_tool=True),

@@ -9,6 +9,7 @@ from typing import Any
 import iree.runtime as ireert
 from iree.runtime import flags
 
+from . import system
 from .adapter import Adapter, BadInputs, BadOption, Request
 from .messages import Load, Setup, Traits
 
@@ -32,8 +33,9 @@ class Runtime(Adapter):
 
     def open(self) -> None:
         options = dict(self.setup.options)
-        if self.setup.threads or self.setup.cpus:
-            threads = self.setup.threads or len(self.setup.cpus or ())
+        is_capped = self.setup.mode == "throughput" and self.setup.max_cpus
+        if self.setup.threads or self.setup.cpus or is_capped:
+            threads = self.setup.threads or system.cpu_count()
             options.setdefault("task_topology_group_count", str(threads))
         self.threads = options.get("task_topology_group_count", "default")
         try:
@@ -69,9 +71,11 @@ class Runtime(Adapter):
         self.entries += [self._entry() for _ in range(self._streams() - len(self.entries))]
         return len(self.entries)
 
-    def request(self, feed: dict[str, Any], slot: int) -> Request:
-        arrays = [ireert.asdevicearray(self.config.device, array) for array in feed.values()]
-        return Request(functools.partial(_call, self.entries[slot], arrays))
+    def converted(self, feed: dict[str, Any]) -> list[Any]:
+        return [ireert.asdevicearray(self.config.device, array) for array in feed.values()]
+
+    def request(self, feed: list[Any], slot: int) -> Request:
+        return Request(functools.partial(_call, self.entries[slot], feed))
 
     def outputs(self, result: Any) -> dict[str, Any]:
         results = result if isinstance(result, (tuple, list)) else [result]

@@ -26,6 +26,7 @@ EMPTY_MODEL = bytes.fromhex(
 )
 DTYPES = {"float": "float32", "double": "float64", "string": "str", "bfloat16": "float32"}
 ONNX_BFLOAT16 = 16
+UNUSUAL = re.compile(r"^map\(|seq\(|^tensor\(bfloat16\)")  # the inputs that take no plain array
 CAN_SEED = hasattr(ort, "set_seed")
 BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
 BOOLEANS.update({"false": False, "no": False, "off": False, "0": False})
@@ -97,19 +98,23 @@ class Runtime(Adapter):
         return Traits(bits=bits, is_seeded=CAN_SEED, provider=providers.short(provider))
 
     def parallel(self) -> int:
+        self.output_names = [output.name for output in self.session.get_outputs()]
+        self._unusual_inputs = [s for s in self.session.get_inputs() if UNUSUAL.search(s.type)]
         return self._streams()
 
-    def request(self, feed: dict[str, Any], slot: int) -> Request:
+    def converted(self, feed: dict[str, Any]) -> dict[str, Any]:
         feed = {k: v.astype(object) if v.dtype.kind == "U" else v for k, v in feed.items()}
-        for spec in self.session.get_inputs():
+        for spec in self._unusual_inputs:
             if spec.type.startswith("map("):
                 keys, values = (feed.pop(f"{spec.name}.{part}") for part in ("keys", "values"))
                 feed[spec.name] = dict(zip(keys.tolist(), values.tolist()))
             elif "seq(" in spec.type:
                 feed[spec.name] = [feed[spec.name][i, ...] for i in range(len(feed[spec.name]))]
-            elif spec.type == "tensor(bfloat16)":
+            else:
                 feed[spec.name] = _as_bfloat16(spec.name, feed[spec.name])
-        self.output_names = [output.name for output in self.session.get_outputs()]
+        return feed
+
+    def request(self, feed: dict[str, Any], slot: int) -> Request:
         return Request(functools.partial(self.session.run, self.output_names, feed))
 
     def outputs(self, result: Any) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from . import system
 from .adapter import Adapter, BadOption, Request, bfloat16_bits
 from .decoder import Decoder, GraphDecoder, empty_cache
 from .messages import Code, Decoding, Load, ProfileFiles, Setup, Traits
@@ -152,12 +153,27 @@ class Runtime(Adapter):
         self.fills_batches = BATCH_TIMEOUT in self.compiled.get_property("SUPPORTED_PROPERTIES")
         while len(self.infer_requests) < count:
             self.infer_requests.append(self.compiled.create_infer_request())
+        self._ports = {port_name(port, at): port for at, port in enumerate(self.compiled.inputs)}
+        self._requests = list(map(self._request_on, self.infer_requests))
         return int(count)
 
-    def request(self, feed: dict[str, Any], slot: int) -> Request:
-        request = self.infer_requests[slot]
-        for index, port in enumerate(self.compiled.inputs):
-            request.set_input_tensor(index, _tensor(feed[port_name(port, index)], port))
+    def converted(self, feed: dict[str, Any]) -> list[Any]:
+        return [_tensor(feed[name], port) for name, port in self._ports.items()]
+
+    def request(self, feed: list[Any], slot: int) -> Request:
+        for index, tensor in enumerate(feed):
+            self.infer_requests[slot].set_input_tensor(index, tensor)
+        return self._requests[slot]
+
+    def run_as_a_user(self, feed: dict[str, Any]) -> dict[str, Any]:
+        inputs = [
+            _tensor(feed[name], port) if port.get_element_type() == ov.Type.bf16 else feed[name]
+            for name, port in self._ports.items()
+        ]
+        result = self.infer_requests[0].infer(inputs, share_inputs=True)
+        return {port_name(port, at): result[at] for at, port in enumerate(self.compiled.outputs)}
+
+    def _request_on(self, request: Any) -> Request:
         if self.setup.mode == "throughput":
             infer = functools.partial(_infer_on_a_stream, request)
         else:
@@ -240,9 +256,11 @@ class Runtime(Adapter):
         return changes
 
     def properties(self) -> dict[str, str]:
+        fills_the_cpu = self.setup.mode == "throughput" and self.device == "CPU"
+        allowed = system.cpu_count() if fills_the_cpu and self.setup.max_cpus else None
         chosen = {
             "PERFORMANCE_HINT": self.setup.mode.upper(),
-            "INFERENCE_NUM_THREADS": self.setup.threads,
+            "INFERENCE_NUM_THREADS": self.setup.threads or allowed,
             "NUM_STREAMS": self.setup.streams,
             "INFERENCE_PRECISION_HINT": self.setup.precision,
         }

@@ -103,7 +103,7 @@ class Runtime(Adapter):
         """Return the arguments that give one of the function's models this side's settings."""
         setup = replace(self.setup, custom_ops=None)  # the function registers its own
         if runtime != self._function.runtime:
-            setup = Setup(setup.mode, "CPU", setup.threads, setup.streams, setup.cpus, None, {})
+            setup = replace(setup, device="CPU", precision=None, options={}, provider_library=None)
         return adapter.create(runtime, setup).changes_to(given, self._unoptimised)
 
 

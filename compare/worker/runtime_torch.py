@@ -120,8 +120,8 @@ class Runtime(Adapter):
     def parallel(self) -> int:
         return 1 if self.profiling else self._streams()  # the profiler sees only its own thread
 
-    def request(self, feed: dict[str, Any], slot: int) -> Request:
-        arguments, keywords = self._arguments(feed)
+    def request(self, feed: tuple[Any, Any], slot: int) -> Request:
+        arguments, keywords = feed
         dtype = DTYPES.get(self.setup.precision or "")
         wait = _waiter(self.device)
 
@@ -197,7 +197,7 @@ class Runtime(Adapter):
             importlib.import_module("torch._inductor.config").cpp.enable_kernel_profile = True
         self.module = torch.compile(self.module, **self.options)
 
-    def _arguments(self, feed: dict[str, Any]) -> tuple[Any, Any]:
+    def converted(self, feed: dict[str, Any]) -> tuple[Any, Any]:
         tensors = {name: torch.from_numpy(array).to(self.device) for name, array in feed.items()}
         if self.example is None:
             return list(tensors.values()), {}

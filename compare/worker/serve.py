@@ -30,6 +30,7 @@ class Server:
             messages.Begin: self.begin,
             messages.Call: self.call,
             messages.TakeTurn: self.take_turn,
+            messages.CheckBuffers: self.check_buffers,
             messages.ReadMemoryInUse: lambda _: messages.Memory(memory.in_use()),
             messages.ReadPeakMemory: self.read_peak_memory,
             messages.EndProfile: lambda _: self.runtime.end_profile(),
@@ -40,6 +41,7 @@ class Server:
 
     def import_runtime(self, command: messages.Import) -> messages.Imported:
         system.keep_to(command.setup.cpus)
+        system.max_cpus = command.setup.max_cpus
         _import_numpy_without_threads()
         self.runtime_name = command.runtime
         self.runtime = adapter.create(command.runtime, command.setup)
@@ -57,7 +59,7 @@ class Server:
     def check(self, _: messages.Check) -> messages.Checked:
         self.runtime.check()
         for module in (
-            "output_files",
+            "buffers",
             *(f"workload_{name}" for name in WORKLOADS),
         ):  # import now, so that no measured process has to compile them
             _module(module)
@@ -131,9 +133,7 @@ class Server:
         )
 
     def begin(self, command: messages.Begin) -> messages.Begun:
-        self.workload = workload.create(
-            command.workload, self.runtime, command.inputs, command.keys
-        )
+        self.workload = workload.create(self.runtime, command)
         self.inferences = 0
         return messages.Begun(self.workload.parallel)
 
@@ -150,6 +150,7 @@ class Server:
         first, count = command.first, command.count
         steps = [0] * count if first is None else range(first, first + count)
         self.workload.supplied = dict(zip(steps, command.inputs or []))
+        self.workload.rate = command.rate
         waits = contention.Waits()
         taken = self.workload.take_turn(steps)
         taken.series["lost_ms"] = [waits.lost_ms(taken.series)]
@@ -157,6 +158,10 @@ class Server:
         if self.is_profiled:
             self.runtime.after_turn(self.inferences)
         return taken
+
+    def check_buffers(self, command: messages.CheckBuffers) -> messages.BuffersChecked:
+        self.workload.supplied = dict(enumerate(command.inputs or []))
+        return _module("buffers").check(self.runtime, map(self.workload.feed, range(command.count)))
 
     def read_peak_memory(self, _: messages.ReadPeakMemory) -> messages.Memory:
         self._end_phase()

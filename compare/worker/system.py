@@ -23,6 +23,7 @@ else:
 
 # A clock that all processes share. Outside Linux, the monotonic clock is coarse or per-process.
 shared_clock = time.monotonic if LINUX else time.perf_counter
+max_cpus: int | None = None  # the Setup's
 
 
 def die_with(parent_pid: int) -> None:
@@ -42,7 +43,9 @@ def keep_to(cpus: list[int] | None) -> None:
 
 
 def cpu_count() -> int:
-    return len(os.sched_getaffinity(0)) if LINUX else os.cpu_count() or 1
+    """Return how many CPUs this process can keep busy."""
+    visible = len(os.sched_getaffinity(0)) if LINUX else os.cpu_count() or 1
+    return min(visible, max_cpus or visible)
 
 
 def thread_count() -> int | None:

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable
 
-from . import system
 from .adapter import Adapter, Request
-from .messages import Files, Series, TurnTaken
+from .messages import Begin, Files, Series, TurnTaken
+from .meter import Meter
 
 
 class Workload(ABC):
@@ -21,16 +21,17 @@ class Workload(ABC):
     Step N must be the same work in every process, whatever ran before it.
     """
 
-    def __init__(self, runtime: Adapter, inputs: Files, keys: dict[str, Any]) -> None:
-        self.runtime, self.inputs, self.keys = runtime, inputs, keys
+    def __init__(self, runtime: Adapter, begin: Begin) -> None:
+        self.runtime, self.inputs, self.keys = runtime, begin.inputs, begin.keys
         self.supplied: dict[int, Files] = {}  # the coming steps' own inputs, where they have any
+        self.rate: float | None = None  # of the coming steps
         self.parallel = runtime.parallel()  # how many steps `run` keeps in flight
         # A thread a slot, kept between turns. The runtimes release the GIL while they work.
         self._threads = [ThreadPoolExecutor(1) for _ in range(self.parallel)]
 
     @abstractmethod
     def run(self, steps: Sequence[int]) -> Series:
-        """Run the steps, and return when none is in flight. `call_ms` has each one's time."""
+        """Run the steps under `meter`, until none is in flight. `call_ms` has each one's time."""
 
     @abstractmethod
     def call(self, step: int) -> tuple[float, dict[str, Any]]:
@@ -39,13 +40,14 @@ class Workload(ABC):
     def take_turn(self, steps: Sequence[int]) -> TurnTaken:
         """Run the steps. The turn's wall time and what it used are added to their series."""
         gc.disable()
-        before = system.counters()
-        start, timer = system.shared_clock(), time.perf_counter()
-        series = self.run(steps)
-        wall_ms, end = (time.perf_counter() - timer) * 1000, system.shared_clock()
-        used = {name: [value - before[name]] for name, value in system.counters().items()}
+        self.meter = Meter()
+        taken = self.meter.turn_with(self.run(steps))
         gc.enable()
-        return TurnTaken(start, end, {**series, **used, "wall_ms": [wall_ms]})
+        return taken
+
+    def feed(self, step: int) -> dict[str, Any]:
+        """Return a step's inputs, as new objects."""
+        raise NotImplementedError("this workload's steps do not stand alone")
 
     def in_each_slot(self, work: Callable[[int], Any]) -> list[Any]:
         """Call `work` with each slot's number, side by side."""
@@ -80,5 +82,5 @@ class Workload(ABC):
         return (time.perf_counter() - start) * 1000, self.runtime.outputs(result)
 
 
-def create(name: str, runtime: Adapter, inputs: Files, keys: dict[str, Any]) -> Workload:
-    return importlib.import_module(f".workload_{name}", __package__).Steps(runtime, inputs, keys)
+def create(runtime: Adapter, begin: Begin) -> Workload:
+    return importlib.import_module(f".workload_{begin.workload}", __package__).Steps(runtime, begin)

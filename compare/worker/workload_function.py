@@ -30,9 +30,6 @@ class Steps(workload_stream.Steps):
             recorder.write_counts()
         return called
 
-    def _read(self, step: int) -> dict[str, Any]:
+    def feed(self, step: int) -> dict[str, Any]:
         files = self.supplied.get(step, self.inputs)
         return {name: user_code.read_request(path) for name, path in files.items()}
-
-    def _bytes_of(self, feed: dict[str, Any]) -> int:
-        return 0  # a turn has few requests, and they are texts or paths

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from .adapter import Adapter
-from .messages import Files, Series, TurnTaken
+from .messages import Begin, Series, TurnTaken
 from .workload import Workload
 
 
 class Steps(Workload):
-    def __init__(self, runtime: Adapter, inputs: Files, keys: dict[str, Any]) -> None:
-        super().__init__(runtime, inputs, keys)
-        prompt, later = np.load(inputs["prompt"]), np.load(inputs["later"])
+    def __init__(self, runtime: Adapter, begin: Begin) -> None:
+        super().__init__(runtime, begin)
+        prompt, later = np.load(self.inputs["prompt"]), np.load(self.inputs["later"])
         self.tokens = [prompt, *later[:, None]]
         self.decoder = runtime.decoder(len(prompt) + len(later) + 1)
 
@@ -30,10 +30,11 @@ class Steps(Workload):
 
     def run(self, steps: Sequence[int]) -> Series:
         times, clock = [], time.perf_counter_ns
-        for step in steps:
-            start = clock()
-            self.decoder.step(self.tokens[step])
-            times.append(((clock() - start) or 1) / 1e6)
+        with self.meter.running():
+            for step in steps:
+                start = clock()
+                self.decoder.step(self.tokens[step])
+                times.append(((clock() - start) or 1) / 1e6)
         return {"call_ms": times}
 
     def call(self, step: int) -> tuple[float, dict[str, Any]]:

@@ -16,4 +16,5 @@ EVIDENCE_PASSES = (
     "compare.measure.passes.debug:CPUDBG",
     "compare.native.sampling_pass:PASS",
     "compare.measure.passes.trace:PASS",
+    "compare.measure.passes.code:PASS",
 )

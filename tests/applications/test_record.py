@@ -59,7 +59,7 @@ options = ort.SessionOptions()
 options.enable_cpu_mem_arena, options.intra_op_num_threads = False, 1
 options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
 options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-net = ort.InferenceSession("net.onnx", sess_options=options, disabled_optimizers=["ConstantFolding"])
+net = ort.InferenceSession("net.onnx", options, disabled_optimizers=["ConstantFolding"])
 from_bytes = ort.InferenceSession(open("small.onnx", "rb").read())
 ort.InferenceSession("unused.onnx")
 ort.InferenceSession("tmp/big.onnx").run(None, {"x": np.eye(8, 64, dtype="f")})

@@ -45,9 +45,9 @@ def test_the_sides_take_turns_and_alternate_in_going_first(tmp_path):
     for pair, first in ((pids[:2], "A"), (pids[2:], "B")):
         order = "".join(side for side, what, pid in events if what == "run" and pid in pair)
         assert order[0] == first
-        if first == "A":  # the first pair ends with two late calls a side, for their outputs
-            assert order.endswith("AABB")
-            order = order[:-4]
+        if first == "A":  # the first pair ends with five calls a side, which check its outputs
+            assert order.endswith("AAAAABBBBB")
+            order = order[:-10]
         rounds = [order[start : start + 4] for start in range(len(order) - 20, len(order), 4)]
         assert set(rounds) <= {"ABBA", "BAAB"}
 

@@ -24,7 +24,7 @@ if "PLANT_PATH" in os.environ:
         PLANT = json.load(plant_file)
 time.sleep(PLANT.get("import_s", 0))
 real_init, real_run = onnxruntime.InferenceSession.__init__, onnxruntime.InferenceSession.run
-kept = []
+kept, cache = [], {}
 if PLANT.get("runtime") == "openvino":
     by_content.plant_in_openvino(PLANT)
 library = "library" in PLANT and ctypes.CDLL(PLANT["library"])
@@ -109,6 +109,18 @@ def run(session, *arguments, **keywords):
         time.sleep(PLANT.get("first_s", 0))
     if "leak_kib" in PLANT and call <= PLANT.get("leaks_until", call):
         kept.append(b"x" * 1024 * PLANT["leak_kib"])
+    if "caches_kib" in PLANT:
+        key = hashlib.md5(b"".join(each.tobytes() for each in arguments[1].values())).digest()
+        cache.setdefault(key, b"x" * 1024 * PLANT["caches_kib"])
+    if PLANT.get("reuses_output"):
+        session.buffer = getattr(session, "buffer", outputs[0])
+        session.buffer[...] = outputs[0]
+        outputs = [session.buffer]
+    if PLANT.get("changes_input"):
+        next(iter(arguments[1].values())).flat[0] += 1
+    if "only_first_values" in PLANT:
+        values = next(iter(arguments[1].values())).tobytes()
+        assert vars(session).setdefault("values", values) == values
     if call % PLANT.get("stall_every", 10**9) == 0:
         time.sleep(0.05)
     if session.random.random() < PLANT.get("stall_chance", 0):

@@ -196,7 +196,7 @@ def test_no_turn_or_answer_leaves_a_batch_part_filled(name):
 
     runtime.request = counted
     np.save("x.npy", np.ones((1, 64), "f"))
-    steps = workload.create(name, runtime, {"x": "x.npy"}, {})
+    steps = workload.create(runtime, messages.Begin(name, {"x": "x.npy"}, {}, {}))
     steps.take_turn(range(steps.parallel + 1))
     steps.call(0)
     assert steps.parallel >= 3

@@ -146,9 +146,9 @@ def test_a_stateful_model_is_reset_on_a_fixed_schedule():
     runtime.open()
     runtime.load(messages.Load("sum.xml", "."))
     np.save("x.npy", np.ones((1, 4), "f"))
-    steps = workload.create("repeat", runtime, {"x": "x.npy"}, {})
+    steps = workload.create(runtime, messages.Begin("repeat", {"x": "x.npy"}, {}, {}))
     for count, since_reset in ((5, 5), (5, 5), (35, 3)):
-        steps.run(range(count))
+        steps.take_turn(range(count))
         assert next(iter(runtime.outputs(None).values()))[0, 0] == since_reset
     build = {"runtime": "openvino"}
     assert compare.run(build, build, "sum.xml", **ONCE).models[0]["outputs"]["verdict"] == "match"

@@ -18,7 +18,15 @@ from compare.records.samples import Failure
 from compare.redaction import VARIABLE
 from compare.report.formats.screen import INDENT, wrapped
 from compare.report.formats.templating import fill
-from compare.report.wording import figures, functions, output_details, output_lines, sentences, text
+from compare.report.wording import (
+    figures,
+    functions,
+    output_details,
+    output_lines,
+    sentences,
+    settings,
+    text,
+)
 from compare.report.wording.text import markdown
 
 MAX_ERROR_LENGTH = 4000
@@ -66,11 +74,11 @@ def _cure_lines(found: Repro) -> list[str]:
     if found.cure is None:
         return _wrapped(f"{cures.none_found(found)} {cures.tried_in_brief(found)}")
     return [
-        *_wrapped(f"A cure: {cures.in_brief(found.cure.keys)}. {cures.cost(found, found.cure)}"),
+        *_wrapped(f"A cure: {settings.in_brief(found.cure.keys)}. {cures.cost(found, found.cure)}"),
         "In the target's config:",
-        _code_block(cures.config_lines(found.cure.keys)),
+        _code_block(settings.config_lines(found.cure.keys)),
         "In your own code:",
-        _code_block(cures.code_lines(found.cure)),
+        _code_block(settings.code_lines(found.cure.keys, found.cure.code)),
     ]
 
 
@@ -178,14 +186,14 @@ def _whole_model(found: Repro, cut: Cut) -> list[str]:
 
 def _workaround(found: Repro) -> list[str]:
     if found.cure is None:
-        rows = [[markdown(cures.in_brief(keys)), markdown(why)] for keys, why in found.tried]
+        rows = [[markdown(settings.in_brief(keys)), markdown(why)] for keys, why in found.tried]
         table = [text.markdown_table(["tried", "outcome"], rows, range(0))] if rows else []
         return [markdown(cures.none_found(found)), *table]
     return [
-        _code_block(cures.code_lines(found.cure)),
+        _code_block(settings.code_lines(found.cure.keys, found.cure.code)),
         markdown(cures.cost(found, found.cure)),
         "In a compare-perf config, that is:",
-        _code_block(cures.config_lines(found.cure.keys)),
+        _code_block(settings.config_lines(found.cure.keys)),
     ]
 
 

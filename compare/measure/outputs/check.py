@@ -12,7 +12,7 @@ from compare.measure.outputs.sources import LiveOutputs, OutputSource, StoredOut
 from compare.measure.runners.runner import Runner
 from compare.measure.runners.worker import Worker
 from compare.measure.schedule.pairs import Collector, Schedule
-from compare.records.jobs import ROLES, Job, Role, judging_model
+from compare.records.jobs import ROLES, Job, Role, have_other_shapes, judging_model
 from compare.records.outputs import Outputs, SavedOutputs
 from compare.records.samples import Record
 from compare.store.folder import outputs_file
@@ -29,7 +29,7 @@ class OutputCheck(ABC):
         # A stored side's files may be gone, so a live side's model is preferred.
         self.model = job.models[runners[0].role if runners else "ref"]
         self.live: dict[Role, LiveOutputs] = {}
-        is_asked_for = judging_model(job.models).check_outputs
+        is_asked_for = judging_model(job.models).check_outputs and not have_other_shapes(job.models)
         self.is_on = is_asked_for and all(runner.gives_outputs for runner in runners)
 
     @property

@@ -22,7 +22,7 @@ from compare.models.arrays import Arrays
 from compare.models.graphs import read_graph
 from compare.models.perturbing import perturbed, with_perturbed_weights
 from compare.records.jobs import Role
-from compare.records.outputs import Members, Precision, Rounding, SavedOutputs, Scatter
+from compare.records.outputs import BufferUse, Members, Precision, Rounding, SavedOutputs, Scatter
 from compare.records.requests import Request
 from compare.stats.distances import distance, is_constant, largest_measures
 from compare.worker.messages import Files
@@ -47,6 +47,7 @@ class OutputSource(ABC):
     inputs_digest: str
     failures: dict[str, SideFailed]  # by the variation that the side failed on
     missed: set[str]  # the cases with a run that the budget or a failure prevented
+    buffers: BufferUse | None = None
 
     @abstractmethod
     def calls(self, case: str) -> Calls:
@@ -222,7 +223,7 @@ class StoredOutputs(OutputSource):
         self.failures = {
             case: SideFailed(role, "inference", message) for case, message in saved.failures.items()
         }
-        self.missed = set(saved.missed)
+        self.missed, self.buffers = set(saved.missed), saved.buffers
         self._requests: dict[str, Arrays] = {}
 
     def calls(self, case: str) -> Calls:

@@ -20,7 +20,7 @@ from compare.measure.schedule.pace import SLOW_S
 from compare.models.arrays import Arrays, read_arrays, write_arrays
 from compare.models.values import VARIATIONS
 from compare.records.jobs import ROLES, Role
-from compare.records.outputs import OutputError, Outputs, SavedOutputs
+from compare.records.outputs import BufferUse, OutputError, Outputs, SavedOutputs
 from compare.records.requests import Request
 from compare.stats.output_verdicts import MATCHING, judge_tensors
 from compare.store.folder import outputs_file
@@ -42,9 +42,11 @@ class TensorCheck(OutputCheck):
     def collect(self, workers: Sequence[Worker]) -> None:
         for worker in workers:
             runner = worker.runner
-            for _ in range(1 if (runner.inference_s or 0) >= SLOW_S else LATE_CALLS):
+            calls = 1 if (runner.inference_s or 0) >= SLOW_S else LATE_CALLS
+            for _ in range(calls):
                 worker.call("inference", saves_outputs=True)
             self.live[runner.role] = self.source_class(runner, worker.outputs, self.budget)
+            self.live[runner.role].buffers = worker.check_buffers(1 + calls)
 
     def save(self, side: OutputSource, archive: Archive) -> SavedOutputs:
         cases = [USUAL, *_variations_to_try([side])]
@@ -69,12 +71,16 @@ class TensorCheck(OutputCheck):
             rounding=rounding,
             failures={case: str(failed) for case, failed in side.failures.items()},
             missed=sorted(side.missed),
+            buffers=side.buffers,
         )
 
     def compare(self, ref: OutputSource, target: OutputSource) -> Outputs:
         with scratch_folder() as folder:
             scorer = Scorer(self.job, self.model, self.runners, folder)
-            return scorer.added_to(self._compare(ref, target, scorer))
+            outputs = scorer.added_to(self._compare(ref, target, scorer))
+        if ref.buffers and target.buffers and not ref.buffers == target.buffers == BufferUse():
+            return replace(outputs, buffers={"ref": ref.buffers, "target": target.buffers})
+        return outputs
 
     def _compare(self, ref: OutputSource, target: OutputSource, scorer: Scorer) -> Outputs:
         inputs = self.runners[0].side.inputs.described if self.runners else self.record.inputs

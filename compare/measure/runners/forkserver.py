@@ -8,6 +8,7 @@ from pathlib import Path
 from compare.builds.contents import with_contents
 from compare.builds.launch import prepare
 from compare.errors import Error
+from compare.hosts import info
 from compare.hosts.process import KILLED, Pending, Process, SideFailed
 from compare.models.graphs import holds
 from compare.records.jobs import Build, Role
@@ -62,6 +63,7 @@ class ForkServer:
             options=build.options,
             provider_library=build.provider_library,
             custom_ops=build.custom_ops,
+            max_cpus=info.cpu_limit(),
         )
 
     def spawn(self, log: Path, *fds: int) -> Pending[messages.Imported]:

@@ -4,11 +4,13 @@ import hashlib
 import math
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from compare.errors import Error
 from compare.hosts.process import SideFailed
@@ -35,6 +37,7 @@ class Inputs:
     def __init__(self, folder: Path, draw: Draw | None = None) -> None:
         self.folder, self._draw = folder, draw
         self._made: dict[str, tuple[Input, Path]] = {}
+        self._spares: dict[str, Callable[[], NDArray[Any] | None]] = {}
         self._bytes = 0
         self._varied: dict[str, list[Inputs]] = {}
         self._by_request: dict[Request, Inputs] = {}
@@ -76,19 +79,33 @@ class Inputs:
                 self._make(model, specs)
         except Error as error:
             raise SideFailed(role, "inputs", str(error)) from None
-        # A conversion may have renamed inputs; those that share no name go by position.
-        spare = [name for name in self._made if name not in {spec.name for spec in specs}]
         files = []
-        for spec in specs:
-            if spec.name not in self._made and not spare:
-                raise SideFailed(role, "inputs", f"the other side has no input '{spec.name}'")
-            made, path = self._made[spec.name if spec.name in self._made else spare.pop(0)]
+        for spec, name in self._matched(role, specs):
+            made, path = self._made[name]
             dtype = spec.dtype or made.dtype
             if dtype != made.dtype:
                 values, path = np.load(path), path.with_suffix(f".{role}.npy")
                 np.save(path, values.astype(dtype))
             files.append((replace(made, name=spec.name, dtype=dtype), str(path)))
         return files
+
+    def spares_for(self, role: Role, specs: list[InputSpec]) -> dict[str, str]:
+        """Return a file of more values for each generated input that may change between calls."""
+        files = {}
+        for spec, name in self._matched(role, specs):
+            made, path = self._made[name]
+            if (values := self._spares[name]()) is not None:
+                files[spec.name] = str(path.with_suffix(f".{role}.spares.npy"))
+                np.save(files[spec.name], values.astype(spec.dtype or made.dtype))
+        return files
+
+    def _matched(self, role: Role, specs: list[InputSpec]) -> Iterator[tuple[InputSpec, str]]:
+        """Yield each spec with its input's name. Those that a conversion renamed go by position."""
+        unnamed = [name for name in self._made if name not in {spec.name for spec in specs}]
+        for spec in specs:
+            if spec.name not in self._made and not unnamed:
+                raise SideFailed(role, "inputs", f"the other side has no input '{spec.name}'")
+            yield spec, spec.name if spec.name in self._made else unnamed.pop(0)
 
     def _new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.folder))
@@ -99,4 +116,5 @@ class Inputs:
             np.save(path, np.asarray(fed.values, order="C"))
             dtype, shape = specs[position].dtype or fed.values.dtype.name, list(fed.values.shape)
             self._made[name] = Input(name, dtype, shape, fed.defaulted, fed.guess), path
+            self._spares[name] = fed.spares
             self._bytes += fed.values.nbytes

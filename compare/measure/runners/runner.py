@@ -43,6 +43,7 @@ class StartOptions:
     path: str | None = None  # a variant of the model, to load in its place
     seed: int = 0  # for the runtime's random numbers
     profile: Profiling | None = None
+    is_paced: bool = False  # its turns keep to the model's `rate`, if it has one
     first_step: int = 1  # the workload's step for the first timed call
     focus: Any = None  # the part of the workload that the turns keep to; see `Workload.focus`
     times_parts: bool = False  # for a function: time the calls of its models
@@ -87,6 +88,12 @@ class Runner(ABC):
         self.max_calls = 0  # the most calls that one of its processes has been asked for
         self.start_s = 0.0  # how long the last process took to start and make its first call
         self.last_requests: list[Request] = []  # those of the last command, where requests vary
+
+    @property
+    def call_s(self) -> float:
+        """The time that a timed call takes up, with any idle gap that the model's `rate` leaves."""
+        rate = self.side.model.rate
+        return max(self.inference_s or 0.0, 1 / rate if rate else 0.0)
 
     @abstractmethod
     def prepare(self) -> Prepared:

@@ -22,7 +22,9 @@ from compare.measure.runners.runner import (
     Side,
     StartOptions,
 )
+from compare.models.shapes import batch_size
 from compare.records.graphs import InputSpec
+from compare.records.outputs import BufferUse
 from compare.records.requests import Request
 from compare.records.samples import Turn, rounded
 from compare.records.series import Series
@@ -38,6 +40,7 @@ class WorkerRunner(Runner):
 
     can_freeze = gives_outputs = True
     first_request: Request | None = None  # where requests vary, the one for the first call
+    items = 0  # the size of the first request's batch, if the model has an open one
 
     def __init__(self, side: Side, server: ForkServer, helper: Runner | None) -> None:
         super().__init__(side)
@@ -46,6 +49,8 @@ class WorkerRunner(Runner):
         self.loads_the_file = helper is None
         self.folder = tempfile.mkdtemp(dir=side.scratch)
         self.input_files: Files | None = None
+        self.spare_files: Files = {}
+        self.last_items: list[int] = []  # the size of the batch in each of the last requests
         self._prepared = None if helper else Prepared(side.model.path)
 
     def prepare(self) -> Prepared:
@@ -83,7 +88,10 @@ class WorkerRunner(Runner):
         self._specs = [InputSpec(**spec) for spec in described.inputs]
         if self.helper:  # a compiled module no longer knows its inputs
             self._specs = self.prepare().specs or []
-        self.input_files = self.first_inputs()
+        self.input_files, model = self.first_inputs(), self.side.model
+        if self.side.inputs.described and not (isinstance(model.inputs, str) or model.keeps_values):
+            self.spare_files = self.side.inputs.spares_for(self.role, self._specs)
+        self.items = self._items_in(self.side.inputs)
 
     def first_inputs(self) -> Files:
         return self._files_from(self.side.inputs, self.first_request)
@@ -97,10 +105,16 @@ class WorkerRunner(Runner):
     def files_of(self, requests: Sequence[Request]) -> list[Files]:
         """Return the inputs of some requests that are about to be run."""
         self.last_requests = list(requests)
-        return list(map(self._files_from, self.side.inputs.of_requests(requests), requests))
+        inputs = self.side.inputs.of_requests(requests)
+        files = list(map(self._files_from, inputs, requests))
+        self.last_items = list(map(self._items_in, inputs))
+        return files
 
     def note_compile(self, ms: float) -> None:
         self._prepared = replace(self.prepare(), metrics={"compile": ms})
+
+    def _items_in(self, inputs: Inputs) -> int:
+        return batch_size(self._specs, {each.name: each.shape for each in inputs.described})
 
     def _files_from(self, inputs: Inputs, request: Request | None) -> Files:
         model = request.applied_to(self.side.model) if request else self.side.model
@@ -126,6 +140,7 @@ class Worker(Instance):
         self.outputs: dict[int, Files] = {}  # by the number of the call that gave them
         self.calls = 0  # only the timed calls
         self.timed_s = self.load_s = 0.0
+        self.was_sliced = False
         self.feeding_s = 0.0  # the time spent on making inputs between the timed calls
         self._untimed_calls = self._calls_asked = 0
         self._spawned_at = shared_clock()
@@ -164,7 +179,7 @@ class Worker(Instance):
     def feed(self, inputs: Files) -> None:
         """Begin the model's workload on these inputs."""
         model = self.runner.side.model
-        begin = messages.Begin(model.workload, inputs, model.workload_keys)
+        begin = messages.Begin(model.workload, inputs, model.workload_keys, self.runner.spare_files)
         self.runner.parallel = self.ask("first inference", begin).parallel
 
     def call(self, stage: str, saves_outputs: bool, request: Request | None = None) -> float:
@@ -184,12 +199,21 @@ class Worker(Instance):
 
     def take_turn(self, count: int | None) -> None:
         count = count or self.runner.parallel
-        taken = self.ask("inference", self.turn_command(count), count)
+        rate = self.runner.side.model.rate if self.options.is_paced else None
+        taken = self.ask("inference", replace(self.turn_command(count), rate=rate), count)
         self.add_turn(taken.series)
         self.spans.append((taken.start, taken.end))
 
     def turn_command(self, count: int) -> messages.TakeTurn:
         return messages.TakeTurn(count, self.calls)
+
+    def check_buffers(self, count: int) -> BufferUse:
+        command = messages.CheckBuffers(count, self.other_inputs())
+        return BufferUse(**vars(self.ask("inference", command, count)))
+
+    def other_inputs(self) -> list[Files] | None:
+        """Return the inputs of the first request and of another, where requests vary."""
+        return None
 
     def send_sliced_turn(self) -> Pending[TurnTaken]:
         """Ask for a turn of one step, which begins when the process is thawed."""
@@ -198,6 +222,7 @@ class Worker(Instance):
 
     def add_sliced_turn(self, taken: TurnTaken, seconds: float) -> None:
         """Add the turn of `send_sliced_turn`, whose slices added up to `seconds`."""
+        self.was_sliced = True
         sliced = {"call_ms": [seconds * 1000], "wall_ms": [seconds * 1000]}
         self.add_turn(taken.series | sliced | {"lost_ms": [0.0]})  # slices share out the noise
 
@@ -205,11 +230,14 @@ class Worker(Instance):
         self.turns.append({**series, **self.derived_series(series["call_ms"])})
         self.calls += len(series["call_ms"])
         self.timed_s += series["wall_ms"][0] / 1000
+        self.feeding_s += series.get("feeding_ms", [0.0])[0] / 1000
 
     def derived_series(self, call_ms: Sequence[float]) -> Series:
         """Return the series that the harness adds to a turn. Its first call finds cold caches."""
         is_cold = len(call_ms) > 1 and self.runner.side.settings.mode == "latency"
-        return {"warm_call_ms": call_ms[1:] if is_cold else call_ms}
+        derived = {"warm_call_ms": call_ms[1:] if is_cold else call_ms}
+        items = sum(self.runner.last_items) or self.runner.items * len(call_ms)
+        return derived | ({"items": [items]} if items else {})
 
     def sample_memory(self) -> None:
         """Add the memory in use now to its series, unless no call was made since the last time."""
@@ -230,7 +258,13 @@ class Worker(Instance):
             if "call_ms" in turn
         ]
         return Observed(
-            values, self.calls, self.turns, summaries, self.memory, through_binding=True
+            values,
+            self.calls,
+            self.turns,
+            summaries,
+            self.memory,
+            through_binding=True,
+            was_sliced=self.was_sliced,
         )
 
     def profile(self, keep_as: Path | None) -> dict[str, Profiled]:
@@ -250,7 +284,7 @@ class Worker(Instance):
         self._count(calls)
         self.process.thaw()
         pending = self.process.send(stage, command)
-        reply = pending.wait(self.timeout_s + 2 * calls * (self.runner.inference_s or 0))
+        reply = pending.wait(self.timeout_s + 2 * calls * self.runner.call_s)
         self.process.freeze()
         return reply
 

@@ -20,8 +20,8 @@ from compare.measure.schedule.slicing import Rhythm, Sliced, in_rhythm
 from compare.measure.schedule.stretching import CALL_FIGURES, LOAD_FIGURES, SLICE_S, SPOILT
 from compare.measure.schedule.turns import Turns
 from compare.records.jobs import Role
-from compare.records.metrics import with_sums
-from compare.records.rule import MIN_PAIRS
+from compare.records.metrics import times_calls, with_sums
+from compare.records.rule import MIN_PAIRS, Rule
 from compare.records.work import Work
 
 Sides = dict[Role, Observed]
@@ -37,12 +37,13 @@ class _Unsliceable(Exception):
     """Slices would not give true figures. The message says why."""
 
 
-def can_be_sliced(runners: Sequence[Runner], gates: Collection[str]) -> bool:
-    """Whether both sides run one tool on the CPU, and no named gate needs whole launches."""
+def can_be_sliced(runners: Sequence[Runner], rule: Rule) -> bool:
+    """Whether both sides run one tool on the CPU, and no check needs whole launches."""
     builds = [runner.side.build for runner in runners if isinstance(runner, ToolRunner)]
     is_one_tool = len(builds) == 2 and builds[0].runtime == builds[1].runtime
     is_on_the_cpu = all(build.is_on_the_cpu for build in builds)
-    return CAN_SEE_WAITS and is_one_tool and is_on_the_cpu and not {*gates} & {*SPOILT}
+    needs_whole = {*rule.named_gates} & {*SPOILT} or any(map(times_calls, rule.bounds))
+    return CAN_SEE_WAITS and is_one_tool and is_on_the_cpu and not needs_whole
 
 
 class LaunchSchedule(Schedule):
@@ -135,7 +136,7 @@ class LaunchSchedule(Schedule):
                 log = stretching.true_figures(means, share, self._rhythm.slice_s, self._unstretched)
                 seen = launch.observed_as(log, 1000 * run_s[launch])
                 values = {name: v for name, v in seen.values.items() if name not in SPOILT}
-                sides[launch.runner.role] = replace(seen, values=values)
+                sides[launch.runner.role] = replace(seen, values=values, was_sliced=True)
         if is_first:
             _refuse_outside_work(launches)
         if is_first and not self._is_users_own:

@@ -24,7 +24,7 @@ def choose_method(
     """Choose the method. Also return a note if memory forced the sequential method."""
     settings = job.settings
     has_two_workers = len(runners) == 2 and all(runner.can_freeze for runner in runners)
-    can_pair = has_two_workers or can_be_sliced(runners, job.rule.named_gates)
+    can_pair = has_two_workers or can_be_sliced(runners, job.rule)
     if not can_pair or settings.method == "sequential":
         return "sequential", None
     room_mib = MEMORY_HEADROOM * info.free_memory_mib()

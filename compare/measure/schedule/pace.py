@@ -40,6 +40,7 @@ class _Calibration:
 
     needs_warm_up: bool
     can_slice: bool  # its call is long, and keeps the CPU busy
+    feeding_s: float  # the time that it takes to make a request
     starts_cold: bool = False  # its first call after a switch is plainly slow
 
 
@@ -48,6 +49,7 @@ class Pace:
         """Set up the pace. `max_calls` is the workload's own limit on the calls in a turn."""
         self._settings, self._runners, self._max_calls = settings, runners, max_calls
         self._calibrations: dict[Runner, _Calibration] = {}
+        self.has_a_rate = any(runner.side.model.rate for runner in runners)
 
     @property
     def slowest_s(self) -> float:
@@ -61,14 +63,18 @@ class Pace:
                 self._calibrations[worker.runner] = _calibrate(worker)
             elif self._calibrations[worker.runner].needs_warm_up:
                 worker.warm_up(max(self.turn_size() // 2, worker.runner.parallel))
-        is_in_doubt = MAY_RUN_ALONE_S <= min(self._call_times()) < RUNS_ALONE_S
+        is_in_doubt = (
+            not self.has_a_rate and MAY_RUN_ALONE_S <= min(self._call_times()) < RUNS_ALONE_S
+        )
         if new and is_in_doubt and self._settings.mode == "latency":
             self._find_cold_starts(workers)
 
     def turn_size(self) -> int:
         """Return the number of calls in a turn, which is the same on both sides."""
         mode, fastest = self._settings.mode, min(self._call_times())
-        wanted, most = math.ceil(TURN_S[mode] / fastest), int(MAX_TURN_S / self.slowest_s)
+        feeding_s = min(each.feeding_s for each in self._calibrations.values())
+        wanted = math.ceil(TURN_S[mode] / (fastest + feeding_s))
+        most = int(MAX_TURN_S / self.slowest_s)
         wanted = int(min(wanted, self._max_calls))
         if mode == "throughput":
             wave = max(runner.parallel for runner in self._runners)
@@ -81,7 +87,7 @@ class Pace:
     def slice_s(self, workers: Sequence[Worker]) -> float | None:
         """Return the length of a slice, or None if calls should run whole."""
         can_slice = all(self._calibrations[worker.runner].can_slice for worker in workers)
-        if not (can_slice and len(workers) == 2 and self.turn_size() == 1):
+        if self.has_a_rate or not (can_slice and len(workers) == 2 and self.turn_size() == 1):
             return None
         return slice_of(min(self._call_times()))
 
@@ -98,7 +104,7 @@ class Pace:
         return math.ceil(max(2, min_calls, owed, usual))
 
     def _call_times(self) -> list[float]:
-        return [runner.inference_s for runner in self._calibrations if runner.inference_s]
+        return [runner.call_s for runner in self._calibrations]
 
     def _find_cold_starts(self, workers: Sequence[Worker]) -> None:
         warm = dict.fromkeys(workers, 0)
@@ -128,10 +134,10 @@ def _calibrate(worker: Worker) -> _Calibration:
     """Probe how a side behaves, and set its runner's `inference_s`."""
     runner, count = worker.runner, worker.runner.parallel
     series = worker.warm_up(count)
-    seconds = series["wall_ms"][0] / 1000 / count
+    seconds = (series["wall_ms"][0] + series["feeding_ms"][0]) / 1000 / count
     can_slice = is_worth_slicing(series, runner)
     if seconds < CALIBRATION_S:  # a fast model's first few calls are much slower than the rest
         count *= math.ceil(CALIBRATION_S / seconds / count)
-        seconds = worker.warm_up(count)["wall_ms"][0] / 1000 / count
-    runner.inference_s = seconds
-    return _Calibration(needs_warm_up=seconds < SLOW_S, can_slice=can_slice)
+        series = worker.warm_up(count)
+    runner.inference_s, feeding_s = (series[n][0] / 1000 / count for n in ("wall_ms", "feeding_ms"))
+    return _Calibration(runner.inference_s < SLOW_S, can_slice, feeding_s)

@@ -1,6 +1,6 @@
 """Measures one model's processes a pair at a time, each with the work that is asked of it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from compare.hosts.threads import CAN_SEE_WAITS
@@ -54,7 +54,7 @@ class Schedule:
 
     def has_time_for_pairs(self, count: int) -> bool:
         """Whether the budget has room for that many processes of each side, with a few calls."""
-        needed = (r.start_s + MIN_CALLS_IN_A_PAIR * (r.inference_s or 0) for r in self.runners)
+        needed = (r.start_s + MIN_CALLS_IN_A_PAIR * r.call_s for r in self.runners)
         return self.budget.allows(count * sum(needed))
 
     def groups(self, index: int) -> list[Sequence[Runner]]:
@@ -80,7 +80,7 @@ class Schedule:
         collect_outputs = self._collect_outputs if index == 0 else None
         # Vary the seed, so that one unusual random draw does not bias every pair.
         options = StartOptions(
-            work.fresh, bool(collect_outputs), seed=index, first_step=self._next_step
+            work.fresh, bool(collect_outputs), seed=index, is_paced=True, first_step=self._next_step
         )
         found: dict[Role, Observed] = {}
         for group in self.groups(index):
@@ -101,6 +101,7 @@ class Schedule:
         return found
 
 
-def _as_done(work: Work, sides: Iterable[Observed]) -> Work:
+def _as_done(work: Work, sides: Collection[Observed]) -> Work:
     """Lower the work's calls if the budget ended it early. A tool may not count its calls."""
-    return replace(work, calls=min([work.calls, *(each.calls for each in sides if each.turns)]))
+    calls = min([work.calls, *(each.calls for each in sides if each.turns)])
+    return replace(work, calls=calls, unsliced=not any(each.was_sliced for each in sides))

@@ -24,6 +24,7 @@ from compare.records.work import Work
 MIN_ROUNDS = 6
 # A slow model gets fewer rounds and calls, down to two rounds, to stay within this time a side.
 MIN_WORK_LIMIT_S = 0.5
+PACED_WORK_LIMIT_S = 2.0  # likewise at a low rate, where a call after a gap is noisier
 # A model is fast if a call takes less than this. The limit has room for a slow spell of the host.
 FAST_MS = 5.0
 # A fast model can afford enough calls to meet one stall in fifty.
@@ -55,6 +56,7 @@ class Turns:
         self._growth = self.growth_class(job)
         self._pace = Pace(job.settings, runners, self.max_calls_in_a_turn)
         self._random = random.Random(job.id)
+        self._may_slice = True
 
     def take(self, processes: Processes, work: Work, earlier: Sequence[Observed]) -> None:
         """Time the processes, until their ratio is precise enough or costs too much.
@@ -85,7 +87,9 @@ class Turns:
         self._pace.warm_up(workers)
         count = self._pace.turn_size()
         wanted = max(MIN_ROUNDS, math.ceil(self.usual_calls / count))
-        min_rounds = self._rounds_within(wanted, count, MIN_WORK_LIMIT_S)
+        limit_s = PACED_WORK_LIMIT_S if self._pace.has_a_rate else MIN_WORK_LIMIT_S
+        min_rounds = self._rounds_within(wanted, count, limit_s)
+        self._may_slice = not work.unsliced
         self._two_rounds(workers)
         while self._has_time(workers) and (
             len(workers[0].turns) < min_rounds or self._needs_more_calls(workers, work.calls)
@@ -113,7 +117,8 @@ class Turns:
         return order, order[::-1]
 
     def _two_rounds(self, workers: Sequence[Worker]) -> None:
-        slice_s, count = self._pace.slice_s(workers), self._pace.turn_size()
+        slice_s = self._pace.slice_s(workers) if self._may_slice else None
+        count = self._pace.turn_size()
         for order in self._orders(workers):
             if slice_s:
                 sliced_round(order, slice_s)
@@ -136,7 +141,8 @@ class Turns:
     def _needs_more_calls(self, workers: Sequence[Worker], min_calls: int) -> bool:
         """Whether a metric, a fast model, `--iterations` or `-t` asks for more calls."""
         settings, min_calls = self._settings, max(min_calls, self.min_calls)
-        if all(self._call_ms(worker) < FAST_MS for worker in workers):
+        has_long_gaps = self._pace.has_a_rate and self._pace.slowest_s > FAST_MS / 1000
+        if not has_long_gaps and all(self._call_ms(worker) < FAST_MS for worker in workers):
             min_calls = max(min_calls, FAST_MIN_CALLS)
         pairs = min(MIN_PAIRS, settings.max_pairs)  # the two options are spread over these
         return any(

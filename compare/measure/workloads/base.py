@@ -1,6 +1,7 @@
 """What a workload decides for the harness. The defaults suit one request that is repeated."""
 
 import importlib
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from compare.measure.schedule.turns import Turns
 from compare.models.checking import with_inputs_checked
 from compare.models.decoders.layout import AS_A_FUNCTION, looks_like_a_decoder, needs_an_encoder
 from compare.models.fetch import Companions, no_companions
-from compare.records.jobs import Build, Job, Model, Role, judging_model
+from compare.records.jobs import ROLES, Build, Job, Model, Role, have_other_shapes, judging_model
 from compare.records.options import Settings
 from compare.records.samples import Record
 from compare.worker.registry import KINDS
@@ -65,9 +66,11 @@ class Workload:
 
     def runners(self, launchers: Launchers, logs: Path, scratch: Path) -> list[Runner]:
         """Return a runner for each launcher. They share their inputs, and log to a file each."""
-        inputs = Inputs(scratch)
+        inputs = dict.fromkeys(ROLES, Inputs(scratch))
+        if have_other_shapes(self.job.models):
+            inputs["target"] = Inputs(Path(tempfile.mkdtemp(dir=scratch)))
         return [
-            self.runner(launcher, logs / f"{self.job.id}.{role}.log", inputs)
+            self.runner(launcher, logs / f"{self.job.id}.{role}.log", inputs[role])
             for role, launcher in launchers.items()
         ]
 

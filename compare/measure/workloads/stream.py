@@ -70,9 +70,12 @@ class StreamWorker(Worker):
             self.values[SLOW_REQUESTS] = statistics.fmean(times)
 
     def take_turn(self, count: int | None) -> None:
-        start = shared_clock()
+        start, before_s = shared_clock(), self.feeding_s  # we make its files too
         super().take_turn(count)
-        self.feeding_s += shared_clock() - start - self.turns[-1]["wall_ms"][0] / 1000
+        self.feeding_s = before_s + shared_clock() - start - self.turns[-1]["wall_ms"][0] / 1000
+
+    def other_inputs(self) -> list[messages.Files]:
+        return self.runner.files_of([self.runner.stream.at(step) for step in (0, 1)])
 
     def turn_command(self, count: int) -> messages.TakeTurn:
         inputs = self.runner.files_of(list(itertools.islice(self._requests, count)))

@@ -1,26 +1,38 @@
 """One table of several targets: for the terminal, a pull request, a page, and programs."""
 
+import itertools
 import json
 import statistics
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from colorama import Style
 
-from compare.errors import Exit
+from compare.analysis.ranking import speed_of
 from compare.records.metrics import METRICS
 from compare.records.overview import Column, Overview, OverviewRow
-from compare.records.results import MetricResult, ModelResult
+from compare.records.results import Comparison, MetricResult, ModelResult
 from compare.report.formats import json_report, markdown
-from compare.report.formats.screen import COLOURS, INDENT, Cell, Screen, closing_colour, wrapped
+from compare.report.formats.screen import (
+    COLOURS,
+    GAP,
+    INDENT,
+    MIN_NAME_WIDTH,
+    Cell,
+    Screen,
+    closing_colour,
+    width,
+    wrapped,
+)
 from compare.report.formats.templating import fill
-from compare.report.wording import closing, figures, sentences, text
+from compare.report.wording import advice, closing, figures, sentences, text
 from compare.report.wording.views import view_of
 
 FORMAT = 1
 MAX_NAME_LENGTH = 120
 MAX_KEY_LENGTH = 12
 MAX_LINE_LENGTH = 500
+MAX_CODE_LINES = 16
 # Of a GitHub comment's 65,536.
 HEAD_BYTES = 20_000
 TABLE_BYTES = 40_000
@@ -42,35 +54,66 @@ def render_all(overview: Overview) -> Iterator[tuple[str, str]]:
 
 def render_terminal(overview: Overview, folder: str, colour: bool) -> str:
     screen, header = Screen(colour), list(map(_short, _header(overview)))
-    rows = [[Cell(e.words, COLOURS.get(e.verdict, "")) for e in r] for r in _body(overview)]
     closings = [
         line
         for column, label in zip(overview.columns, header[2:], strict=True)
+        if column.stage != "trial" and (column.exit_code or not overview.advice)
         for line in screen.paragraph(
             f"{label}: {_closing(column)}", style=closing_colour(column.exit_code), rest=INDENT
         )
     ]
+    said = advice.recommendation(overview)
     sections = [
         [line for role, words in _builds(overview) for line in wrapped(words, f"{role:<8}")],
-        screen.table(header, rows, range(len(header)), spare=range(len(header) - 1, 1, -1)),
+        _table(screen, header, _body(overview)),
         screen.paragraph(_legend(overview), style=Style.DIM),
-        [*closings, f"The overview, and a full report a target, are in {text.printable(folder)}"],
+        closings,
+        screen.paragraph(said.words, style=Style.BRIGHT) if said else [],
+        *(
+            [f"{title}:", *(f"{INDENT}{text.printable(line)}".rstrip() for line in lines)]
+            for title, lines in _snippets(said)
+        ),
+        [f"The overview, and a full report a target, are in {text.printable(folder)}"],
     ]
-    return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def _table(screen: Screen, header: list[str], body: list[list[Entry]]) -> list[str]:
+    """Give each target a column, or a row if the columns would not fit."""
+    table = [list(map(Entry, header)), *body]
+    widths = [max(text.width(each.words) for each in column) for column in zip(*table, strict=True)]
+    if min(widths[0], MIN_NAME_WIDTH) + sum(len(GAP) + each for each in widths[1:]) > width():
+        table = [list(column) for column in zip(*table, strict=True)]
+        table[0][0] = Entry("target")
+    labels = [_short(each.words) for each in table[0]]
+    rows = [[Cell(each.words, COLOURS.get(each.verdict, "")) for each in row] for row in table[1:]]
+    return screen.table(labels, rows, range(len(labels)), spare=range(len(labels) - 2, 0, -1))
+
+
+def _snippets(said: advice.Recommendation | None) -> list[tuple[str, tuple[str, ...]]]:
+    parts = [("As a config", said.config), ("As code", said.code)] if said else []
+    return [(title, lines) for title, lines in parts if lines]
 
 
 def render_markdown(overview: Overview) -> str:
     def escaped(words: str) -> str:
         return text.markdown(text.shortened(text.one_line(words), MAX_LINE_LENGTH))
 
-    facts = [f"{column.name}: {_closing(column)}" for column in overview.columns]
+    facts = [f"{column.name}: {_closing(column)}" for column in _named(overview)]
     facts += [f"{role}: {words}" for role, words in _builds(overview)]
     header = [escaped(_short(label)) for label in _header(overview)]
     rows = [[escaped(_short(each.words)) for each in row] for row in _body(overview)]
     lines = text.markdown_table(header, rows, range(1, len(header))).split("\n")
     kept = markdown.within(TABLE_BYTES, lines)
+    said = advice.recommendation(overview)
     parts = [
         f"## {_headline(overview)}",
+        escaped(said.words) if said else "",
+        *(
+            f"{title}:\n\n"
+            + "\n".join(f"{INDENT}{_short(line)}" for line in lines[:MAX_CODE_LINES])
+            for title, lines in _snippets(said)
+        ),
         "\n".join(markdown.within(HEAD_BYTES, (f"- {escaped(fact)}" for fact in facts))),
         "\n".join(kept),
         f"{len(lines) - len(kept):,} more are in overview.html." if kept != lines else "",
@@ -84,6 +127,8 @@ def _html(overview: Overview) -> str:
         "overview.html",
         headline=_headline(overview),
         columns=[(column, _closing(column)) for column in overview.columns],
+        advice=(said := advice.recommendation(overview)),
+        snippets=_snippets(said),
         builds=_builds(overview),
         header=_header(overview),
         rows=_body(overview),
@@ -97,9 +142,10 @@ def to_json(overview: Overview) -> str:
             "name": column.name,
             "folder": column.folder,
             "exit_code": int(column.exit_code),
-            "geomean": json_report.geomean_fields(column.comparison) if column.comparison else {},
+            "is_trial": column.stage == "trial",
+            "geomean": json_report.geomean_fields(means or {}),
         }
-        for column in overview.columns
+        for column, means in itertools.zip_longest(overview.columns, overview.geomeans)
     ]
     models = [
         {
@@ -110,13 +156,40 @@ def to_json(overview: Overview) -> str:
         }
         for row in overview.rows
     ]
-    whole = {"format": FORMAT, "exit_code": int(overview.exit_code)}
+    whole = {
+        "format": FORMAT,
+        "exit_code": int(overview.exit_code),
+        "best": None if overview.best is None else overview.columns[overview.best].name,
+        "recommendation": _recommendation_fields(overview),
+    }
     return json.dumps(whole | {"targets": targets, "models": models}, indent=1) + "\n"
 
 
+def _recommendation_fields(overview: Overview) -> dict[str, Any] | None:
+    said = advice.recommendation(overview)
+    if not (overview.advice and said):
+        return None
+    winner = overview.advice.winner
+    gain = speed_of(winner) if winner else None
+    return {
+        "summary": said.words,
+        "target": winner and winner.name,
+        "folder": winner and winner.folder,
+        "metric": overview.comparisons[0].main,
+        **{key: json_report.number(getattr(gain, key, None)) for key in ("ratio", "low", "high")},
+        "config": "\n".join(said.config),
+        "code": "\n".join(said.code),
+    }
+
+
+def _named(overview: Overview) -> list[Column]:
+    return [column for column in overview.columns if column.stage != "trial"]
+
+
 def _headline(overview: Overview) -> str:
-    worst = [each for each in overview.comparisons if each.exit_code == overview.exit_code]
-    return closing.headline(worst[0]) if worst else closing.HEADLINES[Exit.NOT_MEASURED]
+    named = (each.comparison for each in _named(overview) if each.exit_code == overview.exit_code)
+    worst = next(filter(None, named), None)
+    return closing.headline(worst) if worst else closing.HEADLINES.get(overview.exit_code, "Sweep")
 
 
 def _builds(overview: Overview) -> list[tuple[str, str]]:
@@ -125,17 +198,25 @@ def _builds(overview: Overview) -> list[tuple[str, str]]:
     targets = [
         ("target", f"{column.name}: {sentences.build_line(column.comparison, 'target')}")
         for column in overview.columns
-        if column.comparison
+        if column.comparison and not (overview.advice and _is_the_refs_version(column.comparison))
     ]
     return [("ref", ref), *targets]
 
 
+def _is_the_refs_version(comparison: Comparison) -> bool:
+    return len({(each.version, each.fingerprint) for each in comparison.run.builds.values()}) == 1
+
+
 def _closing(column: Column) -> str:
+    if column.stage == "trial":
+        return "A brief trial, which only ranks it."
     return closing.summary(column.comparison) if column.comparison else "Not attempted."
 
 
 def _legend(overview: Overview) -> str:
-    return view_of(overview.comparisons[0]).overview_legend()
+    legend = view_of(overview.comparisons[0]).overview_legend()
+    has_trials = len(_named(overview)) < len(overview.columns)
+    return legend + " A trial is brief, and proves nothing." * has_trials
 
 
 def _header(overview: Overview) -> list[str]:
@@ -149,11 +230,27 @@ def _header(overview: Overview) -> list[str]:
 
 def _body(overview: Overview) -> list[list[Entry]]:
     rows = [[Entry(row.name), _ref(row), *_results(row)] for row in overview.rows]
-    view = view_of(overview.comparisons[0])
-    means = [view.geomean(c.comparison) if c.comparison else None for c in overview.columns]
-    if len(rows) < 2 or not any(means):
+    first = overview.comparisons[0]
+    means = [each.get(first.main) for each in overview.geomeans]
+    if len(rows) < 2 or not any(means) or first.rule.purpose != "performance":
         return rows
-    return [*rows, [Entry("geomean"), Entry(""), *map(_change, means)]]
+    count = max(each.count for each in means if each)
+    cells = [_geomean(overview, at, mean) for at, mean in enumerate(means)]
+    return [*rows, [Entry("geomean" + f" of {count:,}" * (count < len(rows))), Entry(""), *cells]]
+
+
+def _geomean(overview: Overview, at: int, mean: MetricResult | None) -> Entry:
+    """Show a target's geomean, and anything that a good one must not hide."""
+    entry, models = _change(mean), [m for row in overview.rows if (m := row.results[at])]
+    failed = sum(model.verdict in ("failed", "removed") for model in models)
+    differing = sum(model.outputs.verdict == "differ" for model in models)
+    faults = [f"{failed:,} failed"] * bool(failed) + [f"{differing:,} differ"] * bool(differing)
+    if faults:
+        return Entry(f"{entry.words}, {', '.join(faults)}", "failed", entry.detail)
+    if overview.columns[at].stage == "trial":
+        entry = Entry(figures.change(mean))
+    is_marked = at == overview.best and entry.verdict != "regressed"
+    return entry._replace(words=entry.words + " best" * is_marked)
 
 
 def _results(row: OverviewRow) -> Iterator[Entry]:
@@ -179,6 +276,9 @@ def _result(model: ModelResult | None) -> Entry:
     detail = sentences.outcome(model, model.main)
     if model.because == ["outputs"]:
         return Entry(f"outputs {model.outputs.verdict}", model.verdict, detail)
+    missed = [f"{b.metric} past its limit" for b in model.bounds if b.is_past(b.target)]
+    if model.rule and model.rule.stage == "trial" and model.outputs.verdict != "differ":
+        return Entry(", ".join([f"{figures.change(model.metrics[model.main])} trial", *missed]))
     words = [_change(model.metrics[model.main]).words]
     if model.main not in model.because:
         words += [n + figures.mark(model.metrics[n]) for n in model.because if n in model.metrics]
@@ -186,7 +286,7 @@ def _result(model: ModelResult | None) -> Entry:
         words.append(f"outputs {model.outputs.verdict}")
     if model.accepted:
         words.append("accepted")
-    return Entry(" ".join(words), model.verdict, detail)
+    return Entry(", ".join([" ".join(words), *missed]), model.verdict, detail)
 
 
 def _change(result: MetricResult | None) -> Entry:

@@ -7,7 +7,7 @@ from typing import Any
 
 from compare.identity import code_digest
 from compare.parsers.error_text import cause_of
-from compare.records.checks import Check
+from compare.records.checks import LIMIT, Check
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff, NodeGroup
@@ -44,7 +44,7 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
         "notes": said.notes,
         "unattempted": len(comparison.gaps("not attempted")),
         "checks": [_check(check) for check in comparison.checks],
-        "geomean": geomean_fields(comparison),
+        "geomean": geomean_fields(comparison.geomean),
         "total_model_time": comparison.total_time and asdict(comparison.total_time),
         "causes": [
             asdict(each) | {"added_us": number(each.added_us), "slowdown": number(each.slowdown)}
@@ -54,10 +54,9 @@ def to_dict(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def geomean_fields(comparison: Comparison) -> dict[str, Any]:
+def geomean_fields(geomeans: dict[str, MetricResult]) -> dict[str, Any]:
     return {
-        name: _metric(name, result) | {"models": result.count}
-        for name, result in comparison.geomean.items()
+        name: _metric(name, result) | {"models": result.count} for name, result in geomeans.items()
     }
 
 
@@ -109,6 +108,12 @@ def _model(model: ModelResult, row: Row) -> dict[str, Any]:
             asdict(part) | {k: number(getattr(part, k)) for k in ("ref_ms", "target_ms")}
             for part in model.parts
         ],
+        "rate": next((each.rate for each in record.models.values()), None),
+        "limits": [
+            {"metric": each.metric, "limit": each.bound, "read_as": each.read_as}
+            | {key: number(getattr(each, key)) for key in ("ref", "target", "low", "high")}
+            for each in model.bounds
+        ],
         "outputs": _outputs(model),
         "metrics": {name: _metric(name, result) for name, result in model.metrics.items()},
         "metrics_version": record.metrics_version,
@@ -123,8 +128,9 @@ def _model(model: ModelResult, row: Row) -> dict[str, Any]:
 
 
 def _check(check: Check, model: ModelResult | None = None) -> dict[str, Any]:
+    gate = check.name.removesuffix(LIMIT)
     return asdict(check) | {
-        "gate": check.name if check.name in (*METRICS, "outputs") else None,
+        "gate": gate if gate in (*METRICS, "outputs") else None,
         "subject": check.subject or None,
         "why": unchecked.why(check, model),
     }

@@ -4,7 +4,7 @@ import statistics
 
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES
-from compare.records.metrics import METRICS, threshold_text, times_calls
+from compare.records.metrics import METRICS, UTILISATION, threshold_text, times_calls
 from compare.records.results import PASSING, MetricResult, ModelResult, NodeDiff
 from compare.records.rule import MIN_PAIRS, Rule
 from compare.records.samples import FED_STAGES, PLAIN_GUESS, Record
@@ -14,6 +14,7 @@ from compare.stats.related import only_repeats
 CALL_SHARE_WORTH_SAYING = 0.2
 LITTLE_EXPLAINED = 0.5
 GROWTH_WORTH_SAYING_MIB = 2
+KEPT_VALUES = "no side ran other values than the first that were guessed, so every call had those"
 
 
 def model_notes(model: ModelResult, suite_main: str, undecided: str) -> list[str]:
@@ -28,6 +29,7 @@ def model_notes(model: ModelResult, suite_main: str, undecided: str) -> list[str
         *_acceptances(model),
         "" if is_explained else output_lines.detail(model),
         undecided,
+        _overload(model),
         _placement(record),
         _launches(record),
         _growth(record, metrics, rule),
@@ -38,6 +40,7 @@ def model_notes(model: ModelResult, suite_main: str, undecided: str) -> list[str
         _call_overhead(record, metrics),
         _default_shapes(record),
         _guessed_values(record),
+        KEPT_VALUES if any(each.keeps_values for each in record.models.values()) else "",
         *record.notes,
         model.node_error and f"the node times could not be compared: {model.node_error}",
         record.outputs and not (model.error or is_explained) and record.outputs.problem,
@@ -97,6 +100,19 @@ def _failure_notes(record: Record) -> list[str]:
     if ref and target and ref.message != target.message:
         notes.append(f"the ref failed too, at {ref.stage}: {cause_of(ref.message)}")
     return notes
+
+
+def _overload(model: ModelResult) -> str:
+    """Say which sides fall behind the model's `rate`."""
+    load, served = (model.metrics.get(name) for name in (UTILISATION, "throughput"))
+    behind = [role for role in ROLES if load and getattr(load, role) >= 100]
+    if not (behind and served):
+        return ""
+    rates = " and ".join(f"{text.figure(getattr(served, role))}" for role in behind)
+    return (
+        f"the {' and the '.join(behind)} cannot keep up with {model.record.models['ref'].rate:g} "
+        f"requests a second, only with {rates}, so latency grows for as long as the run lasts"
+    )
 
 
 def _placement(record: Record) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from compare.errors import Exit
+from compare.records.checks import LIMIT
 from compare.records.jobs import ROLES
 from compare.records.results import Comparison, ModelResult
 from compare.report.wording import figures, sentences, text, unchecked
@@ -87,6 +88,8 @@ def _with_reasons(models: Sequence[ModelResult], comparison: Comparison) -> str:
 
 def _suspicion(model: ModelResult) -> str:
     name = next(c.name for c in model.checks if c.exit_code(strict=True) == Exit.SUSPECT)
+    if name.endswith(LIMIT):
+        return f"{sentences.brief_name(model)} ({name.removesuffix(LIMIT)} may be past its limit)"
     size = figures.change(model.metrics[name]) if name in model.metrics else "undecided"
     return f"{sentences.brief_name(model)} ({name} {size})"
 

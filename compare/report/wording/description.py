@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from compare.errors import Exit
 from compare.records.jobs import ROLES
-from compare.records.metrics import EXECUTED_NODES, LIBRARY_SIZE, MODES, headline_metrics
+from compare.records.metrics import EXECUTED_NODES, LIBRARY_SIZE, METRICS, MODES, headline_metrics
 from compare.records.results import PASSING, Comparison, MetricResult, ModelResult
 from compare.report.wording import (
     caveats,
@@ -178,6 +178,11 @@ def _setting(comparison: Comparison) -> list[tuple[str, str]]:
         for name in gates
         if name in measured or name in ("outputs", "geomean")
     ]
+    limits += [
+        f"{name} at {'most' if METRICS[name].sign > 0 else 'least'} "
+        + text.amount(bound, METRICS[name].unit)
+        for name, bound in rule.bounds.items()
+    ]
     facts += [("gates", ", ".join(limits))] if measured else []
     return facts
 
@@ -214,6 +219,11 @@ def _facts(view: PerformanceView, model: ModelResult, columns: list[str]) -> lis
             "cause" if result.verdict == "regressed" else "evidence"
         )
         facts.append(Fact(kind, f"{name}: {words}, {result.verdict}"))
+    facts += [
+        Fact("cause" if each.state == "failed" else "evidence", figures.against_its_bound(each))
+        for each in model.bounds
+        if each.count
+    ]
     facts += [Fact("node", words) for words in (*parts.changed(model), *_nodes(model))]
     measures, files = view.output_lines(model), output_lines.saved_files(model)
     outputs = [*measures, *files]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 
 from compare.records.metrics import METRICS, threshold_text
-from compare.records.results import MetricResult
+from compare.records.results import BoundResult, MetricResult
 from compare.report.wording import text
 
 MARKS = {
@@ -67,6 +67,22 @@ def marked_change(name: str, result: MetricResult) -> str:
 
 def legend(marks: Collection[str]) -> str:
     return "; ".join(f"{each} {meaning}" for each, meaning in MARKS.items() if each in marks)
+
+
+def against_its_bound(result: BoundResult) -> str:
+    """Describe the target's figure beside its `--limit`. There must be a reading of it."""
+    unit = METRICS[result.metric].unit
+    target, low, high, ref, bound = (
+        None if value is None else text.amount(value, unit, result.bound)
+        for value in (result.target, result.low, result.high, result.ref, result.bound)
+    )
+    side = "past" if result.is_past(result.target) else "within"
+    verb = "is" if result.state in ("passed", "failed") else "looks"
+    figure = f"{target} ({low} .. {high})" if low else target
+    if result.read_as != result.metric:
+        figure = f"even the median of {figure}"
+    words = f"{result.metric}: {figure} {verb} {side} the limit of {bound}"
+    return f"{words}; the ref has {ref}" if ref else words
 
 
 def limits(name: str, threshold: float) -> str:

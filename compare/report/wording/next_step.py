@@ -5,6 +5,7 @@ import shlex
 from typing import NamedTuple
 
 from compare.errors import Exit
+from compare.records.checks import LIMIT
 from compare.records.metrics import METRICS
 from compare.records.results import Comparison, ModelResult
 from compare.report.wording import text
@@ -30,6 +31,10 @@ def _has_a_graph_to_cut(comparison: Comparison, model: ModelResult) -> bool:
     return bool(model.record.effective)  # only its models have settings
 
 
+def _are_two_functions(model: ModelResult) -> bool:
+    return len({each.function for each in model.record.models.values()}) > 1
+
+
 def next_step(
     comparison: Comparison, model: ModelResult, folder: str, has_own_name: bool
 ) -> Step | None:
@@ -53,7 +58,10 @@ def next_step(
         name in METRICS and (METRICS[name].is_of_the_build or METRICS[name].is_exact)
         for name in model.because
     )
-    can_be_cut = model.error or not is_of_the_build
+    if all(name.endswith(LIMIT) for name in model.because) and not model.error:
+        return Step("next: run the target as --ref with `--sweep auto`, for settings within it")
+    is_of_buffers = model.because == ["outputs"] and model.outputs.is_by_buffers
+    can_be_cut = model.error or not (is_of_the_build or is_of_buffers)
     if can_be_cut and _has_a_graph_to_cut(comparison, model):
         name = model.name if has_own_name and PLAIN_NAME.fullmatch(model.name) else model.id
         place = f"./{folder}" if folder.startswith("-") else folder
@@ -65,4 +73,6 @@ def next_step(
         )
     if model.is_slower:
         return Step("next: run it again with --debug native, for the function to blame")
+    if _are_two_functions(model):
+        return None
     return Step("next: run `compare-perf bisect` on these builds, for the change that brought it")

@@ -75,13 +75,32 @@ def verdict(model: ModelResult) -> str:
     words = found.verdict if found.verdict in ("match", "differ") else f"are {found.verdict}"
     if found.is_by_score:
         return f"{words} by their score" if found.verdict in ("match", "differ") else words
-    if found.requests <= 1:
+    if found.requests <= 1 or found.is_by_buffers:
         return words
     return f"{words}: {found.matching:,} of {found.requests:,} requests match"
 
 
 def detail(model: ModelResult) -> str:
     """Say why the outputs are not a plain match."""
+    return "; ".join(filter(None, [_buffers(model.record.outputs), _values(model)]))
+
+
+def _buffers(outputs: Outputs | None) -> str:
+    if not (outputs and outputs.buffers):
+        return ""
+    new = outputs.new_buffer_faults
+    found, where = new or outputs.buffers["ref"], "the target, and not on the ref"
+    if not new:
+        where = "both sides" if outputs.buffers["target"] == found else "the ref"
+    faults = {
+        "a later call overwrites the output": found.overwritten,
+        "a call changes its input": found.changed_inputs,
+    }
+    said = [f"{words} {text.names(names)}" for words, names in faults.items() if names]
+    return f"on {where}, {', and '.join(said)}"
+
+
+def _values(model: ModelResult) -> str:
     if model.outputs.is_by_score and model.record.outputs:
         if error := model.record.outputs.score_error:
             return f"the score failed on the target's outputs, and not on the ref's: {error}"

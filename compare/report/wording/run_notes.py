@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from compare.records.checks import LIMIT
 from compare.records.jobs import ROLES
 from compare.records.results import Comparison
 from compare.records.samples import Run
@@ -15,6 +16,7 @@ def run_notes(comparison: Comparison) -> list[str]:
     return [
         *_stored(run, comparison.rule.drift),
         *_installations(run),
+        *_crowded(comparison),
         *_gaps(comparison),
         *_unpaired(comparison),
         *_acceptances(comparison),
@@ -58,10 +60,30 @@ def _installations(run: Run) -> Iterator[str]:
         yield f"{run.settings.jobs} models ran at a time, and shared caches and memory bandwidth"
 
 
+def _crowded(comparison: Comparison) -> Iterator[str]:
+    """Point out a side that runs more threads than its host has CPUs for."""
+    found: dict[str, list[str]] = {}
+    for role, build in comparison.run.builds.items():
+        for record in (model.record for model in comparison.models if role in model.record.models):
+            own, host = build.config.for_model(record.models[role]), build.stored_on or record.host
+            threads = record.effective.get(role, {}).get("threads", "")
+            cpus = min(len(own.cpus or ()) or host.cpus, host.quota or host.cpus)
+            if own.is_on_the_cpu and threads.isdecimal() and int(threads) > max(1, cpus):
+                whose = "" if own.threads else " by the runtime's own default"
+                limit = "a container's quota is" if cpus == host.quota else "it may use"
+                words = f"{threads} threads{whose}, and {limit} {cpus:g} CPU{'s' * (cpus != 1)}"
+                step = f"--set threads={max(1, int(cpus))} fits them"
+                found.setdefault(f"{words}; {step}", []).append(role)
+                break
+    for words, roles in found.items():
+        yield f"{'each side' if len(roles) > 1 else f'the {roles[0]}'} runs {words}"
+
+
 def _gaps(comparison: Comparison) -> Iterator[str]:
     run = comparison.run
     for check in comparison.gaps("idle gate"):
-        yield f"--gate {check.name}: no model gave it, so it checked nothing"
+        option = "--limit" if check.name.endswith(LIMIT) else "--gate"
+        yield f"{option} {check.name.removesuffix(LIMIT)}: no model gave it, so it checked nothing"
     if run.stopped:
         yield f"stopped early: {run.stopped}"
     if shards := comparison.gaps("shard missing"):

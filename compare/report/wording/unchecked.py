@@ -18,6 +18,7 @@ REASONS = {
     "other shard": "it belongs to another shard",
     "failure": "the model could not be measured",
     "no reading": "a side has no reading of it; raise --max-time, or measure a stored side again",
+    "no true reading": "no pair had enough calls that ran whole; measure with --limit, for longer",
     "one reading": "one pair proves nothing; raise --max-time or --max-pairs",
     "outputs": "the outputs could not be compared",
     "placement": "the profile that shows where the nodes ran failed",

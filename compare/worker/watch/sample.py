@@ -16,6 +16,7 @@ DRAWN = 30
 MAX_BYTES = 256 * 2**20  # large requests get fewer draws
 # A request that passes an end by this factor is saved, even if saving has used up its time.
 NEW_END = 1.25
+SMALL = 2**14  # values in a request
 STALE = 1.02  # a process that is killed loses no more of its counts than this factor
 
 ABOUT = "about.json"  # each request lies beside it, as SIZE-CALL.npz
@@ -37,6 +38,7 @@ class Sample:
     def offer(self, size: int, arrays: Callable[[], dict[str, Any]], has_time: bool) -> None:
         """Save the request that was counted last, if the sample has a place for it."""
         kept, places = self._kept, list[Any]()
+        has_time |= size <= SMALL and self._calls <= self._draws  # these few cost little in all
         margin = 1 if has_time else NEW_END
         if not kept or size * margin < kept["least"][0]:
             places.append("least")

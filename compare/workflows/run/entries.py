@@ -57,6 +57,7 @@ def model_of(found: Found, role: Role, build: Build, request: RunRequest) -> Mod
         workload_keys=keys.workload_keys,
         custom_ops=[library_item(each, found.entry.base, origin) for each in keys.custom_ops or []],
         share=keys.share,
+        rate=keys.rate,
         score=str(local_path(score, found.entry.base)) if score else None,
         score_function=score_function,
         max_score_fall=tolerance.score,

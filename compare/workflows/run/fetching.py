@@ -77,7 +77,9 @@ def _shape_keys(plan: Plan, job: Job, fetcher: Fetcher | None) -> list[str]:
 
 def _without_shapes(model: Model, keys: Collection[str]) -> Model:
     shapes = {key: shape for key, shape in model.shapes.items() if key not in keys}
-    return replace(model, shapes=shapes, ranges=[r for r in model.ranges if r.key not in keys])
+    ranges = [each for each in model.ranges if each.key not in keys]
+    swept = [key for key in model.swept_shapes if key not in keys]
+    return replace(model, shapes=shapes, ranges=ranges, swept_shapes=swept)
 
 
 def _with_files(plan: Plan, job: Job, fetcher: Fetcher | None) -> tuple[Job, Error | None]:

@@ -57,15 +57,31 @@ def list_models(
                 sides = listed.setdefault(key, new).sides
                 sides[role] = model
                 if not has_a_list:  # a build that lists no models runs those that were stored
-                    live = replace(restored_model(model, origin), digests={}, guess=0)
+                    live = replace(
+                        restored_model(model, origin), digests={}, guess=0, keeps_values=False
+                    )
                     sides |= {own: without_overridden_keys(live, own, request) for own in configs}
     for key, each in listed.items():
         sides, notes = judged_by_the_ref(each.sides, request, is_ref_stored="ref" in stored)
-        listed[key] = replace(each, sides=sides, notes=notes)
+        listed[key] = replace(each, sides=_with_swept_shapes(sides, request), notes=notes)
     for role, side in paired.items():
         for key in filter(side.owes, listed):  # so that it counts as not measured, and not as new
             listed[key].sides[role] = Model(listed[key].source)
     return listed, paired
+
+
+def _with_swept_shapes(sides: dict[Role, Model], request: RunRequest) -> dict[Role, Model]:
+    if not (request.target_shapes and len(sides) == 2):
+        return sides
+    target = sides["target"]
+    if isinstance(target.inputs, str) or target.generate or target.ranges:
+        raise Error(
+            "--sweep shapes: a model's `inputs`, `generate` or range already gives its sizes; "
+            "remove that, or the sweep"
+        )
+    swept = [key for key, size in request.target_shapes.items() if target.shapes.get(key) != size]
+    shapes = target.shapes | request.target_shapes
+    return sides | {"target": replace(target, shapes=shapes, swept_shapes=swept)}
 
 
 def _live_models(request: RunRequest, configs: dict[Role, Config]) -> dict[str, Listed]:

@@ -87,7 +87,7 @@ def make_plan(request: RunRequest) -> Plan:
             settings,
             rule,
             model.notes,
-            EVIDENCE_PASSES,
+            () if rule.stage == "trial" else EVIDENCE_PASSES,
             model.path_name,
         )
         for key, model in chosen.items()
@@ -100,7 +100,7 @@ def make_plan(request: RunRequest) -> Plan:
         jobs,
         {key: model.origin for key, model in chosen.items()},
         not request.options.scheduler,
-        list(request.model_keys.get("shapes", [()])[0]),
+        list({**request.model_keys.get("shapes", [{}])[0], **request.target_shapes}),
         suite_digest({k: m.sides for k, m in chosen.items()})
         if request.choice.shards > 1
         else None,

@@ -1,7 +1,7 @@
 """What the user asked for, from the options that the command line and Python share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from compare.config.builds import BuildSource, Config
@@ -27,6 +27,7 @@ class RunRequest:
     model_keys: dict[str, Any]  # the keys that the options give to every model's entry
     choice: Choice
     checks_options: bool = True  # a runtime option that no build knows is refused
+    target_shapes: dict[str, Any] = field(default_factory=dict)  # from `--sweep shapes.NAME`
 
     def with_options(self, **changes: Any) -> "RunRequest":
         return replace(self, options=replace(self.options, **changes))

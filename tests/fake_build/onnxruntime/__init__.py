@@ -124,7 +124,11 @@ class InferenceSession:
         if kib := self.script.get("leak_kib"):
             self.leaked.append(b"x" * kib * 1024)
         slow = self.calls % self.script.get("slow_every", 10**9) == 0
-        _clock.ns += int(self.script.get("ms", 25) * self.factor * (5 if slow else 1) * 1e6)
+        threads, ms = self.options.intra_op_num_threads, self.script.get("ms", 25)
+        if "by_threads" in self.script:
+            ms = self.script["by_threads"][threads - 1]
+            slow &= threads < self.script.get("steady_from", 10**9)
+        _clock.ns += int(ms * self.factor * (5 if slow else 1) * 1e6)
         if kind := self.script.get("outputs"):
             return self._outputs(kind, names, feed)
         is_plain = self.options.graph_optimization_level == "off"

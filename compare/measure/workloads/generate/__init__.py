@@ -27,7 +27,7 @@ class Generating(Workload):
 
     @classmethod
     def check_entry(cls, model: Model, build: Build, settings: Settings) -> None:
-        for key in ("shapes", "inputs", "expected", "score"):
+        for key in ("shapes", "inputs", "expected", "score", "rate"):
             if getattr(model, key):
                 raise Error(f"`{key}` would do nothing beside `generate`; remove one of them")
         if settings.mode == "throughput":
