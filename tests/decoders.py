@@ -152,3 +152,47 @@ def in_place(folder, shares_buffers=True):
 
 def _add_weights(graph, **arrays):
     graph.initializer.extend(numpy_helper.from_array(np.asarray(a), n) for n, a in arrays.items())
+
+
+def _with_config(folder, **decoder):
+    config = json.loads((file := Path(folder, "genai_config.json")).read_text())
+    config["model"]["decoder"] |= decoder
+    file.write_text(json.dumps(config))
+    return str(folder)
+
+
+def sliding(folder, window=64):
+    """As the builder writes Gemma: the kernel evicts from a cache that holds a whole window."""
+    model = onnx.load(path := f"{in_place(folder)}/model.onnx")
+    (attention,) = (node for node in model.graph.node if node.op_type == "GroupQueryAttention")
+    keys = {"local_window_size": window, "sliding_window_cache": 1}
+    attention.attribute.extend(helper.make_attribute(*each) for each in keys.items())
+    onnx.save(model, path)
+    sizes = {"window_size": window, "slide_key_value_cache": False, "slide_inputs": False}
+    return _with_config(folder, sliding_window=sizes | {"layers": [0]})
+
+
+def hybrid(folder, base=edited, is_stuck=False):
+    """With Qwen's two states of a fixed size, which count the tokens and shift the logits by that.
+
+    The count is the same however the tokens are split among steps, unless a state `is_stuck`.
+    """
+    model = onnx.load(path := f"{base(folder)}/model.onnx")
+    graph, shapes = model.graph, {"conv_state": [4, 3], "recurrent_state": [2, 4, 4]}
+    vocabulary = graph.output[0].type.tensor_type.shape.dim[-1].dim_value
+    graph.node[-1].output[0] = "scores"
+    nodes = [make_node("Size", ["input_ids"], ["n"]), make_node("Cast", ["n"], ["new"], to=1)]
+    for name, shape in shapes.items():
+        past, present = f"past_key_values.7.{name}", f"present.7.{name}"
+        for values, each in ((graph.input, past), (graph.output, present)):
+            values.append(helper.make_tensor_value_info(each, 1, ["batch_size", *shape]))
+        nodes.append(make_node("Mul", [past, "kept"], [f"{name}_kept"]))
+        nodes.append(make_node("Add", [f"{name}_kept", "new"], [present]))
+        nodes.append(make_node("ReduceMax", [present], [name], keepdims=0))
+    nodes.append(make_node("Add", list(shapes), ["counted"]))
+    nodes.append(make_node("Mul", ["counted", "slope"], ["shift"]))
+    graph.node.extend([*nodes, make_node("Add", ["scores", "shift"], ["logits"])])
+    slope = np.random.default_rng(1).standard_normal(vocabulary, np.float32) / 8
+    _add_weights(graph, slope=slope, kept=np.float32(not is_stuck))
+    onnx.save(model, path)
+    return str(folder)

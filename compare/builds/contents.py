@@ -4,7 +4,6 @@ import functools
 import itertools
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import zlib
@@ -16,6 +15,7 @@ from packaging.utils import canonicalize_name
 
 from compare import telemetry
 from compare.builds.launch import LIBRARY_PATH, Launch
+from compare.config.commands import split_command
 from compare.config.secrets import is_path
 from compare.records.jobs import Build
 from compare.records.samples import SYSTEM_LIBRARIES, StartedBuild
@@ -74,7 +74,7 @@ def with_contents(
 def files_in_command(command: str, folder: str | None) -> list[Path]:
     """List the existing files that a command line names, except those that it seems to write."""
     try:
-        arguments = shlex.split(command, comments=True)
+        arguments = split_command(command)
     except ValueError:  # only a shell can follow its quotes
         arguments = command.split()
     # An argument is tried whole, since a path may hold spaces, and in words, as for `sh -c`.

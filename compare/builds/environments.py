@@ -51,7 +51,7 @@ def environment_for(
 
     It also finds the packages in the folders `below`, after its own.
     """
-    base = base_python or str(Path(sys.executable).resolve())
+    base = _base(base_python)
     sources = uv.sources()
     variables = [os.environ.get(name) for name in RESOLVER_VARIABLES]
     wheels = [_content_hash(item) for item in packages if _is_wheel(item)]
@@ -91,12 +91,19 @@ def environment_for(
     return Environment(str(environment_python(folder)))
 
 
-def next_release(name: str, after: str, before: str, flags: list[str]) -> str | None:
-    """Ask uv for the next release on any platform, so that it is from the index that uv uses."""
-    options = ["--no-deps", "--universal", "--resolution=lowest", *_arguments(flags)]
+def next_release(
+    name: str, after: str, before: str, flags: list[str], base_python: str | None
+) -> str | None:
+    """Ask uv for the next release that a build's Python can install from its index."""
+    options = ["--no-deps", "--resolution=lowest", "--python", _base(base_python)]
+    options += _arguments(flags)
     wanted = f"{name}>{after},<={before}"
     version = _resolved([wanted], [wanted], options)[0]["version"]
     return version if Version(version) < Version(before) else None
+
+
+def _base(python: str | None) -> str:
+    return python or str(Path(sys.executable).resolve())
 
 
 def _key(*parts: Any) -> str:

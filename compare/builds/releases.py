@@ -34,7 +34,8 @@ class Releases:
         flags = [item for item in target.build.packages if item[0] == "-" and item[1] != "r"]
         oldest, newest = sorted((low, high), key=Version)
         self.labels = [oldest]
-        while found := next_release(self._moving[0], self.labels[-1], newest, flags):
+        python = target.build.python
+        while found := next_release(self._moving[0], self.labels[-1], newest, flags, python):
             self.labels.append(found)
         self.labels = [*self.labels, newest][:: 1 if low == oldest else -1]
         self.titles: dict[str, str] = {}

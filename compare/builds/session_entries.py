@@ -15,6 +15,7 @@ from compare.worker.registry import DISABLED
 
 # Keys of the form ep.PROVIDER.OPTION are built at run time, so they are not in any library.
 PROVIDERS_OWN = re.compile(r"ep\.[^.]+\..+")
+RUNTIMES = ("onnxruntime", "onnxruntime-genai")
 LIBRARY = re.compile(r"\.(so|pyd|dll|dylib)(\.|$)")
 NAMES = re.compile(rb"(?<=\0)(?:[a-z_]+(?:\.\w+)+|[A-Z]\w{7,60})(?=\0)")
 PUT_TOGETHER = re.compile(r"^Level\d(?=_RuleBased)|_\w+ExecutionProvider$|(?<=[a-z])L\d$")
@@ -28,7 +29,7 @@ def unchecked_names(options: Mapping[str, str]) -> list[str]:
 
 def refuse_unknown_entries(names: Collection[str], builds: Iterable[StartedBuild]) -> None:
     """Raise Error for a name that none of the builds holds."""
-    own = [_libraries(build) for build in builds if build.config.runtime == "onnxruntime"]
+    own = [_libraries(build) for build in builds if build.config.runtime in RUNTIMES]
     if not all(own):  # a build whose libraries cannot be found may know any key
         return
     libraries = list(dict.fromkeys(path for each in own for path in each))

@@ -1,9 +1,9 @@
 """Refuses a config key that a runtime would ignore, and names the key to use in its place."""
 
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from compare.config.commands import split_command
 from compare.errors import Error
 from compare.worker.registry import KINDS
 
@@ -72,7 +72,7 @@ def _users(key: str) -> list[str]:
 
 
 def _in_place_of(extra_options: str, runtime: str) -> str:
-    (program, known), words, steps = FLAGS[runtime], shlex.split(extra_options), []
+    (program, known), words, steps = FLAGS[runtime], split_command(extra_options), []
     for word, following in zip(words, [*words[1:], ""], strict=False):
         flag, equals, value = word.partition("=")
         if flag.startswith("-") and (key := known.get(flag.lstrip("-"))):

@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from compare.config.commands import split_command
 from compare.config.generations import generation_keys, generations
 from compare.errors import Error, suggest
 from compare.records.jobs import Generation, Model, is_python_file
@@ -43,7 +44,7 @@ def _command_line(value: Any) -> Any:
     """Accept a command line as a string or as a list of arguments, and return a string."""
     text = shlex.join(map(str, value)) if isinstance(value, list) else value
     try:
-        shlex.split(str(text or ""))
+        split_command(str(text or ""))
     except ValueError:
         raise ValueError("has a quote that is never closed; close it") from None
     return text

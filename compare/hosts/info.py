@@ -19,6 +19,12 @@ SYNONYMS = {
     "macos": "darwin",
     "neon": "asimd",
 }
+ARM_CORES = {  # those of servers, by implementer and part
+    ("0x41", "0xd0c"): "Arm Neoverse N1",
+    ("0x41", "0xd40"): "Arm Neoverse V1",
+    ("0x41", "0xd49"): "Arm Neoverse N2",
+    ("0x41", "0xd4f"): "Arm Neoverse V2",
+}
 # For each cgroup version: the limit file, the usage file, and the page cache's key in memory.stat.
 CGROUP_MEMORY = {
     2: ("memory.max", "memory.current", "file"),
@@ -28,15 +34,23 @@ CGROUP_MEMORY = {
 
 @functools.cache
 def this_host() -> Host:
-    model = re.search(r"^model name\s*: (.*)", read_or_empty(Path("/proc/cpuinfo")), re.MULTILINE)
     return Host(
         name=platform.node(),
         system=f"{platform.system()} {platform.machine()}",
-        cpu=model[1] if model else platform.processor(),
+        cpu=cpu_name(read_or_empty(Path("/proc/cpuinfo"))) or platform.processor(),
         cpus=len(usable_cpus()),
         memory_mib=psutil.virtual_memory().total >> 20,
         quota=quota if (quota := cpu_quota()) < len(usable_cpus()) else None,
     )
+
+
+def cpu_name(cpuinfo: str) -> str:
+    """Name the CPU. On Arm, Linux gives only numbers for each kind of core."""
+    if model := re.search(r"^model name\s*: (.*)", cpuinfo, re.MULTILINE):
+        return model[1]
+    cores = re.findall(r"^CPU implementer\s*: (\w+)$.*?^CPU part\s*: (\w+)", cpuinfo, re.M | re.S)
+    names = (ARM_CORES.get(core, "implementer {} part {}".format(*core)) for core in cores)
+    return " and ".join(dict.fromkeys(names))
 
 
 def usable_cpus() -> set[int]:

@@ -6,6 +6,7 @@ import os
 import shlex
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -27,6 +28,7 @@ TRACEBACK = "Traceback (most recent call last)"
 MAX_LOG_MIB = 256  # a process that prints more is ended, before it fills the disk
 CHECK_S = 0.1
 KILLED = -9
+SMALLEST_PIPE_BYTES = 4096  # as on Windows
 LAST_OUTPUT_LENGTH = 1500  # characters
 
 
@@ -101,10 +103,11 @@ class Process:
         """Send a command without waiting. Any failure from now on is attributed to `stage`."""
         self.stage = stage
         data = messages.encode(command)
-        # If the worker has died, `receive` reports that together with its last output.
-        with contextlib.suppress(OSError):
-            while data:
-                data = data[os.write(self._commands, data) :]
+        if len(data) <= SMALLEST_PIPE_BYTES:
+            _write(self._commands, data)
+        else:  # a frozen worker reads nothing, so this write could wait for ever
+            writing = os.dup(self._commands), data
+            threading.Thread(target=_write_and_close, args=writing, daemon=True).start()
         return Pending(self)
 
     def receive(self, seconds: float) -> Any:
@@ -203,6 +206,18 @@ class Pending(Generic[Reply]):
         if reply is None:
             raise self.process.timed_out(timeout_s)
         return reply
+
+
+def _write(pipe: int, data: bytes) -> None:
+    # If the worker has died, `receive` reports that together with its last output.
+    with contextlib.suppress(OSError):
+        while data:
+            data = data[os.write(pipe, data) :]
+
+
+def _write_and_close(pipe: int, data: bytes) -> None:
+    _write(pipe, data)
+    os.close(pipe)
 
 
 def failure_kind(status: int) -> FailureKind:

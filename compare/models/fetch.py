@@ -1,11 +1,12 @@
 """Downloads a model from an address to a local file."""
 
+import contextlib
 import hashlib
 import logging
 import os
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
@@ -24,7 +25,9 @@ log = redaction.logger(__name__)
 # The wait doubles after each attempt.
 ATTEMPTS = 4
 FIRST_WAIT_S = 1.0
-HUB_ADDRESS = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@([^/]+))?/(.+)", re.IGNORECASE)
+HUB_ADDRESS = re.compile(
+    r"hf://([\w.-]+/[\w.-]+)(?:@(refs/(?:pr|convert|heads|tags)/[^/]+|[^/]+))?(?:/(.*))?", re.I
+)
 
 Companions = Callable[[PurePosixPath], list[PurePosixPath]]
 
@@ -42,12 +45,13 @@ def no_companions(_: PurePosixPath) -> list[PurePosixPath]:
     return []
 
 
-def check_address(address: str, origin: str) -> None:
+def check_address(address: str, origin: str, may_be_a_folder: bool = False) -> None:
     scheme, _, rest = address.partition(":")
     scheme = scheme.lower()
     if scheme == "builtin" and rest.lower() not in catalog.NAMES:
         raise Error(f"{origin}: no built-in model '{rest}'; {suggest(rest, catalog.NAMES)}")
-    if scheme == "hf" and not HUB_ADDRESS.fullmatch(address):
+    on_the_hub = HUB_ADDRESS.fullmatch(address)
+    if scheme == "hf" and not (on_the_hub and (may_be_a_folder or on_the_hub[3])):
         raise Error(f"{origin}: {address} names no file; write hf://ORG/REPO/PATH/model.onnx")
     if scheme not in ("builtin", "hf", "http", "https"):
         raise Error(f"{origin}: cannot fetch {address}; use http, https or hf, or download it")
@@ -71,6 +75,17 @@ class Fetcher:
             self._paths[location, companions] = self._fetch(location, companions)
         return self._paths[location, companions]
 
+    def file_in(self, folder: str, names: Sequence[str], companions: Companions) -> str:
+        """Return the local path of the first of `names` that a folder on the hub has."""
+        addresses = [f"{folder.rstrip('/')}/{name}" for name in names]
+        # Asking for the others first would fail offline.
+        for address in sorted(addresses, key=lambda each: not _earlier_copy(_from_hub(each))):
+            with contextlib.suppress(Missing):
+                path = self.local_file(address, companions)
+                self.unchecked |= {folder} if address in self.unchecked else set()
+                return path
+        raise Missing(f"{folder}: has none of {', '.join(names)}; name the model's file")
+
     def _fetch(self, location: str, companions: Companions) -> str:
         source = _from_hub(location) if HUB_ADDRESS.fullmatch(location) else _from_url(location)
         copy = _earlier_copy(source)
@@ -82,14 +97,19 @@ class Fetcher:
             except Exception as error:  # each HTTP client has its own exception types
                 # A server that answers with an error may have withdrawn or replaced the file.
                 if not (copy and _is_unreachable(error)):
-                    cause = " ".join(redaction.masked(str(error)).split())[:300]
-                    raise (Missing if _status(error) == 404 else Error)(
-                        f"cannot download {location}: {cause}; check the address"
-                    ) from None
+                    raise _refusal(location, error) from None
         log.warning("%s cannot be reached; using the copy from an earlier run", location)
         self._offline_hosts.add(source.host)
         self.unchecked.add(location)
         return copy
+
+
+def _refusal(location: str, error: Exception) -> Error:
+    cause, step = " ".join(redaction.masked(str(error)).split())[:300], "check the address"
+    if HUB_ADDRESS.fullmatch(location) and _status(error) in (401, 403):
+        step = "if it is gated or private, accept its terms on the hub and set HF_TOKEN"
+    kind = Missing if _status(error) == 404 else Error
+    return kind(f"cannot download {location}: {cause}; {step}")
 
 
 def _retried(fetch: Callable[[], str]) -> str:
@@ -116,19 +136,29 @@ def _earlier_copy(source: _Source) -> str | None:
 
 def _is_unreachable(error: BaseException) -> bool:
     """Whether no server answered. The two HTTP clients share only the names of such errors."""
-    names = " ".join(kind.__name__ for kind in type(error).__mro__)
+    names = _kinds(error)
     return bool(re.search("Connect|Timeout|OfflineMode", names)) and "SSL" not in names
 
 
+def _causes(error: BaseException) -> list[BaseException]:
+    """List an error and its causes. The hub's client wraps any of them in one of its own."""
+    return [error, *(_causes(error.__cause__) if error.__cause__ else ())]
+
+
+def _kinds(error: BaseException) -> str:
+    return " ".join(kind.__name__ for each in _causes(error) for kind in type(each).__mro__)
+
+
 def _status(error: BaseException) -> int | None:
-    return getattr(getattr(error, "response", None), "status_code", None)
+    responses = (getattr(each, "response", None) for each in _causes(error))
+    return next((each.status_code for each in responses if each is not None), None)
 
 
 def _may_pass(error: BaseException) -> bool:
     """Whether the error may be temporary, so that a retry is worthwhile."""
     status = _status(error)
     if status is None:
-        is_final = isinstance(error, Error) or "OfflineMode" in type(error).__name__
+        is_final = isinstance(error, Error) or "OfflineMode" in _kinds(error)
         return isinstance(error, Exception) and not is_final
     return status in (408, 429) or status >= 500
 
@@ -156,7 +186,7 @@ def _from_hub(address: str) -> _Source:
 
     match = HUB_ADDRESS.fullmatch(address)
     assert match
-    repository, revision, name = match.groups()
+    repository, revision, name = match[1], match[2] and unquote(match[2]), match[3]
     # Keep real files: the hub's cache uses symbolic links, which runtimes refuse for weights.
     folder = cache_folder("hub") / repository / quote(revision or "main", safe="")
     # The client warns about a missing token at every request, though a token is optional.

@@ -188,7 +188,7 @@ def expand(entry: Entry, models_dir: str | None, suffixes: Sequence[str]) -> lis
     if cases := cases_at(path, entry.origin):
         return [_as_found(case, entry, is_only=len(cases) == 1) for case in cases]
     if is_address(path):
-        check_address(path, entry.origin)
+        check_address(path, entry.origin, may_be_a_folder=bool(entry.keys.generate))
         is_builtin = path.lower().startswith("builtin:")
         written = entry.written.strip()
         return [Found(entry, *((path.lower(),) * 2 if is_builtin else (written, path)))]
@@ -200,7 +200,7 @@ def expand(entry: Entry, models_dir: str | None, suffixes: Sequence[str]) -> lis
         folder, mark, query = models_dir.partition("?")
         name = relative if folder[:3] == "hf:" else quote(os.fsencode(relative))
         address = f"{folder.rstrip('/')}/{name}{mark}{query}"
-        check_address(address, entry.origin)
+        check_address(address, entry.origin, may_be_a_folder=bool(entry.keys.generate))
         return [Found(entry, source, address)]
     bases = [entry.base, Path.cwd()] if entry.from_text_list else [entry.base]
     if models_dir and not is_here:

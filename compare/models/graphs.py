@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from compare.worker.watch.model_files import EXTERNAL_DATA_KEY, WEIGHTS_SUFFIXES
 
 log = redaction.logger(__name__)
 
+FIRST_GGUF_PART = re.compile(r"(.+)-00001-of-(\d{5})(\.gguf)", re.IGNORECASE)
 CHUNK = 2**20
 READ_HERE_BYTES = 32 * 2**20  # a larger file is read in a child process, which takes a second
 
@@ -55,6 +57,9 @@ def _weight_files(path: str, *_version: int) -> list[str]:
     suffix = Path(path).suffix.lower()
     if suffix in WEIGHTS_SUFFIXES:
         return [Path(path).with_suffix(WEIGHTS_SUFFIXES[suffix]).name]
+    if split := FIRST_GGUF_PART.fullmatch(Path(path).name):
+        stem, count, ending = split.groups()
+        return [f"{stem}-{part:05}-of-{count}{ending}" for part in range(2, int(count) + 1)]
     # Reading the graph is slow, and most files can be ruled out without that.
     graph = read_graph(path) if suffix == ".onnx" and holds(path, EXTERNAL_DATA_KEY) else None
     return graph.weight_files if graph else []

@@ -12,13 +12,26 @@ from typing import Any, NamedTuple
 import capstone
 import lief
 
+from compare.hosts.info import read_or_empty
+
 DEBUG_FILES = Path("/usr/lib/debug/.build-id")
+AARCH64 = getattr(capstone, "CS_ARCH_AARCH64", None) or capstone.CS_ARCH_ARM64  # renamed in 6
 MACHINES = {
     lief.ELF.ARCH.X86_64: (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
-    lief.ELF.ARCH.AARCH64: (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
+    lief.ELF.ARCH.AARCH64: (AARCH64, capstone.CS_MODE_ARM),
 }
-REGISTERS = {512: re.compile("zmm"), 256: re.compile("ymm"), 128: re.compile(r"xmm|\bv\d+\.")}
-PAUSE = b"\xf3\x90"  # x86's PAUSE instruction, used in spin loops
+SVE_BYTES = read_or_empty(Path("/proc/sys/abi/sve_default_vector_length")) or "16"
+REGISTERS = [  # the widest first
+    (512, re.compile("zmm")),
+    (256, re.compile("ymm")),
+    (8 * int(SVE_BYTES), re.compile(r"\bz\d+\b")),
+    (128, re.compile(r"xmm|\bv\d+\.")),
+]
+# The instructions that spin loops use: x86's PAUSE, and Arm's YIELD, WFE and ISB.
+PAUSES = {
+    lief.ELF.ARCH.X86_64: [b"\xf3\x90"],
+    lief.ELF.ARCH.AARCH64: [n.to_bytes(4, "little") for n in (0xD503203F, 0xD503205F, 0xD5033FDF)],
+}
 CLONE = re.compile(r"\.(cold|part|isra|constprop|lto_priv|llvm|localalias)\b.*")
 
 
@@ -55,6 +68,7 @@ class Library:
             self._sizes[address] = self._sizes.get(address) or size
         self._starts = sorted(self._sizes)
         machine = MACHINES.get(binary.header.machine_type)
+        self._pauses = PAUSES.get(binary.header.machine_type, [])
         self._disassembler = machine and capstone.Cs(*machine)
 
     def address_of(self, offset: int) -> int:
@@ -78,14 +92,16 @@ class Library:
             return []
         self._disassembler.skipdata = True
         return [
-            Instruction(mnemonic, next((n for n, r in REGISTERS.items() if r.search(operands)), 0))
+            Instruction(mnemonic, next((n for n, r in REGISTERS if r.search(operands)), 0))
             for _, _, mnemonic, operands in self._disassembler.disasm_lite(
                 self._read(start, end), 0
             )
         ]
 
     def follows_a_pause(self, address: int) -> bool:
-        return self._read(address - len(PAUSE), address) == PAUSE
+        """Whether a sample fell just after a pause, or on it, as it may on Arm."""
+        places = ((pause, end) for pause in self._pauses for end in (address, address + len(pause)))
+        return any(self._read(end - len(pause), end) == pause for pause, end in places)
 
     def _read(self, start: int, end: int) -> bytes:
         offset, address = max(each for each in self._segments if each[1] <= start)

@@ -12,6 +12,9 @@ HEADER = r"^\| *model *\|.*\| *test *\| *t/s *\|"
 TEST = re.compile(r"(?:pp ?(\d{1,9}))?\+?(?:tg ?(\d{1,9}))?(?: @ d(\d{1,9}))?")
 OBJECT = re.compile(r'\{\s*"build_commit"[^{}]*\}')
 ERROR = re.compile(r"^.*(?:error: |GGML_ASSERT|failed to (?:load|decode|create)).*", re.MULTILINE)
+OWN_ERROR = re.compile(
+    r"^.*(?:\b(?:main|llama_bench|test_\w+): (?:error|failed)|GGML_ASSERT).*", re.MULTILINE
+)
 # Columns and keys that are results or descriptions, and not settings.
 NO_SETTING = re.compile(r"test|test_time|t/s|size|params|n_prompt|n_gen|n_depth|.*_[nt]s|build_.*")
 NO_SETTING_EITHER = ("model_filename", "model_size", "model_n_params", "cpu_info", "gpu_info")
@@ -28,7 +31,8 @@ def parse(text: str) -> list[Parsed]:
     is_table = re.search(HEADER, text, re.MULTILINE) and not OBJECT.search(text)
     rows, is_whole = _table(text) if is_table else _objects(text)
     found = _named(rows)
-    if error := ERROR.search(text):
+    # A back end that cannot load prints an error too, and the run goes on without it.
+    if error := OWN_ERROR.search(text) or (None if found and is_whole else ERROR.search(text)):
         return [*found, failed(FORMAT, error[0])]
     why = f"{CUT_OFF}, with no `build:` line" if is_table else CUT_OFF
     return found if found and is_whole else [*found, failed(FORMAT, why)]

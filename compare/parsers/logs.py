@@ -9,6 +9,7 @@ from collections.abc import Callable
 from compare.parsers import (
     benchmark_app,
     benchmark_model,
+    engine_benchmarks,
     gnu_time,
     google_benchmark,
     llama_bench,
@@ -76,6 +77,14 @@ FORMATS: dict[str, tuple[Callable[[str], bool], Parser]] = {
     benchmark_model.FORMAT: (benchmark_model.recognises, benchmark_model.parse),
     "llama_bench": (llama_bench.recognises, llama_bench.parse),
     "llm_bench": (llm_bench.recognises, llm_bench.parse),
+    engine_benchmarks.MODEL_BENCHMARK: (
+        engine_benchmarks.is_model_benchmark,
+        engine_benchmarks.parse_model_benchmark,
+    ),
+    engine_benchmarks.BENCHMARK_GENAI: (
+        engine_benchmarks.is_benchmark_genai,
+        engine_benchmarks.parse_benchmark_genai,
+    ),
     "google_benchmark": (google_benchmark.recognises, google_benchmark.parse),
     "trtexec_json": (trtexec.recognises_export, trtexec.parse_export),
     "onnxruntime_profile": (_has(r'"cat" ?: ?"(Session|Node)"'), _onnxruntime_profile),
@@ -92,6 +101,8 @@ STARTS = {
     "google_benchmark": rf"^{google_benchmark.HEADER}|{google_benchmark.JSON_START}",
     "llama_bench": rf"{llama_bench.HEADER}|{JSON_LIST}",
     "llm_bench": llm_bench.START,
+    engine_benchmarks.MODEL_BENCHMARK: engine_benchmarks.MODEL_BENCHMARK_START,
+    engine_benchmarks.BENCHMARK_GENAI: engine_benchmarks.BENCHMARK_GENAI_START,
     benchmark_model.FORMAT: benchmark_model.START,
     "trtexec_json": JSON_LIST,
     "onnxruntime_profile": JSON_LIST,

@@ -23,8 +23,10 @@ def parse(text: str) -> list[Parsed]:
     is_cut = re.search(r"^Runs:|Min Latency|CPU usage:\d", text, re.M) and not re.search(
         rf"P999 Latency.*{TIME}", text
     )
-    # older releases print no working set
-    is_whole = "rss" in log.metrics or re.search(rf"^Total run time: *{TIME}", text, re.M)
+    # Releases that time no first inference may end with the run time, and print no working set.
+    is_old = "First inference time cost" not in text and "CPU usage" not in text
+    last_line = "Total (?:inference )?run time" if is_old else "Total run time"
+    is_whole = "rss" in log.metrics or re.search(rf"^{last_line}: *{TIME}", text, re.M)
     if "latency_avg" not in log.metrics or not is_whole or is_cut:
         return [failed(FORMAT, CUT_OFF)]
     log.take("load", rf"Session creation time cost: *{TIME}", text)

@@ -1,10 +1,10 @@
 """Any program: its output is read in a known format, or by the config's own patterns."""
 
 import re
-import shlex
 from collections.abc import Collection
 from pathlib import Path, PurePath
 
+from compare.config.commands import split_command
 from compare.errors import Error, suggest
 from compare.parsers import benchmark_model, logs, node_times
 from compare.parsers.parsed import MS, NUMBER, Parsed, failed
@@ -27,7 +27,7 @@ class Program(Tool):
 
     def __init__(self, build: Build, mode: Mode) -> None:
         super().__init__(build, mode)
-        self.program, *self.words = shlex.split(build.command or "") or [""]
+        self.program, *self.words = split_command(build.command) or [""]
         if not self.program or bool(build.format) == bool(build.metrics):
             raise Error("`runtime: command` needs `command`, and one of `format` and `metrics`")
         self.format, known = (build.format or "").lower(), [*logs.FORMATS, *logs.ALIASES]

@@ -1,10 +1,12 @@
 """IREE's programs: its compiler, iree-benchmark-module, and the reader of its profiles."""
 
+import os
 import re
-import shlex
 from pathlib import Path
 
+from compare.config.commands import split_command
 from compare.errors import Error, suggest
+from compare.hosts import gpus
 from compare.models.graphs import read_graph
 from compare.parsers import iree_profile, mlir_signature, node_times
 from compare.parsers.parsed import Parsed
@@ -13,9 +15,17 @@ from compare.records.jobs import Build, Model
 from compare.records.metrics import Mode
 from compare.records.profiles import Profile
 from compare.tools.tool import Invocation, Prepared, RunHelper, Tool
+from compare.worker.registry import iree_device
 
 OPSET = 17  # older graphs are upgraded, since the importer supports few older operators
 BACKENDS = {"cuda": "cuda", "hip": "rocm", "vulkan": "vulkan-spirv", "metal": "metal-spirv"}
+# By back end: the flag that names a GPU, and an example of its value.
+GPU_FLAGS = {
+    "cuda": ("--iree-cuda-target", "sm_80"),
+    "rocm": ("--iree-rocm-target", "gfx942"),
+    "vulkan-spirv": ("--iree-vulkan-target", "rdna3"),
+}
+NAMES_A_GPU = re.compile(r"--iree-((cuda|rocm|hip|vulkan)-target(=|$)|hal-cuda-llvm-target-arch)")
 REPETITIONS = 5  # the tool reports only means, so the median is taken over repetitions
 PROFILED_RUNS = 20
 
@@ -47,7 +57,11 @@ class Program(Tool):
             f"--module={invocation.prepared.path}",
             f"--function={invocation.prepared.function}",
         ]
-        words += [f"--device={self.build.device.lower()}", "--time_unit=ns", "--print_statistics"]
+        words += [
+            f"--device={iree_device(self.build.device)}",
+            "--time_unit=ns",
+            "--print_statistics",
+        ]
         words += [f"--input=@{file}" for _, file in invocation.inputs]
         threads = self.build.threads or len(self.build.cpus or ())
         words += [f"--task_topology_group_count={threads}"] if threads else []
@@ -90,13 +104,32 @@ class Program(Tool):
             upgrade = ["--opset-version", str(OPSET)] if is_old else []
             run("compile", ["iree-import-onnx", str(source), *upgrade, "-o", str(mlir)])
             source = mlir
-        options = shlex.split(self.build.compile_options or "")
+        options = split_command(self.build.compile_options)
         backend = BACKENDS.get(self.build.device.lower().split(":")[0], "llvm-cpu")
         if not any(option.startswith("--iree-hal-target") for option in options):
             options.append(f"--iree-hal-target-backends={backend}")
         if backend == "llvm-cpu" and not any("llvmcpu-target" in option for option in options):
             options.append("--iree-llvmcpu-target-cpu=host")
+        if backend in GPU_FLAGS and not any(map(NAMES_A_GPU.match, options)):
+            options.append(self._gpu_option(backend, run))
         return run("compile", ["iree-compile", str(source), *options, "-o", str(module)])[1]
+
+    def _gpu_option(self, backend: str, run: RunHelper) -> str:
+        """Name this host's GPU. The compiler's own default is a generic or a far older one."""
+        flag, example = GPU_FLAGS[backend]
+        env, found = os.environ | self.build.env, None
+        if backend == "cuda":
+            found = gpus.nvidia_architecture(self.build.device.partition("://")[2], env)
+        elif backend == "rocm":
+            found = gpus.amd_architecture(env)
+            is_renamed = f"{flag}=" in run("compile", ["iree-compile", "--help"])[0]
+            flag = flag if is_renamed else "--iree-hip-target"
+        if not found:
+            raise Error(
+                f"the GPU behind {self.build.device} is not known, and the compiler would not tune "
+                f"for it; name it in `compile_options`, as in {flag}={example}"
+            )
+        return f"{flag}={found}"
 
 
 def _choose(functions: list[str], wanted: str | None) -> str:

@@ -1,12 +1,12 @@
 """The interface that each tool implements."""
 
 import importlib
-import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from compare.config.commands import split_command
 from compare.errors import Error
 from compare.hosts.process import SideFailed
 from compare.parsers import logs
@@ -61,7 +61,7 @@ class Tool(ABC):
     def __init__(self, build: Build, mode: Mode) -> None:
         """Raise Error for a setting that the tool does not support."""
         self.build, self.mode = build, mode
-        self.extra_options = shlex.split(build.extra_options or "")
+        self.extra_options = split_command(build.extra_options)
 
     def prepare(self, model: Model, folder: Path, run: RunHelper) -> Prepared:
         return Prepared(model.path)

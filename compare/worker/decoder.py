@@ -59,12 +59,14 @@ class GraphDecoder(Decoder):
 def step_inputs(decoding: Decoding, tokens: Any, past: int) -> dict[str, Any]:
     """Make every input except the cache, for `tokens` that follow `past` earlier tokens."""
     length = past + len(tokens)
+    positions = np.arange(past, length)[None]
     values = {
         "input_ids": tokens[None],
         "attention_mask": np.ones((1, length), np.int64),
-        "position_ids": np.arange(past, length)[None],
+        "position_ids": [positions] * decoding.position_rows or positions,
         "use_cache_branch": [past > 0],
         "beam_idx": [0],
+        "num_logits_to_keep": 1,
     }
     names, dtypes = decoding.names, decoding.dtypes
     return {name: np.asarray(values[key], dtypes[key]) for key, name in names.items()}

@@ -7,6 +7,9 @@ import sys
 PACKAGE = "compare_perf_worker"
 
 if __name__ == "__main__":
+    if sys.hexversion < 0x03090000:
+        version = ".".join(map(str, sys.version_info[:2]))
+        sys.exit("a build needs Python 3.9 or later, and this is " + version + "; change `python`")
     folder = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != folder]
     spec = importlib.util.spec_from_file_location(

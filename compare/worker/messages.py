@@ -50,6 +50,7 @@ class Traits:
     bits: int = 32  # the width of the narrowest float that the runtime may compute in
     is_seeded: bool = False  # `Load.seed` controls the model's random numbers
     provider: str = ""  # the provider that should run the nodes, if they can fall back silently
+    takes_any_token: bool = True  # or else it drops its cache unless fed the token that it sampled
 
 
 @dataclass
@@ -66,7 +67,7 @@ class Cached:
     present: str
     dtype: str
     shape: list[int]  # the shape of the empty cache
-    axis: int  # the axis along which the cache grows
+    axis: int | None  # the axis along which it grows; None for a state of a fixed size
 
 
 @dataclass
@@ -78,6 +79,8 @@ class Decoding:
     logits: str
     cache: list[Cached]  # empty if the model keeps the cache as internal state
     shares_buffers: bool  # the cache is written in place, into a full-length buffer
+    min_length: int = 0  # of such a buffer; a sliding window's must hold the whole window
+    position_rows: int = 0  # the size of a first axis of `position_ids`, if it has three
 
 
 @dataclass

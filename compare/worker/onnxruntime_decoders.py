@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime as ort
 
 from .decoder import GraphDecoder, empty_cache
-from .messages import Decoding
+from .messages import Cached, Decoding
 
 
 class Returned(GraphDecoder):
@@ -31,33 +31,43 @@ class Returned(GraphDecoder):
 class Bound(GraphDecoder):
     """Leaves the cache on the device, in one buffer if the model writes it in place."""
 
-    def __init__(self, decoding: Decoding, session: Any, device: str, length: int) -> None:
+    def __init__(
+        self, decoding: Decoding, session: Any, device: tuple[str, int], length: int
+    ) -> None:
         super().__init__(decoding)
         self._session, self._device = session, device
-        self._size = length if decoding.shares_buffers else 0
+        self._size = max(length, decoding.min_length)
 
     def begin(self) -> None:
         self._binding, self._cache = self._session.io_binding(), []
         self._binding.bind_output(self.decoding.logits)  # the first output, kept on the CPU
         for each in self.decoding.cache:
-            shape = [self._size if axis == each.axis else n for axis, n in enumerate(each.shape)]
-            value = ort.OrtValue.ortvalue_from_numpy(np.zeros(shape, each.dtype), self._device)
+            if self._is_in_place(each):
+                shape = [self._size if at == each.axis else n for at, n in enumerate(each.shape)]
+                value = ort.OrtValue.ortvalue_from_numpy(np.zeros(shape, each.dtype), *self._device)
+                self._binding.bind_ortvalue_output(each.present, value)
+            else:
+                value = ort.OrtValue.ortvalue_from_numpy(np.zeros(each.shape, each.dtype))
+                self._binding.bind_output(each.present, *self._device)
             self._cache.append(value)
             self._binding.bind_ortvalue_input(each.past, value)
-            if self._size:
-                self._binding.bind_ortvalue_output(each.present, value)
 
     def run(self, feed: dict[str, Any]) -> Any:
         binding = self._binding
         for name, array in feed.items():
             binding.bind_cpu_input(name, array)
-        # Bind the outputs again, or they would keep the shapes of the previous step.
+        # Bind the outputs again, or they would keep the previous step's shapes and buffers.
         binding.bind_output(self.decoding.logits)
-        for each in () if self._size else self.decoding.cache:
-            binding.bind_output(each.present, self._device)
+        for each in self.decoding.cache:
+            if not self._is_in_place(each):
+                binding.bind_output(each.present, *self._device)
         self._session.run_with_iobinding(binding)
         logits, *presents = binding.get_outputs()
-        for each, value in () if self._size else zip(self.decoding.cache, presents):
-            binding.bind_ortvalue_input(each.past, value)
+        for each, value in zip(self.decoding.cache, presents):
+            if not self._is_in_place(each):
+                binding.bind_ortvalue_input(each.past, value)
         self._outputs = logits, presents  # keeps the memory of the returned view alive
         return logits.numpy()
+
+    def _is_in_place(self, cached: Cached) -> bool:
+        return self.decoding.shares_buffers and cached.axis is not None

@@ -23,6 +23,11 @@ PRECISIONS: dict[str, dict[str, dict[str, str]]] = {
     CUDA: {"f32": {"use_tf32": "0"}},
     TENSORRT: {"f32": {}, "f16": {"trt_fp16_enable": "True"}, "bf16": {"trt_bf16_enable": "True"}},
     OPENVINO: {"f32": {"precision": "FP32"}, "f16": {"precision": "FP16"}},
+    f"NvTensorRTRTX{SUFFIX}": {"f32": {}},
+    f"QNN{SUFFIX}": {
+        "f32": {"enable_htp_fp16_precision": "0"},
+        "f16": {"enable_htp_fp16_precision": "1"},
+    },
 }
 # TensorRT's provider has no option for TF32. All of NVIDIA's libraries follow this variable.
 NO_TF32 = {"NVIDIA_TF32_OVERRIDE": "0"}
@@ -31,6 +36,13 @@ NARROW_BY_DEFAULT = (
     *("cuda", "tensorrt", "nvtensorrtrtx", "openvino", "coreml", "qnn", "vitisai", "cann"),
     *("vsinpu", "rknpu", "snpe", "webnn"),
 )
+# These read a flag as on only if it is "1". Some others accept only "True", and none only "true".
+NUMERIC_FLAGS = ("coreml", "qnn", "webgpu")
+# The name that I/O binding has for a provider's memory. AMD's builds use CUDA's.
+MEMORIES = {
+    **dict.fromkeys(("cuda", "tensorrt", "nvtensorrtrtx", "rocm", "migraphx"), "cuda"),
+    **{name: name for name in ("dml", "webgpu", "cann")},
+}
 NARROW_OPTION = re.compile(
     r"(fp16|bf16|bfloat16|int8|fp8)\w*=(1|true)$|=(fp16|bf16)$", re.IGNORECASE
 )
@@ -104,16 +116,32 @@ def library_path(library: str) -> str:
 
 def own_options(provider: str, setup: Setup, threads: int) -> dict[str, str]:
     """Translate `precision` and `threads` into this provider's options."""
-    precisions = PRECISIONS.get(provider, {"f32": {}})
+    is_narrow = short(provider).lower() in NARROW_BY_DEFAULT
+    precisions = PRECISIONS.get(provider, {} if is_narrow else {"f32": {}})
     if setup.precision and setup.precision not in precisions:
+        why = "runs a model in the types that it was saved with" if precisions else "picks its own"
         raise BadOption(
-            f"precision: {setup.precision} would do nothing, since {provider} runs a "
-            "model in the types that it was saved with; remove the key, or convert the model"
+            f"precision: {setup.precision} would do nothing, since {provider} {why}; remove the "
+            "key, or convert the model"
         )
     options = dict(precisions.get(setup.precision or "", {}))
     if threads and (key := threads_key(provider)):
         options[key] = str(threads)
     return options
+
+
+def spelt_for(provider: str, text: str) -> str:
+    """Write `true` or `false` as the provider reads it. Leave any other value alone."""
+    if text.lower() not in ("true", "false"):
+        return text
+    is_numeric = short(provider).lower() in NUMERIC_FLAGS
+    return str(int(text.lower() == "true")) if is_numeric else text.capitalize()
+
+
+def memory_of(provider: str, setup: Setup) -> tuple[str, int]:
+    """Return the kind and the number of the device on which a provider keeps its tensors."""
+    kind = MEMORIES.get(short(provider).lower())
+    return (kind, int(setup.options.get("device_id", 0))) if kind else ("cpu", 0)
 
 
 def float_bits(provider: str, setup: Setup) -> int:

@@ -1,4 +1,4 @@
-"""Every runtime, tool and workload. The harness reads this too, so it holds only data."""
+"""Every runtime, tool and workload. The harness reads this too, so it imports no runtime."""
 
 from __future__ import annotations
 
@@ -60,3 +60,9 @@ DISABLED = "disabled_optimizers"  # an ONNX Runtime option: comma-separated name
 # ONNX Runtime providers with their own thread pool, and the option that sets its size.
 PROVIDER_THREADS = {"openvino": "num_of_threads", "xnnpack": "intra_op_num_threads"}
 REPRO_RUNTIMES = ("onnxruntime", "openvino")  # runtimes whose adapters implement `as_code`
+
+
+def iree_device(device: str) -> str:
+    """Put the driver's name in lower case. What follows it, such as a UUID, keeps its case."""
+    driver, colon, rest = device.partition(":")
+    return driver.lower() + colon + rest

@@ -12,6 +12,7 @@ from iree.runtime import flags
 from . import system
 from .adapter import Adapter, BadInputs, BadOption, Request
 from .messages import Load, Setup, Traits
+from .registry import iree_device
 
 
 class Runtime(Adapter):
@@ -43,7 +44,7 @@ class Runtime(Adapter):
         except ValueError as error:
             raise BadOption(f"iree refuses `options`: {error}") from error
         try:
-            self.config = ireert.Config(device=ireert.get_device(self.setup.device.lower()))
+            self.config = ireert.Config(device=ireert.get_device(iree_device(self.setup.device)))
         except (RuntimeError, ValueError) as error:
             raise RuntimeError(f"the driver {self.setup.device} does not work: {error}") from error
 
@@ -57,7 +58,11 @@ class Runtime(Adapter):
 
     def effective(self) -> dict[str, str]:
         streams = str(self._streams())
-        return {"device": self.setup.device.lower(), "threads": self.threads, "streams": streams}
+        return {
+            "device": iree_device(self.setup.device),
+            "threads": self.threads,
+            "streams": streams,
+        }
 
     def traits(self) -> Traits:
         driver = self.setup.device.lower().split(":")[0]

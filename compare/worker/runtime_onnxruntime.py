@@ -53,6 +53,15 @@ class Runtime(Adapter):
                 self._start(EMPTY_MODEL, self._options(provider)[0], scratch)
 
     def load(self, load: Load) -> None:
+        try:
+            self._load(load, weights_apart=True)
+        except Exception as error:  # before 1.18, a string initializer cannot be saved apart
+            if not (self.graph_path and "Unsupported type" in str(error)):
+                raise
+            self._load(load, weights_apart=False)
+
+    def _load(self, load: Load, weights_apart: bool) -> None:
+        self.graph_path: str | None = None
         provider, profile = self._provider(), load.profile
         options = self._options(provider)[0]
         if load.unoptimised:
@@ -60,7 +69,6 @@ class Runtime(Adapter):
         if CAN_SEED:
             ort.set_seed(load.seed)
         self.decoding = load.decoding
-        self.graph_path: str | None = None
         if profile:
             options.enable_profiling = True
             options.profile_file_prefix = os.path.join(profile.folder, "profile")
@@ -70,7 +78,7 @@ class Runtime(Adapter):
                 and provider in (CPU, CUDA)
                 and not load.path.lower().endswith(".ort")
             ):
-                self._save_graph(options, profile.folder)
+                self._save_graph(options, profile.folder, weights_apart)
         threads_before = system.thread_count()
         self._start(load.path, options, load.scratch)
         self.threads_started = (system.thread_count() or 0) - (threads_before or 0)
@@ -122,8 +130,8 @@ class Runtime(Adapter):
 
     def decoder(self, length: int) -> Decoder:
         assert self.decoding
-        device = "cuda" if self._provider() in (CUDA, TENSORRT) else "cpu"
-        if device == "cpu" and not self.decoding.shares_buffers:
+        device = providers.memory_of(self._provider(), self.setup)
+        if device[0] == "cpu" and not self.decoding.shares_buffers:
             return onnxruntime_decoders.Returned(self.decoding, self.session)
         return onnxruntime_decoders.Bound(self.decoding, self.session, device, length)
 
@@ -219,12 +227,13 @@ class Runtime(Adapter):
             return "f32"
         return self.setup.precision or "the provider's own (16 bits or more)"
 
-    def _save_graph(self, options: Any, folder: str) -> None:
+    def _save_graph(self, options: Any, folder: str, weights_apart: bool) -> None:
         self.graph_path = os.path.join(folder, "optimised.onnx")
         options.optimized_model_filepath = self.graph_path
         # Only the graph is wanted. With the weights apart it is small, and may pass 2 GB.
-        key = "session.optimized_model_external_initializers_file_name"
-        options.add_session_config_entry(key, "optimised.weights")
+        if weights_apart:
+            key = "session.optimized_model_external_initializers_file_name"
+            options.add_session_config_entry(key, "optimised.weights")
 
     def _streams(self) -> int:
         if self.setup.mode == "latency":
@@ -258,9 +267,7 @@ class Runtime(Adapter):
                 flag = {"true": "1", "false": "0"}.get(text.lower(), text)
                 options.add_session_config_entry(key, flag)
             elif provider != CPU:
-                # Some providers accept only True, and none accepts only true.
-                is_flag = text.lower() in ("true", "false")
-                provider_options[key] = text.capitalize() if is_flag else text
+                provider_options[key] = providers.spelt_for(provider, text)
             else:
                 nearest = difflib.get_close_matches(key, [*known, DISABLED], n=1, cutoff=0)[0]
                 raise BadOption(f"onnxruntime has no option '{key}'; did you mean '{nearest}'?")

@@ -6,16 +6,19 @@ import gc
 import glob
 import json
 import os
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import onnxruntime_genai as og
 
-from . import system
+from . import genai_options, system
 from .adapter import BadOption, Engine
 from .decoder import Decoder, scored
 from .messages import Load, ProfileFiles, Setup, Traits
 
-FLAGS = {"true": True, "false": False}
+# The devices on which a generator takes more tokens after its prompt.
+CAN_APPEND = ("cpu", "cuda", "webgpu", "openvino", "nvtensorrtrtx", "ryzenai")
 
 
 class Runtime(Engine):
@@ -28,7 +31,7 @@ class Runtime(Engine):
     def check(self) -> None:
         if not hasattr(og.Generator, "append_tokens"):
             raise RuntimeError("this release has no append_tokens; use 0.6 or later")
-        if self._session_options() and not hasattr(og.Config, "overlay"):
+        if genai_options.split(self.setup)[0] and not hasattr(og.Config, "overlay"):
             raise BadOption(
                 "this release takes `threads` and `options` from genai_config.json only"
             )
@@ -37,10 +40,13 @@ class Runtime(Engine):
             raise RuntimeError(f"this build has no {self.setup.device} provider")
 
     def load(self, load: Load) -> None:
-        config, options = og.Config(os.path.dirname(load.path)), self._session_options()
+        config, self.decoding = og.Config(os.path.dirname(load.path)), load.decoding
+        options, provider_options = genai_options.split(self.setup)
         config.clear_providers()
         if not self.on_cpu:
             config.append_provider(self.setup.device.lower())
+        for key, value in provider_options.items():
+            config.set_provider_option(self.setup.device.lower(), key, value)
         if load.profile:
             self.profile_prefix = options["enable_profiling"] = f"{load.profile.folder}/profile"
         if hasattr(config, "overlay"):
@@ -56,12 +62,15 @@ class Runtime(Engine):
         return {"device": self.setup.device.upper(), "threads": str(self.threads or "default")}
 
     def traits(self) -> Traits:
+        traits = Traits(takes_any_token=self.setup.device.lower() in CAN_APPEND)
         if self.on_cpu:
-            return Traits(cpu_only=True, threads=self.threads)
-        return Traits(bits=16, provider=self.setup.device)
+            return replace(traits, cpu_only=True, threads=self.threads)
+        return replace(traits, bits=16, provider=self.setup.device)
 
     def decoder(self, length: int) -> Decoder:
-        self.sequence = _Sequence(self.model, length)
+        assert self.decoding
+        can_append = self.traits().takes_any_token
+        self.sequence = _Sequence(self.model, length, self.decoding.min_length, can_append)
         return self.sequence
 
     def end_profile(self) -> ProfileFiles:
@@ -72,36 +81,35 @@ class Runtime(Engine):
         (path,) = glob.glob(f"{glob.escape(self.profile_prefix)}*.json")
         return ProfileFiles("onnxruntime", path)
 
-    def _session_options(self) -> dict[str, Any]:
-        """Return the options in genai_config.json's types. Keys with a dot always take text."""
-        threads = self.setup.threads or len(self.setup.cpus or ())
-        options: dict[str, Any] = {"intra_op_num_threads": threads} if threads else {}
-        for key, text in self.setup.options.items():
-            typed = int(text) if text.isdecimal() else FLAGS.get(text.lower(), text)
-            options[key] = text if "." in key else typed
-        return options
-
 
 class _Sequence(Decoder):
-    def __init__(self, model: Any, length: int) -> None:
-        self._model, self._params = model, og.GeneratorParams(model)
+    def __init__(self, model: Any, length: int, min_buffer: int, can_append: bool) -> None:
+        self._model, self._params, self._can_append = model, og.GeneratorParams(model), can_append
         # min_length stops the end-of-text token from being sampled.
         self._params.set_search_options(
-            max_length=length, min_length=length, do_sample=False, num_beams=1
+            max_length=max(length, min_buffer), min_length=length, do_sample=False, num_beams=1
         )
 
     def reset(self) -> None:
         self._generator = None  # free the old cache before the new one is allocated
-        self._generator, self._is_new = og.Generator(self._model, self._params), True
+        self._generator, self._fed = og.Generator(self._model, self._params), np.empty(0, "int32")
 
     def step(self, tokens: Any) -> None:
         assert self._generator
-        if self._is_new:
-            self._generator.append_tokens(tokens.astype("int32"))
+        if not self._fed.size:
+            self._fed = tokens.astype("int32")
+            self._generator.append_tokens(self._fed)
         self._generator.generate_next_token()
-        self._is_new = False
 
     def call(self, tokens: Any) -> dict[str, Any]:
         assert self._generator
-        self._generator.append_tokens(tokens.astype("int32"))
+        fed = np.concatenate([self._fed, tokens]).astype("int32")
+        if self._can_append or not self._fed.size:
+            self._generator.append_tokens(tokens.astype("int32"))
+        else:  # only the token that it samples itself can follow, or else it starts anew
+            self._generator.generate_next_token()
+            if self._generator.get_next_tokens()[0] != tokens[-1]:
+                self.reset()
+                self._generator.append_tokens(fed)
+        self._fed = fed
         return scored(self._generator.get_logits().reshape(-1))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
+import glob
+import importlib.util
 import json
 import os
 import platform
@@ -109,11 +110,9 @@ class Runtime(Adapter):
 
     def open(self) -> None:
         self.core = ov.Core()
-        for library in self.setup.custom_ops or []:
-            if not os.path.isabs(library):
-                raise BadOption(f"custom_ops: '{library}' is no file; give the library's path")
+        self.added_libraries = list(map(_extension, self.setup.custom_ops or []))
+        for library in self.added_libraries:
             self.core.add_extension(library)
-        self.added_libraries = self.setup.custom_ops or []
 
     def load(self, load: Load) -> None:
         properties = self.properties()
@@ -234,7 +233,7 @@ class Runtime(Adapter):
             "",
             f"properties = {self.properties()!a}",
             "core = ov.Core()",
-            *(f"core.add_extension({path!a})" for path in self.setup.custom_ops or []),
+            *(f"core.add_extension({path!a})" for path in self.added_libraries),
             f"compiled = core.compile_model(path, {self.device!a}, properties)",
         ]
         run = [
@@ -288,7 +287,10 @@ class _Decoder(GraphDecoder):
     def run(self, feed: dict[str, Any]) -> Any:
         request = self._request
         request.infer({**feed, **self._cache}, share_inputs=True, share_outputs=True)
-        self._cache = {c.past: request.get_tensor(c.present).data for c in self.decoding.cache}
+        for each in self.decoding.cache:
+            # An output of fixed size keeps its buffer, so the next step would write what it reads.
+            present = request.get_tensor(each.present).data
+            self._cache[each.past] = present.copy() if each.axis is None else present
         return array_of(request.get_tensor(self.decoding.logits))
 
 
@@ -325,6 +327,21 @@ def allow_converter() -> None:
         ov.convert_model = lambda *arguments, **keywords: importlib.import_module(
             CONVERTER
         ).convert_model(*arguments, **keywords)
+
+
+def _extension(library: str) -> str:
+    """Return a library's path. A package is not imported, since it may start the converter."""
+    if os.path.isabs(library):
+        return library
+    spec = importlib.util.find_spec(library)
+    for folder in (spec and spec.submodule_search_locations) or ():
+        for path in glob.glob(f"{glob.escape(folder)}/**/*{library}.*", recursive=True):
+            if path.endswith((".so", ".dll", ".dylib")):
+                return path
+    raise BadOption(
+        f"custom_ops: '{library}' is no file, and no package with a library of that name; add it "
+        "to `packages`, or give the library's path"
+    )
 
 
 def _lower_instruction_sets() -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .adapter import Engine
+from .adapter import BadOption, Engine
 from .decoder import Decoder
 from .messages import Load, Setup, Traits
 from .runtime_openvino import Runtime as OpenVino
@@ -29,6 +29,12 @@ class Runtime(Engine):
         self.plain = OpenVino(setup)
 
     def check(self) -> None:
+        # Its streamer is called while the next step runs, so LLMPipeline cannot be stepped.
+        if self.plain.device.startswith("NPU"):
+            raise BadOption(
+                "on an NPU, LLMPipeline does not use the paged pipeline that we step; call its "
+                "`generate` in a function, and give that as FILE.py:FUNCTION"
+            )
         self.plain.check()
 
     def load(self, load: Load) -> None:

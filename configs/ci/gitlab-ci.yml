@@ -9,7 +9,9 @@ performance:
     COMPARE_PERF: git+https://gitlab.example.com/YOUR-GROUP/compare-perf.git
   script:
     - pip install "$COMPARE_PERF"
-    - compare-perf --repo . --ref "$CI_MERGE_REQUEST_DIFF_BASE_SHA" --target HEAD
+    # In a merged-results pipeline HEAD holds the target branch's tip, so that tip is the ref.
+    - base="${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}"
+    - compare-perf --repo . --ref "$base" --target HEAD
       --build-cmd "sh perf/build.sh" --config perf/build.yaml
       --accept perf/accept.yaml --max-time 300 -o compare-perf-run
   allow_failure:

@@ -268,3 +268,58 @@ def test_selftest_says_that_no_node_ran_on_the_device(cli):
 def test_selftest_catches_calls_that_do_not_wait_for_their_work(cli):
     code, out = selftest_lines(cli, planted({"answers_at_once": True}))
     assert (code, "FAILED a timed call waits for its work" in out) == (3, True)
+
+
+@pytest.mark.pure
+def test_each_provider_gets_flags_precision_and_memory_in_its_own_terms():
+    from compare.worker import onnxruntime_providers as providers
+
+    def setup(precision=None, **options):
+        return Setup("latency", "", None, None, None, precision, options)
+
+    qnn, coreml, tensorrt, dml = (
+        name + providers.SUFFIX for name in ("QNN", "CoreML", "Tensorrt", "Dml")
+    )
+    assert [providers.spelt_for(each, "true") for each in (qnn, coreml, tensorrt)] == [
+        *"11",
+        "True",
+    ]
+    assert providers.own_options(qnn, setup("f32"), 0) == {"enable_htp_fp16_precision": "0"}
+    assert providers.float_bits(qnn, setup()) == 16
+    with pytest.raises(adapter.BadOption, match="picks its own"):
+        providers.own_options(coreml, setup("f32"), 0)
+    memories = [providers.memory_of(each, setup(device_id="1")) for each in (tensorrt, dml, qnn)]
+    assert memories == [("cuda", 1), ("dml", 1), ("cpu", 0)]
+
+
+TOKENIZER = """
+import openvino as ov, openvino_tokenizers as tokenizers
+from openvino import opset15 as ops
+text = ops.parameter([2], ov.Type.string, name="text")
+parts = ops.string_tensor_unpack(text).outputs()
+folded = tokenizers._get_factory().create("CaseFold", parts, {"encoding": "utf-8"})
+ov.save_model(ov.Model([ops.string_tensor_pack(*folded.outputs())], [text]), "fold.xml")
+"""
+
+
+@pytest.mark.slow
+def test_openvino_takes_the_operators_of_its_tokenizers_package():
+    keys = {"runtime": "openvino", "packages": ["openvino-tokenizers==2026.4.1.0"]}
+    launch = prepare(Build(name="a", **keys), 600)
+    subprocess.run([launch.python, "-c", TOKENIZER], env=launch.env, check=True)
+    result = compare.run(keys, keys | {"custom_ops": "openvino-tokenizers"}, "fold.xml", **ONCE)
+    assert (result.models[0]["verdict"], result.models[0]["error"]["side"]) == ("fixed", "ref")
+
+
+@pytest.mark.slow
+def test_an_old_onnxruntime_gives_node_times_for_a_model_with_string_weights():
+    words = helper.make_tensor("words", onnx.TensorProto.STRING, [300], [b"a word"] * 300)
+    picked = helper.make_node("Gather", ["words", "x"], ["y"], "pick")
+    x, y = tensor("x", [16], onnx.TensorProto.INT64), tensor("y", [16], onnx.TensorProto.STRING)
+    graph, opsets = (
+        helper.make_graph([picked], "g", [x], [y], [words]),
+        [helper.make_opsetid("", 13)],
+    )
+    onnx.save(helper.make_model(graph, ir_version=7, opset_imports=opsets), "m.onnx")
+    result = compare.run(*["onnxruntime==1.17.3"] * 2, "m.onnx", max_pairs=1, nodes="all")
+    assert [node["op"] for node in result.models[0]["nodes"]] == ["Gather"]

@@ -7,6 +7,9 @@ from helpers import write
 
 import compare
 from compare.builtin import catalog
+from compare.records.jobs import Build, Model
+from compare.tools.iree import Program
+from compare.worker.registry import iree_device
 
 pytestmark = pytest.mark.slow
 pytest.importorskip("iree.compiler")
@@ -72,3 +75,29 @@ def test_wrong_inputs_and_driver_errors_are_told_apart(runtime, module):
     result = compare.benchmark(build | {"device": "cuda"}, model)
     error = result.build["error"] or result.models[0]["error"]["stage"]
     assert "driver" in error
+
+
+@pytest.mark.parametrize(
+    ("device", "program", "says", "target"),
+    [
+        ("CUDA://GPU-Ab12", "nvidia-smi", '[ "$4" = GPU-Ab12 ] && echo 8.6', "sm_86"),
+        ("hip", "rocminfo", "echo '  Name:   gfx942'", "gfx942"),
+        ("vulkan", "other", "", None),
+    ],
+)
+def test_a_gpus_kernels_are_compiled_for_that_gpu(tmp_path, device, program, says, target):
+    write(f"bin/{program}", f"#!/bin/sh\n{says}").chmod(0o755)
+    build = Build("iree", "a", device=device, env={"PATH": str(tmp_path / "bin")})
+
+    def run(stage, words):
+        command = [Path(sys.executable).with_name(words[0]), *words[1:]]
+        return subprocess.check_output(command, text=True), 1.0
+
+    model = Model(str(write("m.mlir", TWO_FUNCTIONS)), function="twice")
+    if target is None:
+        with pytest.raises(compare.Error, match="--iree-vulkan-target"):
+            Program(build, "latency").prepare(model, tmp_path, run)
+    else:
+        module = Program(build, "latency").prepare(model, tmp_path, run).path
+        assert target.encode() in Path(module).read_bytes()
+    assert iree_device(device).partition("://")[2] == device.partition("://")[2]

@@ -1,11 +1,11 @@
 """`--debug trace`: one more run a side, for the runtime's own trace or an instrumented build's."""
 
 import contextlib
-import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from compare.config.commands import split_command
 from compare.errors import Error
 from compare.hosts.process import SideFailed
 from compare.measure.passes.context import Context, Pass
@@ -53,7 +53,7 @@ def _capturing(programs: Programs, trace: Trace, file: Path) -> Iterator[None]:
     if not trace.command:
         yield
         return
-    command = [word.replace("{file}", str(file)) for word in shlex.split(trace.command)]
+    command = [word.replace("{file}", str(file)) for word in split_command(trace.command)]
     ending = programs.start("trace", command, Path(f"{file}.capture.log"))
     try:
         yield

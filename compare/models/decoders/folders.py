@@ -13,6 +13,12 @@ CONFIGS = ("config.json", "generation_config.json", GENAI_CONFIG)
 OPENVINO_TOKENIZERS = ("openvino_tokenizer", "openvino_detokenizer")
 MERGED, HALVES = "decoder_model_merged", ("decoder_model", "decoder_with_past_model")
 PLAIN_STEMS = ("model", "openvino_model", MERGED)
+DECODER_SUFFIXES = (".onnx", ".xml", ".gguf")
+# Where exporters put a decoder within its folder.
+USUAL_FILES = (
+    *(f"{folder}{stem}.onnx" for folder in ("", "onnx/") for stem in ("model", MERGED)),
+    "openvino_model.xml",
+)
 CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "n_ctx")
 GGUF_CONTEXT = re.compile(rb"\.context_length\x04\0\0\0(....)", re.DOTALL)  # a key, then a uint32
 
@@ -27,18 +33,22 @@ class Facts(NamedTuple):
     head_size: int | None
     names: dict[str, str]  # input and output names from genai_config.json
     shares_buffers: bool
+    window: int = 0  # of sliding-window attention
 
 
 def name_of(path: PurePath) -> str:
     """Name a decoder by its file's stem, or by its folder if the stem is generic."""
+    if path.suffix.lower() not in DECODER_SUFFIXES:  # a folder on the hub
+        return _folders(path / "model")[-1].name
     folder = _folders(path)[-1].name
     return folder if folder and path.stem in PLAIN_STEMS else path.stem
 
 
 def is_whole_decoder(path: Path) -> bool:
-    """Whether a file is a complete decoder, and not a tokenizer or half of a merged decoder."""
+    """Whether a file is a complete decoder, and not a tokenizer or a part of a decoder."""
     is_half = path.stem in HALVES and path.with_stem(MERGED).exists()
-    return not (is_half or path.stem in OPENVINO_TOKENIZERS)
+    is_later_part = re.search(r"-(?!00001)\d{5}-of-\d{5}\.gguf$", path.name, re.IGNORECASE)
+    return not (is_half or is_later_part or path.stem in OPENVINO_TOKENIZERS)
 
 
 def files_beside(path: Path) -> list[str]:
@@ -70,6 +80,7 @@ def facts_of(path: str) -> Facts:
         head_size=_count(decoder, "head_size") or _count(config, "head_dim"),
         names={key: name for key, name in names.items() if isinstance(name, str)},
         shares_buffers=_map(genai, "search").get("past_present_share_buffer") is True,
+        window=_count(_map(decoder, "sliding_window"), "window_size") or 0,
     )
 
 

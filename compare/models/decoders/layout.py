@@ -1,16 +1,20 @@
 """Works out a decoder's inputs and cache from its graph and configs, or refuses the decoder."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from compare.errors import Error
 from compare.models.decoders.folders import Facts, facts_of
 from compare.models.graphs import read_graph
-from compare.records.graphs import Graph, InputSpec
+from compare.records.graphs import Dim, Graph, InputSpec
 from compare.worker.messages import Cached, Decoding
 
 # The usual names of the inputs of one step. genai_config.json may rename them.
-FED = ("input_ids", "attention_mask", "position_ids", "use_cache_branch", "beam_idx")
+FED = (
+    *("input_ids", "attention_mask", "position_ids"),
+    *("use_cache_branch", "beam_idx", "num_logits_to_keep"),
+)
+STATE_NAME = re.compile("conv|recurrent|ssm|state", re.IGNORECASE)
 LENGTH_NAME = re.compile("past|seq|length", re.IGNORECASE)
 AS_A_FUNCTION = "to time both halves, write the loop as a function, and give it as FILE.py:FUNCTION"
 EXPORT_AGAIN = "export it with --task text-generation-with-past"
@@ -50,12 +54,15 @@ def layout_of(path: str) -> Decoding:
     logits = facts.names.get("logits", "logits")
     if logits not in outputs:
         raise Error(f"has no output named {logits}, only {_listed(outputs)}; {EXPORT_AGAIN}")
+    positions = (specs[names["position_ids"]].shape or []) if "position_ids" in names else []
     return Decoding(
         names=names,
         dtypes={key: specs[name].dtype for key, name in names.items()},
         logits=logits,
         cache=[_cached(spec, str(presents[spec.name]), facts) for spec in rest],
         shares_buffers=facts.shares_buffers,
+        min_length=facts.window,
+        position_rows=positions[0] if len(positions) == 3 and isinstance(positions[0], int) else 0,
     )
 
 
@@ -79,7 +86,7 @@ def _present_of(past: str, outputs: Collection[str], facts: Facts) -> str | None
     """Find the output that holds the next value of the cache input `past`."""
     layer = re.search(r"\d+", past)
     candidates = [past.replace("past_key_values", "present"), past.replace("past", "present")]
-    for part in ("key_names", "value_names", "names") if layer else ():
+    for part in ("key_names", "value_names", "conv_names", "names") if layer else ():
         assert layer
         if facts.names.get(f"past_{part}", "").replace("%d", layer[0]) == past:
             candidates.insert(0, facts.names.get(f"present_{part}", "").replace("%d", layer[0]))
@@ -90,6 +97,9 @@ def _cached(spec: InputSpec, present: str, facts: Facts) -> Cached:
     """Describe a cache input. Its open dimensions are, in order: batch, length and head size."""
     dims = spec.shape or []
     others = [axis for axis, dim in enumerate(dims) if not isinstance(dim, int)]
+    if STATE_NAME.search(spec.name) and len(others) <= 1 and not _has_a_length(dims):
+        sized = [dim if isinstance(dim, int) else 1 for dim in dims]
+        return Cached(spec.name, present, spec.dtype, sized, axis=None)
     has_batch = others[:1] == [0] or (others[1:] and not LENGTH_NAME.search(str(dims[others[0]])))
     batch = others.pop(0) if has_batch else None
     if not others or len(others) > 1 + bool(facts.head_size):
@@ -100,6 +110,10 @@ def _cached(spec: InputSpec, present: str, facts: Facts) -> Cached:
     sizes = {batch: 1, others[-1]: facts.head_size or 0, others[0]: 0}
     shape = [dim if isinstance(dim, int) else sizes[axis] for axis, dim in enumerate(dims)]
     return Cached(spec.name, present, spec.dtype, shape, axis=others[0])
+
+
+def _has_a_length(dims: Sequence[Dim]) -> bool:
+    return any(isinstance(dim, str) and LENGTH_NAME.search(dim) for dim in dims)
 
 
 def _listed(names: Collection[str]) -> str:

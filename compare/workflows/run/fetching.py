@@ -6,16 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from compare import redaction
-from compare.config.model_lists import is_address
+from compare.config.model_lists import MODEL_SUFFIXES, is_address
 from compare.errors import Error, Stopped, suggest
 from compare.hosts import info
 from compare.measure.workloads.base import workload_class
 from compare.models.checking import Missing, check_same_inputs, require_model, with_code_checked
+from compare.models.decoders.folders import DECODER_SUFFIXES, USUAL_FILES
 from compare.models.digests import model_digests
 from compare.models.fetch import Fetcher
 from compare.models.graphs import read_graph
 from compare.models.shapes import dimension_names
-from compare.records.jobs import Job, Model
+from compare.records.jobs import Build, Job, Model
 from compare.report.wording import text
 from compare.workflows.run.plan import Plan
 
@@ -61,14 +62,14 @@ def _with_own_shapes(plan: Plan, fetcher: Fetcher | None) -> list[Job]:
 def _shape_keys(plan: Plan, job: Job, fetcher: Fetcher | None) -> list[str]:
     """List the keys that `shapes` may use. If we cannot read the graph, allow every key."""
     keys = []
-    for model in (job.models[role] for role in plan.configs if role in job.models):
+    for role, model in ((role, job.models[role]) for role in plan.configs if role in job.models):
         if model.is_function:
             continue
         graph = None
         if fetcher or not is_address(model.path):
             # the error is reported when the file is checked
             with contextlib.suppress(Error, OSError):
-                graph = read_graph(_local_file(model, fetcher))
+                graph = read_graph(_local_file(model, job.builds[role], fetcher))
         if graph is None:
             return plan.common_shapes
         keys += [*dimension_names(graph.inputs), *(spec.name for spec in graph.inputs)]
@@ -97,8 +98,9 @@ def _with_files(plan: Plan, job: Job, fetcher: Fetcher | None) -> tuple[Job, Err
         ):
             continue
         try:
-            if not (last and last[0] == model):  # both sides usually share it
-                last = model, _checked(model, fetcher)
+            located = replace(model, path=_local_file(model, job.builds[role], fetcher))
+            if not (last and last[0] == located):  # both sides usually share it
+                last = located, _checked(located)
             models[role] = last[1]
         except Stopped:
             raise
@@ -121,13 +123,19 @@ def _with_files(plan: Plan, job: Job, fetcher: Fetcher | None) -> tuple[Job, Err
     return replace(job, models=models, notes=notes), excused
 
 
-def _local_file(model: Model, fetcher: Fetcher | None) -> str:
-    companions = workload_class(model).companions(model)
-    return fetcher.local_file(model.path, companions) if fetcher else model.path
+def _local_file(model: Model, build: Build, fetcher: Fetcher | None) -> str:
+    if fetcher is None:
+        return model.path
+    companions, place = workload_class(model).companions(model), model.path.lower()
+    if model.generate and place.startswith("hf://") and not place.endswith(DECODER_SUFFIXES):
+        names = [n for n in USUAL_FILES if n.endswith(tuple(MODEL_SUFFIXES[build.runtime]))]
+        if build.runtime.startswith("openvino"):  # it reads ONNX too, and prefers its own form
+            names.sort(key=lambda name: not name.endswith(".xml"))
+        return fetcher.file_in(model.path, names or ["NAME.gguf"], companions)
+    return fetcher.local_file(model.path, companions)
 
 
-def _checked(model: Model, fetcher: Fetcher | None) -> Model:
-    local = replace(model, path=_local_file(model, fetcher))
-    require_model(Path(local.path))
-    local = workload_class(model).with_files_checked(with_code_checked(local))
-    return replace(local, digests=model_digests(local))
+def _checked(model: Model) -> Model:
+    require_model(Path(model.path))
+    checked = workload_class(model).with_files_checked(with_code_checked(model))
+    return replace(checked, digests=model_digests(checked))

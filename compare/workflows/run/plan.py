@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from compare.builds.session_entries import unchecked_names
+from compare.builds import session_entries
 from compare.config.added_packages import added_packages
 from compare.config.builds import BuildSource, Config, read_config
 from compare.config.short_forms import model_configs, readers_of
@@ -52,9 +52,9 @@ class Plan:
         """The option names given to ONNX Runtime that it accepts without checking."""
         names: set[str] = set()
         for role, build in self.builds.items():
-            if build.runtime == "onnxruntime":
+            if build.runtime in session_entries.RUNTIMES:
                 own = (job.models[role].options for job in self.jobs if role in job.models)
-                names.update(*map(unchecked_names, [build.options, *own]))
+                names.update(*map(session_entries.unchecked_names, [build.options, *own]))
         return sorted(names)
 
 

@@ -1,10 +1,10 @@
 """Settles whose settings apply to a model, where two places disagree."""
 
 import re
-import shlex
 from dataclasses import replace
 
 from compare.config.builds import overridden_keys
+from compare.config.commands import split_command
 from compare.errors import Error
 from compare.records.jobs import Model, Role
 from compare.workflows.run.request import RunRequest
@@ -72,5 +72,5 @@ def without_overridden_keys(model: Model, role: Role, request: RunRequest) -> Mo
 
 
 def _flags(options: str | None) -> set[str]:
-    words = shlex.split(options or "")
+    words = split_command(options)
     return {word.partition("=")[0] for word in words if re.match(r"--?[A-Za-z]", word)}

@@ -41,11 +41,14 @@ class TokenCheck(OutputCheck):
         The continuation of a seeded prompt soon repeats one token, which would hide a cache fault.
         """
         lead, row = self.runners[0].role, generating(workers)[0].runner.generation
-        has_logits = all(KINDS[each.side.build.runtime].gives_logits for each in self.runners)
+        can_be_fed = all(
+            KINDS[each.side.build.runtime].gives_logits and each.traits.takes_any_token
+            for each in self.runners
+        )
         steps: dict[Role, dict[int, Files]] = {role: each.files for role, each in self.live.items()}
         for step in range(row.new_tokens):
             for worker in sorted(generating(workers), key=lambda each: each.runner.role != lead):
-                follows_the_lead = step and (row.text or not has_logits)
+                follows_the_lead = step and (row.text or not can_be_fed)
                 token = steps[lead][step - 1]["token"] if follows_the_lead else None
                 steps.setdefault(worker.runner.role, {})[step] = worker.call_step(step, token)
             # A side that runs after the other can go only as far as that side went.
