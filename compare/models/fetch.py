@@ -105,9 +105,14 @@ class Fetcher:
 
 
 def _refusal(location: str, error: Exception) -> Error:
-    cause, step = " ".join(redaction.masked(str(error)).split())[:300], "check the address"
+    # The hub's client blames the connection in its own error, whatever the cause was.
+    is_wrapped = type(error).__name__ == "LocalEntryNotFoundError"
+    said = str(_causes(error)[1] if is_wrapped and error.__cause__ else error)
+    cause, step = " ".join(redaction.masked(said).split())[:300], "check the address"
     if HUB_ADDRESS.fullmatch(location) and _status(error) in (401, 403):
         step = "if it is gated or private, accept its terms on the hub and set HF_TOKEN"
+    elif _is_unreachable(error):
+        step = "no copy is cached, so check the address and the connection"
     kind = Missing if _status(error) == 404 else Error
     return kind(f"cannot download {location}: {cause}; {step}")
 

@@ -75,3 +75,9 @@ def test_a_pull_requests_revision_is_fetched_and_a_gate_names_the_token(hub):
 def test_a_split_ggufs_other_parts_are_its_weights():
     first = write("m-00001-of-00003.gguf", "")
     assert weight_files(str(first)) == ["m-00002-of-00003.gguf", "m-00003-of-00003.gguf"]
+
+
+def test_a_model_that_was_never_cached_says_so_offline(hub):
+    done = hub.run("--models", "hf://org/net/m.onnx", HF_HUB_OFFLINE="1")
+    said = " ".join((done.stdout + done.stderr).split())
+    assert (done.returncode, "no copy is cached" in said) == (2, True), said
