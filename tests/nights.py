@@ -12,9 +12,9 @@ from compare.store.ownership import COMPARISON
 from compare.workflows.report import conclude
 
 
-def store(night, ref, ratios, more=(), **fields):
+def store(night, ref, ratios, more=(), rule=None, **fields):
     records = [*(record_of(name, ratio, **fields) for name, ratio in ratios.items()), *more]
-    run = run_of(records)
+    run = run_of(records, rule)
     builds = {
         role: replace(run.builds[role], config=replace(run.builds[role].config, revision=revision))
         for role, revision in (("ref", ref), ("target", f"r{night}"))

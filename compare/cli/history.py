@@ -24,7 +24,7 @@ def command(
     folders, or folders of them.
     """
     from compare.config.rule import thresholds
-    from compare.history.reading import history
+    from compare.history.building import history
     from compare.history.report import render
 
     printing.start_logging(verbose)

@@ -1,6 +1,5 @@
-"""history.html: the findings, and then a chart for each trend."""
+"""history.html: the findings, and the data from which its script draws a chart for each trend."""
 
-import math
 import os
 from collections import defaultdict
 from pathlib import Path
@@ -8,16 +7,15 @@ from typing import Any
 from urllib.parse import quote
 
 from compare.history import report as words
-from compare.history.records import Event, History, MetricHistory, Trend
-from compare.report.commands.bisection import short
+from compare.history.records import Event, History, MetricHistory, PastRun, Trend
+from compare.records.metrics import METRICS
 from compare.report.formats.templating import fill
-from compare.report.wording import text
+from compare.report.wording import figures, text
 
-# The size of a plot, in SVG units.
-WIDTH = 1000
-HEIGHT = 100
 MAX_EVENTS = 2000
-KINDS = {"worse": "regressed", "better": "improved", "unknown": "note"}  # CSS classes
+HEIGHT = 100  # of a plot, in SVG units
+UNEXPLAINED_WORTH_SAYING = 1 / 3  # of the smallest change to report
+KINDS = {"worse": "regressed", "better": "improved", "unknown": "note", "over": "note"}  # in CSS
 
 
 def render(history: History, folder: Path) -> str:
@@ -26,6 +24,7 @@ def render(history: History, folder: Path) -> str:
     for event in history.events:
         by_model[event.id].append(event)
     plots = [_plot(history, series, trend, by_model[series.id]) for series, trend in history.trends]
+    measured = {series.metric for series, _ in history.trends}
     return fill(
         "history.html",
         headline="History",
@@ -36,87 +35,94 @@ def render(history: History, folder: Path) -> str:
         more_events=len(history.events[MAX_EVENTS:]),
         plots=plots,
         quiet=sum(plot["is_quiet"] for plot in plots),
-        ends=[
-            f"{short(run.label)} ({run.started[:10]})"
-            for run in (history.runs[0], history.runs[-1])
-        ],
-        width=WIDTH,
-        height=HEIGHT,
+        metrics=[name for name in METRICS if name in measured],
+        ends=[words.dated(run) for run in (history.runs[0], history.runs[-1])],
+        data={
+            "runs": [
+                [text.printable(words.dated(run)), _address(run, folder), run.former_ids]
+                for run in history.runs
+            ],
+            "plots": [plot["data"] for plot in plots],
+        },
     )
 
 
 def _event(history: History, event: Event, folder: Path) -> dict[str, Any]:
     run = words.run_to_see(history, event)
+    address = _address(run, folder)
     return {
         "id": event.id,
         "name": event.name,
-        "direction": event.direction,
-        "kind": KINDS[event.direction],
+        "metric": event.metric or "",
+        "label": words.label_of(event),
+        "kind": KINDS[words.label_of(event)],
         "words": words.sentence(history, event),
-        "link": run.has_page and f"{_address(words.page_of(run), folder)}#model={event.id}",
+        "link": address and f"{address}#model={run.former_ids.get(event.id, event.id)}",
     }
 
 
-def _address(page: Path, folder: Path) -> str:
+def _address(run: PastRun, folder: Path) -> str:
+    """Return the link to a run's report. Symbolic links stay, as they do in a browser's address."""
+    if not run.has_page:
+        return ""
     try:
-        return quote(
-            os.fsencode(Path(os.path.relpath(page.resolve(), folder.resolve())).as_posix())
-        )
+        return quote(os.fsencode(Path(os.path.relpath(words.page_of(run), folder)).as_posix()))
     except ValueError:  # on another drive
-        return page.resolve().as_uri()
+        return words.page_of(run).absolute().as_uri()
 
 
 def _plot(
     history: History, series: MetricHistory, trend: Trend, events: list[Event]
 ) -> dict[str, Any]:
-    lows, highs = (
-        [level + z * error for level, error in zip(trend.levels, trend.errors, strict=True)]
-        for z in (-trend.reach, trend.reach)
-    )
-    min_change = math.log1p(series.threshold)
-    bottom, top = min(-min_change, *lows), max(min_change, *highs)
-    half = max(2, round(WIDTH / 2 / len(history.runs)))  # half the width of a run
-
-    def x(run: int) -> int:
-        return round(WIDTH * (run + 0.5) / len(history.runs))
-
-    def y(level: float) -> int:
-        return round(HEIGHT * (top - level) / (top - bottom))
-
-    def places(levels: list[float]) -> list[str]:
-        return [f"{x(run)},{y(level)}" for run, level in zip(trend.runs, levels, strict=True)]
-
+    margins, reach = [trend.reach * error for error in trend.errors], words.min_reach(series)
+    bottom = min(-reach, *(level - each for level, each in zip(trend.levels, margins, strict=True)))
+    top = max(reach, *(level + each for level, each in zip(trend.levels, margins, strict=True)))
+    scale = HEIGHT / (top - bottom)
     own = [event for event in events if event.metric == series.metric]
     shaded = [e for e in events if e.trouble or (e in own and e.kind != "standing")]
     return {
         "id": series.id,
         "name": series.name,
         "metric": series.metric,
-        "now": _now(trend),
+        "now": _now(history, series, trend),
         "is_quiet": not own,
-        "scale": [text.change(math.exp(end)) for end in (top, bottom)],
-        "zero": y(0),
-        "line": " ".join(places(trend.levels) * (2 if len(trend.levels) == 1 else 1)),
-        "band": " ".join(places(lows) + places(highs)[::-1]),
-        "shades": [
-            (KINDS[each.direction], x(each.first) - half, x(each.last) - x(each.first) + 2 * half)
-            for each in shaded
-        ],
-        "events": [(KINDS[e.direction], e.direction, words.sentence(history, e)) for e in own],
+        "scale": [figures.of_change(series.metric, end) for end in (top, bottom)],
+        "events": [_event(history, each, Path()) for each in own],
+        # A year of a large suite has half a million points, so each is stored in a few digits.
+        "data": {
+            "unit": METRICS[series.metric].unit.replace("1/", "per "),
+            "runs": trend.runs if len(trend.runs) < len(history.runs) else None,
+            "zero": round(scale * top),
+            "ys": [round(scale * (top - level)) for level in trend.levels],
+            "margins": [round(scale * each) for each in margins],
+            "refs": [_rounded(point.ref) for point in series.points],
+            "targets": [_rounded(point.target) for point in series.points],
+            "shades": [[KINDS[each.direction], each.first, each.last] for each in shaded],
+        },
     }
 
 
-def _now(trend: Trend) -> str:
-    """Describe the current level, and explain any difference from the sum of the findings."""
-    ratio, low, high = words.now(trend)
-    said = f"now {text.change(ratio)} ({text.interval(low, high)}) against the first ref"
-    found = [each for each in (*trend.findings, *trend.open_findings) if each.kind != "standing"]
-    explained = math.prod(each.ratio for each in found)
-    if not found or abs(math.log(ratio / explained)) < 0.01:
+def _rounded(value: float) -> float:
+    return round(value) if abs(value) >= 100 else float(f"{value:.3g}")
+
+
+def _now(history: History, series: MetricHistory, trend: Trend) -> str:
+    """Describe the latest level, and explain any difference from the sum of the findings."""
+    level, interval = words.latest(series, trend)
+    stale = words.stale_since(history, trend)
+    said = f"{f'last measured at {stale}:' if stale else 'now'} {level} ({interval})"
+    said += " against the first ref"
+    found = [*trend.findings, *trend.open_findings]
+    explained = sum(each.change for each in found)
+    if (
+        not found
+        or abs(trend.levels[-1] - explained) <= UNEXPLAINED_WORTH_SAYING * series.min_change
+    ):
         return said
     rest = (
         "small changes and noise, added up from run to run"
         if trend.is_chained
         else "where it began, and noise"
     )
-    return f"{said}. The findings make {text.change(explained)}, and the rest is {rest}"
+    made = figures.of_change(series.metric, explained)
+    return f"{said}. The findings make {made}, and the rest is {rest}"

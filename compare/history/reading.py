@@ -1,95 +1,61 @@
-"""Reads run folders and builds their history. There is no other database."""
+"""Reads run folders for a history. There is no other database."""
 
 import contextlib
-import itertools
 import json
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from compare.errors import Error
-from compare.history import page
-from compare.history import report as render
-from compare.history.events import State, events_of
-from compare.history.records import History, MetricHistory, PastRun, Point, Trend
-from compare.history.trends import trend
+from compare.history.events import ABSENT, State
+from compare.history.records import PastRun, Point
+from compare.records.checks import RUNS
 from compare.records.metrics import METRICS, headline_metrics, phases
 from compare.records.rule import Rule
 from compare.redaction import VARIABLE
 from compare.report.formats import json_report
 from compare.store.folder import RunFolder
 from compare.store.migration import migrated_report, outdated_metrics
-from compare.store.ownership import HISTORY, refuse_foreign_files
 from compare.worker.registry import KINDS
 from compare.workflows.report import judge
 
 Report = dict[str, Any]
-Points = dict[tuple[str, str, str], Point]  # by a model's id, its name and the metric
+# Any of these marks a run's folder, even one that has lost the others.
+RUN_FILES = ("run.json", "report.json", "samples")
 
 
-class _Read(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class ReadModel:
+    id: str
+    name: str
+    work: tuple[str, ...]  # its source and its inputs' shapes, which a new name leaves alone
+    state: State
+    failed_gates: list[str]
+    points: dict[str, Point]  # by metric
+    min_changes: dict[str, float]
+
+
+@dataclass(frozen=True)
+class ReadRun:
     run: PastRun
     by_code: PastRun | None  # the same run, with its builds identified by content
     mode: str
-    points: Points
-    states: dict[tuple[str, str], State]  # by a model's id and name
+    models: list[ReadModel]
     absent: State  # the state of a model that this run does not list
+    has_geomean_failed: bool
 
 
-def history(
-    paths: Sequence[Path], thresholds: dict[str, float], output: Path | None
-) -> tuple[History, Path]:
-    refuse_foreign_files(output, HISTORY)
-    read, left_out = [], []
-    for folder in _run_folders(paths):
-        try:
-            read.append(_read(folder))
-        except Error as error:
-            left_out.append(str(error))
-    if not read:
-        raise Error(left_out[0])
-    if len({each.mode for each in read}) > 1:
-        raise Error("these runs are of both modes, whose figures differ; give those of one")
-    read.sort(key=lambda each: each.run.started)
-    runs = [each.run for each in read]
-    if all(each.by_code for each in read):
-        runs = [each.by_code for each in read if each.by_code]
-    rule = Rule().with_thresholds(thresholds)
-    series: dict[tuple[str, str], MetricHistory] = {}
-    states: dict[tuple[str, str], dict[int, State]] = {}
-    for position, one in enumerate(read):
-        for model in {*states, *one.states}:  # a model counts from its first run on
-            states.setdefault(model, {})[position] = one.states.get(model, one.absent)
-        for (model_id, name, metric), point in one.points.items():
-            threshold = max(rule.threshold(metric), point.floor)
-            each = series.setdefault(
-                (model_id, metric), MetricHistory(model_id, name, metric, threshold)
-            )
-            each.points.append(replace(point, run=position))
-    trends = [(each, trend(each.points, runs, each.threshold)) for each in series.values()]
-    notes = [f"left out: {why}" for why in left_out]
-    notes += [*_gap_notes(runs), *_meaning_notes(runs, series.values())]
-    trends.sort(key=_worst_first)
-    result = History(runs, trends, events_of(trends, states, len(runs)), len(states), notes)
-    with RunFolder.locked(output) as folder:
-        folder.write("history.json", render.to_json(result))
-        folder.write("history.html", page.render(result, folder.path))
-    return result, folder.path
-
-
-def _run_folders(paths: Sequence[Path]) -> list[RunFolder]:
+def run_folders(paths: Sequence[Path]) -> list[RunFolder]:
     """Find the run folders. Each path is a run, or a folder of runs."""
     folders: dict[Path, RunFolder] = {}
     for path in paths:
-        inside = (
-            [path]
-            if RunFolder(path).holds_a_run
-            else sorted(p.parent for p in path.glob("*/run.json"))
-        )
         if not path.exists():
             raise Error(f"{path}: does not exist; give runs' folders, or a folder of them")
+        inside = [path]
+        if not RunFolder(path).holds_a_run:
+            inside = sorted({each.parent for name in RUN_FILES for each in path.glob(f"*/{name}")})
         if not inside and not (path / "history.json").exists():
             inside = [path]  # probably a run that died at its start; it gets a note later
         folders |= {each.resolve(): RunFolder(each) for each in inside}
@@ -98,24 +64,68 @@ def _run_folders(paths: Sequence[Path]) -> list[RunFolder]:
     return list(folders.values())
 
 
-def _read(folder: RunFolder) -> _Read:
+def read(folder: RunFolder, thresholds: Mapping[str, float]) -> ReadRun:
     """Read a run, from report.json if that is complete. Judging a year of samples takes minutes."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError, ArithmeticError):
         report = migrated_report(json.loads((folder.path / "report.json").read_bytes()))
         stored = {path.stem for path in folder.path.glob("samples/*.json")}
         if stored == {model["id"] for model in report["models"]}:
-            return _from_report(folder.path, report)
-    return _from_report(folder.path, json_report.to_dict(judge(folder)))
+            return _from_report(folder.path, report, thresholds)
+    return _from_report(folder.path, json_report.to_dict(judge(folder)), thresholds)
 
 
-def _from_report(path: Path, report: Report) -> _Read:
-    states = {(model["id"], model["name"]): _state(model) for model in report["models"]}
-    absent: State = ("gap", "it was not in the run")
+def _from_report(path: Path, report: Report, thresholds: Mapping[str, float]) -> ReadRun:
+    absent = ABSENT
     if report["builds"]["ref"]["error"]:
         absent = "gap", "the ref does not start"
     elif report["builds"]["target"]["error"]:
         absent = "failed", "the target does not start"
-    return _Read(*_past_runs(path, report), report["mode"], _points(report), states, absent)
+    models = [_model(report, model, thresholds) for model in report["models"]]
+    has_geomean_failed = "geomean" in _failed(report["checks"])
+    return ReadRun(*_past_runs(path, report), report["mode"], models, absent, has_geomean_failed)
+
+
+def _failed(checks: list[Report]) -> list[str]:
+    return [check["name"] for check in checks if check["state"] == "failed"]
+
+
+def _model(report: Report, model: Report, thresholds: Mapping[str, float]) -> ReadModel:
+    """Read the metrics that have a column, and every gated one."""
+    metrics, kinds = model["metrics"], [KINDS.get(b["runtime"]) for b in report["builds"].values()]
+    through_binding = any(kind and not kind.is_tool for kind in kinds)
+    stand_in = [] if metrics.keys() & {"latency", *phases()} else ["latency_avg"]
+    gates = [*report["rule"]["gates"], *(check["name"] for check in model["checks"])]
+    points, min_changes = {}, {}
+    for name in dict.fromkeys([*headline_metrics(), *stand_in, *gates]):
+        result = metrics.get(name)
+        if result and (change := _change(name, result)) is not None:
+            is_proven = result["verdict"] in ("regressed", "improved")
+            is_outdated = name in outdated_metrics(model["metrics_version"])
+            figures = result["df"] or 0.0, result["ref"], result["target"]
+            points[name] = Point(0, change, result["error"], is_proven, is_outdated, *figures)
+            min_changes[name] = _min_change(name, result, thresholds, through_binding)
+    work = (model["source"], *(str(each["shape"]) for each in model["inputs"]))
+    failed = [name for name in _failed(model["checks"]) if name not in (RUNS, "outputs")]
+    return ReadModel(model["id"], model["name"], work, _state(model), failed, points, min_changes)
+
+
+def _change(name: str, result: Report) -> float | None:
+    metric = METRICS[name]
+    figure = result.get(metric.scale)
+    return None if figure is None else metric.scaled(figure)
+
+
+def _min_change(
+    name: str, result: Report, thresholds: Mapping[str, float], through_binding: bool
+) -> float:
+    """Return the smallest change to report: by `--threshold`, or else by the run's threshold."""
+    metric, threshold = METRICS[name], result.get("threshold")
+    if threshold is None or thresholds.keys() & {name, metric.threshold}:
+        threshold = Rule().with_thresholds(thresholds).threshold(name)
+    floor = metric.floor_at(result["ref"], through_binding)
+    if metric.scale == "difference":
+        return max(threshold, floor)
+    return math.log1p(max(threshold, floor / result["ref"]))
 
 
 def _state(model: Report) -> State:
@@ -146,58 +156,3 @@ def _past_runs(path: Path, report: Report) -> tuple[PastRun, PastRun | None]:
         return run, None
     ref_code, target_code = (revision(build) or build["code"] or "" for build in builds)
     return run, replace(run, ref=ref_code, target=target_code)
-
-
-def _points(report: Report) -> Points:
-    points, kinds = {}, [KINDS.get(build["runtime"]) for build in report["builds"].values()]
-    through_binding = any(kind and not kind.is_tool for kind in kinds)
-    for model in report["models"]:
-        metrics = model["metrics"]
-        stand_in = [] if metrics.keys() & {"latency", *phases()} else ["latency_avg"]
-        for name in (*headline_metrics(), *stand_in):
-            if (result := metrics.get(name)) and result["ratio"]:
-                df = result["df"] or 0.0
-                error = result["error"]
-                is_proven = result["verdict"] in ("regressed", "improved")
-                floor = METRICS[name].floor_at(result["ref"], through_binding) / result["ref"]
-                is_outdated = name in outdated_metrics(model["metrics_version"])
-                points[model["id"], model["name"], name] = Point(
-                    0, math.log(result["ratio"]), error, is_proven, floor, is_outdated, df
-                )
-    return points
-
-
-def _worst_first(item: tuple[MetricHistory, Trend]) -> tuple[bool, float, str]:
-    series, found = item
-    return (
-        not found.findings,
-        -METRICS[series.metric].sign * sum(math.log(each.ratio) for each in found.findings),
-        series.name,
-    )
-
-
-def _meaning_notes(runs: list[PastRun], series: Iterable[MetricHistory]) -> list[str]:
-    """Say where a metric's meaning changed, since that alone can look like a step."""
-    changes = {
-        each.metric: runs[point.run].label
-        for each in series
-        for before, point in itertools.pairwise(each.points)
-        if before.is_outdated and not point.is_outdated
-    }
-    return [
-        f"compare-perf measures {metric} in another way from {label} on, which may show as a step"
-        for metric, label in changes.items()
-    ]
-
-
-def _gap_notes(runs: list[PastRun]) -> list[str]:
-    targets, gaps = set(), 0
-    for before, run in itertools.pairwise(runs):
-        targets.add(before.target)
-        gaps += run.ref != before.ref and run.ref not in targets
-    if not gaps:
-        return []
-    return [
-        f"in {gaps:,} of the runs the ref moved to a build that was never a target, so the "
-        "chain misses whatever changed in between"
-    ]

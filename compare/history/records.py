@@ -1,7 +1,12 @@
-"""One metric of one model over many runs."""
+"""What a history is made of. Every change is on its metric's scale: a log-ratio or a difference."""
 
 from dataclasses import dataclass, field
 from typing import Literal
+
+FindingKind = Literal["step", "creep", "last run", "standing"]
+Direction = Literal["worse", "better", "unknown"]
+# A `gate` is one that the run failed, and that no finding explains.
+Trouble = Literal["failed", "outputs", "gate", "gap"]
 
 
 @dataclass(frozen=True)
@@ -14,17 +19,30 @@ class PastRun:
     ref: str
     target: str
     has_page: bool = False  # its folder holds a report.html
+    former_ids: dict[str, str] = field(default_factory=dict)  # by the id that a model has now
 
 
 @dataclass(frozen=True, slots=True)
 class Point:
     run: int  # the run's index in the history
-    log_ratio: float
+    change: float
     error: float | None
     is_proven: bool  # the run's own verdict was regressed or improved
-    floor: float = 0.0  # the metric's smallest meaningful change, as a fraction of the ref
     is_outdated: bool = False  # the metric's definition has changed since
     df: float = 3.0  # the degrees of freedom of `error`
+    ref: float = 0.0  # the two readings, in the metric's unit
+    target: float = 0.0
+
+
+@dataclass
+class MetricHistory:
+    """One metric of one model."""
+
+    id: str
+    name: str
+    metric: str
+    min_change: float  # the smallest change to report
+    points: list[Point] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -34,17 +52,18 @@ class Finding:
     A change in only the last run is not yet a step. A standing change was already in the first run.
     """
 
-    kind: Literal["step", "creep", "last run", "standing"]
+    kind: FindingKind
     first: int
     last: int
-    ratio: float
-    low: float
-    high: float
+    change: float
+    margin: float  # half the width of its 95% interval
+    after: int | None = None  # the last run whose target was measured without it
+    undone: int | None = None  # the run by which later findings had taken it back
 
 
 @dataclass(frozen=True)
 class Trend:
-    """`levels` are log-ratios against the first ref, and `errors` their standard errors."""
+    """`levels` are changes against the first ref, and `errors` their standard errors."""
 
     runs: list[int]
     levels: list[float]
@@ -53,19 +72,6 @@ class Trend:
     findings: list[Finding]  # steps and creeps
     reach: float = 1.96  # the half-width of a 95% interval, in standard errors
     open_findings: list[Finding] = field(default_factory=list)  # last-run and standing changes
-
-
-@dataclass
-class MetricHistory:
-    id: str
-    name: str
-    metric: str
-    threshold: float
-    points: list[Point] = field(default_factory=list)
-
-
-Direction = Literal["worse", "better", "unknown"]
-Trouble = Literal["failed", "outputs", "gap"]
 
 
 @dataclass(frozen=True)
@@ -77,10 +83,12 @@ class Event:
     first: int
     last: int
     direction: Direction
+    is_current: bool  # it still holds in the last run
     trouble: Trouble | None = None
     detail: str = ""  # the trouble's description in its last run
     metric: str | None = None  # set together with `finding`
     finding: Finding | None = None
+    level_now: float | None = None  # set if the metric has changed again since
 
     @property
     def kind(self) -> str:
@@ -94,3 +102,4 @@ class History:
     events: list[Event]  # the most urgent first
     models: int
     notes: list[str]
+    has_geomean_failed: bool = False  # in the last run

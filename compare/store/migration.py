@@ -45,6 +45,7 @@ def outdated_metrics(metrics_version: int) -> list[str]:
 def migrated_report(report: Json) -> Json:
     """Add the fields that an older report.json lacks, and that a history needs."""
     skips = {format_2.SAME: "same", format_2.UNIMPLEMENTED: "unimplemented"}
+    report.setdefault("checks", [])
     for build in report["builds"].values():
         build |= {key: build.get(key) for key in ("fingerprint", "code")}
     for model in report["models"]:

@@ -8,7 +8,7 @@ from helpers import run_of, write
 from nights import eventful_nights, store
 
 import compare
-from compare.history.records import PastRun, Point
+from compare.history.records import MetricHistory, PastRun, Point
 from compare.history.trends import trend
 from compare.report.wording import text
 from compare.store.folder import RunFolder
@@ -29,9 +29,8 @@ def series(seed, rises, moving):
     nights = [
         PastRun("", "", str(i), str(i - 1) if moving else "base", str(i)) for i in range(RUNS)
     ]
-    return trend(
-        [Point(i, ratio, errors[i], False) for i, ratio in enumerate(ratios)], nights, 0.03
-    )
+    points = [Point(i, ratio, errors[i], False) for i, ratio in enumerate(ratios)]
+    return trend(MetricHistory("m", "m", "latency", 0.03, points), nights)
 
 
 @pytest.mark.parametrize("moving", [False, True])
@@ -55,10 +54,29 @@ def test_ten_nights_of_one_percent_are_a_creep_with_a_widening_interval():
     assert trends[0].errors[35] == pytest.approx(6 * trends[0].errors[0])
 
 
+@pytest.mark.parametrize("nights, each", [(12, 0.01), (6, 0.02), (24, 0.005), (12, -0.01)])
+def test_a_creep_against_one_ref_is_one_creep_with_its_size_and_both_ends(nights, each):
+    def is_right(found):
+        return (
+            [f.kind for f in found] == ["creep"]
+            and abs(found[0].change - nights * np.log1p(each)) < 0.02
+            and max(abs(found[0].first - 20), abs(found[0].last - 19 - nights)) <= 2
+        )
+
+    rises = dict.fromkeys(range(20, 20 + nights), each)
+    assert sum(is_right(series(seed, rises, False).findings) for seed in range(100)) >= 90
+
+
+def test_steps_stay_steps_beside_each_other_and_beside_a_creep():
+    rises = {8: 0.05, 14: 0.05, 50: 0.08} | dict.fromkeys(range(25, 37), 0.01)
+    kinds = [[f.kind for f in series(seed, rises, False).findings] for seed in range(100)]
+    assert kinds.count(["step", "step", "creep", "step"]) >= 90
+
+
 def test_small_rises_against_one_ref_add_up_to_a_creep():
     for seed in range(20):
         (creep,) = series(seed, dict.fromkeys(range(10, 50), 0.002), moving=False).findings
-        assert (creep.kind, creep.ratio) == ("creep", pytest.approx(1.08, abs=0.02))
+        assert (creep.kind, creep.change) == ("creep", pytest.approx(0.08, abs=0.02))
         assert creep.first < 25 and creep.last > 35
 
 
@@ -82,9 +100,9 @@ def test_history_leads_with_every_kind_of_finding_and_says_each_once(cli):
         ("last_night", "last run", "worse", 11, 11),
         ("always", "standing", "worse", 0, 11),
         ("stepped", "step", "worse", 5, 5),
+        ("gained", "step", "better", 3, 3),
         ("wrong", "outputs", "worse", 8, 8),
         ("patchy", "gap", "unknown", 2, 3),
-        ("gained", "step", "better", 3, 3),
     ]
     assert "worse broken: failed in the last 6 runs, from r6 (2026-01-07) to r11" in out
     assert ("runs/94/report.html" in out, "not yet confirmed" in out) == (True, True)

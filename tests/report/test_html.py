@@ -231,6 +231,28 @@ def test_a_historys_finding_links_to_its_charts_and_to_that_runs_report(history)
     assert {each.split()[0] for each in charts(history)} == {"stepped"}
 
 
+def test_a_charts_points_give_their_values_and_lead_to_their_nights(history):
+    history.fill("#filter", "stepped")
+    history.select_option("#metric", "latency")
+    assert (charts(history), "metric=latency" in history.url) == (["stepped latency"], True)
+    section = history.locator("section:not([hidden])")
+    expect(section.locator("output")).to_have_text("r11 (2026-01-12): ref 10, target 12 ms")
+    assert section.locator(".points").get_attribute("d").count("M") == 12
+    section.locator("svg").click(position={"x": 2, "y": 50})
+    history.keyboard.press("ArrowRight")
+    expect(section.locator("output")).to_have_text("r1 (2026-01-02): ref 10, target 10 ms")
+    section.locator("output a").click()
+    assert history.url.endswith("/runs/98/report.html#model=stepped-0")
+
+
+def test_a_filter_that_finds_nothing_says_so_and_leads_back(history):
+    assert not history.is_visible("#nothing")
+    history.fill("#filter", "no such model")
+    assert history.is_visible("#nothing")
+    history.get_by_role("link", name="Show everything").click()
+    expect(history.locator("section:not([hidden])")).to_have_count(4)
+
+
 def test_a_history_fits_a_phone(history):
     history.set_viewport_size({"width": 390, "height": 844})
     history.check("#all")

@@ -1,14 +1,3 @@
-// Users' text only ever enters the page through textContent and append.
-function make(tag, attributes, ...children) {
-  const isSvg = ["svg", "line", "circle", "rect", "text"].includes(tag);
-  const element = isSvg
-    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
-    : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
-}
-
 const figure = (value) => String(Number(value.toPrecision(3)));
 const duration = (us) => (Math.abs(us) < 1000 ? `${figure(us)} µs` : `${figure(us / 1000)} ms`);
 
