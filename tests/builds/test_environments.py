@@ -98,7 +98,7 @@ def test_a_projects_settings_choose_the_index_and_nothing_else(file, monkeypatch
     before = files_below() | {write("sub/requirements.txt", "mine==1"): b"mine==1"}
     monkeypatch.chdir("sub")
     assert (printed(["thing>=1"]), printed(["thing==2.0"])) == ("3.0", "2.0")
-    assert next_release("thing", "1.0", "3.0", []) == "2.0"
+    assert next_release("thing", "1.0", "3.0", [], None) == "2.0"
     monkeypatch.chdir("..")
     assert files_below() == before
 

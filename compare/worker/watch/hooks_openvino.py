@@ -135,9 +135,14 @@ def _hook_requests(watcher: Watcher) -> None:
         return result
 
     def start_async(method: Any, request: Any, /, *arguments: Any, **keywords: Any) -> None:
-        start = time.perf_counter()
-        method(request, *arguments, **keywords)
-        setattr(request, STARTED, start)  # a wait or a callback ends it
+        # A wait or a callback ends the call, and a callback can come before `method` returns.
+        earlier = getattr(request, STARTED, None)
+        setattr(request, STARTED, time.perf_counter())
+        try:
+            method(request, *arguments, **keywords)
+        except Exception:
+            setattr(request, STARTED, earlier)
+            raise
 
     def end(request: Any) -> None:
         if start := vars(request).pop(STARTED, None):
