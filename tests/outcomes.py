@@ -40,7 +40,11 @@ def nodes(slower_by):
     def node(name, op, us):
         return Node(name, op, f"jit_{op.lower()}", "CPU", sources={name: op}, us=[us] * 4)
 
-    guilty = [node(NODE.format(index), "MatMul", 500 + slower_by) for index in range(10)]
+    # Their shapes differ, or they would be summed as repeated layers.
+    guilty = [
+        replace(node(NODE.format(index), "MatMul", 500 + slower_by), shape=f"1x{index}")
+        for index in range(10)
+    ]
     return [*guilty, node("stem", "Conv", 5000)]
 
 

@@ -88,7 +88,13 @@ def _options_of(command: str) -> Iterator[Decorator]:
         if each.keyword == "mode":
             yield option(WHAT, "--latency", is_flag=True, help="Short for --mode latency.")
             yield option(WHAT, "--tput", is_flag=True, help="Short for --mode throughput.")
-    yield option(RUN, "-v", "--verbose", is_flag=True, help="Show commands, and what they print.")
+    yield option(
+        RUN,
+        "-v",
+        "--verbose",
+        is_flag=True,
+        help="Show the whole report, and the commands that run.",
+    )
     yield option(
         RUN,
         "--color",

@@ -57,7 +57,8 @@ def show(result: "Comparison | Measurement | Overview", folder: Path, color: str
     from compare.records.results import Measurement
     from compare.report.files import render_terminal
 
-    say(render_terminal(result, str(folder), wants_colour(color)))
+    verbose = logging.getLogger("compare").isEnabledFor(logging.DEBUG)
+    say(render_terminal(result, str(folder), wants_colour(color), verbose))
     if github.is_active() and not isinstance(result, Measurement):
         click.get_current_context().meta["annotations"] = github.summarise(result)
     return result.exit_code

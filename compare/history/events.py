@@ -46,14 +46,20 @@ def _changes(model: ModelHistory) -> Iterable[Event]:
         findings = [*trend.findings, *trend.open_findings]
         for each in findings:
             since = each.first if each.kind == "standing" else each.last
+            sign = METRICS[series.metric].sign
+            is_only_a_revert = (
+                sign * each.change < 0
+                and any(other.undone == each.last for other in findings)
+                and sign * trend.levels[-1] >= -series.min_change
+            )
             has_moved = any(other.first > since for other in findings)
             yield Event(
                 model.id,
                 model.name,
                 each.first,
                 each.last,
-                "worse" if METRICS[series.metric].sign * each.change > 0 else "better",
-                is_current=is_listed and each.undone is None,
+                "worse" if sign * each.change > 0 else "better",
+                is_current=is_listed and each.undone is None and not is_only_a_revert,
                 metric=series.metric,
                 finding=each,
                 level_now=trend.levels[-1] if has_moved else None,

@@ -25,6 +25,7 @@ ModelVerdict = Verdict | Literal["failed", "skipped", "fixed", "added", "removed
 PASSING = ("unchanged", "improved")
 OutputsVerdict = Literal["match", "differ", "inconclusive", "not checked"]
 FEW_CASES = 12
+MIN_BLAMED_SHARE = 0.1  # of the time that the worst part adds
 
 
 @dataclass(frozen=True, slots=True)
@@ -338,9 +339,12 @@ class ModelResult:
 
     @property
     def guilty_parts(self) -> list[PartResult]:
-        """The parts of a function that got slower, if the function did. The worst is first."""
+        """The parts that make a function slower, if it is. The worst is first."""
         slower = [part for part in self.parts if part.verdict == "regressed" and self.is_slower]
-        return sorted(slower, key=lambda part: -part.added_ms)
+        # A slow part leaves colder caches for the next, which then reads a little slower too.
+        least_ms = MIN_BLAMED_SHARE * max((part.added_ms for part in slower), default=0.0)
+        blamed = (part for part in slower if part.added_ms >= least_ms)
+        return sorted(blamed, key=lambda part: -part.added_ms)
 
     @property
     def id(self) -> str:

@@ -8,12 +8,14 @@ from compare.report.commands import measurement, overview
 from compare.report.formats import html, json_report, junit, markdown, nodes, tables, terminal
 
 
-def render_terminal(result: Comparison | Measurement | Overview, folder: str, colour: bool) -> str:
+def render_terminal(
+    result: Comparison | Measurement | Overview, folder: str, colour: bool, verbose: bool = False
+) -> str:
     if isinstance(result, Overview):
         return overview.render_terminal(result, folder, colour)
     if isinstance(result, Measurement):
         return measurement.render(result, folder, colour)
-    return terminal.render(result, folder, colour)
+    return terminal.render(result, folder, colour, verbose)
 
 
 def render_all(comparison: Comparison | Measurement) -> Iterator[tuple[str, str]]:

@@ -21,10 +21,11 @@ def test_one_more_node_fails_its_gate_in_one_pair(runtime):
     assert compare.run(target, ref, gate="executed_nodes").models[0]["verdict"] == "improved"
 
 
-def test_both_counts_are_shown_unasked_and_can_be_gated_later():
+def test_both_counts_are_shown_unasked_and_can_be_gated_later(cli):
     build = chain_build("onnxruntime", 10)
     result = compare.run(build, build, max_pairs=1)
-    assert ("10 -> 10 nodes" in str(result), "MiB on both sides" in str(result)) == (True, True)
+    out = cli("report", result.folder, "-v")[1]
+    assert ("10 -> 10 nodes" in out, "MiB on both sides" in out) == (True, True)
     assert result.builds["ref"]["library_mib"] > 5
     assert compare.load(result.folder, gate="executed_nodes,library_size").exit_code == 0
 

@@ -216,9 +216,8 @@ def test_a_slower_model_is_named_with_its_node_and_can_be_cut(cli, runtime):
 def test_a_slowdown_outside_the_models_says_so(cli):
     result = two_models("onnxruntime", "outside")
     (model,) = result.models
-    guilty = [part["name"] for part in model["parts"] if part["verdict"] == "regressed"]
-    assert (result.exit_code, guilty) == (1, ["outside the models"])
-    assert "slower outside the models" in str(result)
+    assert (result.exit_code, model["parts"][-1]["verdict"]) == (1, "regressed")
+    assert ("slower outside the models" in str(result), "slower in" in str(result)) == (True, False)
     assert "repro" not in model["next"]
 
 

@@ -86,8 +86,7 @@ def test_what_is_over_comes_last_and_stays_out_of_the_headline(history):
             else store(night, "base", ratios)
         )
     assert history()["summary"] == (
-        "Nothing is worse or broken in the last run. 1 of 2 models got better: reverted. "
-        "Earlier, and now over: 1 got worse, 2 failed."
+        "Nothing is worse or broken in the last run. Earlier, and now over: 1 got worse, 2 failed."
     )
     conclude(store(12, "base", {"reverted": 1, "flat": 1.1}))
     found = history()

@@ -69,7 +69,7 @@ def as_read(comparison):
     verdicts = [f"{each['verdict']} ({', '.join(each['because'])})" for each in report["models"]]
     rows = list(csv.DictReader(io.StringIO(files["report.csv"])))
     found = {
-        "terminal": [terminal.render(comparison, ".", colour=False)],
+        "terminal": [terminal.render(comparison, ".", colour=False, verbose=True)],
         "markdown": [Page(MARKDOWN.render(files["report.md"])).words],
         "html": [Page(page.partition("<script")[0]).words, *strings(data)],
         "junit": [words for e in junit for words in (e.text or "", *e.attrib.values())],

@@ -1,17 +1,23 @@
-"""report.html and history.html in a real browser."""
+"""report.html, overview.html and history.html in a real browser."""
 
 import itertools
+import re
 import shutil
 from pathlib import Path
 
 import pytest
-from helpers import hostile_comparison, judged, large_comparison, record_of, write
+from helpers import app_log, hostile_comparison, judged, large_comparison, record_of, write
 from nights import eventful_nights
-from outcomes import NODE, every_outcome
+from outcomes import NODE, every_outcome, with_metric
 from playwright.sync_api import expect, sync_playwright
 
+from compare.analysis.overview import overview_of
+from compare.records.overview import Column
+from compare.records.rule import Rule
 from compare.records.samples import Failure
+from compare.report.commands.overview import render_all as overview_files
 from compare.report.files import render_all
+from compare.report.formats import html
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
@@ -131,8 +137,8 @@ def test_links_lead_to_a_model_and_to_its_files(opened, tmp_path):
 
 def test_every_node_can_be_found_and_read_as_text(opened):
     page = opened(every_outcome())
-    page.get_by_text("All 11 nodes").click()
-    rows = page.locator(".details tbody tr")
+    page.get_by_text("Node diff: all 11 rows").click()
+    rows = page.locator(".diff tbody tr")
     assert rows.count() == 11
     for words in ("500 µs", "900 µs", "+80.0% (", "jit_matmul", "regressed"):
         assert words in rows.first.inner_text()
@@ -171,7 +177,7 @@ def is_within_the_width(page):
 def test_a_phone_shows_the_change_the_verdict_and_the_node_without_scrolling(opened):
     page = opened(every_outcome())
     page.set_viewport_size({"width": 390, "height": 844})
-    page.get_by_text("All 11 nodes").click()
+    page.get_by_text("Node diff: all 11 rows").click()
     assert is_within_the_width(page)
     for part in (".main", ".verdict", ".verdict small"):
         box = page.locator(f'[id="model=slow-0"] {part}').bounding_box()
@@ -193,6 +199,115 @@ def test_a_wider_screen_holds_the_whole_table_and_no_label_of_the_axis_overlaps(
     spans = sorted((box["x"], box["x"] + box["width"]) for box in boxes)
     assert len(spans) > 1
     assert all(left[1] <= right[0] for left, right in itertools.pairwise(spans))
+
+
+def test_a_copied_address_leads_to_the_model_that_was_opened_last_or_named(opened):
+    page = opened(judged(*(record_of(f"m.{index:02}") for index in range(60))))
+    for name in ("m.59", "m.00"):
+        page.get_by_role("button", name=name).click()
+    for address, name in ((page.url, "m.00"), (page.url.split("#")[0] + "#model=m.40", "m.40")):
+        page.goto("about:blank")
+        page.goto(address)
+        expect(page.get_by_role("button", name=name)).to_be_in_viewport()
+        assert name in opened_models(page)
+
+
+def test_load_and_rss_sort_by_their_change_or_by_their_value(opened):
+    sizes = {"large": (900, 900), "grown": (100, 150), "small": (10, 11)}
+    page = opened(judged(*(with_metric(record_of(n), "rss", *s) for n, s in sizes.items())))
+    page.get_by_role("button", name="rss", exact=True).click()
+    assert shown(page) == ["grown", "small", "large"]
+    page.get_by_role("button", name="the target's rss itself").click()
+    page.reload()
+    assert shown(page) == ["large", "grown", "small"]
+
+
+def test_the_top_line_quotes_the_metric_that_regressed(opened):
+    page = opened(judged(with_metric(record_of("fat"), "rss", 200, 300)))
+    line = page.inner_text(".findings li").splitlines()[0]
+    assert line == "fat regressed (rss), rss +50.0%!"
+
+
+def test_a_gain_beside_unchanged_and_a_red_geomean_in_a_pass_have_their_reasons(opened):
+    page = opened(judged(with_metric(record_of("quick"), "load", 100, 60)))
+    assert "unchanged (better load)" in page.inner_text("#models .verdict")
+    page = opened(judged(*(record_of(f"m{n}", 1.04, spread=0.03, count=12) for n in range(30))))
+    assert page.inner_text("h1").startswith("No regression")
+    assert "regressed (not gated)" in page.inner_text("tfoot")
+    assert "which only --gate +geomean fails" in page.inner_text(".closing")
+
+
+def test_the_node_diff_is_in_the_page_with_its_headings_over_its_numbers(opened):
+    page = opened(every_outcome())
+    page.get_by_text("Node diff: all 11 rows").click()
+    assert "MatMul" in page.locator(".totals tbody tr").first.inner_text()
+    right_edge_of_the_text = """cell => {
+        const range = document.createRange();
+        range.selectNodeContents(cell);
+        return range.getBoundingClientRect().right;
+    }"""
+    for column in range(2, 6):
+        cells = (
+            f".diff {part} tr > :nth-child({column})"
+            for part in ("> table > thead", "> table > tbody")
+        )
+        heading, figure = (page.locator(c).first.evaluate(right_edge_of_the_text) for c in cells)
+        assert heading == pytest.approx(figure, abs=1)
+    page.set_viewport_size({"width": 390, "height": 844})
+    row = page.locator(".diff > table > tbody > tr").first
+    row.scroll_into_view_if_needed()
+    for cell in row.locator("> *").all()[:3]:  # the name, and both times
+        expect(cell).to_be_in_viewport(ratio=1)
+
+
+def test_unequal_numbers_of_logs_are_all_drawn_and_all_diffed(opened, cli):
+    added = {"ref": [0, 0.1], "target": [1, 1.1, 9, 9.1, 9.2]}
+    logs = [
+        (f"--{role}", write(f"{role}/m_run{n}.log", app_log(10 + ms, [("a", "jit", 4 + ms)])))
+        for role, own in added.items()
+        for n, ms in enumerate(own)
+    ]
+    cli("import", *itertools.chain(*logs), "-o", "out")
+    page = opened(Path("out/report.html"), "#model=m")
+    assert [page.locator(f".samples {mark}").count() for mark in ("circle", "rect")] == [2, 5]
+    details = page.inner_text(".details")
+    assert ("went outside" in details, "The nodes explain 9" in details) == (False, True)
+
+
+@pytest.fixture
+def overview(opened):
+    rule, columns = Rule(targets=6), []
+    for number in range(6):
+        records = [record_of(f"m{n:02}", 1 + number / 10) for n in range(40)]
+        columns.append(Column(f"build number {number}", f"t{number}", judged(*records, rule=rule)))
+    for column in columns[:3]:
+        write(f"{column.folder}/report.html", html.render(column.comparison))
+    write("overview.html", dict(overview_files(overview_of(columns)))["overview.html"])
+    return opened(Path("overview.html"))
+
+
+def test_an_overview_keeps_its_headings_and_links_to_each_report_and_back(overview):
+    row = overview.get_by_role("row", name="m39")
+    row.scroll_into_view_if_needed()
+    expect(row.locator("td small").nth(2)).to_have_text(re.compile(r"\+19.\d% \.\. \+20.\d%"))
+    heading = overview.locator("thead").get_by_role("link", name="build number 1")
+    expect(heading).to_be_in_viewport()
+    heading.click()
+    overview.get_by_role("link", name="Back to all the targets").click()
+    row.get_by_role("link", name="+20.0%").click()
+    assert (overview.url.endswith("/t2/report.html#model=m39-0"), opened_models(overview)) == (
+        True,
+        ["m39"],
+    )
+
+
+def test_an_overview_shows_every_target_on_a_phone(overview):
+    overview.set_viewport_size({"width": 390, "height": 844})
+    row = overview.locator("tbody tr").first
+    row.scroll_into_view_if_needed()
+    assert is_within_the_width(overview)
+    for cell in row.locator("td").all():
+        expect(cell).to_be_in_viewport(ratio=0.99)
 
 
 @pytest.fixture

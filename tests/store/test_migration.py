@@ -41,7 +41,9 @@ def test_every_format_has_stored_runs():
 )
 def test_a_stored_run_opens_whole(run):
     now, then = compare.load(run).to_dict(), json.loads((run / "report.json").read_text())
-    assert set(then.pop("notes", [])) <= set(now.get("notes", []))
+    # This note is not given where the sides ran two files.
+    lost = set(then.pop("notes", [])) - set(now.get("notes", []))
+    assert not lost or (now["models"][0]["files"] and all("same installation" in n for n in lost))
     assert holds(now, then, but=() if run.parent.name == f"format-{FORMAT}" else JUDGED)
     assert not holds(now, then | {"format": 9})
 

@@ -39,7 +39,7 @@ def diff(
     """Match and judge the nodes.
 
     `change_us` is the model's own change, if it has one. `profiler_us` is what each side's profiler
-    adds to a node's time. In a generation's `phase`, repeated layers are summed.
+    adds to a node's time. Repeated layers are summed.
     """
     costs = profiler_us if profiler_us and len(profiler_us) == len(ROLES) else {}
     nodes = {role: [_less(node, costs.get(role, 0.0)) for node in nodes[role]] for role in ROLES}
@@ -48,15 +48,15 @@ def diff(
         {role: [n for n in g[role] if any(n.us)] for role in ROLES} for g in matching.match(nodes)
     )
     groups = [group for group in ran if group["ref"] or group["target"]]
-    pairs = min(len(node.us) for role in ROLES for node in nodes[role])
-    times = [{role: _sum([n.us for n in group[role]], pairs) for role in ROLES} for group in groups]
+    counts = {role: min(len(node.us) for node in nodes[role]) for role in ROLES}
+    times = [{r: _sum([n.us for n in group[r]], counts[r]) for r in ROLES} for group in groups]
     whole = {role: sum(statistics.median(each[role]) for each in times) for role in ROLES}
     subgraphs = {role: list(filter(is_subgraph, nodes[role])) for role in ROLES}
 
     def row_of(family: Sequence[int]) -> NodeGroup:
         """Sum the groups at these positions into one row."""
         group = {role: [node for at in family for node in groups[at][role]] for role in ROLES}
-        us = {role: _sum([times[at][role] for at in family], pairs) for role in ROLES}
+        us = {role: _sum([times[at][role] for at in family], counts[role]) for role in ROLES}
         # Half of the false alarm rate is shared by time, where blame is likeliest, and half evenly.
         weight = sum(statistics.median(us[role]) for role in ROLES) / (sum(whole.values()) or 1)
         alpha = FALSE_BLAME_RATE * (weight + len(family) / len(groups)) / 2
@@ -67,9 +67,9 @@ def diff(
         return replace(row, repeats=len(family), pattern=pattern, phase=phase)
 
     rows = [row_of([position]) for position in range(len(groups))]
-    if phase:
-        shapes = [[node.shape for role in ROLES for node in group[role]] for group in groups]
-        rows = list(map(row_of, layers.repeats(rows, list(map(tuple, shapes)))))
+    shapes = [tuple(node.shape for role in ROLES for node in group[role]) for group in groups]
+    families = layers.repeats(rows, shapes, by_serial_number=bool(phase))
+    rows = [row_of(each) if len(each) > 1 else rows[each[0]] for each in families]
     rows.sort(key=lambda row: -row.added_us)
     in_nodes_us = sum(row.added_us for row in rows)
     explained = in_nodes_us / change_us if change_us else None
@@ -140,10 +140,15 @@ def _row(
     bounds, proven = None, True  # a node that only one side runs needs no test
     if group["ref"] and group["target"]:
         floored = [[max(value, RESOLUTION_US / 2) for value in us[role]] for role in ROLES]
-        logs = [math.log(target / ref) for ref, target in zip(*floored, strict=True)]
+        refs, targets = (list(map(math.log, side)) for side in floored)
         spread = max(MIN_SPREAD, RESOLUTION_US / max(ref_us, target_us, RESOLUTION_US))
-        estimate = replace(intervals.trimmed_mean(logs, spread), allowance=bar.drift)
-        ref_us = statistics.median(floored[0])
+        if len(refs) == len(targets):
+            logs = [target - ref for ref, target in zip(refs, targets, strict=True)]
+            estimate, ref_us = intervals.trimmed_mean(logs, spread), statistics.median(floored[0])
+        else:  # imported logs, which were never pairs
+            logs, estimate = [], intervals.welch(refs, targets, spread, min_error=0.0)
+            ref_us = statistics.geometric_mean(floored[0])
+        estimate = replace(estimate, allowance=bar.drift)
         target_us = ref_us * math.exp(estimate.change)
         bounds, proven = (
             intervals.as_ratios(intervals.interval(estimate)),

@@ -9,14 +9,25 @@ from compare.records.results import NodeGroup
 
 LAYER_NUMBER = re.compile(r"(?<=[./])\d+(?=[./])")
 SERIAL_NUMBER = re.compile(r"\d+$")
+# A layer whose change differs from the usual one by this share of their sum gets its own row.
+OWN_ROW_SHARE = 0.2
 
 
-def repeats(rows: Sequence[NodeGroup], shapes: Sequence[Hashable]) -> list[list[int]]:
-    """List the sets of rows to sum. A layer that makes most of a change is kept apart."""
+def repeats(
+    rows: Sequence[NodeGroup], shapes: Sequence[Hashable], by_serial_number: bool
+) -> list[list[int]]:
+    """List the sets of rows to sum. A layer that makes much of a change is kept apart.
+
+    Names such as `Add_12` mark repeats only with `by_serial_number`: any network has those.
+    """
     alike = defaultdict(list)
     for position, row in enumerate(rows):
-        kernels = row.ref_kernel, row.target_kernel, len(row.ref), len(row.target)
-        alike[row.op, pattern_of(row), kernels, shapes[position]].append(position)
+        pattern, kernels = pattern_of(row), (row.ref_kernel, row.target_kernel)
+        is_layered = any(map(LAYER_NUMBER.search, (*row.sources, *row.target, *row.ref)))
+        name = pattern if is_layered or by_serial_number else position
+        alike[row.op, name, kernels, len(row.ref), len(row.target), shapes[position]].append(
+            position
+        )
     families = []
     for positions in alike.values():
         added = [rows[position].added_us for position in positions]
@@ -24,7 +35,8 @@ def repeats(rows: Sequence[NodeGroup], shapes: Sequence[Hashable]) -> list[list[
         apart = [
             position
             for position, us in zip(positions, added, strict=True)
-            if rows[position].verdict in ("regressed", "improved") and abs(us - usual) > total / 2
+            if rows[position].verdict in ("regressed", "improved")
+            and abs(us - usual) > OWN_ROW_SHARE * total
         ]
         families += [[position] for position in apart]
         families.append([position for position in positions if position not in apart])

@@ -43,7 +43,7 @@ class Entry(NamedTuple):
 
     words: str
     verdict: str = ""
-    detail: str = ""
+    detail: str = ""  # the page shows it below the words
 
 
 def render_all(overview: Overview) -> Iterator[tuple[str, str]]:
@@ -131,7 +131,8 @@ def _html(overview: Overview) -> str:
         snippets=_snippets(said),
         builds=_builds(overview),
         header=_header(overview),
-        rows=_body(overview),
+        links=[column.comparison and column.folder for column in overview.columns],
+        rows=list(itertools.zip_longest((row.id for row in overview.rows), _body(overview))),
         legend=_legend(overview),
     )
 
@@ -272,10 +273,10 @@ def _result(model: ModelResult | None) -> Entry:
     if model is None:
         return Entry("-")
     if model.error or not model.main:
-        return Entry(model.verdict, model.verdict, sentences.outcome(model, ""))
-    detail = sentences.outcome(model, model.main)
+        return Entry(model.verdict, model.verdict, _failure(model))
+    detail = _change(model.metrics[model.main]).detail
     if model.because == ["outputs"]:
-        return Entry(f"outputs {model.outputs.verdict}", model.verdict, detail)
+        return Entry(f"outputs {model.outputs.verdict}", model.verdict)
     missed = [f"{b.metric} past its limit" for b in model.bounds if b.is_past(b.target)]
     if model.rule and model.rule.stage == "trial" and model.outputs.verdict != "differ":
         return Entry(", ".join([f"{figures.change(model.metrics[model.main])} trial", *missed]))
@@ -289,12 +290,15 @@ def _result(model: ModelResult | None) -> Entry:
     return Entry(", ".join([" ".join(words), *missed]), model.verdict, detail)
 
 
+def _failure(model: ModelResult) -> str:
+    return _short(sentences.failure(model)) if model.error else ""
+
+
 def _change(result: MetricResult | None) -> Entry:
     if result is None:
         return Entry("-")
-    return Entry(
-        figures.change(result) + figures.mark(result), result.verdict, figures.interval(result)
-    )
+    interval = figures.interval(result) if result.low else ""
+    return Entry(figures.change(result) + figures.mark(result), result.verdict, interval)
 
 
 def _short(words: str) -> str:

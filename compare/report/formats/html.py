@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from compare.records.metrics import METRICS, threshold_text
-from compare.records.results import Comparison, MetricResult
+from compare.records.results import Comparison, MetricResult, ModelResult
 from compare.report.formats.html_details import MAX_LABEL_LENGTH, details
 from compare.report.formats.templating import fill
 from compare.report.wording import figures, operators, sentences, text
@@ -56,6 +56,8 @@ def render(comparison: Comparison) -> str:
         headline=said.headline,
         run=comparison.run,
         files=FILES,
+        has_overview=comparison.rule.targets > 1 or bool(comparison.rule.stage),
+        absolute=ABSOLUTE,
         worst=[row for row, m in zip(rows, models, strict=True) if m.exit_code][:MAX_FINDINGS],
         threshold=threshold_text(main, comparison.rule.threshold(main)),
         outputs=said.view.outputs_table(models),
@@ -82,6 +84,7 @@ def _row(row: Row, columns: list[str], axis: Axis) -> dict[str, Any]:
         "blamed": text.shortened(sentences.node_title(guilty[0]), MAX_LABEL_LENGTH)
         if guilty
         else "",
+        "quoted": _quoted(model) if model else "",
         "cause": text.shortened(text.one_line(next(causes, "")), MAX_LABEL_LENGTH),
         "changes": [
             _cell(name, each, name == columns[0])
@@ -99,14 +102,23 @@ def _row(row: Row, columns: list[str], axis: Axis) -> dict[str, Any]:
     }
 
 
+def _quoted(model: ModelResult) -> str:
+    """Give the changes that the verdict rests on."""
+    names = [name for name in model.because if name in model.metrics]
+    if model.main in names and model.main != "throughput":
+        names = [name for name in names if name != "throughput"]  # it follows the main metric
+    return ", ".join(f"{name} {figures.marked_change(name, model.metrics[name])}" for name in names)
+
+
 def _cell(metric: str, change: Change, is_main: bool) -> dict[str, str]:
-    """Return a table cell's fields. The table is sorted by `value`."""
-    cell = {"metric": metric, "words": "", "value": "", "kind": "", "below": ""}
+    """Return a table cell's fields. The table is sorted by `value`, or by `amount`."""
+    cell = {"metric": metric, "words": "", "value": "", "kind": "", "below": "", "amount": ""}
     if result := change.result:
         cell |= {"words": change.words, "value": f"{result.ratio or 1:.5g}"}
         cell["kind"] = result.verdict if figures.mark(result) else ""
         if is_main and result.low:
             cell["below"] = figures.interval(result)
         elif metric in ABSOLUTE:
+            cell["amount"] = f"{result.target:.5g}"
             cell["below"] = figures.before_and_after(metric, result).replace("->", "→")
     return cell

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS, phases
-from compare.records.results import BySize, FunctionChange, ModelResult, NodeDiff, NodeGroup
+from compare.records.results import BySize, FunctionChange, ModelResult, NodeDiff, NodeGroup, Total
 from compare.report.formats.nodes import nodes_file
 from compare.report.wording import functions, sentences, text
 from compare.report.wording.description import Description, Row
@@ -56,7 +56,7 @@ def _model(
         "files": [[label, quote(path)] for label, path in _files(model, said)],
         "samples": [[name, METRICS[name].unit, *_samples(model, name)] for name in shown],
         "nodes": [
-            [phase, len(diff.groups), [_node(each, words) for each in _kept(diff, max_nodes)]]
+            [phase, len(diff.groups), *_diff(diff, words, max_nodes)]
             for phase, diff in diffs.items()
         ],
         "functions": _function_bars(model.functions),
@@ -67,7 +67,10 @@ def _model(
 def _files(model: ModelResult, said: Description) -> list[tuple[str, str]]:
     files = [("samples", f"samples/{model.id}.json")]
     if model.nodes:
-        files += [("node diff", nodes_file(model)), ("as CSV", nodes_file(model, "csv"))]
+        files += [
+            ("the node diff as Markdown", nodes_file(model)),
+            ("as CSV", nodes_file(model, "csv")),
+        ]
     if model.record.outputs:
         files += [
             (f"the {role}'s outputs", path) for role, path in model.record.outputs.saved.items()
@@ -77,6 +80,22 @@ def _files(model: ModelResult, said: Description) -> list[tuple[str, str]]:
         if failure.side != "both" and not run.builds[failure.side].stored_on:
             files.append((f"the {failure.side}'s log", f"logs/{model.id}.{failure.side}.log"))
     return files
+
+
+def _diff(diff: NodeDiff, words: _Words, max_nodes: int) -> list[object]:
+    """Return the nodes, and their sums by operator and by kernel change."""
+    sums = {"operator": diff.by_operator, "kernel change": diff.by_kernel_change}
+    totals = [[label, [_total(each, words) for each in own[:BARS]]] for label, own in sums.items()]
+    return [[_node(each, words) for each in _kept(diff, max_nodes)], totals]
+
+
+def _total(total: Total, words: _Words) -> list[object]:
+    times = _rounded(total.ref_us), _rounded(total.target_us)
+    return [words.place(total.label), *times, _share(total.share)]
+
+
+def _share(share: float | None) -> str:
+    return "" if share is None else f"{share:z.0%}"
 
 
 def _kept(diff: NodeDiff, most: int) -> Sequence[NodeGroup]:
@@ -91,13 +110,15 @@ def _node(group: NodeGroup, words: _Words) -> list[float]:
     if group.low is not None:
         change += f" ({text.interval(group.low, group.high)})"
     texts = [sentences.node_title(group), sentences.node_cause(group), group.verdict, change]
-    texts += [group.ref_kernel, group.target_kernel]
+    texts += [_share(group.share), group.ref_kernel, group.target_kernel]
     return [_rounded(group.ref_us), _rounded(group.target_us), *map(words.place, texts)]
 
 
-def _samples(model: ModelResult, name: str) -> list[list[float]]:
+def _samples(model: ModelResult, name: str) -> list[object]:
+    """Return each side's readings, and whether they are pairs."""
     sides = (model.record.readings_of(role) for role in ROLES)
-    return [[_rounded(r.metrics[name]) for r in side if name in r.metrics] for side in sides]
+    refs, targets = ([_rounded(r.metrics[name]) for r in s if name in r.metrics] for s in sides)
+    return [refs, targets, bool(model.record.pairs) and len(refs) == len(targets)]
 
 
 def _sizes(sizes: BySize) -> dict[str, Any]:

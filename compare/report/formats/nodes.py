@@ -161,7 +161,8 @@ def _csv_row(group: NodeGroup) -> dict[str, object]:
         "ref_kernel": group.ref_kernel,
         "target_kernel": group.target_kernel,
         **streams,
-        **({"phase": group.phase, "repeats": group.repeats} if group.phase else {}),
+        **({"phase": group.phase} if group.phase else {}),
+        "repeats": group.repeats,
     }
 
 

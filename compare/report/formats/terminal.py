@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from colorama import Fore, Style
 
@@ -16,8 +17,9 @@ MODELS_WITH_FACTS = 20  # past this many models, only each model's cause is list
 LABEL_WIDTH = 8
 
 
-def render(comparison: Comparison, folder: str, colour: bool) -> str:
+def render(comparison: Comparison, folder: str, colour: bool, verbose: bool = False) -> str:
     screen, said = Screen(colour), describe(comparison, folder)
+    said = said if verbose else _in_brief(said)
     summary = screen.paragraph(said.closing, style=closing_colour(comparison.exit_code))
     sections = [
         _labelled(said.setting, screen),
@@ -27,6 +29,36 @@ def render(comparison: Comparison, folder: str, colour: bool) -> str:
         [*summary, f"The full report is in {text.printable(folder)}"],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def _in_brief(said: Description) -> Description:
+    """Keep the answer, its cause and the next step."""
+    kept = [at for at, name in enumerate(said.columns) if not (at and _only_mirrors(said, name))]
+
+    def brief(row: Row) -> Row:
+        facts = [fact for fact in row.facts if not fact.is_routine]
+        return replace(row, changes=[row.changes[at] for at in kept], facts=facts)
+
+    return replace(
+        said,
+        setting=[each for each in said.setting if each[1] not in said.routine],
+        findings=[each for each in said.findings if each[1] not in said.routine],
+        columns=[said.columns[at] for at in kept],
+        rows=list(map(brief, said.rows)),
+        geomean=said.geomean and brief(said.geomean),
+    )
+
+
+def _only_mirrors(said: Description, name: str) -> bool:
+    """Whether a column is throughput, and has no mark that the typical call's time lacks."""
+    if name != "throughput" or not METRICS[said.columns[0]].is_typical_call:
+        return False
+    pairs = (
+        (row.changes[0].result, row.changes[said.columns.index(name)].result) for row in said.rows
+    )
+    return all(
+        main and figures.mark(rate) in ("", figures.mark(main)) for main, rate in pairs if rate
+    )
 
 
 def _labelled(facts: Sequence[tuple[str, str]], screen: Screen) -> list[str]:
@@ -120,7 +152,7 @@ def _change(change: Change) -> Cell:
 
 def _facts(row: Row, screen: Screen, is_brief: bool) -> list[str]:
     lines = []
-    for kind, words in row.facts:
+    for kind, words, _ in row.facts:
         if kind == "cause" or not is_brief:
             style = Style.DIM if kind in ("figures", "note") else ""
             lines += screen.paragraph(text.one_line(words), INDENT, style, rest=INDENT + "  ")

@@ -1,26 +1,24 @@
 const figure = (value) => String(Number(value.toPrecision(3)));
 const duration = (us) => (Math.abs(us) < 1000 ? `${figure(us)} µs` : `${figure(us / 1000)} ms`);
 
-function samplesChart([metric, unit, refs, targets]) {
+function samplesChart([metric, unit, refs, targets, isPaired]) {
   const least = Math.min(...refs, ...targets), most = Math.max(...refs, ...targets);
   const margin = Math.max(0.1 * (most - least), 0.02 * most);
   const y = (value) => 165 - (155 * (value - least + margin)) / (most - least + 2 * margin);
-  const chart = make("svg", { class: "samples", viewBox: "0 0 320 190", role: "img", "aria-label": "samples by pair" });
+  const chart = make("svg", { class: "samples", viewBox: "0 0 320 190", role: "img", "aria-label": "samples" });
   for (const value of [least - margin, (least + most) / 2, most + margin]) {
     chart.append(
       make("line", { class: "grid", x1: 52, x2: 320, y1: y(value), y2: y(value) }),
       make("text", { class: "scale", x: 46, y: y(value) }, figure(value)),
     );
   }
-  refs.slice(0, targets.length).forEach((ref, pair) => {
-    const x = 52 + (268 * (pair + 0.5)) / refs.length, top = y(targets[pair]);
-    chart.append(
-      make("line", { class: "link", x1: x, x2: x, y1: y(ref), y2: top }),
-      make("circle", { cx: x, cy: y(ref), r: 4, fill: "var(--panel)", stroke: "currentColor" }),
-      make("rect", { x: x - 3, y: top - 3, width: 6, height: 6, fill: "currentColor" }),
-    );
-  });
-  chart.append(make("text", { x: 186, y: 182 }, "○ ref  ■ target, pair by pair"));
+  const x = (at) => 52 + (268 * (at + 0.5)) / Math.max(refs.length, targets.length);
+  chart.append(
+    ...(isPaired ? refs : []).map((ref, at) => make("line", { class: "link", x1: x(at), x2: x(at), y1: y(ref), y2: y(targets[at]) })),
+    ...refs.map((ref, at) => make("circle", { cx: x(at), cy: y(ref), r: 4, fill: "var(--panel)", stroke: "currentColor" })),
+    ...targets.map((target, at) => make("rect", { x: x(at) - 3, y: y(target) - 3, width: 6, height: 6, fill: "currentColor" })),
+    make("text", { x: 186, y: 182 }, `○ ref  ■ target, ${isPaired ? "pair by pair" : "not in pairs"}`),
+  );
   return make("div", {}, make("h2", {}, `Samples: ${metric} (${unit})`), chart);
 }
 

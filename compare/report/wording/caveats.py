@@ -1,5 +1,6 @@
 """Caveats that travel with a model's result, so that every report shows them."""
 
+import math
 import statistics
 
 from compare.parsers.error_text import cause_of
@@ -189,11 +190,14 @@ def _ends(result: MetricResult) -> str | None:
 
 
 def _ungated(model: ModelResult) -> list[str]:
-    worse = {name: model.metrics[name] for name in model.ungated}
+    """Describe the metrics that got worse and are not gated, with the figures of the worst."""
+    if not model.ungated:
+        return []
+    name, *others = sorted(model.ungated, key=lambda n: -abs(math.log(model.metrics[n].ratio or 1)))
+    result, also = model.metrics[name], f". Likewise: {', '.join(others)}" if others else ""
     return [
         f"{name} {'is' if result.verdict == 'regressed' else 'looks'} worse, and is not gated: "
-        f"{figures.before_and_after(name, result)}; add --gate +{name} to fail on it"
-        for name, result in worse.items()
+        f"{figures.before_and_after(name, result)}; add --gate +{name} to fail on it{also}"
     ]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from compare.errors import Exit
 from compare.records.checks import LIMIT
 from compare.records.jobs import ROLES
+from compare.records.metrics import headline_metrics
 from compare.records.results import Comparison, ModelResult
 from compare.report.wording import figures, sentences, text, unchecked
 from compare.report.wording.views import view_of
@@ -48,6 +49,8 @@ def summary(comparison: Comparison) -> str:
     passing = [m for m in models if m.metrics and not m.exit_code]
     if passing and comparison.exit_code in (Exit.OK, Exit.NOT_MEASURED) and not suspect:
         parts.append(f"{_no_regression(comparison)} in {text.counted(len(passing), 'model')}.")
+    if means := ungated_geomeans(comparison):
+        parts.append(f"The geomean is worse ({means}), which only --gate +geomean fails.")
     parts += _counted("accepted", [m for m in models if m.acceptances])
     parts += _counted("undecided", [m for m in passing if m.verdict == "inconclusive"])
     verdicts = Counter(model.verdict for model in models)
@@ -55,6 +58,19 @@ def summary(comparison: Comparison) -> str:
         parts += [f"{verdicts[label]:,} {label}."] if verdicts[label] else []
     parts += _quietly_skipped(comparison) + view.on_outputs() + unchecked.closing(comparison)
     return " ".join(filter(None, parts)) or "This shard has no models."
+
+
+def ungated_geomeans(comparison: Comparison) -> str:
+    """Describe the geomeans that regressed in a run that passes, and that would read as a fault."""
+    has_known = any(model.acceptances for model in comparison.models)
+    if comparison.exit_code or has_known or view_of(comparison).geomean(comparison) is None:
+        return ""
+    means = ((name, comparison.geomean.get(name)) for name in headline_metrics())
+    return ", ".join(
+        f"{name} {figures.change(mean)}"
+        for name, mean in means
+        if mean and mean.count > 1 and mean.verdict == "regressed" and name in comparison.rule.gates
+    )
 
 
 def _no_regression(comparison: Comparison) -> str:
@@ -87,7 +103,8 @@ def _with_reasons(models: Sequence[ModelResult], comparison: Comparison) -> str:
 
 
 def _suspicion(model: ModelResult) -> str:
-    name = next(c.name for c in model.checks if c.exit_code(strict=True) == Exit.SUSPECT)
+    open_checks = [c for c in model.checks if c.exit_code(strict=True) == Exit.SUSPECT]
+    name = min(open_checks, key=lambda check: check.state != "suspect").name
     if name.endswith(LIMIT):
         return f"{sentences.brief_name(model)} ({name.removesuffix(LIMIT)} may be past its limit)"
     size = figures.change(model.metrics[name]) if name in model.metrics else "undecided"

@@ -33,10 +33,11 @@ ABSOLUTE = ("load", "rss")
 
 
 class Fact(NamedTuple):
-    """One sentence on a model. A `cause` says why the model fails, and `figures` are routine."""
+    """One sentence on a model. A `cause` says why the model fails."""
 
     kind: Literal["cause", "node", "evidence", "figures", "note"]
     words: str
+    is_routine: bool = False  # the terminal leaves it out, unless `-v` is given
 
 
 class Change(NamedTuple):
@@ -90,6 +91,7 @@ class Description:
     rows: list[Row]  # worst first
     geomean: Row | None
     legend: str
+    routine: set[str]  # the sentences of `setting` and `findings` that the terminal leaves to `-v`
 
     @property
     def shown(self) -> list[Row]:
@@ -142,19 +144,37 @@ def describe(comparison: Comparison, folder: str = RUN_FOLDER) -> Description:
     findings += [("cause", words) for words in sentences.shared_causes(comparison)]
     findings += [("waived", words) for words in unchecked.waivers(comparison)]
     findings += [("calls", words) for words in [view.calls()] if words]
+    setting = [*_setting(comparison), *(("note", note) for note in notes)]
     return Description(
         comparison,
         view,
         notes,
         closing.headline(comparison),
         closing.summary(comparison),
-        [*_setting(comparison), *(("note", note) for note in notes)],
+        setting,
         findings,
         columns,
         rows,
         geomean,
         figures.legend({figures.mark(each.result) for each in cells if each.result}),
+        {
+            view.calls(),
+            *(
+                words
+                for label, words in setting
+                if label == "size" and not _sizes_differ(comparison)
+            ),
+        },
     )
+
+
+def _library_size(comparison: Comparison) -> MetricResult | None:
+    sizes = (m.metrics[LIBRARY_SIZE] for m in comparison.models if LIBRARY_SIZE in m.metrics)
+    return next(sizes, None)
+
+
+def _sizes_differ(comparison: Comparison) -> bool:
+    return bool((size := _library_size(comparison)) and size.ref != size.target)
 
 
 def _setting(comparison: Comparison) -> list[tuple[str, str]]:
@@ -165,8 +185,7 @@ def _setting(comparison: Comparison) -> list[tuple[str, str]]:
         if build.error:
             facts.append(("error", f"the {role} does not start: {sentences.cause(build.error)}"))
     facts += [("differ", words) for words in [sentences.differences(comparison)] if words]
-    sizes = (m.metrics[LIBRARY_SIZE] for m in comparison.models if LIBRARY_SIZE in m.metrics)
-    if (size := next(sizes, None)) and size.ref != size.target:
+    if (size := _library_size(comparison)) and size.ref != size.target:
         change = f"{figures.before_and_after(LIBRARY_SIZE, size)}, {figures.change(size)}"
         facts.append(("size", f"libraries {change}"))
     elif size:
@@ -204,6 +223,10 @@ def _geomean(view: PerformanceView, columns: list[str]) -> Row | None:
         return None
     is_belied = mean.verdict in PASSING and comparison.exit_code == Exit.REGRESSED
     verdict = f"{mean.verdict} ({comparison.main} only)" if is_belied else mean.verdict
+    if mean.verdict == "regressed" and not comparison.exit_code:
+        verdict += (
+            " (accepted)" if any(m.acceptances for m in comparison.models) else " (not gated)"
+        )
     changes = _changes(comparison.geomean, columns)
     return Row(f"geomean of {mean.count:,}", mean.verdict, verdict, changes, [])
 
@@ -226,7 +249,7 @@ def _facts(view: PerformanceView, model: ModelResult, columns: list[str]) -> lis
     ]
     facts += [Fact("node", words) for words in (*parts.changed(model), *_nodes(model))]
     measures, files = view.output_lines(model), output_lines.saved_files(model)
-    outputs = [*measures, *files]
+    outputs = list(measures)
     if outputs and model.outputs.verdict == "differ":
         facts.append(Fact("cause", outputs.pop(0)))
     evidence = [
@@ -235,15 +258,21 @@ def _facts(view: PerformanceView, model: ModelResult, columns: list[str]) -> lis
         *_files(model),
         *_slower_sizes(model),
         *outputs,
-        *view.on_thresholds(model),
     ]
-    if model.ungated and model.verdict not in PASSING:  # a passing model has a note for each
-        evidence.append(f"worse, and not gated without --gate +{','.join(model.ungated)}")
     facts += [Fact("evidence", words) for words in evidence]
+    facts += [Fact("evidence", words, model.outputs.verdict == "match") for words in files]
+    facts += [Fact("evidence", words) for words in view.on_thresholds(model)]
+    if model.ungated and model.verdict not in PASSING:  # a passing model has a note on them
+        words = f"worse, and not gated without --gate +{','.join(model.ungated)}"
+        facts.append(Fact("evidence", words, is_routine=bool(model.exit_code)))
     if words := _figures(model, [*covered, "outputs"] if measures else covered):
-        facts.append(Fact("figures", words))
-    notes = caveats.model_notes(model, view.comparison.main, view.undecided(model))
-    return facts + [Fact("note", note) for note in notes]
+        count = None if EXECUTED_NODES in covered else model.metrics.get(EXECUTED_NODES)
+        facts.append(Fact("figures", words, is_routine=not count or count.ref == count.target))
+    undecided = view.undecided(model)
+    notes = caveats.model_notes(model, view.comparison.main, undecided)
+    # The table has the main metric's interval, which is all that is open in a model that passes.
+    is_in_the_table = not model.exit_code and model.because == columns[:1]
+    return facts + [Fact("note", note, is_in_the_table and note == undecided) for note in notes]
 
 
 def _needs_a_line(view: PerformanceView, model: ModelResult, name: str, columns: list[str]) -> bool:

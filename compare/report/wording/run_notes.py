@@ -6,16 +6,17 @@ from pathlib import PurePath
 from compare.records.checks import LIMIT
 from compare.records.jobs import ROLES
 from compare.records.results import Comparison
-from compare.records.samples import Run
+from compare.records.samples import Record, Run
 
 MAX_UNPAIRED = 3
 
 
 def run_notes(comparison: Comparison) -> list[str]:
     run = comparison.run
+    has_two_models = any(_are_two(each.record) for each in comparison.models)
     return [
         *_stored(run, comparison.rule.drift),
-        *_installations(run),
+        *_installations(run, has_two_models),
         *_crowded(comparison),
         *_gaps(comparison),
         *_unpaired(comparison),
@@ -43,17 +44,21 @@ def _stored(run: Run, drift: float) -> Iterator[str]:
         yield "warning: the hosts differ, and so may their speed: " + " against ".join(hosts)
 
 
-def _installations(run: Run) -> Iterator[str]:
+def _are_two(record: Record) -> bool:
+    return bool(record.files) or len({each.function for each in record.models.values()}) > 1
+
+
+def _installations(run: Run, has_two_models: bool) -> Iterator[str]:
     ref, target = run.builds["ref"], run.builds["target"]
     files = [build.libraries or [build.imported_from or ""] for build in (ref, target)]
     places = [(b.config.python, b.config.bin_folder, b.config.packages) for b in (ref, target)]
     is_elsewhere = ref.stored_on or target.stored_on or ref.config.command
     if files[0] == files[1] and ref.imported_from and not is_elsewhere:
-        if places[0] == places[1]:
-            yield "both sides are the same installation of the runtime"
-        else:
+        if places[0] != places[1]:
             file = files[0][0]
             yield f"both sides load the same file, {file}, though their configs name two builds"
+        elif not has_two_models:
+            yield "both sides are the same installation of the runtime"
     for role in (role for role, build in run.builds.items() if build.is_unchecked):
         yield f"the source of the {role}'s packages was out of reach, so an earlier copy was used"
     if run.settings.jobs > 1:

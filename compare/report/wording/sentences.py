@@ -2,12 +2,14 @@
 
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, Role
+from compare.records.metrics import MODES, headline_metrics
 from compare.records.results import Comparison, ModelResult, NodeDiff, NodeGroup
 from compare.records.samples import NOBODYS_FAULT, Failure, Record, StartedBuild
 from compare.report.wording import figures, text
 from compare.worker.registry import KINDS
 
 MAX_NAME_LENGTH = 80
+MAX_DIFFERENCES = 8
 OFFSET_WORTH_SAYING = 0.1
 
 
@@ -33,10 +35,12 @@ def described(started: StartedBuild, effective: dict[str, str], mode: str) -> st
 
 
 def differences(comparison: Comparison) -> str:
-    return "; ".join(
+    said = [
         f"{d.setting} {d.ref} -> {d.target}" if d.ref != d.target else f"{d.setting} {d.ref}"
         for d in comparison.differences
-    )
+    ]
+    rest = len(said[MAX_DIFFERENCES:])
+    return "; ".join(said[:MAX_DIFFERENCES] + [f"{rest:,} more are in report.json"] * bool(rest))
 
 
 def build_facts(comparison: Comparison) -> list[str]:
@@ -58,7 +62,15 @@ def reasons(model: ModelResult, main: str) -> str:
 
 
 def verdict(model: ModelResult, main: str) -> str:
-    why = ", ".join(filter(None, [reasons(model, main), "accepted" if model.accepted else ""]))
+    """Give the verdict with its reasons. `unchanged` is of the main metric, so name other gains."""
+    gains = [
+        f"better {name}"
+        for name in headline_metrics()
+        if model.verdict == "unchanged" and name not in MODES and name in model.metrics
+        if model.metrics[name].verdict == "improved"
+    ]
+    accepted = "accepted" if model.accepted else ""
+    why = ", ".join(filter(None, [reasons(model, main), *gains, accepted]))
     return f"{model.verdict} ({why})" if why else model.verdict
 
 
