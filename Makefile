@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 EXTRAS := .venv/.extras
 
-.PHONY: setup demo test-fast test test-slow test-all lint benchmark benchmark-quick benchmark-operations example
+.PHONY: setup demo test-fast test test-slow test-all lint benchmark example
 
 setup: $(READY)
 
@@ -40,15 +40,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Both need hyperfine on PATH. The full run goes on where it was stopped, and rewrites the docs.
+# Needs hyperfine on PATH. It goes on where it was stopped, and rewrites docs/benchmarks.md.
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks
-
-benchmark-quick: $(READY)
-	$(BIN)/python -m benchmarks --quick
-
-benchmark-operations: $(READY)
-	$(BIN)/python -m benchmarks --operations
 
 # Renders reports/example and the README's output again. MEASURE=1 runs the demo for them first.
 example: $(READY)

@@ -4,33 +4,21 @@ import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from benchmarks import (
-    applications,
-    generation,
-    operations_figures,
-    operators,
-    services,
-    simulated,
-    suites,
-    tools,
-    traffic,
-)
+from benchmarks import applications, generation, history, scale, services, simulated, tools
 from benchmarks.common import SPEED_SUITE
 from benchmarks.faults import FAULTS
-from benchmarks.peers import METHODS, PLANTED
+from benchmarks.peers import METHODS, PLANTED, THRESHOLD
 from benchmarks.tables import out_of, rms, table
 from compare.hosts.info import this_host
 
 DOCS = Path(__file__).parents[1] / "docs"
 CONDITIONS = {False: "quiet", True: "neighbour"}
-TARGETS = {"": "one install", "disk": "twin on disk", "memory": "twin on tmpfs"}
 SIZES = sorted(set(PLANTED))
 
 
-def publish(done: list[dict[str, Any]], suite: str) -> None:
+def publish(done: list[dict[str, Any]]) -> None:
     rows = [
         {
             "kind": each["trial"]["kind"],
@@ -47,61 +35,50 @@ def publish(done: list[dict[str, Any]], suite: str) -> None:
         for kind in {row["kind"] for row in rows}
     }
     host = this_host()
-    credit = f"\n\n<sub>On {host.cpu}, {host.cpus} CPUs.</sub>"
-    parts = {kind: TABLES[kind](frame) + credit for kind, frame in kinds.items()}
+    parts = {kind: TABLES[kind](frame) for kind, frame in kinds.items()}
+    minutes = sum(each["seconds"] for each in done) / 60
+    parts["machine"] = (
+        f"They were measured on a shared virtual machine ({host.cpu}, {host.cpus} CPUs), in "
+        f"{minutes:.0f} minutes."
+    )
     print("\n\n".join(parts.values()))
-    if suite != "quick":
-        page = (DOCS / "benchmarks.md").read_text()
-        for name, content in parts.items():
-            marked = rf"(<!-- {name} -->\n).*?(<!-- end -->)"
-            page = re.sub(marked, lambda m, c=content: f"{m[1]}{c}\n{m[2]}", page, flags=re.S)
-        (DOCS / "benchmarks.md").write_text(page)
-    if suite == "full" and "peer" in kinds:
+    page = (DOCS / "benchmarks.md").read_text()
+    for name, content in parts.items():
+        marked = rf"(<!-- {name} -->\n).*?(<!-- end -->)"
+        page = re.sub(marked, lambda m, c=content: f"{m[1]}{c}\n{m[2]}", page, flags=re.S)
+    (DOCS / "benchmarks.md").write_text(page)
+    if "peer" in kinds:
         plot(kinds["peer"], DOCS / "peers.png")
 
 
 def peers(frame: pd.DataFrame) -> str:
-    rows = []
-    for busy, condition in CONDITIONS.items():
-        for method in METHODS:
-            own = frame[(frame.busy == busy) & (frame.method == method)]
-            if len(own):
-                by_size = [own[own.planted == size] for size in SIZES]
-                flagged = [f"{out_of(each.at_3)} ({int(each.own.sum())})" for each in by_size]
-                error = rms(own.read - own.planted)
-                rows.append([condition, method, *flagged, error, f"{own.s.mean():.1f} s"])
-    return table("machine|method|false alarms|+2%|+5%|+10%|error, points|time", rows, words=2)
+    rows = [
+        [
+            method,
+            out_of(own.at_3 == (own.planted > THRESHOLD)),
+            rms(own.read - own.planted),
+            f"{own.s.mean():.0f} s",
+        ]
+        for method, own in frame.groupby("method", sort=False)
+    ]
+    return table("method|right|error, points|time", rows)
 
 
 def identical(frame: pd.DataFrame) -> str:
-    def row(own: pd.DataFrame) -> list[object]:
-        codes = own.groupby("trial").exit_code.first()
-        return [
-            len(codes),
-            *((codes == code).sum() for code in (1, 4)),
-            out_of(own.verdict == "unchanged"),
-            rms(own.read),
-            f"{own.rss_mib.mean():+z.1f}",
-            f"{own.pairs.mean():.1f}",
-            f"{own.s.mean():.1f} s",
-        ]
-
-    frame = frame.fillna({"threads": 0, "twin": ""})
+    parts = {
+        **dict(iter(frame.groupby("runtime"))),
+        **{CONDITIONS[busy]: own for busy, own in frame.groupby("busy")},
+        "unlike twins": frame[frame.twin.notna()],
+        "all": frame,
+    }
     rows = [
-        [runtime, TARGETS[twin], *row(own)]
-        for (runtime, twin), own in frame.groupby(["runtime", "twin"])
+        [
+            *(name, len(own), *((own.exit_code == code).sum() for code in (0, 1, 4))),
+            *(rms(own.read), f"{own.pairs.median():.0f}", f"{own.s.mean():.0f} s"),
+        ]
+        for name, own in parts.items()
     ]
-    rows += [["both", CONDITIONS[busy], *row(own)] for busy, own in frame.groupby("busy")]
-    header = "runtime|trials|runs|exit 1|exit 4|unchanged|error, points|RSS change, MiB|pairs|time"
-    return table(header, [*rows, ["both", "all", *row(frame)]], words=2)
-
-
-def growth(frame: pd.DataFrame) -> str:
-    return (
-        f"Each built-in network, and MiniLM in float and quantised, against itself on both "
-        f"runtimes: `rss_growth` is `unchanged` in {out_of(frame.verdict == 'unchanged')}. The "
-        f"largest reading is {frame[['ref', 'target']].max().max():.1f} MiB per 1,000 calls."
-    )
+    return table("runs of|count|exit 0|exit 1|exit 4|error, points|median pairs|time", rows)
 
 
 def faults(frame: pd.DataFrame) -> str:
@@ -141,24 +118,6 @@ def planted(frame: pd.DataFrame) -> str:
     )
 
 
-def one_percent(frame: pd.DataFrame) -> str:
-    parts = [
-        *frame.groupby(["size", "runtime"]),
-        *(((s, "both"), own) for s, own in frame.groupby("size")),
-    ]
-    rows = [
-        [
-            *(f"+{size}%" if size else "nothing", runtime),
-            *(out_of(own.verdict == each) for each in ("regressed", "unchanged")),
-            *(f"{own.read.mean():+z.1f}%", f"{own.pairs.median():.0f}", f"{own.s.median():.1f} s"),
-        ]
-        for (size, runtime), own in sorted(parts, key=lambda part: part[0][0])
-    ]
-    return table(
-        "planted|runtime|regressed|unchanged|mean reading|median pairs|median time", rows, 2
-    )
-
-
 def speed(frame: pd.DataFrame) -> str:
     rows = [
         [
@@ -184,40 +143,15 @@ def speed(frame: pd.DataFrame) -> str:
     return f"{table(f'{header}|our error, points|its error, points', rows)}\n\n{spent}\n{alarms}"
 
 
-def offset(frame: pd.DataFrame) -> str:
-    rows = [
-        [
-            *(run.runtime, run.model, f"{run.ms:.1f} ms", f"{np.median(run.offsets):+.1f}%"),
-            f"{min(run.offsets):+.0f}% .. {max(run.offsets):+.0f}%",
-        ]
-        for run in frame.itertuples()
-    ]
-    return table("runtime|model|plain loop|median offset|range", rows, words=2)
-
-
-def footprint(frame: pd.DataFrame) -> str:
-    run = frame.iloc[-1]
-    return (
-        f"`--help` answers in {run.help_s:.2f} s, which is {run.help_s / run.peer_help_s:.2f} of "
-        f"`benchmark_app --help`'s time; an empty Python takes {run.python_s:.2f} s. Beside a "
-        f"{run.model_mib:.0f} MiB model, with a node diff, the harness's own process peaks at "
-        f"{run.peak_mib:.0f} MiB."
-    )
-
-
 def plot(frame: pd.DataFrame, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 3.8), layout="constrained")
-    jitter = np.random.default_rng(0)
     for axes, method in zip(figure.subplots(1, len(METHODS), sharey=True), METHODS, strict=True):
-        axes.axhspan(-3, 3, color="0.92")
+        own = frame[frame.method == method]
+        axes.axhspan(-THRESHOLD, THRESHOLD, color="0.92")
         axes.plot([-1, 11], [-1, 11], color="0.5", linewidth=1, label="the truth")
-        for (busy, label), style in zip(CONDITIONS.items(), ("o", "x"), strict=True):
-            own = frame[(frame.method == method) & (frame.busy == busy)]
-            places = own.planted + jitter.uniform(-0.4, 0.4, len(own))
-            colour = "#b93c00" if busy else "#0061a8"
-            axes.plot(places, own.read, style, color=colour, markersize=4, label=label)
+        axes.plot(own.planted, own.read, "o", color="#0061a8", markersize=5)
         axes.set(title=method, xticks=SIZES, xlabel="planted slowdown, %")
     figure.axes[0].set_ylabel("slowdown read, %")
     figure.axes[0].legend(frameon=False)
@@ -225,22 +159,16 @@ def plot(frame: pd.DataFrame, path: Path) -> None:
 
 
 TABLES = {
-    **operations_figures.TABLES,
     **applications.TABLES,
     **services.TABLES,
-    **traffic.TABLES,
     **generation.TABLES,
-    **suites.TABLES,
-    **operators.TABLES,
     "peer": peers,
     "identical": identical,
-    "growth": growth,
     "fault": faults,
     "simulated": simulated.figures,
     "tools": tools.figures,
     "planted": planted,
-    "one_percent": one_percent,
     "speed": speed,
-    "offset": offset,
-    "footprint": footprint,
+    "trends": history.figures,
+    "scale": scale.figures,
 }

@@ -18,8 +18,7 @@ Row = dict[str, object]
 
 
 def _row(planted: int, read: float, own_rule: bool, seconds: float) -> Row:
-    at_threshold = own_rule and read > THRESHOLD
-    return {"planted": planted, "read": read, "own": own_rule, "at_3": at_threshold, "s": seconds}
+    return {"planted": planted, "read": read, "at_3": own_rule and read > THRESHOLD, "s": seconds}
 
 
 def ours() -> list[Row]:
@@ -32,9 +31,9 @@ def ours() -> list[Row]:
     ]
 
 
-def benchmark_app_once(model: str, folder: Path = BIN) -> tuple[float, float]:
+def benchmark_app_once(model: str) -> tuple[float, float]:
     """The median in ms, and the wall time."""
-    output, seconds = timed([folder / "benchmark_app", "-m", model, "-t", 1, "-hint", "latency"])
+    output, seconds = timed([BIN / "benchmark_app", "-m", model, "-t", 1, "-hint", "latency"])
     median = re.search(r"Median:\s+([\d.]+) (ms|us)", output)
     assert median, output
     return float(median[1]) / (1000 if median[2] == "us" else 1), seconds
@@ -53,7 +52,7 @@ def hyperfine() -> list[Row]:
     """Its summary gives a ratio and a deviation; slower is a ratio more than that above 1."""
     with tempfile.TemporaryDirectory() as folder:
         commands = [
-            shlex.join([sys.executable, str(WORKLOAD), "hyperfine", "openvino", chain(each)])
+            shlex.join([sys.executable, str(WORKLOAD), "hyperfine", chain(each)])
             for each in (0, *PLANTED)
         ]
         timed(["hyperfine", "-N", "--export-json", f"{folder}/times.json", *commands])
@@ -75,7 +74,7 @@ def pyperf() -> list[Row]:
         runs = []
         for index, each in enumerate((0, *PLANTED)):
             file = f"{folder}/{index}.json"
-            command = [sys.executable, WORKLOAD, "pyperf", "openvino", chain(each)]
+            command = [sys.executable, WORKLOAD, "pyperf", chain(each)]
             _, seconds = timed([*command, "--fast", "--copy-env", "--quiet", "-o", file])
             runs.append((file, library.Benchmark.load(file).mean(), seconds))
         (ref_file, ref, ref_s), rows = runs[0], []

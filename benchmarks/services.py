@@ -4,7 +4,6 @@ import json
 import statistics
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +12,12 @@ import onnx
 import pandas as pd
 from onnx import helper
 
-from benchmarks.common import chain, compare_perf, timed
+from benchmarks.common import compare_perf, timed
 from benchmarks.peers import Row
-from benchmarks.tables import out_of, table
+from benchmarks.tables import table
 from compare.config.cache import cache_folder
 
 RATE = 4
-RUNS = 20
 SPINNING = "session.intra_op.allow_spinning"
 MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
 GRID = {  # every combination of what `auto` tries on two CPUs
@@ -41,17 +39,9 @@ print(1000 * (time.process_time() - start) / 20)
 """
 
 
-def schedule() -> Iterator[tuple[str, dict[str, Any]]]:
-    yield from (("paced", {"run": run}) for run in range(RUNS + 1))
-    yield from (("sweep", {"run": run}) for run in range(RUNS + 1))
-
-
-def paced(run: int) -> list[Row]:
-    """Run 0 switches spinning on. The others compare identical builds."""
+def paced() -> list[Row]:
+    """The target switches spinning on."""
     model, build, options = _dense_pair(), {"runtime": "onnxruntime"}, ("--rate", str(RATE))
-    if run:
-        (found,), seconds = compare_perf(build, [(model, model)], *options, is_identical=True)
-        return [{"exit_code": found["exit_code"], "pairs": found["pairs"], "s": seconds}]
 
     def plain(spins: int) -> float:
         return float(timed([sys.executable, "-c", PLAIN_LOOP, model, spins])[0])
@@ -66,11 +56,7 @@ def paced(run: int) -> list[Row]:
     ]
 
 
-def sweep(run: int) -> list[Row]:
-    """Run 0 sweeps MiniLM. The others sweep a variable that nothing reads."""
-    if run:
-        found, _ = _sweep(chain(0), "env.UNREAD=1,2,3")
-        return [{"claims": bool(found["recommendation"]["target"])}]
+def sweep() -> list[Row]:
     auto, auto_s = _sweep(MINILM, "auto")
     every, every_s = _sweep(MINILM, *(f"{key}={values}" for key, values in GRID.items()))
     best = min(every["targets"], key=lambda each: each["geomean"]["latency"]["ratio"])["name"]
@@ -119,7 +105,6 @@ def _dense_pair() -> str:
 
 
 def _paced_table(frame: pd.DataFrame) -> str:
-    same, spun = frame[frame.run > 0], frame[frame.run == 0]
     rows = [
         [
             name,
@@ -127,17 +112,13 @@ def _paced_table(frame: pd.DataFrame) -> str:
             f"{row.plain_ms:.1f} ms",
             f"{row.ours_ms / row.plain_ms - 1:+.0%}",
         ]
-        for name, row in zip(("off", "on"), spun.itertuples(), strict=True)
+        for name, row in zip(("off", "on"), frame.itertuples(), strict=True)
     ]
-    return (
-        table("spinning|our `cpu_time`|a plain loop's|offset", rows)
-        + f"\n\nIdentical builds exit 0 in {out_of(same.exit_code == 0)} runs, after a median of "
-        + f"{same.pairs.median():.0f} pairs and {same.s.median():.0f} s."
-    )
+    return table("spinning|our `cpu_time`|a plain loop's|offset", rows)
 
 
 def _sweep_table(frame: pd.DataFrame) -> str:
-    (row,), equal = frame[frame.run == 0].itertuples(), frame[frame.run > 0]
+    (row,) = frame.itertuples()
     rows = [
         ["`auto`", f"`{row.auto}`", f"{row.auto_s:.0f} s"],
         ["all 16 combinations", f"`{row.every}`", f"{row.every_s:.0f} s"],
@@ -145,8 +126,7 @@ def _sweep_table(frame: pd.DataFrame) -> str:
     return (
         table("sweep|its best|time", rows, words=2)
         + f"\n\nHead to head, the first is {row.ratio - 1:+.1%} ({row.low - 1:+.1%} .. "
-        + f"{row.high - 1:+.1%}) from the second. Among three equal settings, a gain was claimed "
-        + f"in {out_of(equal.claims.astype(bool))} sweeps."
+        + f"{row.high - 1:+.1%}) from the second."
     )
 
 

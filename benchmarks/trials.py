@@ -1,114 +1,65 @@
 """The trials. Each is short and returns rows, so that a run can stop between any two."""
 
-import itertools
-import statistics
-import sys
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from benchmarks import (
     applications,
     faults,
-    finding,
     generation,
-    long_runs,
-    operators,
+    history,
     peers,
+    scale,
     services,
     simulated,
-    suites,
     tools,
-    traffic,
     twins,
 )
 from benchmarks.common import (
-    BIN,
     SPEED_SUITE,
     chain,
     compare_perf,
     network,
     outcome,
     slowdown,
-    timed,
-    with_peak,
 )
 from benchmarks.peers import Row
 
 RUNTIMES = ("onnxruntime", "openvino")
 PLANTED_SUITE = 6
 TWINS = (None, "disk", None, "memory")
-REPEATS = 5
 IDENTICAL_RUNS = 100
 
 
-def schedule(quick: bool) -> Iterator[dict[str, Any]]:
-    """Repeats come last, so that every kind of trial sees the same stretches of time."""
-    for repeat in range(1 if quick else REPEATS):
-        for number in range(4 if quick else IDENTICAL_RUNS // REPEATS):
-            busy, runtime, threads = (
-                number % 2 == 1,
-                RUNTIMES[number // 2 % 2],
-                (1, None)[repeat % 2],
-            )
-            settings = {
-                "twin": TWINS[(number // 4 + repeat) % 4],
-                "beside": twins.NETWORKS[number // 4],
-            }
-            yield _trial("identical", repeat, busy, runtime=runtime, threads=threads, **settings)
-        for runtime, mode in itertools.product(RUNTIMES, ("latency", "throughput")):
-            if repeat < 2 and not (quick and mode == "throughput"):
-                yield _trial("planted", repeat, runtime=runtime, mode=mode, size=5)
-            if repeat < 2 and mode == "latency" and not quick:
-                yield _trial("planted", repeat, runtime=runtime, mode=mode, size=40)
-        for runtime, size in itertools.product(RUNTIMES, (1.5, 0)):
-            if repeat < 2 and not quick:
-                yield _trial("one_percent", repeat, runtime=runtime, size=size)
-        for busy in (False, True) if repeat < 3 else ():
-            yield _trial("speed", repeat, busy, with_jobs=not busy)
-        for name in faults.FAULTS if repeat < 2 and not quick else ():
-            yield _trial("fault", repeat, busy=repeat == 1, name=name)
-        for busy, method in itertools.product((False, True), peers.METHODS):
-            is_slow = method in ("hyperfine", "pyperf")
-            if repeat < (1 if is_slow else 2) and not (quick and (busy or is_slow)):
-                yield _trial("peer", repeat, busy, method=method)
-        for runtime in () if quick else RUNTIMES:
-            for number, is_range in enumerate((True, False, True)):
-                yield _trial("shape_range", 3 * repeat + number, runtime=runtime, is_range=is_range)
-        for kind, settings in (
-            () if quick else [*generation.schedule(repeat), *suites.schedule(repeat)]
-        ):
-            yield _trial(kind, repeat, **settings)
-        for settings in () if quick else tools.schedule(repeat):
-            yield _trial("tools", repeat, **settings)
-        if repeat == 0 and not quick:
-            yield _trial("range_memory", 0)
-            yield _trial("answers", 0, requests=1000, has_peer=True)
-            yield _trial("answers", 0, requests=10_000, has_peer=False)
-            for runtime in RUNTIMES:
-                yield _trial("offset", 0, runtime=runtime)
-                yield _trial("growth", 0, runtime=runtime)
-            for kind, settings in (
-                *operators.schedule(),
-                *applications.schedule(),
-                *services.schedule(),
-            ):
-                yield _trial(kind, 0, **settings)
-            for settings in simulated.schedule():
-                yield _trial("simulated", 0, **settings)
-            yield _trial("footprint", 0)
-
-
-def operations() -> Iterator[dict[str, Any]]:
-    for kind in ("limits", "scale", "year", "cluster", "kills", "soak"):
+def schedule() -> Iterator[dict[str, Any]]:
+    for kind, settings in applications.schedule():
+        yield _trial(kind, 0, **settings)
+    for number in range(IDENTICAL_RUNS):
+        settings = {
+            "runtime": RUNTIMES[number // 2 % 2],
+            "twin": TWINS[number // 4 % 4],
+            "threads": (1, None)[number // 16 % 2],
+            "model": twins.MODELS[number % len(twins.MODELS)],
+        }
+        yield _trial("identical", number, number % 2 == 1, **settings)
+    for settings in simulated.schedule():
+        yield _trial("simulated", 0, **settings)
+    for runtime in RUNTIMES:
+        for repeat, size in enumerate((5, 5, 40)):
+            yield _trial("planted", repeat, runtime=runtime, mode="latency", size=size)
+    yield _trial("planted", 0, runtime="onnxruntime", mode="throughput", size=5)
+    for repeat, busy in enumerate((False, True, False)):
+        yield _trial("speed", repeat, busy, with_jobs=not busy)
+    for number, name in enumerate(faults.FAULTS):
+        yield _trial("fault", 0, busy=number % 2 == 1, name=name)
+    for method in peers.METHODS:
+        yield _trial("peer", 0, busy=True, method=method)
+    for planted in (0, tools.PLANTED):
+        yield _trial("tools", 0, planted=planted)
+    for kind, settings in generation.schedule():
+        yield _trial(kind, 0, **settings)
+    for kind in ("paced", "sweep", "trends", "scale"):
         yield _trial(kind, 0)
-    for options in ("", "-t 2"):
-        yield _trial("trends", 0, options=options)
-    for seed in range(10):
-        yield _trial("bisect", 0, seed=seed)
 
 
 def _trial(kind: str, repeat: int, busy: bool = False, **settings: object) -> dict[str, Any]:
@@ -119,13 +70,6 @@ def planted(runtime: str, mode: str, size: int) -> list[Row]:
     pairs = [(chain(0), chain(size))] * PLANTED_SUITE
     options = ["--mode", mode, "--nodes", "none"]
     return [outcome(each, mode) for each in compare_perf({"runtime": runtime}, pairs, *options)[0]]
-
-
-def one_percent(runtime: str, size: float) -> list[Row]:
-    """Two more links add 1.5% to 133."""
-    pairs = [(chain(33), chain(35 if size else 33))] * PLANTED_SUITE
-    models, _ = compare_perf({"runtime": runtime}, pairs, "--threshold", "1%", "--nodes", "none")
-    return [outcome(each) for each in models]
 
 
 def peer(method: str) -> list[Row]:
@@ -155,68 +99,17 @@ def speed(with_jobs: bool) -> list[Row]:
     ]
 
 
-def offset(runtime: str) -> list[Row]:
-    """Our latency over a plain loop's. The machine drifts, so the two alternate many times."""
-    import compare
-
-    rows: list[Row] = []
-    for name, times in {"chain": 24, "squeezenet": 24, "resnet50": 10}.items():
-        file, build = network(name, runtime), {"runtime": runtime}
-        ours, plain = [], []
-        for _ in range(times):
-            plain.append(float(timed([sys.executable, peers.WORKLOAD, "steady", runtime, file])[0]))
-            with tempfile.TemporaryDirectory() as folder:
-                result = compare.run(build, build, file, max_pairs=1, output_dir=folder)
-            ours.append(result.models[0]["metrics"]["latency"]["ref"])
-        ratios = [100 * (a / b - 1) for a, b in zip(ours, plain, strict=True)]
-        rows.append({"model": name, "ms": statistics.median(plain), "offsets": ratios})
-    return rows
-
-
-def footprint() -> list[Row]:
-    """Start-up beside a bare Python's and benchmark_app's; our own memory beside a large model."""
-    commands = {
-        "help_s": [BIN / "compare-perf", "--help"],
-        "peer_help_s": [BIN / "benchmark_app", "--help"],
-        "python_s": [sys.executable, "-c", "pass"],
-    }
-    row: Row = {
-        key: float(np.median([timed(command)[1] for _ in range(7)]))
-        for key, command in commands.items()
-    }
-    model = network("vgg19", "onnxruntime")
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "build.yaml").write_text("runtime: onnxruntime")
-        sides = ["--ref", f"{folder}/build.yaml", "--target", f"{folder}/build.yaml"]
-        options = ["--models", model, "--max-pairs", 2, "--nodes", "all", "-o", f"{folder}/run"]
-        _, peak_mib = with_peak(*sides, *options)
-    return [row | {"model_mib": Path(model).stat().st_size >> 20, "peak_mib": peak_mib}]
-
-
 TRIALS = {
     **applications.TRIALS,
     **services.TRIALS,
-    **traffic.TRIALS,
     **generation.TRIALS,
-    **suites.TRIALS,
-    **operators.TRIALS,
     "identical": twins.identical,
-    "growth": twins.growth,
     "fault": faults.fault,
     "simulated": simulated.trial,
     "tools": tools.trial,
     "planted": planted,
-    "one_percent": one_percent,
     "peer": peer,
     "speed": speed,
-    "offset": offset,
-    "footprint": footprint,
-    "kills": long_runs.kills,
-    "soak": long_runs.soak,
-    "scale": long_runs.scale,
-    "limits": long_runs.limits,
-    "bisect": finding.bisect,
-    "trends": finding.trends,
-    "year": finding.year,
-    "cluster": finding.cluster,
+    "trends": history.trends,
+    "scale": scale.trial,
 }

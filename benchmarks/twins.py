@@ -10,41 +10,22 @@ from typing import Any
 from benchmarks.common import compare_perf, network, outcome
 from benchmarks.peers import Row
 from compare.builds.twin import unlike_twin
-from compare.builtin import catalog
 from compare.hosts.cleanup import scratch_folder
 from compare.measure.session import Session
 from compare.records.jobs import Build
 from compare.records.options import Settings
 
-NETWORKS = ("squeezenet", "shufflenet", "squeezenet", "inception_v1", "squeezenet")
-MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx/"
+MODELS = ("chain", "squeezenet", "shufflenet", "squeezenet", "inception_v1")
 
 
-def identical(runtime: str, threads: int | None, twin: str | None, beside: str) -> list[Row]:
-    """One run, of the chain and the network `beside` it.
-
-    `twin` is where the target's copy lies: on `disk`, in `memory`, or None for no copy.
-    """
-    suite = ("chain", beside)
-    files = [network(name, runtime) for name in suite]
+def identical(runtime: str, threads: int | None, twin: str | None, model: str) -> list[Row]:
+    """One run. `twin` is where the target's copy lies: on `disk`, in `memory`, or nowhere."""
+    files = [network(model, runtime)]
     with contextlib.ExitStack() as stack:
         target, copies = stack.enter_context(twin_of(runtime, files, twin)) if twin else ({}, files)
-        build, pairs = {"runtime": runtime, "threads": threads}, zip(files, copies, strict=True)
-        models, _ = compare_perf(build, list(pairs), target=target, is_identical=True)
-    return [
-        outcome(each)
-        | {"model": name, "rss_mib": _added(each, "rss"), "load_ms": _added(each, "load")}
-        for name, each in zip(suite, models, strict=True)
-    ]
-
-
-def growth(runtime: str) -> list[Row]:
-    """Every built-in network and MiniLM against itself. Two pairs show what they read."""
-    sources = [f"builtin:{name}" for name in catalog.NETWORKS]
-    sources += [MINILM + "model.onnx", MINILM + "model_quantized.onnx"]
-    options = ["--max-pairs", "2", "--nodes", "none"]
-    models, _ = compare_perf({"runtime": runtime}, [(each, each) for each in sources], *options)
-    return [each["metrics"]["rss_growth"] for each in models]
+        build, pairs = {"runtime": runtime, "threads": threads}, [(files[0], copies[0])]
+        (found,), _ = compare_perf(build, pairs, target=target, is_identical=True)
+    return [outcome(found) | {"rss_mib": _added(found, "rss")}]
 
 
 def _added(model: dict[str, Any], metric: str) -> float:
