@@ -170,6 +170,8 @@ def can_decide(way, kind):
     """Whether the way leaves every check its evidence, so that the exit code must be 0 or 1."""
     is_impeded = way.is_short or way.broken_pass in PASSES[: len(registry.GATED_PASSES)]
     is_uninformative = kind == "overflowing" or (kind, way.workload) == ("constant", "generate")
+    # A function's requests and weights are the user's, so no others can be tried for evidence.
+    is_uninformative |= way.workload == "function" and kind in ("constant", "quantised")
     return not (is_impeded or is_uninformative)
 
 

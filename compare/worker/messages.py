@@ -48,7 +48,6 @@ class Traits:
     cpu_only: bool = False
     threads: int | None = None
     bits: int = 32  # the width of the narrowest float that the runtime may compute in
-    is_seeded: bool = False  # `Load.seed` controls the model's random numbers
     provider: str = ""  # the provider that should run the nodes, if they can fall back silently
     takes_any_token: bool = True  # or else it drops its cache unless fed the token that it sampled
 

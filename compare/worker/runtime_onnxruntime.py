@@ -102,8 +102,8 @@ class Runtime(Adapter):
         provider = self._provider()
         bits = providers.float_bits(provider, self.setup)
         if provider == CPU:
-            return Traits(True, self._pool_size(), bits, is_seeded=CAN_SEED)
-        return Traits(bits=bits, is_seeded=CAN_SEED, provider=providers.short(provider))
+            return Traits(True, self._pool_size(), bits)
+        return Traits(bits=bits, provider=providers.short(provider))
 
     def parallel(self) -> int:
         self.output_names = [output.name for output in self.session.get_outputs()]

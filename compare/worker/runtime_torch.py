@@ -115,7 +115,7 @@ class Runtime(Adapter):
 
     def traits(self) -> Traits:
         bits = 16 if self.setup.precision in DTYPES else 19 if self.has_tf32 else 32
-        return Traits(self.device.type == "cpu", torch.get_num_threads(), bits, is_seeded=True)
+        return Traits(self.device.type == "cpu", torch.get_num_threads(), bits)
 
     def parallel(self) -> int:
         return 1 if self.profiling else self._streams()  # the profiler sees only its own thread

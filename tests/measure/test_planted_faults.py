@@ -76,7 +76,9 @@ def test_one_pause_is_no_stall():
 def test_a_late_slowdown_needs_iterations_and_the_report_says_so():
     short, model = run({"doubles_after": 200}, max_pairs=1, threshold="90%")
     calls = model["calls"]["per_process"]
-    assert f"cannot rule out a stall rarer than 1 call in {calls}," in " ".join(str(short).split())
+    assert f"cannot rule out a stall rarer than 1 call in {calls}," in " ".join(
+        short.to_dict()["facts"]
+    )
     result, model = run({"doubles_after": 200}, links=30, iterations=2000)
     assert (result.exit_code, model["metrics"]["throughput"]["verdict"]) == (1, "regressed")
     assert model["calls"]["total"] >= 2000

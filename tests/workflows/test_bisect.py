@@ -130,14 +130,14 @@ def test_a_model_that_each_commit_builds_is_that_commits_own(cli):
     assert "MatMul link" in out
 
 
-def wheel(version, source, tag="py3-none-any"):
+def wheel(version, source, tag="py3-none-any", more=""):
     name = f"onnxruntime_scripted-{version}"
     Path("index").mkdir(exist_ok=True)
     with zipfile.ZipFile(f"index/{name}-{tag}.whl", "w") as archive:
         archive.writestr("onnxruntime/__init__.py", source)
         archive.writestr(
             f"{name}.dist-info/METADATA",
-            f"Metadata-Version: 2.1\nName: onnxruntime-scripted\nVersion: {version}\n",
+            f"Metadata-Version: 2.1\nName: onnxruntime-scripted\nVersion: {version}\n{more}",
         )
         archive.writestr(
             f"{name}.dist-info/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n"
@@ -149,7 +149,8 @@ def wheel(version, source, tag="py3-none-any"):
 def test_releases_come_from_the_index_and_one_that_will_not_install_is_skipped(cli, monkeypatch):
     for version, ms in (("1.0", 25), ("1.9", 25), ("1.10", 40), ("2.0", 40)):
         wheel(version, scripted(ms=ms))
-    wheel("1.9.1", "", "py3-none-win_amd64")
+    wheel("1.9.1", "", more="Requires-Dist: onnxruntime-scripted>9\n")
+    wheel("1.9.2", "", "py3-none-win_amd64")  # this Python could never run it, so it is not listed
     monkeypatch.setenv("UV_FIND_LINKS", str(Path("index").absolute()))
     ends = ["--ref", "onnxruntime-scripted==1.0", "--target", "onnxruntime-scripted==2.0"]
     assert (
