@@ -167,7 +167,8 @@ def _proof(
         is_not_gross=is_not_gross or (metric.one_reading_passes and worsening <= limits.effective),
         is_likely=_passes_t_test(count, found, 0.0, level)
         or (metric.one_reading_passes and count == 1),
-        plain_mean=statistics.fmean(values),
+        # A leak shows in every process, so one wild reading of growth is noise, and is trimmed.
+        plain_mean=None if metric.one_reading_passes else statistics.fmean(values),
     )
 
 

@@ -3,7 +3,7 @@
 import itertools
 import statistics
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -28,10 +28,11 @@ from compare.models.checking import with_inputs_checked
 from compare.models.fetch import Companions
 from compare.models.stream import Focus, Stream
 from compare.records import series
-from compare.records.jobs import ROLES, Build, Model, Role
+from compare.records.jobs import ROLES, Build, Job, Model, Role
 from compare.records.metrics import SLOW_REQUESTS
 from compare.records.outputs import Outputs
 from compare.records.requests import Request
+from compare.records.rule import MIN_PAIRS
 from compare.records.samples import Pair, Record, SlowRequest, rounded
 from compare.records.series import Series
 from compare.records.work import Work
@@ -104,6 +105,27 @@ class StreamWorker(Worker):
 
 class StreamGrowth(Growth):
     """New shapes fill both sides' caches for a long time, so only a difference is followed."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._false_leads = 0  # pairs that ran on, and found that the sides grow alike
+        self._differences = 0  # pairs that ended with the sides' growth apart
+
+    def follow(
+        self, workers: Sequence[Worker], run_more: Callable[[], None], has_time: Callable[[], bool]
+    ) -> None:
+        # Without an arena, memory jumps from request to request, and nearly every pair would run
+        # on. Stop once the false leads are so many that the estimate trims the other pairs away.
+        if self._false_leads >= MIN_PAIRS * (1 + self._differences):
+            for worker in workers:
+                worker.memory.clear()
+            return
+        calls = workers[0].calls
+        super().follow(workers, run_more, has_time)
+        if len(workers) == 2:
+            is_apart = self._differ(workers, series.lasting_growth)
+            self._differences += is_apart
+            self._false_leads += workers[0].calls > calls and not is_apart
 
     def _is_rising(self, workers: Sequence[Worker]) -> bool:
         if len(workers) < 2:
