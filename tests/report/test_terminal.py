@@ -21,7 +21,7 @@ def said(*records, verbose=False):
 def test_the_demo_fits_in_20_lines_and_verbose_has_the_rest(cli):
     brief, whole = (cli("report", EXAMPLE, "-o", *more)[1] for more in (["a"], ["b", "-v"]))
     assert (len(brief.splitlines()) <= 20, "LRN n8" in brief, "next: " in brief) == (True,) * 3
-    for words in ("calls a side", "not gated without", " tput ", "outputs match\n"):
+    for words in ("calls a side", "ReorderInput", "not gated without", " tput ", "outputs match\n"):
         assert (words in brief, words in whole) == (False, True)
 
 

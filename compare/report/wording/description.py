@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from compare.errors import Exit
 from compare.records.jobs import ROLES
 from compare.records.metrics import EXECUTED_NODES, LIBRARY_SIZE, METRICS, MODES, headline_metrics
-from compare.records.results import PASSING, Comparison, MetricResult, ModelResult
+from compare.records.results import PASSING, Comparison, MetricResult, ModelResult, NodeGroup
 from compare.report.wording import (
     caveats,
     closing,
@@ -29,6 +29,7 @@ from compare.report.wording.run_notes import run_notes
 from compare.report.wording.views import PerformanceView, view_of
 
 MAX_NODES = 3
+MINOR_SHARE = 0.05  # of a change; the terminal leaves out further nodes that make less
 ABSOLUTE = ("load", "rss")
 
 
@@ -247,7 +248,7 @@ def _facts(view: PerformanceView, model: ModelResult, columns: list[str]) -> lis
         for each in model.bounds
         if each.count
     ]
-    facts += [Fact("node", words) for words in (*parts.changed(model), *_nodes(model))]
+    facts += [Fact("node", words) for words in parts.changed(model)] + _nodes(model)
     measures, files = view.output_lines(model), output_lines.saved_files(model)
     outputs = list(measures)
     if outputs and model.outputs.verdict == "differ":
@@ -285,31 +286,35 @@ def _needs_a_line(view: PerformanceView, model: ModelResult, name: str, columns:
     )
 
 
-def _nodes(model: ModelResult) -> list[str]:
+def _nodes(model: ModelResult) -> list[Fact]:
     diff = model.nodes if model.is_slower else None
     if diff is None:
         return []
     if model.verdict != "regressed":
-        is_telling = model.exit_code and diff.groups and not diff.is_too_fine
-        return (
-            [f"most time added, unconfirmed: {sentences.guilty_node(diff.groups[0])}"]
-            if is_telling
-            else []
-        )
-    lines = []
+        if not (model.exit_code and diff.groups) or diff.is_too_fine:
+            return []
+        worst = sentences.guilty_node(diff.groups[0])
+        return [Fact("node", f"most time added, unconfirmed: {worst}")]
+    facts = []
     for groups, most, prefix, more in (
         (model.guilty, MAX_NODES, "", "more"),
         (sentences.offsets(model), MAX_NODES - 1, "offset by ", "more that gained"),
     ):
-        lines += [prefix + sentences.guilty_node(group) for group in groups[:most]]
+        facts += [
+            Fact("node", prefix + sentences.guilty_node(group), rank > 0 and _are_minor([group]))
+            for rank, group in enumerate(groups[:most])
+        ]
         if rest := groups[most:]:
             added = text.duration(sum(group.added_us for group in rest) / 1000, sign=True)
             # times in different phases cannot be added
             is_one_phase = len({group.phase for group in rest}) == 1
-            lines.append(
-                f"and {len(rest):,} {more}" + (f", {added} in all" if is_one_phase else "")
-            )
-    return lines
+            words = f"and {len(rest):,} {more}" + (f", {added} in all" if is_one_phase else "")
+            facts.append(Fact("node", words, _are_minor(rest)))
+    return facts
+
+
+def _are_minor(groups: list[NodeGroup]) -> bool:
+    return sum(1 if each.share is None else abs(each.share) for each in groups) < MINOR_SHARE
 
 
 def _files(model: ModelResult) -> list[str]:
