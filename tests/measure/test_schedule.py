@@ -30,7 +30,8 @@ def journal(tmp_path, **options):
 
 
 def test_scripted_times_come_back_as_the_metrics():
-    result = run({"m": {"ms": 20}}, {"m": {"ms": 30}})
+    # The other gates are real, and their noise could ask for another pair.
+    result = run({"m": {"ms": 20}}, {"m": {"ms": 30}}, gate="latency,throughput")
     (model,) = result.models
     latency, throughput = model["metrics"]["latency"], model["metrics"]["throughput"]
     assert (latency["ref"], latency["target"], latency["ratio"]) == pytest.approx((20, 30, 1.5))
