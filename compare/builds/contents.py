@@ -74,7 +74,7 @@ def with_contents(
 def files_in_command(command: str, folder: str | None) -> list[Path]:
     """List the existing files that a command line names, except those that it seems to write."""
     try:
-        arguments = split_command(command)
+        arguments = split_command(command, comments=True)
     except ValueError:  # only a shell can follow its quotes
         arguments = command.split()
     # An argument is tried whole, since a path may hold spaces, and in words, as for `sh -c`.
