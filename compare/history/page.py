@@ -47,16 +47,18 @@ def render(history: History, folder: Path) -> str:
     )
 
 
+def _described(history: History, event: Event) -> dict[str, Any]:
+    label = words.label_of(event)
+    return {"label": label, "kind": KINDS[label], "words": words.sentence(history, event)}
+
+
 def _event(history: History, event: Event, folder: Path) -> dict[str, Any]:
     run = words.run_to_see(history, event)
     address = _address(run, folder)
-    return {
+    return _described(history, event) | {
         "id": event.id,
         "name": event.name,
         "metric": event.metric or "",
-        "label": words.label_of(event),
-        "kind": KINDS[words.label_of(event)],
-        "words": words.sentence(history, event),
         "link": address and f"{address}#model={run.former_ids.get(event.id, event.id)}",
     }
 
@@ -87,7 +89,7 @@ def _plot(
         "now": _now(history, series, trend),
         "is_quiet": not own,
         "scale": [figures.of_change(series.metric, end) for end in (top, bottom)],
-        "events": [_event(history, each, Path()) for each in own],
+        "events": [_described(history, each) for each in own],
         # A year of a large suite has half a million points, so each is stored in a few digits.
         "data": {
             "unit": METRICS[series.metric].unit.replace("1/", "per "),

@@ -104,9 +104,7 @@ def _row(row: Row, columns: list[str], axis: Axis) -> dict[str, Any]:
 
 def _quoted(model: ModelResult) -> str:
     """Give the changes that the verdict rests on."""
-    names = [name for name in model.because if name in model.metrics]
-    if model.main in names and model.main != "throughput":
-        names = [name for name in names if name != "throughput"]  # it follows the main metric
+    names = [name for name in sentences.gates_behind(model, model.main) if name in model.metrics]
     return ", ".join(f"{name} {figures.marked_change(name, model.metrics[name])}" for name in names)
 
 

@@ -49,7 +49,7 @@ def summary(comparison: Comparison) -> str:
     passing = [m for m in models if m.metrics and not m.exit_code]
     if passing and comparison.exit_code in (Exit.OK, Exit.NOT_MEASURED) and not suspect:
         parts.append(f"{_no_regression(comparison)} in {text.counted(len(passing), 'model')}.")
-    if means := ungated_geomeans(comparison):
+    if means := _ungated_geomeans(comparison):
         parts.append(f"The geomean is worse ({means}), which only --gate +geomean fails.")
     parts += _counted("accepted", [m for m in models if m.acceptances])
     parts += _counted("undecided", [m for m in passing if m.verdict == "inconclusive"])
@@ -60,7 +60,7 @@ def summary(comparison: Comparison) -> str:
     return " ".join(filter(None, parts)) or "This shard has no models."
 
 
-def ungated_geomeans(comparison: Comparison) -> str:
+def _ungated_geomeans(comparison: Comparison) -> str:
     """Describe the geomeans that regressed in a run that passes, and that would read as a fault."""
     has_known = any(model.acceptances for model in comparison.models)
     if comparison.exit_code or has_known or view_of(comparison).geomean(comparison) is None:

@@ -53,11 +53,15 @@ def brief_name(model: ModelResult) -> str:
     return text.shortened(model.name, MAX_NAME_LENGTH)
 
 
-def reasons(model: ModelResult, main: str) -> str:
-    """List the gates behind a verdict. Return nothing if that is only the main metric."""
-    # Throughput is taken from the same calls, and follows the main metric.
+def gates_behind(model: ModelResult, main: str | None) -> list[str]:
+    """List the gates behind a verdict, less throughput where it only follows the main metric."""
     repeats_main = main != "throughput" and main in model.because
-    gates = [name for name in model.because if not (name == "throughput" and repeats_main)]
+    return [name for name in model.because if not (name == "throughput" and repeats_main)]
+
+
+def reasons(model: ModelResult, main: str) -> str:
+    """Name the gates behind a verdict. Return nothing if that is only the main metric."""
+    gates = gates_behind(model, main)
     return "" if gates == [main] else ", ".join(gates)
 
 
