@@ -140,6 +140,11 @@ def judged(*records, rule=None, names=("a", "b")):
     return compare(run_of(records, rule, names), records, rule or Rule())
 
 
+def stored_pairs(result):
+    path = result.folder / "samples" / f"{result.models[0]['id']}.json"
+    return json.loads(path.read_text())["pairs"]
+
+
 def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():

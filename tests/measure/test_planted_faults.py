@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from helpers import planted, write
+from helpers import planted, stored_pairs, write
 
 import compare
 from compare.builtin import catalog
@@ -69,7 +69,9 @@ def test_one_pause_is_no_stall():
     plant = {"one_pause_at": [0, 30], "counter": str(Path("n").absolute())}
     result, model = run(plant, links=60)
     assert (result.exit_code, model["verdict"]) == (0, "unchanged")
-    assert model["pairs"] > 4  # it was seen, and looked for again
+    # A neighbour may have the pause's round left out, so the number of pairs proves nothing.
+    turns = stored_pairs(result)[0]["target"]["turns"]
+    assert max(turn["wall_ms"] for turn in turns) >= 1000
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from helpers import blank_models, fake, write
+from helpers import blank_models, fake, stored_pairs, write
 
 import compare
 from compare.hosts import info, noise
@@ -15,11 +15,6 @@ def run(ref, target, models=("m",), **options):
     return compare.run(
         fake(ref), fake(target), blank_models(*models), **{"nodes": "none", **options}
     )
-
-
-def stored_pairs(result):
-    path = result.folder / "samples" / f"{result.models[0]['id']}.json"
-    return json.loads(path.read_text())["pairs"]
 
 
 def journal(tmp_path, **options):

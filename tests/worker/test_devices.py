@@ -9,7 +9,17 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from helpers import ROOT, dense_model, judged, notes_on, planted, record_of, tensor, write
+from helpers import (
+    ROOT,
+    dense_model,
+    judged,
+    notes_on,
+    planted,
+    record_of,
+    stored_pairs,
+    tensor,
+    write,
+)
 from onnx import helper
 from ruamel.yaml import YAML
 
@@ -29,10 +39,6 @@ from compare.worker.messages import Load, Setup
 ONCE = {"max_pairs": 1, "nodes": "none"}
 ORT = {"runtime": "onnxruntime"}
 IS_INTEL = "GenuineIntel" in read_or_empty(Path("/proc/cpuinfo"))
-
-
-def stored_pairs(result):
-    return json.loads(next(result.folder.glob("samples/*")).read_text())["pairs"]
 
 
 @pytest.mark.parametrize(
