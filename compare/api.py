@@ -11,6 +11,7 @@ from compare import redaction
 from compare.config.builds import BuildSource
 from compare.config.options import listed, read_options
 from compare.errors import Error, suggest
+from compare.records import measurement as alone
 from compare.records import results
 from compare.records.jobs import Role
 from compare.records.options import declared
@@ -51,13 +52,13 @@ class _Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The content of report.json."""
-        if isinstance(self._result, results.Measurement):
+        if isinstance(self._result, alone.Measurement):
             return measurement.to_dict(self._result)
         return json_report.to_dict(self._result)
 
     def to_frame(self) -> "pandas.DataFrame":
         """A row a model, with the columns of report.csv."""
-        if isinstance(self._result, results.Measurement):
+        if isinstance(self._result, alone.Measurement):
             return tables.frame(measurement.rows(self._result))
         return tables.frame(tables.model_rows(self._result))
 
@@ -147,7 +148,7 @@ def benchmark(
         models = [{**entry, "inputs": arrays.files(inputs, "inputs")}]
     options |= {"models": models, "output_dir": arrays.folder}
     result, folder = execute.run(make_request(builds, **options))
-    assert isinstance(result, results.Measurement)
+    assert isinstance(result, alone.Measurement)
     return Measurement(result, folder.path)
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from compare.analysis.run_checks import part_checks
 from compare.analysis.suite import merged
 from compare.records.checks import RUNS, STORING_OUTPUTS, Check
+from compare.records.measurement import Figure, Measured, Measurement
 from compare.records.metrics import METRICS
-from compare.records.results import Figure, Measured, Measurement
 from compare.records.samples import Record, Run
 
 

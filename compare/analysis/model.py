@@ -21,13 +21,13 @@ from compare.records.metrics import (
     phases,
     times_calls,
 )
+from compare.records.node_diffs import NodeDiff
 from compare.records.outputs import Outputs
 from compare.records.results import (
     Calls,
     MetricResult,
     ModelResult,
     ModelVerdict,
-    NodeDiff,
     OutputsResult,
     SlowPairs,
 )

@@ -3,8 +3,9 @@
 import statistics
 from dataclasses import replace
 
+from compare.records.checks import Verdict
 from compare.records.jobs import ROLES
-from compare.records.results import PartResult, Verdict
+from compare.records.results import PartResult
 from compare.records.rule import Rule
 from compare.records.samples import Part, Record
 from compare.stats.intervals import p_value, trimmed_mean

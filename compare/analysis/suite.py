@@ -68,7 +68,7 @@ def merged(read_back: Iterable[dict[str, str]]) -> dict[str, str]:
 
 
 def _differences(run: Run, effective: dict[Role, dict[str, str]]) -> list[Difference]:
-    # List the settings that differ. A read-back setting counts only if both sides report it.
+    """List the settings that differ. A read-back setting counts only if both sides report it."""
     shared = (effective["ref"].keys() & effective["target"].keys()) - {"version"}
     packages = _packages_to_compare(run)
     sides = []

@@ -17,7 +17,7 @@ from compare.errors import Exit
 @options.side("--target", metavar="BAD", help="The other end, likewise.")
 @options.output_dir("A folder for bisect.json and every comparison.", required=True)
 @options.of("bisect")
-def command(ref: str, target: str, verbose: bool, color: str, **given: Any) -> int:
+def command(ref: str, target: str, **given: Any) -> int:
     """\b
       compare-perf bisect --ref onnxruntime==1.19.2 --target onnxruntime==1.23.2 \\
           --models builtin:inception_v1 -o out
@@ -31,11 +31,9 @@ def command(ref: str, target: str, verbose: bool, color: str, **given: Any) -> i
     from compare.builds.releases import Releases
     from compare.config.builds import read_config
     from compare.report.commands import bisection
-    from compare.report.formats import terminal
     from compare.workflows.bisect import Line, bisect
     from compare.workflows.run.request import make_request
 
-    printing.start_logging(verbose)
     request, output_dir = make_request({}, **given), given["output_dir"]
     overrides, mode = request.options.overrides, request.settings.mode
     line: Line
@@ -51,6 +49,6 @@ def command(ref: str, target: str, verbose: bool, color: str, **given: Any) -> i
     }
     found, shown = bisect(line, request, output_dir, arguments, request.options.resume)
     folder = next((s.run for s in found.steps if s.first_bad == found.first_bad), "")
-    printing.say(terminal.render(shown, str(output_dir / folder), printing.wants_colour(color)))
+    printing.print_result(shown, output_dir / folder)
     printing.say("\n" + bisection.render(found))
     return Exit.OK if found.first_bad else Exit.NOT_MEASURED

@@ -10,13 +10,7 @@ from compare.cli import options, printing
 @click.command(cls=options.Command)
 @click.argument("runs", type=options.PATH, nargs=-1, required=True)
 @options.of("history")
-def command(
-    runs: tuple[Path, ...],
-    threshold: tuple[str, ...],
-    output_dir: Path | None,
-    verbose: bool,
-    color: str,
-) -> None:
+def command(runs: tuple[Path, ...], threshold: tuple[str, ...], output_dir: Path | None) -> None:
     """\b
       compare-perf history nightly/ -o trends
 
@@ -27,6 +21,5 @@ def command(
     from compare.history.building import history
     from compare.history.report import render
 
-    printing.start_logging(verbose)
     result, folder = history(runs, thresholds(threshold, "--threshold"), output_dir)
-    printing.say(render(result, str(folder), printing.wants_colour(color)))
+    printing.say(render(result, str(folder), printing.wants_colour()))

@@ -30,12 +30,7 @@ from compare.records.options import WHAT
 )
 @options.of("import")
 def command(
-    folder: Path | None,
-    ref: tuple[Path, ...],
-    target: tuple[Path, ...],
-    verbose: bool,
-    color: str,
-    **given: Any,
+    folder: Path | None, ref: tuple[Path, ...], target: tuple[Path, ...], **given: Any
 ) -> int:
     """\b
       compare-perf import --ref old1.log --ref old2.log --target new1.log --target new2.log
@@ -51,8 +46,7 @@ def command(
 
     if (ref or target) if folder else not (ref and target):
         raise click.UsageError("Give either FOLDER, or both --ref and --target.")
-    printing.start_logging(verbose)
     chosen, settings = read_options(given)
     rule = make_rule(settings, chosen)
     run = import_logs(folder, {"ref": ref, "target": target}, settings, rule, chosen.output_dir)
-    return printing.show(conclude(run), run.path, color)
+    return printing.show(conclude(run), run.path)

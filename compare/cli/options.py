@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
+from compare.cli import printing
 from compare.records.options import GROUPS, RUN, WHAT, Declared, declared
 
 PATH = click.Path(path_type=Path)
@@ -39,7 +40,9 @@ class Command(click.Command):
                     formatter.write_dl(records, col_max=26)
 
     def invoke(self, ctx: click.Context) -> Any:
-        """Fold `--latency` and `--tput` into `--mode` before the command sees them."""
+        """Apply `-v` and `--color`, and fold `--latency` and `--tput` into `--mode`."""
+        if "verbose" in ctx.params:
+            printing.begin(ctx, ctx.params.pop("verbose"), ctx.params.pop("color"))
         if "mode" in ctx.params:
             given = ctx.params
             flags = {"latency": given.pop("latency"), "throughput": given.pop("tput")}

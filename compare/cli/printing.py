@@ -11,8 +11,9 @@ import click
 from compare.cli import github
 
 if TYPE_CHECKING:
+    from compare.records.measurement import Measurement
     from compare.records.overview import Overview
-    from compare.records.results import Comparison, Measurement
+    from compare.records.results import Comparison
 
 
 class _Printable(logging.Formatter):
@@ -22,10 +23,12 @@ class _Printable(logging.Formatter):
         return "\n".join(map(printable, record.getMessage().splitlines()))
 
 
-def start_logging(verbose: bool) -> None:
+def begin(context: click.Context, verbose: bool, color: str) -> None:
+    """Start a command's log, and remember how its results are to be shown."""
+    is_wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    context.meta.update(verbose=verbose, colour=is_wanted if color == "auto" else color == "always")
     if github.is_active():
         say(github.stop_commands())
-        context = click.get_current_context()
         context.call_on_close(
             lambda: say(github.resume_commands() + context.meta.get("annotations", ""))
         )
@@ -33,13 +36,12 @@ def start_logging(verbose: bool) -> None:
     handler.setFormatter(_Printable())
     logger = logging.getLogger("compare")
     logger.addHandler(handler)
-    click.get_current_context().call_on_close(lambda: logger.removeHandler(handler))
+    context.call_on_close(lambda: logger.removeHandler(handler))
     logger.setLevel(logging.DEBUG if verbose else logging.INFO)
 
 
-def wants_colour(color: str) -> bool:
-    is_wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    return color == "always" or (color == "auto" and is_wanted)
+def wants_colour() -> bool:
+    return click.get_current_context().meta["colour"]
 
 
 def say(report: str, stream: TextIO | None = None) -> None:
@@ -53,12 +55,18 @@ def say(report: str, stream: TextIO | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), (stream or sys.stdout).fileno())
 
 
-def show(result: "Comparison | Measurement | Overview", folder: Path, color: str) -> int:
-    from compare.records.results import Measurement
-    from compare.report.files import render_terminal
+def show(result: "Comparison | Measurement | Overview", folder: Path) -> int:
+    """Print a result, and return its exit code. In GitHub Actions, also summarise it."""
+    from compare.records.measurement import Measurement
 
-    verbose = logging.getLogger("compare").isEnabledFor(logging.DEBUG)
-    say(render_terminal(result, str(folder), wants_colour(color), verbose))
+    print_result(result, folder)
     if github.is_active() and not isinstance(result, Measurement):
         click.get_current_context().meta["annotations"] = github.summarise(result)
     return result.exit_code
+
+
+def print_result(result: "Comparison | Measurement | Overview", folder: Path) -> None:
+    from compare.report.files import render_terminal
+
+    verbose = click.get_current_context().meta["verbose"]
+    say(render_terminal(result, str(folder), wants_colour(), verbose))

@@ -13,13 +13,7 @@ from compare.records.options import Options
 @click.argument("runs", type=options.PATH, nargs=-1, required=True, metavar="RUN...")
 @options.output_dir("Write a new run folder here. Default: rewrite the reports in a single RUN.")
 @options.of("report")
-def command(
-    runs: tuple[Path, ...],
-    output_dir: Path | None,
-    verbose: bool,
-    color: str,
-    **given: Any,
-) -> int:
+def command(runs: tuple[Path, ...], output_dir: Path | None, **given: Any) -> int:
     """\b
       compare-perf report reports/2026-12-25_143000 --threshold 5%
       compare-perf report shard-* -o whole
@@ -32,12 +26,11 @@ def command(
     from compare.workflows import overview, report
     from compare.workflows.merging import merge
 
-    printing.start_logging(verbose)
     folder, changes = RunFolder(runs[0]), read_options(given)[0]
     if len(runs) > 1 or (output_dir and output_dir.resolve() != runs[0].resolve()):
         folder, changes = merge(runs, output_dir, changes), Options()
     elif folder.holds_an_overview:
-        return printing.show(overview.judge_again(folder, changes), folder.path, color)
+        return printing.show(overview.judge_again(folder, changes), folder.path)
     result = report.read(folder, changes)
     report.publish(result, folder)
-    return printing.show(result, folder.path, color)
+    return printing.show(result, folder.path)

@@ -32,8 +32,6 @@ def command(
     output_dir: Path,
     max_time: float,
     overrides: tuple[str, ...],
-    verbose: bool,
-    color: str,
 ) -> int:
     """\b
       compare-perf repro reports/2026-12-25_143000 inception_v1 -o lrn-repro
@@ -47,7 +45,6 @@ def command(
     from compare.diagnose.report.bug_report import summary
     from compare.diagnose.repro import repro
 
-    printing.start_logging(verbose)
     found = repro(run, model, node, output_dir, max_time, overrides)
     printing.say(summary(found, output_dir))
     return Exit.OK if found.is_found else Exit.NOT_MEASURED

@@ -78,7 +78,7 @@ def command(ref: str, target: tuple[str, ...], sweep: tuple[str, ...], **given: 
     return measure_and_show({"ref": ref, "target": targets[0]}, **given)
 
 
-def measure_and_show(builds: dict[Any, str], dry_run: bool, color: str, **given: Any) -> int:
+def measure_and_show(builds: dict[Any, str], dry_run: bool, **given: Any) -> int:
     from compare.workflows.run.commits import unbuilt
     from compare.workflows.run.dry_run import dry_run as describe
     from compare.workflows.run.execute import run
@@ -88,11 +88,11 @@ def measure_and_show(builds: dict[Any, str], dry_run: bool, color: str, **given:
         printing.say(unbuilt(request, builds.values()) or describe(request))
         return 0
     result, folder = run(request)
-    return printing.show(result, folder.path, color)
+    return printing.show(result, folder.path)
 
 
 def _measure_several(
-    ref: str, builds: list[str], sweep: tuple[str, ...], dry_run: bool, color: str, **given: Any
+    ref: str, builds: list[str], sweep: tuple[str, ...], dry_run: bool, **given: Any
 ) -> int:
     from compare.workflows import overview
     from compare.workflows.run.commits import unbuilt
@@ -108,12 +108,10 @@ def _measure_several(
         printing.say(overview.check(common, targets, choices))
         return 0
     result, folder = overview.run(common, targets, choices)
-    return printing.show(result, folder.path, color)
+    return printing.show(result, folder.path)
 
 
-def _request(
-    builds: dict[Any, str], more_models: tuple[str, ...], verbose: bool, **given: Any
-) -> "RunRequest":
+def _request(builds: dict[Any, str], more_models: tuple[str, ...], **given: Any) -> "RunRequest":
     from compare.models.requests import SUFFIXES
     from compare.workflows.run.request import make_request
 
@@ -127,6 +125,5 @@ def _request(
         raise click.UsageError(
             f"Got unexpected argument {more_models[0]!r}; models go after --models."
         )
-    printing.start_logging(verbose)
     given["models"] += more_models
     return make_request(builds, **given, progress=True)

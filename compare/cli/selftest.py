@@ -21,7 +21,7 @@ from compare.records.options import HOW_LONG
     help="Start no new trial after this long, once each size has had one. Default: 60.",
 )
 @options.of("selftest")
-def command(build: str, time: float, verbose: bool, color: str, **given: Any) -> int:
+def command(build: str, time: float, **given: Any) -> int:
     """\b
       compare-perf selftest cfg_a.yaml
 
@@ -34,8 +34,7 @@ def command(build: str, time: float, verbose: bool, color: str, **given: Any) ->
     from compare.report.commands.selftest import render
     from compare.workflows.selftest.trials import selftest
 
-    printing.start_logging(verbose)
     chosen, settings = read_options(given)
     result = selftest(build, chosen.overrides, settings, make_rule(settings, chosen), time)
-    printing.say(render(result, printing.wants_colour(color)))
+    printing.say(render(result, printing.wants_colour()))
     return result.exit_code

@@ -150,7 +150,7 @@ class CureSearch:
         return STAYS if self._symptom.seen_in(model) else ""
 
     def _fault_in_the_whole(self) -> str:
-        # Check the whole model. A failure may need more calls than a measurement makes.
+        """Check the whole model. A failure may need more calls than a measurement makes."""
         stays = self._symptom_in(self._whole) if isinstance(self._symptom, Fails) else ""
         return stays or self._fault_in(self._measured(self._job.rule.narrowed_to("outputs"), 1))
 

@@ -57,8 +57,7 @@ class Lanes(HostExecutor):
         self._room_mib = MEMORY_HEADROOM * info.free_memory_mib()
 
     def measure_all(self, jobs: Sequence[Job], journal: Journal) -> Finished:
-        # Measure the jobs. Those running when the last run died go first and alone, to assign
-        # blame.
+        """Measure the jobs. Those that were running when the last run died go first, and alone."""
         suspects = {job.id: job for job in jobs if journal.folder.deaths(job.id)}
         yield from (journal.attempt(job, self.measure) for job in suspects.values())
         with ThreadPoolExecutor(self.count) as pool:
@@ -116,10 +115,8 @@ class Lanes(HostExecutor):
             fits = sum(self._reserved_mib.values()) + mib <= self._room_mib
             return bool(self._ending or (self._idle and (fits or not self._reserved_mib)))
 
-        with (
-            self._entry_lock,
-            self._changed,
-        ):  # the outer lock stops small models overtaking a large one
+        # The outer lock stops small models overtaking a large one.
+        with self._entry_lock, self._changed:
             self._changed.wait_for(can_go)
             self._raise_if_closed()
             self._reserved_mib[lane := self._idle.pop()] = mib

@@ -144,7 +144,7 @@ def _state(model: Report) -> State:
 
 def _past_runs(path: Path, report: Report) -> tuple[PastRun, PastRun | None]:
     def revision(build: Report) -> str | None:
-        # Return the build's revision, unless it is a `${VAR}`, which looks the same every night.
+        """Return the revision, unless it is a `${VAR}`, which looks the same every night."""
         return None if VARIABLE.search(build["revision"] or "") else build["revision"]
 
     ref, target = builds = report["builds"]["ref"], report["builds"]["target"]

@@ -6,6 +6,7 @@ from typing import Literal
 
 from compare.errors import Exit
 
+Verdict = Literal["regressed", "improved", "unchanged", "inconclusive"]  # on a change
 State = Literal["passed", "failed", "undecided", "suspect", "not made", "waived"]
 # The only reasons for which a check may be waived.
 Waiver = Literal[

@@ -310,9 +310,7 @@ class StartedBuild:
     # runtime variables that do not come from `env`
     variables: dict[str, str] = field(default_factory=dict)
     is_unchecked: bool = False  # its packages' source was out of reach, so a cached copy was used
-    unrecorded: tuple[
-        str, ...
-    ] = ()  # prefixes of the identity keys that an older release did not store
+    unrecorded: tuple[str, ...] = ()  # how the identity keys begin that an older release lacked
 
 
 @dataclass(frozen=True)

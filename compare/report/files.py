@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from compare.records.measurement import Measurement
 from compare.records.overview import Overview
-from compare.records.results import Comparison, Measurement
+from compare.records.results import Comparison
 from compare.report.commands import measurement, overview
 from compare.report.formats import html, json_report, junit, markdown, nodes, tables, terminal
 

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from compare.records.checks import State
+from compare.records.checks import State, Verdict
 from compare.records.metrics import METRICS, Metric, is_exact, times_calls
-from compare.records.results import Estimate, MetricResult, Verdict
+from compare.records.results import Estimate, MetricResult
 from compare.records.rule import MIN_PAIRS, Rule
 from compare.records.samples import Pair
 from compare.stats import intervals

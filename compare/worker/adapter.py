@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Callable
 
+from . import system
 from .messages import Code, Load, ProfileFiles, Setup, Traits
 from .registry import KINDS
 
@@ -71,6 +72,18 @@ class Adapter(ABC):
     def traits(self) -> Traits:
         """Describe how the loaded model runs. The schedule and the output tolerance use this."""
         return Traits()
+
+    def stream_count(self) -> int:
+        """Return `streams`, or else as many as fill the CPUs. Latency mode has one."""
+        if self.setup.mode == "latency":
+            return 1
+        return self.setup.streams or max(1, system.cpu_count() // (self.setup.threads or 1))
+
+    def pool_size(self) -> int:
+        """Return the size for a thread pool that the streams share, or 0 for the runtime's own."""
+        if self.setup.mode == "throughput":  # the pool spins, and must not crowd out the streams
+            return self.setup.threads or max(1, system.cpu_count() // self.stream_count())
+        return self.setup.threads or len(self.setup.cpus or ())
 
     def parallel(self) -> int:
         """Return the number of requests that keep the device busy. It is 1 in latency mode."""

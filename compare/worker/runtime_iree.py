@@ -57,7 +57,7 @@ class Runtime(Adapter):
         return []
 
     def effective(self) -> dict[str, str]:
-        streams = str(self._streams())
+        streams = str(self.stream_count())
         return {
             "device": iree_device(self.setup.device),
             "threads": self.threads,
@@ -73,7 +73,7 @@ class Runtime(Adapter):
 
     def parallel(self) -> int:
         # Create one context per stream, since a context runs one call at a time.
-        self.entries += [self._entry() for _ in range(self._streams() - len(self.entries))]
+        self.entries += [self._entry() for _ in range(self.stream_count() - len(self.entries))]
         return len(self.entries)
 
     def converted(self, feed: dict[str, Any]) -> list[Any]:
@@ -97,7 +97,7 @@ class Runtime(Adapter):
             if f"{kind}_bytes_peak" in peaks
         }
 
-    def _streams(self) -> int:
+    def stream_count(self) -> int:
         return 1 if self.setup.mode == "latency" else self.setup.streams or 2
 
     def _entry(self) -> Any:

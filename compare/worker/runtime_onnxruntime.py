@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import os
 import re
@@ -17,6 +16,7 @@ from .adapter import Adapter, BadOption, Request, bfloat16_bits
 from .decoder import Decoder
 from .messages import Code, Load, ProfileFiles, Setup, Traits
 from .onnxruntime_providers import CPU, CUDA, TENSORRT, VITIS
+from .option_values import BOOLEANS, as_entry, chosen, short_name, unknown, whole_number
 from .registry import DISABLED
 
 # y = Relu(x), as ONNX.
@@ -28,8 +28,6 @@ DTYPES = {"float": "float32", "double": "float64", "string": "str", "bfloat16": 
 ONNX_BFLOAT16 = 16
 UNUSUAL = re.compile(r"^map\(|seq\(|^tensor\(bfloat16\)")  # the inputs that take no plain array
 CAN_SEED = hasattr(ort, "set_seed")
-BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
-BOOLEANS.update({"false": False, "no": False, "off": False, "0": False})
 
 
 class Runtime(Adapter):
@@ -92,8 +90,8 @@ class Runtime(Adapter):
         return {
             "device": providers.short(provider),
             "precision": self._precision(provider),
-            "threads": str(self._pool_size() or "default"),
-            "streams": str(self._streams()),
+            "threads": str(self._threads_in_use() or "default"),
+            "streams": str(self.stream_count()),
             "graph_optimization_level": short_name(options.graph_optimization_level.name),
             "execution_mode": short_name(options.execution_mode.name),
         }
@@ -102,13 +100,13 @@ class Runtime(Adapter):
         provider = self._provider()
         bits = providers.float_bits(provider, self.setup)
         if provider == CPU:
-            return Traits(True, self._pool_size(), bits)
+            return Traits(True, self._threads_in_use(), bits)
         return Traits(bits=bits, provider=providers.short(provider))
 
     def parallel(self) -> int:
         self.output_names = [output.name for output in self.session.get_outputs()]
         self._unusual_inputs = [s for s in self.session.get_inputs() if UNUSUAL.search(s.type)]
-        return self._streams()
+        return self.stream_count()
 
     def converted(self, feed: dict[str, Any]) -> dict[str, Any]:
         feed = {k: v.astype(object) if v.dtype.kind == "U" else v for k, v in feed.items()}
@@ -215,12 +213,12 @@ class Runtime(Adapter):
         options = self._options(self._provider())[1]
         return {key: value for key, value in options.items() if key != "device_type"}
 
-    def _pool_size(self) -> int | None:
+    def _threads_in_use(self) -> int | None:
         """Return the session's thread count. For the default, count the threads it started."""
         if key := providers.threads_key(self._provider()):  # the provider has its own pool
             return int(self._options(self._provider())[1].get(key, 0)) or None
-        chosen = self.session.get_session_options().intra_op_num_threads
-        return chosen or (self.threads_started + 1 if system.LINUX else None)
+        asked_for = self.session.get_session_options().intra_op_num_threads
+        return asked_for or (self.threads_started + 1 if system.LINUX else None)
 
     def _precision(self, provider: str) -> str:
         if providers.float_bits(provider, self.setup) == 32:
@@ -235,28 +233,16 @@ class Runtime(Adapter):
             key = "session.optimized_model_external_initializers_file_name"
             options.add_session_config_entry(key, "optimised.weights")
 
-    def _streams(self) -> int:
-        if self.setup.mode == "latency":
-            return 1
-        cpus = system.cpu_count()
-        return self.setup.streams or max(1, cpus // (self.setup.threads or 1))
-
-    def _threads(self) -> int:
-        """Return intra_op_num_threads. With 0, the runtime uses every core and pins threads."""
-        if self.setup.mode == "throughput":  # the pool spins, and must not crowd out the streams
-            return self.setup.threads or max(1, system.cpu_count() // self._streams())
-        return self.setup.threads or len(self.setup.cpus or ())
-
     def _provider(self) -> str:
         return providers.find(self.setup)
 
     def _options(self, provider: str, options: Any = None) -> tuple[Any, dict[str, str]]:
         """Apply the settings to `options`, or to new ones. Also return the provider's options."""
-        provider_options = providers.own_options(provider, self.setup, self._threads())
+        provider_options = providers.own_options(provider, self.setup, self.pool_size())
         options = options or ort.SessionOptions()
         for library in self.setup.custom_ops or []:
             options.register_custom_ops_library(providers.library_path(library))
-        options.intra_op_num_threads = self._threads() or options.intra_op_num_threads
+        options.intra_op_num_threads = self.pool_size() or options.intra_op_num_threads
         known = [n for n, v in vars(type(options)).items() if isinstance(v, property)]
         for key, text in self.setup.options.items():
             if key == DISABLED:  # this is an argument of InferenceSession
@@ -264,13 +250,11 @@ class Runtime(Adapter):
             if key in known:
                 setattr(options, key, _convert(key, text, like=getattr(options, key)))
             elif "." in key:
-                flag = {"true": "1", "false": "0"}.get(text.lower(), text)
-                options.add_session_config_entry(key, flag)
+                options.add_session_config_entry(key, as_entry(text))
             elif provider != CPU:
                 provider_options[key] = providers.spelt_for(provider, text)
             else:
-                nearest = difflib.get_close_matches(key, [*known, DISABLED], n=1, cutoff=0)[0]
-                raise BadOption(f"onnxruntime has no option '{key}'; did you mean '{nearest}'?")
+                raise unknown("onnxruntime", key, [*known, DISABLED])
         return options, provider_options
 
 
@@ -295,25 +279,12 @@ def _as_bfloat16(name: str, array: Any) -> Any:
     return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bfloat16_bits(array), ONNX_BFLOAT16)
 
 
-def short_name(member: str) -> str:
-    """Shorten ORT_ENABLE_BASIC to `basic`, and ORT_DISABLE_ALL to `disable_all`."""
-    return member.lower().removeprefix("ort_").removeprefix("enable_")
-
-
 def _convert(key: str, text: str, like: Any) -> Any:
     """Convert an option's text to the type of its default value."""
     if isinstance(like, str):
         return text
     if isinstance(like, bool):
-        choices: dict[str, Any] = dict(BOOLEANS)
-    elif isinstance(like, int):
-        if not text.lstrip("-").isdecimal():
-            raise BadOption(f"options.{key} must be a whole number, not '{text}'")
-        return int(text)
-    else:
-        choices = {short_name(name): member for name, member in type(like).__members__.items()}
-    word = short_name(text)
-    word = "disable_all" if word in ("disable", "disabled", "none") else word
-    if word not in choices:
-        raise BadOption(f"options.{key} cannot be '{text}'; choose from {', '.join(choices)}")
-    return choices[word]
+        return chosen(key, text, BOOLEANS)
+    if isinstance(like, int):
+        return whole_number(key, text)
+    return chosen(key, text, type(like).__members__)

@@ -12,7 +12,7 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from . import adapter, returned, system, user_code
+from . import adapter, returned, user_code
 from .adapter import Adapter, BadOption, Request
 from .finishing import Finisher
 from .function_usage import Usage
@@ -67,9 +67,7 @@ class Runtime(Adapter):
         return self.usage.summary(list(self.watcher.models.values()), packages)
 
     def parallel(self) -> int:
-        if self.setup.mode == "latency":
-            return 1
-        return self.setup.streams or max(1, system.cpu_count() // (self.setup.threads or 1))
+        return self.stream_count()
 
     def request(self, feed: dict[str, Any], slot: int) -> Request:
         function, arguments, finished = self._callable, list(feed.values()), self._finisher.finished

@@ -16,7 +16,6 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from . import system
 from .adapter import Adapter, BadOption, Request
 from .messages import Load, ProfileFiles, Setup, Traits
 
@@ -65,10 +64,7 @@ class Runtime(Adapter):
         self.has_tf32 = self.device.type == "cuda" and not self.setup.precision
         if self.device.type == "cuda" and self.setup.precision == "f32":
             torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-        threads = self.setup.threads or len(self.setup.cpus or ())
-        if self.setup.mode == "throughput":
-            threads = self.setup.threads or max(1, system.cpu_count() // self._streams())
-        if threads:
+        if threads := self.pool_size():
             torch.set_num_threads(threads)
 
     def load(self, load: Load) -> None:
@@ -109,7 +105,7 @@ class Runtime(Adapter):
             "device": str(self.device).upper(),
             "precision": self.setup.precision or ("tf32" if self.has_tf32 else "f32"),
             "threads": str(torch.get_num_threads()),
-            "streams": str(self._streams()),
+            "streams": str(self.stream_count()),
             "compile": str(self.compiles_when_first_run).lower(),
         }
 
@@ -118,7 +114,7 @@ class Runtime(Adapter):
         return Traits(self.device.type == "cpu", torch.get_num_threads(), bits)
 
     def parallel(self) -> int:
-        return 1 if self.profiling else self._streams()  # the profiler sees only its own thread
+        return 1 if self.profiling else self.stream_count()  # the profiler sees only its own thread
 
     def request(self, feed: tuple[Any, Any], slot: int) -> Request:
         arguments, keywords = feed
@@ -170,11 +166,6 @@ class Runtime(Adapter):
         with open(path, "w", encoding="utf-8") as file:
             json.dump({"nodes": nodes, "runs": runs}, file)
         return ProfileFiles("nodes", path, capture=trace)
-
-    def _streams(self) -> int:
-        if self.setup.mode == "latency":
-            return 1
-        return self.setup.streams or max(1, system.cpu_count() // (self.setup.threads or 1))
 
     def _on_the_device(self, program: Any) -> Any:
         """Move a program to the device. `to` would miss the devices written into its graph."""

@@ -58,10 +58,8 @@ class Server:
 
     def check(self, _: messages.Check) -> messages.Checked:
         self.runtime.check()
-        for module in (
-            "buffers",
-            *(f"workload_{name}" for name in WORKLOADS),
-        ):  # import now, so that no measured process has to compile them
+        # Import these now, so that no measured process has to compile them.
+        for module in ("buffers", *(f"workload_{name}" for name in WORKLOADS)):
             _module(module)
         word = KINDS[self.runtime_name].engine_of or self.runtime_name
         own = (path for path in system.mapped_libraries() if word in os.path.basename(path))

@@ -4,8 +4,9 @@ from compare.analysis.measurement import summarise
 from compare.analysis.suite import compare
 from compare.config.rule import amend_rule
 from compare.errors import Error
+from compare.records.measurement import Measurement
 from compare.records.options import Options
-from compare.records.results import Comparison, Measurement
+from compare.records.results import Comparison
 from compare.report import files
 from compare.report.formats.nodes import nodes_file
 from compare.store.folder import RunFolder

@@ -234,7 +234,7 @@ def test_a_gain_beside_unchanged_and_a_red_geomean_in_a_pass_have_their_reasons(
     page = opened(judged(*(record_of(f"m{n}", 1.04, spread=0.03, count=12) for n in range(30))))
     assert page.inner_text("h1").startswith("No regression")
     assert "regressed (not gated)" in page.inner_text("tfoot")
-    assert "which only --gate +geomean fails" in page.inner_text(".closing")
+    assert "add --gate +geomean to fail on that" in page.inner_text(".closing")
 
 
 def test_the_node_diff_is_in_the_page_with_its_headings_over_its_numbers(opened):

@@ -31,6 +31,11 @@ def is_conversion(op: str) -> bool:
     return bool(CONVERSION.match(op))
 
 
+def converts(node: Node) -> bool:
+    """Whether the runtime inserted a node only to change a tensor's layout, place or type."""
+    return is_conversion(node.op) or (node.op in ("Convert", "Cast") and not node.sources)
+
+
 def is_subgraph(node: Node) -> bool:
     """Whether a node is a part of the model that a provider compiled into one opaque node."""
     return node.provider not in ("", "CPU") and bool(SUBGRAPH.search(node.name))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from compare.analysis.nodes.attribution import is_conversion
+from compare.analysis.nodes.attribution import converts
 from compare.analysis.nodes.matching import Group
 from compare.records.samples import Node
 
@@ -61,13 +61,9 @@ def _as_computed(node: Node) -> Node:
     return replace(node, precision=suffix[1].lower()) if suffix and node.precision else node
 
 
-def _converts(node: Node) -> bool:
-    return is_conversion(node.op) or (node.op in ("Convert", "Cast") and not node.sources)
-
-
 def _conversions(nodes: list[Node]) -> list[Node]:
-    return [node for node in nodes if _converts(node)]
+    return [node for node in nodes if converts(node)]
 
 
 def _work(nodes: list[Node]) -> list[Node]:
-    return [node for node in nodes if not _converts(node)]
+    return [node for node in nodes if not converts(node)]

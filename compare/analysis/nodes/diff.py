@@ -9,8 +9,9 @@ from typing import NamedTuple
 from compare.analysis.nodes import causes, layers, matching
 from compare.analysis.nodes.attribution import family, is_subgraph
 from compare.analysis.nodes.totals import kernel_change, operator, outcome, totals
+from compare.records.checks import Verdict
 from compare.records.jobs import ROLES, Role
-from compare.records.results import NodeDiff, NodeGroup, Verdict
+from compare.records.node_diffs import NodeDiff, NodeGroup
 from compare.records.rule import MIN_PAIRS
 from compare.records.samples import Node
 from compare.stats import intervals

@@ -5,7 +5,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from compare.records.results import NodeGroup
+from compare.records.node_diffs import NodeGroup
 
 LAYER_NUMBER = re.compile(r"(?<=[./])\d+(?=[./])")
 SERIAL_NUMBER = re.compile(r"\d+$")

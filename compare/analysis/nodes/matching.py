@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 
-from compare.analysis.nodes.attribution import family, is_conversion, is_subgraph
+from compare.analysis.nodes.attribution import converts, family, is_subgraph
 from compare.records.jobs import ROLES, Role
 from compare.records.samples import Node
 
@@ -100,8 +100,7 @@ class _Groups:
     def join_helpers(self) -> None:
         """Join each node without a source to the node that it feeds, unless it is a conversion."""
         for place, node in self.nodes.items():
-            converts = is_conversion(node.op) or node.op in ("Convert", "Cast")
-            is_helper = not (node.sources or converts or self.is_matched(place))
+            is_helper = not (node.sources or converts(node) or self.is_matched(place))
             if is_helper and (served := self.after(place)):
                 self.join(served, place)
 

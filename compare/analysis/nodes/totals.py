@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
-from compare.records.results import ModelResult, NodeGroup, SharedCause, Total
+from compare.records.node_diffs import NodeGroup, SharedCause, Total
+from compare.records.results import ModelResult
 
 Label = Callable[[NodeGroup], str]
 Kind = Literal["operator", "kernel"]

@@ -6,7 +6,7 @@ from typing import Any
 
 from compare.diagnose.findings import GraphChange, Repro
 from compare.records.metrics import headline_metrics
-from compare.records.results import NodeGroup
+from compare.records.node_diffs import NodeGroup
 from compare.report.wording import figures, output_lines, sentences, text
 from compare.report.wording.text import markdown
 

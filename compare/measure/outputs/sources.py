@@ -30,9 +30,8 @@ from compare.worker.messages import Files
 USUAL = ""  # the case of the inputs that were timed
 # Each of two processes repeats a call this often, so that a coin toss cannot pass for a constant.
 REPEATS = 8
-STEADY_SPREAD = (
-    1.5  # a scatter is steady if its largest error is within this factor of its smallest
-)
+# A scatter is steady if its largest error is within this factor of its smallest.
+STEADY_SPREAD = 1.5
 
 Calls = Mapping[int, Arrays]
 

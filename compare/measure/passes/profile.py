@@ -18,8 +18,8 @@ from compare.measure.schedule.loading import started
 from compare.models.graphs import read_graph
 from compare.records.jobs import Role
 from compare.records.metrics import SLOW_REQUESTS, blames_nodes
+from compare.records.node_diffs import NodeDiff
 from compare.records.profiles import Profile
-from compare.records.results import NodeDiff
 from compare.records.samples import Node
 from compare.worker.messages import Profiling
 
@@ -59,7 +59,7 @@ def profile_once(
 
 
 def _is_wanted(context: Context) -> bool:
-    # Whether to profile. Against a stored side, that side must have node times too.
+    """Whether to profile. Against a stored side, that side must have node times too."""
     if context.record.method == "stored" and not context.record.nodes:
         return False
     if not all(runner.can_profile for runner in context.runners):

@@ -7,8 +7,8 @@ from typing import Any
 
 from colorama import Fore
 
+from compare.records.measurement import Measured, Measurement
 from compare.records.metrics import METRICS
-from compare.records.results import Measured, Measurement
 from compare.report.formats import tables
 from compare.report.formats.json_report import FORMAT, build_fields, number
 from compare.report.formats.screen import INDENT, Cell, Screen, wrapped

@@ -50,13 +50,14 @@ def render(comparison: Comparison) -> str:
     results = [model.metrics[main] for model in models if main in model.metrics]
     axis = Axis(results, comparison.rule.threshold(main))
     rows = [_row(row, said.columns, axis) for row in said.rows]
+    is_one_of_several = comparison.rule.targets > 1 or bool(comparison.rule.stage)
     return fill(
         "report.html",
         said=said,
         headline=said.headline,
         run=comparison.run,
         files=FILES,
-        has_overview=comparison.rule.targets > 1 or bool(comparison.rule.stage),
+        has_overview=is_one_of_several and not comparison.run.is_merged,  # or it is a copy
         absolute=ABSOLUTE,
         worst=[row for row, m in zip(rows, models, strict=True) if m.exit_code][:MAX_FINDINGS],
         threshold=threshold_text(main, comparison.rule.threshold(main)),

@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS, phases
-from compare.records.results import BySize, FunctionChange, ModelResult, NodeDiff, NodeGroup, Total
+from compare.records.node_diffs import NodeDiff, NodeGroup, Total
+from compare.records.results import BySize, FunctionChange, ModelResult
 from compare.report.formats.nodes import nodes_file
 from compare.report.wording import functions, sentences, text
 from compare.report.wording.description import Description, Row

@@ -10,7 +10,8 @@ from compare.parsers.error_text import cause_of
 from compare.records.checks import LIMIT, Check
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS
-from compare.records.results import Comparison, MetricResult, ModelResult, NodeDiff, NodeGroup
+from compare.records.node_diffs import NodeDiff, NodeGroup
+from compare.records.results import Comparison, MetricResult, ModelResult
 from compare.records.samples import Failure, StartedBuild
 from compare.report.formats.nodes import nodes_file
 from compare.report.formats.tables import metric_figures

@@ -1,7 +1,8 @@
 """Per-node diffs: a .md and a .csv per model, and nodes.txt for the run."""
 
 from compare.records.jobs import ROLES
-from compare.records.results import Comparison, ModelResult, NodeDiff, NodeGroup, Total
+from compare.records.node_diffs import NodeDiff, NodeGroup, Total
+from compare.records.results import Comparison, ModelResult
 from compare.records.samples import Primitive, Record
 from compare.report.formats import tables
 from compare.report.wording import figures, functions, sentences, text

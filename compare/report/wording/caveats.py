@@ -6,7 +6,8 @@ import statistics
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES
 from compare.records.metrics import METRICS, UTILISATION, threshold_text, times_calls
-from compare.records.results import PASSING, MetricResult, ModelResult, NodeDiff
+from compare.records.node_diffs import NodeDiff
+from compare.records.results import PASSING, MetricResult, ModelResult
 from compare.records.rule import MIN_PAIRS, Rule
 from compare.records.samples import FED_STAGES, PLAIN_GUESS, Record
 from compare.report.wording import figures, output_lines, sentences, text

@@ -50,7 +50,7 @@ def summary(comparison: Comparison) -> str:
     if passing and comparison.exit_code in (Exit.OK, Exit.NOT_MEASURED) and not suspect:
         parts.append(f"{_no_regression(comparison)} in {text.counted(len(passing), 'model')}.")
     if means := _ungated_geomeans(comparison):
-        parts.append(f"The geomean is worse ({means}), which only --gate +geomean fails.")
+        parts.append(f"The geomean is worse ({means}); add --gate +geomean to fail on that.")
     parts += _counted("accepted", [m for m in models if m.acceptances])
     parts += _counted("undecided", [m for m in passing if m.verdict == "inconclusive"])
     verdicts = Counter(model.verdict for model in models)

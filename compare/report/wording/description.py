@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 from compare.errors import Exit
 from compare.records.jobs import ROLES
 from compare.records.metrics import EXECUTED_NODES, LIBRARY_SIZE, METRICS, MODES, headline_metrics
-from compare.records.results import PASSING, Comparison, MetricResult, ModelResult, NodeGroup
+from compare.records.node_diffs import NodeGroup
+from compare.records.results import PASSING, Comparison, MetricResult, ModelResult
 from compare.report.wording import (
     caveats,
     closing,

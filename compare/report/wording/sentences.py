@@ -3,7 +3,8 @@
 from compare.parsers.error_text import cause_of
 from compare.records.jobs import ROLES, Role
 from compare.records.metrics import MODES, headline_metrics
-from compare.records.results import Comparison, ModelResult, NodeDiff, NodeGroup
+from compare.records.node_diffs import NodeDiff, NodeGroup
+from compare.records.results import Comparison, ModelResult
 from compare.records.samples import NOBODYS_FAULT, Failure, Record, StartedBuild
 from compare.report.wording import figures, text
 from compare.worker.registry import KINDS

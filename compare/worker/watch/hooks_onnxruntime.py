@@ -16,8 +16,8 @@ import onnxruntime as ort
 
 from .. import onnxruntime_providers as providers
 from ..messages import Traits
+from ..option_values import short_name
 from ..registry import DISABLED
-from ..runtime_onnxruntime import short_name
 from .model_files import files_of
 from .watcher import TAG, CannotRecord, Feed, Loaded, Watcher, argument, wrap
 

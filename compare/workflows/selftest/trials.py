@@ -171,7 +171,7 @@ def _min_threshold(spread: float, bias: float, max_pairs: int) -> float:
 
 
 def _summary(trial: Trial, results: list[ModelResult], rule: Rule) -> Planted:
-    # Summarise a trial. Any gate counts as a false alarm, but only the main metric as a find.
+    """Summarise a trial. Any gate counts as a false alarm, but only the main metric as a find."""
     verdicts = [(each.metrics[rule.main] if trial.added else each).verdict for each in results]
     return Planted(
         size=trial.added / LINKS,
