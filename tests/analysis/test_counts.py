@@ -30,6 +30,16 @@ def test_both_counts_are_shown_unasked_and_can_be_gated_later(cli):
     assert compare.load(result.folder, gate="executed_nodes,library_size").exit_code == 0
 
 
+@pytest.mark.parametrize("is_ref_stored", [False, True])
+def test_a_stored_targets_nodes_are_counted_as_the_targets(is_ref_stored):
+    ref = chain_build("onnxruntime", 10)
+    target = compare.benchmark(chain_build("onnxruntime", 11)).folder
+    ref = compare.benchmark(ref).folder if is_ref_stored else ref
+    result = compare.run(ref, target, gate="executed_nodes")
+    nodes = result.models[0]["metrics"]["executed_nodes"]
+    assert (nodes["ref"], nodes["target"], result.exit_code) == (10, 11, 1)
+
+
 def with_a_library(folder, mib):
     shutil.copytree(ROOT / "tests/fake_build", folder)
     Path(folder, "libruntime.so.1").write_bytes(bytes(mib * 2**20))

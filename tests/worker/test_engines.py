@@ -84,7 +84,7 @@ def test_genais_options_get_its_own_types_and_an_unknown_one_is_refused():
     assert split("CUDA", device_id="1")[1] == {"device_id": "1"}
     with pytest.raises(BadOption, match="did you mean 'enable_mem_pattern'"):
         split(enable_mem_patern="0")
-    with pytest.raises(BadOption, match="choose from basic"):
+    with pytest.raises(BadOption, match="choose from disable_all, basic"):
         split(graph_optimization_level="most")
 
 

@@ -1,6 +1,7 @@
 """`measure`, and its folder as a side."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,14 @@ def test_two_stored_sides_and_a_changed_host(baseline):
     result = compare.run(baseline, later, gate="latency")
     assert [m["verdict"] for m in result.models] == ["regressed", "added", "removed"]
     assert "the hosts differ" in str(result)
+
+
+def test_a_check_that_a_stored_ref_could_not_make_is_still_owed(baseline):
+    later = shutil.copytree(baseline, "later")
+    for path in baseline.glob("samples/*"):
+        write(path, json.loads(path.read_text()) | {"failed_passes": ["placement"]})
+    result = compare.run(baseline, later, gate="outputs")
+    assert (result.exit_code, result.models[0]["because"]) == (3, ["placement"])
 
 
 def test_a_stored_side_must_be_of_the_same_mode(baseline):

@@ -1,10 +1,10 @@
 """A side that was measured earlier, by `measure`, and is given as its folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from os.path import isfile
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from compare.config.builds import BuildSource
 from compare.config.choice import shard_of
@@ -19,6 +19,9 @@ from compare.records.metrics import Mode
 from compare.records.samples import Record, Run, StartedBuild
 from compare.store.folder import RunFolder, outputs_file
 from compare.store.migration import outdated_metrics
+
+# The fields of a Record with a value for each side. A build that is measured alone is the ref.
+BY_ROLE = [each.name for each in fields(Record) if get_args(each.type)[:1] == (Role,)]
 
 
 @dataclass(frozen=True)
@@ -84,13 +87,10 @@ def stored_record(sides: Mapping[Role, Stored], job: Job) -> Record | None:
     ref, target = records
     return replace(
         target,
-        effective=ref.effective | target.effective,
-        on_device=ref.on_device | target.on_device,
+        **{key: getattr(ref, key) | getattr(target, key) for key in BY_ROLE},
+        counts={n: ref.counts.get(n, {}) | sides for n, sides in target.counts.items()},
         failures=ref.failures + target.failures,
-        readings=ref.readings | target.readings,
-        nodes=ref.nodes | target.nodes,
-        parts=ref.parts | target.parts,
-        saved_outputs=ref.saved_outputs | target.saved_outputs,
+        failed_passes=ref.failed_passes + target.failed_passes,
     )
 
 
@@ -128,22 +128,17 @@ def _as_side(record: Record, role: Role, folder: RunFolder) -> Record:
         replace(each, metrics={k: v for k, v in each.metrics.items() if k not in outdated})
         for each in record.readings_of("ref")
     ]
+    saved = {r: replace(each, file=file) for r, each in record.saved_outputs.items()}
+    record = replace(record, readings={"ref": readings}, saved_outputs=saved)
     return replace(
         record,
+        **{key: _moved(getattr(record, key), role) for key in BY_ROLE},
+        counts={name: _moved(sides, role) for name, sides in record.counts.items()},
         method="stored",
         notes=[],
-        models=_moved(record.models, role),
         failures=[f if f.side == "both" else replace(f, side=role) for f in record.failures],
-        saved_outputs=_moved(
-            {r: replace(each, file=file) for r, each in record.saved_outputs.items()}, role
-        ),
-        effective=_moved(record.effective, role),
-        on_device=_moved(record.on_device, role),
-        readings={role: readings},
-        nodes=_moved(record.nodes, role),
-        parts=_moved(record.parts, role),
     )
 
 
-def _moved(by_role: dict[Role, Any], role: Role) -> dict[Role, Any]:
+def _moved(by_role: dict[Role, Any], role: Role) -> Any:
     return {role: by_role["ref"]} if by_role else {}
