@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cases import saved, with_a_cos
-from helpers import chain_build, config_files, planted, sequence_model, to_ir, write
+from helpers import chain_build, config_files, dense_model, planted, sequence_model, to_ir, write
 from onnx.helper import make_node
 
 import compare
+from compare.builtin import catalog
 from compare.diagnose.cures import CureSearch
 from compare.diagnose.diagnoser import Diagnoser
 
@@ -182,6 +183,33 @@ def test_load_time_and_memory_are_followed(cli, fault, metric):
     assert (found["symptom"], found["nodes"]) == (metric, ["top_cos"])
     assert found["cure"] == {"options": {"disabled_optimizers": ["CommonSubexpressionElimination"]}}
     assert float(script_says().split()[-1]) > 1.5
+
+
+def figures_of_the_script(cli, monkeypatch, result, metric):
+    monkeypatch.setattr(CureSearch, "find", lambda _: None)
+    assert repro(cli, result)[0]["symptom"] == metric
+    return [float(line.split()[2]) for line in script_says().splitlines()[:2]]
+
+
+@slow
+@pytest.mark.parametrize(
+    ("plant", "metric", "added"),
+    [({"first_s": 0.5}, "first_result", 500), ({"leak_kib": 400}, "page_faults", 100)],
+)
+def test_the_script_reads_the_figure_that_got_worse(cli, monkeypatch, plant, metric, added):
+    result = run_planted(plant, dense_model("m.onnx"), gate=metric, nodes="none")
+    ref, target = figures_of_the_script(cli, monkeypatch, result, metric)
+    assert target - ref > added / 2
+
+
+@slow
+def test_the_script_leaves_the_runs_idle_gaps(cli, monkeypatch):
+    target = {"runtime": "onnxruntime", "threads": 2}
+    ref = target | {"options": {"session.intra_op.allow_spinning": 0}}
+    options = {"rate": 20, "gate": "cpu_time", "nodes": "none", "output_dir": "run"}
+    result = compare.run(*config_files(ref, target), catalog.chain(1), **options)
+    without_spinning, spinning = figures_of_the_script(cli, monkeypatch, result, "cpu_time")
+    assert spinning > 4 * without_spinning
 
 
 def test_with_no_time_it_still_gives_what_shows_the_fault_and_says_so(cli):

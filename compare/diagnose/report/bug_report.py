@@ -30,6 +30,11 @@ from compare.report.wording import (
 from compare.report.wording.text import markdown
 
 MAX_ERROR_LENGTH = 4000
+# repro.py prints these in their own units, and a time for any other metric.
+IN_OWN_UNITS = (
+    *("rss", "rss_growth", "cpu"),
+    *("page_faults", "voluntary_switches", "involuntary_switches"),
+)
 
 
 def render_all(found: Repro) -> Iterator[tuple[str, str]]:
@@ -117,7 +122,8 @@ def _script(found: Repro, cut: Cut) -> str:
         no_telemetry=telemetry.CHILD_SWITCHES,
         code={role: list(map(_reading_variables, lines)) for role, lines in found.code.items()},
         timeout_s=round(found.comparison.run.settings.timeout_s),
-        unit=METRICS[found.symptom].unit if found.symptom.startswith("rss") else "ms",
+        rate=found.model.record.models["target"].rate,
+        unit=METRICS[found.symptom].unit if found.symptom in IN_OWN_UNITS else "ms",
     )
 
 
