@@ -137,7 +137,11 @@ def _dtype(element: int) -> str:
 
 def _precision(root: onnx.GraphProto) -> Precision:
     nodes = list(_all_nodes(root))
-    if any(word in node.op_type for node in nodes for word in QUANTISED_WORDS):
+    stored = {tensor.name for each in all_graphs(root) for tensor in each.initializer}
+    stored.update(node.output[0] for node in nodes if node.op_type == "Constant")
+    # Only the weights may be quantised. A runtime can then fuse them into integer kernels.
+    restored = {name for n in nodes if n.op_type == "DequantizeLinear" for name in n.input[:1]}
+    if restored & stored or any(word in n.op_type for n in nodes for word in QUANTISED_WORDS):
         return "quantised"
     types = {
         t.data_type for each in all_graphs(root) for t in each.initializer if math.prod(t.dims)

@@ -163,3 +163,4 @@ class SavedOutputs:
     failures: dict[str, str] = field(default_factory=dict)  # the error on each failed variation
     missed: list[str] = field(default_factory=list)  # the cases with a run that was not made
     buffers: BufferUse | None = None
+    weights: Rounding = "int8"  # the type of its weights, if the graph is quantised

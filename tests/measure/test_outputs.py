@@ -9,6 +9,7 @@ from onnx import TensorProto, helper
 
 import compare
 from compare.analysis.model import judge_outputs
+from compare.models.graphs import read_graph
 from compare.records.mismatch import Mismatch
 from compare.records.outputs import OutputError, Outputs
 from compare.stats.distances import distance, errors_between
@@ -191,6 +192,27 @@ def test_a_stored_side_keeps_its_outputs(cli):
     assert (result.exit_code, "ran other requests" in str(result)) == (3, True)
     shutil.rmtree(right / "outputs")
     assert compare.run(right, fake(), max_pairs=1).exit_code == 3
+
+
+@pytest.mark.slow
+def test_a_stored_side_of_4_bits_is_excused_as_much_rounding_as_a_live_one():
+    weights = np.random.default_rng(0).standard_normal((64, 64), np.float32)
+    scale = np.abs(weights).max() / 7
+    narrow = np.round(weights / scale).astype(helper.tensor_dtype_to_np_dtype(TensorProto.INT4))
+    nodes = [
+        helper.make_node("DequantizeLinear", ["narrow", "scale"], ["w"]),
+        helper.make_node("MatMul", ["x", "w"], ["y"]),
+    ]
+    ends = [tensor("x", (8, 64))], [tensor("y", (8, 64))]
+    paths = (
+        save_model("float.onnx", nodes[1:], *ends, {"w": weights}, opset=21),
+        save_model("narrow.onnx", nodes, *ends, {"narrow": narrow, "scale": scale}, opset=21),
+    )
+    ref, target = ({"runtime": "onnxruntime", "models": {"path": p, "name": "m"}} for p in paths)
+    for side in (target, compare.benchmark(target, nodes="none").folder):
+        found = compare.run(ref, side, gate="outputs").models[0]["outputs"]
+        assert (found["verdict"], found["max_error"] > 0.1) == ("inconclusive", True)
+    assert [read_graph(path).precision for path in paths] == ["f32", "quantised"]
 
 
 def test_strict_fails_outputs_that_are_undecided():

@@ -76,9 +76,9 @@ class OutputSource(ABC):
     def remember(self, request: Request, outputs: Arrays) -> None:
         """Make a request a case, with the outputs that `in_turn` gave for it."""
 
+    @abstractmethod
     def weights(self) -> Rounding:
         """Return the type of a quantised graph's weights."""
-        return "int8"
 
     def unproven(self, case: str = USUAL) -> set[str]:
         """Name the outputs that a wrong build could give too: constants, and single values."""
@@ -242,6 +242,9 @@ class StoredOutputs(OutputSource):
 
     def precision(self) -> Precision:
         return self.saved.precision
+
+    def weights(self) -> Rounding:
+        return self.saved.weights
 
     def in_turn(self, requests: Sequence[Request]) -> Generator[Arrays, None, None]:
         with np.load(self.saved.file) as arrays:

@@ -72,6 +72,7 @@ class TensorCheck(OutputCheck):
             failures={case: str(failed) for case, failed in side.failures.items()},
             missed=sorted(side.missed),
             buffers=side.buffers,
+            weights=side.weights(),
         )
 
     def compare(self, ref: OutputSource, target: OutputSource) -> Outputs:

@@ -63,8 +63,8 @@ class TokenCheck(OutputCheck):
         saved = SavedOutputs(archive.name, "", side.precision(), side.bits, {USUAL: steps}, {}, {})
         rounding = least_precise([side.bits], [side.precision()])
         again = {n: archive.add(each) for n, each in self._run_again(side, rounding).items()}
-        missed = sorted(side.missed)
-        return replace(saved, perturbed={USUAL: again}, rounding=rounding, missed=missed)
+        saved = replace(saved, weights=side.weights(), missed=sorted(side.missed))
+        return replace(saved, perturbed={USUAL: again}, rounding=rounding)
 
     def compare(self, ref: OutputSource, target: OutputSource) -> Outputs:
         precision = least_precise([ref.bits, target.bits], [ref.precision(), target.precision()])
