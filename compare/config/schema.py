@@ -302,10 +302,17 @@ def validate(schema: type[Schema], data: Any, origin: str) -> Schema:
         raise Error(f"{where}: {problem['ctx']['error']}")
     if problem["type"] == "missing":
         raise Error(f"{where}: is missing; add it")
-    wanted = problem["msg"].split(", unable")[0].replace("Input should", "should")
-    wanted = wanted.replace("valid dictionary", "map of `key: value`").replace("valid ", "")
     given = HIDDEN if "env" in keys else f"{masked(repr(problem['input'])):.60}"
-    raise Error(f"{where}: {wanted.replace('a integer', 'an integer')}, not {given}")
+    raise Error(f"{where}: {_wanted(problem['type'], problem['msg'])}, not {given}")
+
+
+def _wanted(kind: str, message: str) -> str:
+    """Say in a user's words what pydantic wanted of a value."""
+    if kind.startswith("date_"):
+        return "should be a date, written as YYYY-MM-DD"
+    wanted = message.split(", unable")[0].replace("Input should", "should")
+    wanted = wanted.replace("valid dictionary", "map of `key: value`").replace("a valid ", "a ")
+    return wanted.replace("a integer", "an integer")
 
 
 def size_of_change(name: str, text: str, origin: str) -> float:

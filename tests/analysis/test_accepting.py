@@ -60,7 +60,9 @@ def test_a_failure_can_be_accepted():
     [
         ({"metric": "latncy"}, "did you mean 'latency'"),
         ({"up_to": "40"}, "as in 3%"),
-        ({"expires": "soon"}, "expires"),
+        ({"expires": "soon"}, "expires: should be a date, written as YYYY-MM-DD, not 'soon'"),
+        ({"expires": "01/03/2027"}, "written as YYYY-MM-DD, not '01/03/2027'"),
+        ({"expires": "20270301"}, "written as YYYY-MM-DD"),
     ],
 )
 def test_a_wrong_accept_entry_is_refused(entry, words):

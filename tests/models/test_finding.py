@@ -50,6 +50,12 @@ def test_a_text_list_as_people_keep_them():
     assert names("lists/all.txt") == ["FP32/net", "FP16/net", "né", "x"]
 
 
+def test_an_empty_list_is_named_and_does_not_fall_back_on_the_configs():
+    write("all.txt", "# none yet\n")
+    with pytest.raises(Error, match=r"all\.txt: lists no model"):
+        names("all.txt", ref=OPENVINO | {"models": ["builtin:squeezenet"]})
+
+
 def test_an_id_depends_only_on_the_entry_as_written(tmp_path, monkeypatch):
     write("one/zoo/m.onnx", "old")
     monkeypatch.chdir(tmp_path / "one")

@@ -165,6 +165,8 @@ def entries_of(request: RunRequest, configs: dict[Role, Config]) -> dict[Role, l
     """Return each side's entries, with the command line's options for every model applied."""
     items = [as_text(item) for item in request.options.models]
     given = read_entries(items, Path.cwd(), "--models") if items else None
+    if given == []:
+        raise Error(f"{', '.join(map(str, items))}: lists no model; write a path on each line")
     shared: list[Entry] = next((config.models for config in configs.values() if config.models), [])
     return {
         role: [
