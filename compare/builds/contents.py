@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 
 from compare import telemetry
 from compare.builds.launch import LIBRARY_PATH, Launch
+from compare.config.cache import file_version
 from compare.config.commands import split_command
 from compare.config.secrets import is_path
 from compare.records.jobs import Build
@@ -219,13 +220,13 @@ def _installed(search_path: Sequence[str]) -> dict[str, Path]:
 def _records_checksum(packages: Iterable[Path]) -> str:
     """Checksum the packages' RECORD files, which is a cheap way to notice a rebuilt wheel."""
     records = [record for folder in packages if (record := folder / "RECORD").is_file()]
-    sums = [_record_crc(record, _version(str(record))) for record in records]
+    sums = [_record_crc(record, file_version(record)) for record in records]
     return f"{zlib.crc32(repr(sums).encode()):08x}"
 
 
 @functools.cache
 def _record_crc(record: Path, _version: tuple[int, ...]) -> int:
-    # Checksum a RECORD file, without the entries that depend on the environment's path.
+    """Checksum a RECORD file, without the entries that depend on the environment's path."""
     lines = (line for line in record.read_bytes().splitlines() if b",sha256=" in line)
     placed = (b"../", b"__editable__")
     own = (e for e in lines if not (e.startswith(placed) or b".dist-info/" in e or b".pth," in e))
@@ -246,17 +247,12 @@ def _variables(build: Build, launch: Launch) -> dict[str, str]:
 def _runtime_checksum(build: StartedBuild) -> str | None:
     """Checksum the runtime's own libraries, for the `fingerprint` that reports show."""
     paths = tuple(filter(os.path.isfile, build.libraries or [build.imported_from or ""]))
-    crc = _crc(paths, tuple(map(_version, paths)))
+    crc = _crc(paths, tuple(map(file_version, paths)))
     return f"{crc:08x}" if crc else None
 
 
 def _file_crc(path: str) -> int:
-    return _crc((path,), (_version(path),))
-
-
-def _version(path: str) -> tuple[int, ...]:
-    stat = os.stat(path)
-    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    return _crc((path,), (file_version(path),))
 
 
 @functools.cache

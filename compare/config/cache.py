@@ -17,6 +17,12 @@ def cache_folder(kind: str) -> Path:
     return Path(root).absolute() / kind
 
 
+def file_version(path: str | Path) -> tuple[int, ...]:
+    """Return a cache key that changes with a file, even if its size and time are preserved."""
+    stat = os.stat(path)
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
 def make_once(path: Path, is_ready: Callable[[], bool], make: Callable[[], None]) -> None:
     """Create a cache entry if it is missing. An existing entry needs no write access."""
     if is_ready():

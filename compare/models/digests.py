@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from compare.config.cache import file_version
 from compare.models.graphs import weight_files
 from compare.records.jobs import Model
 
@@ -49,12 +50,7 @@ def file_digests(
 
 
 def file_digest(path: Path) -> str:
-    return _hashed(path, _version(path))
-
-
-def _version(path: Path) -> tuple[int, ...]:
-    stat = path.stat()
-    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    return _hashed(path, file_version(path))
 
 
 @functools.cache

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 from compare import redaction
+from compare.config.cache import file_version
 from compare.hosts import child
 from compare.models import ir_graph
 from compare.records.graphs import Graph
@@ -21,12 +22,11 @@ READ_HERE_BYTES = 32 * 2**20  # a larger file is read in a child process, which 
 
 def read_graph(path: str) -> Graph | None:
     """Read the graph. Return None if we cannot parse the format, or the file is broken."""
-    stat = os.stat(path)
-    return _read(path, stat.st_mtime_ns, stat.st_size)
+    return _read(path, file_version(path))
 
 
 @functools.lru_cache(maxsize=4)
-def _read(path: str, *_version: int) -> Graph | None:
+def _read(path: str, _version: tuple[int, ...]) -> Graph | None:
     suffix = Path(path).suffix.lower()
     try:
         if suffix == ".onnx":
@@ -48,12 +48,11 @@ def read_onnx(path: str, keep_constant: bool = False) -> Graph:
 
 def weight_files(path: str) -> list[str]:
     """List the names of the weights files beside a model."""
-    stat = os.stat(path)
-    return _weight_files(path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    return _weight_files(path, file_version(path))
 
 
 @functools.cache
-def _weight_files(path: str, *_version: int) -> list[str]:
+def _weight_files(path: str, _version: tuple[int, ...]) -> list[str]:
     suffix = Path(path).suffix.lower()
     if suffix in WEIGHTS_SUFFIXES:
         return [Path(path).with_suffix(WEIGHTS_SUFFIXES[suffix]).name]

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from helpers import dense_model, save_model, tensor, to_ir
@@ -6,6 +8,7 @@ from onnx.helper import make_node
 
 import compare
 from compare import Error
+from compare.models.graphs import read_graph
 from compare.models.inputs import make_inputs
 from compare.records.graphs import InputSpec
 from compare.records.jobs import InputRule, Model
@@ -212,3 +215,14 @@ def test_generated_inputs_that_no_side_can_run_are_shown():
         True,
         True,
     )
+
+
+def test_a_model_replaced_by_one_of_its_size_and_time_is_read_again():
+    dense_model("m.onnx", shape=(8, 64))
+    dense_model("next.onnx", shape=(9, 64))
+    for name in ("m.onnx", "next.onnx"):
+        os.utime(name, (0, 0))  # as in a reproducible archive
+    assert os.path.getsize("m.onnx") == os.path.getsize("next.onnx")
+    assert list(read_graph("m.onnx").inputs[0].shape) == [8, 64]
+    os.replace("next.onnx", "m.onnx")
+    assert list(read_graph("m.onnx").inputs[0].shape) == [9, 64]
