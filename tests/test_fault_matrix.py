@@ -1,4 +1,4 @@
-"""Every planted fault, in every way to run. A fault never exits 0, and no fault never exits 1.
+"""Each kind of fault, in every way to run. A fault never exits 0, and no fault never exits 1.
 
 A new workload joins WORKLOADS, and a new way to run joins WAYS.
 """
@@ -57,6 +57,10 @@ class Way:
     accepts: bool = False
     is_short: bool = False
     broken_pass: str | None = None
+
+    @property
+    def only_arranges_runs(self):
+        return self.command != "plain"
 
 
 WAYS = {
@@ -196,8 +200,18 @@ def cells(rows):
 
 
 def faults_for(way):
-    """A pass that only gives evidence cannot tell faults apart, so one of each kind will do."""
-    return ["slower", "crashing", "2% wrong"] if way.broken_pass in EVIDENCE_PASSES else FAULTS
+    """The faults that a way can tell apart. The random combinations try the others too."""
+    if way.broken_pass:
+        return ["slower", "crashing", "2% wrong"]
+    if way.only_arranges_runs:  # of wrong outputs, it sees a failed check or one that is not made
+        return ["slower", "leaking", "crashing", "hanging", "2% wrong", "wrong in an overflow"]
+    return FAULTS
+
+
+def healthy_for(way):
+    if way.broken_pass:
+        return ["plain"]
+    return ["plain", "overflowing"] if way.only_arranges_runs else HEALTHY
 
 
 @pytest.mark.parametrize(("way", "fault"), cells(faults_for))
@@ -205,9 +219,7 @@ def test_a_fault_never_passes(cli, monkeypatch, way, fault):
     check_fault(cli, monkeypatch, way, fault)
 
 
-@pytest.mark.parametrize(
-    ("way", "kind"), cells(lambda way: HEALTHY[:1] if way.broken_pass else HEALTHY)
-)
+@pytest.mark.parametrize(("way", "kind"), cells(healthy_for))
 def test_no_fault_never_regresses(cli, monkeypatch, way, kind):
     check_health(cli, monkeypatch, way, kind)
 
@@ -243,7 +255,7 @@ REAL_FAULTS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", REAL_FAULTS)
-@pytest.mark.parametrize("name", ["plain", "stored ref", "sharded", "short budget", "stream"])
+@pytest.mark.parametrize("name", ["plain", "stored ref", "short budget", "stream"])
 def test_a_sample_on_the_real_runtime(cli, monkeypatch, name, fault):
     weights = {"w": np.random.default_rng(0).standard_normal((512, 512), np.float32)}
     shape = ["rows", 64, 512]

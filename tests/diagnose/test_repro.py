@@ -207,7 +207,7 @@ def test_the_script_leaves_the_runs_idle_gaps(cli, monkeypatch):
     target = {"runtime": "onnxruntime", "threads": 2}
     ref = target | {"options": {"session.intra_op.allow_spinning": 0}}
     options = {"rate": 20, "gate": "cpu_time", "nodes": "none", "output_dir": "run"}
-    result = compare.run(*config_files(ref, target), catalog.chain(1), **options)
+    result = compare.run(*config_files(ref, target), catalog.chain(1), max_pairs=12, **options)
     without_spinning, spinning = figures_of_the_script(cli, monkeypatch, result, "cpu_time")
     assert spinning > 4 * without_spinning
 

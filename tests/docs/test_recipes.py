@@ -24,9 +24,11 @@ def install(source):
 
 def run_recipes():
     env = os.environ | {"PATH": f"{Path('env/bin').absolute()}{os.pathsep}{os.environ['PATH']}"}
+    # Beside another test, a sweep's close calls would each use their whole budget.
+    recipes = [each.replace("--sweep auto", "--sweep auto --max-pairs 6") for each in RECIPES]
     upgrade, why, int8, settings, generation, gate = (
         subprocess.run(["bash", "-ec", each], env=env, stdout=subprocess.PIPE, text=True)
-        for each in RECIPES
+        for each in recipes
     )
     assert (upgrade.returncode, "LRN" in upgrade.stdout) == (1, True)
     assert (why.returncode, "LRN" in Path("why/repro.json").read_text() + why.stdout) == (0, True)
