@@ -6,7 +6,7 @@ from dataclasses import replace
 from compare.records.checks import Verdict
 from compare.records.jobs import ROLES
 from compare.records.results import PartResult
-from compare.records.rule import Rule
+from compare.records.rule import MIN_PAIRS, Rule
 from compare.records.samples import Part, Record
 from compare.stats.intervals import p_value, trimmed_mean
 
@@ -33,9 +33,20 @@ def judge_parts(record: Record, rule: Rule) -> list[PartResult]:
         verdict: Verdict = "inconclusive"
         if abs(found.change) <= max(MIN_SHARE, rule.threshold("latency") * ref_ms / whole):
             verdict = "unchanged"
-        elif p_value(found) < FALSE_BLAME_RATE / len(ref | target):
+        elif p_value(found) < FALSE_BLAME_RATE / len(ref | target) or _is_twofold(old, new, drift):
             verdict = "regressed" if found.change > 0 else "improved"
         target_ms = max(0.0, ref_ms + found.change * whole) if any(new.ms) else 0.0
         calls = statistics.fmean(old.calls), statistics.fmean(new.calls)
         results += [PartResult(name, *calls, ref_ms, target_ms, verdict)] * any(old.ms + new.ms)
     return sorted(results, key=lambda part: not part.is_a_model)
+
+
+def _is_twofold(old: Part, new: Part, drift: float) -> bool:
+    """Whether one side takes twice as long in every pair.
+
+    Noise grows with a part's time, so a very large change can scatter too much for the t-test.
+    """
+    pairs, factor = list(zip(old.ms, new.ms, strict=False)), 2 * (1 + drift)
+    is_slower = all(after > factor * before for before, after in pairs)
+    is_faster = all(before > factor * after for before, after in pairs)
+    return len(pairs) >= MIN_PAIRS and (is_slower or is_faster)

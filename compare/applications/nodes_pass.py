@@ -1,6 +1,7 @@
 """Profiles the models of a function that got slower, on the requests that it made of them."""
 
 import contextlib
+import math
 import statistics
 from dataclasses import replace
 from pathlib import Path
@@ -30,8 +31,10 @@ def _to_profile(context: Context) -> list[str]:
         return [part.name for part in own if part.name != OUTSIDE and any(part.calls)]
     parts = judge_parts(record, judged.rule) if speed_changed(context) else []
     changed = [part for part in parts if part.verdict in ("regressed", "improved")]
-    likely = changed or [part for part in parts if part.verdict == "inconclusive"]
-    worst_first = sorted(likely, key=lambda part: -part.added_ms)
+    # A small proven change must not hide a larger one that is still unproven.
+    most_proven = max((part.added_ms for part in changed), default=-math.inf)
+    larger = [p for p in parts if p.verdict == "inconclusive" and p.added_ms > most_proven]
+    worst_first = sorted(changed + larger, key=lambda part: -part.added_ms)
     return [part.name for part in worst_first if part.is_a_model][:MAX_MODELS]
 
 
