@@ -44,6 +44,18 @@ def test_only_a_neighbours_pause_is_left_out(target, ratio):
 
 
 @pytest.mark.pure
+@pytest.mark.parametrize("sizes", [[10] * 10, [10, 80] * 5], ids=["one request", "a stream"])
+@pytest.mark.parametrize("factor", [1, 3])
+@pytest.mark.parametrize("is_swapped", [False, True])
+def test_a_stall_stays_though_a_neighbour_disturbs_its_round(sizes, factor, is_swapped):
+    one, other = [turn(ms) for ms in sizes], [turn(factor * ms) for ms in sizes]
+    one[2], other[2] = turn(14, lost_ms=4), turn(factor * 60)
+    one[5] = turn(sizes[5] + 30, lost_ms=30)  # the neighbour alone
+    sides = (other, one) if is_swapped else (one, other)
+    assert undisturbed(*sides) == tuple(side[:5] + side[6:] for side in sides)
+
+
+@pytest.mark.pure
 def test_every_kind_of_turn_remains_beside_a_neighbour_that_never_rests():
     prompts, steps = [{"first_token_ms": [50.0]}] * 4, [turn(20, lost_ms=10)] * 6
     assert undisturbed(prompts + steps, prompts + steps) == (prompts + steps,) * 2

@@ -54,9 +54,7 @@ def test_a_leak_on_both_sides_is_shown_and_passes():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "plant", [{"stall_every": 50}, pytest.param({"stall_chance": 0.02}, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("plant", [{"stall_every": 50}, {"stall_chance": 0.02}])
 def test_a_stall_in_one_call_of_fifty_fails_the_run(plant):
     result, model = run(plant | {"counter": str(Path("n").absolute())}, links=60, threshold="5%")
     assert (result.exit_code, model["metrics"]["throughput"]["verdict"]) == (1, "regressed")
