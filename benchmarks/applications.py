@@ -85,6 +85,7 @@ def recorded(name: str) -> list[Row]:
             "requests": sum(each["outputs"]["requests"] for each in models),
             "total": report["total_model_time"]["ratio"],
             "exit_code": report["exit_code"],
+            "because": _not_passing(models),
             "pairs": sum(each["pairs"] for each in models),
             "s": seconds,
         }
@@ -105,6 +106,13 @@ def function(name: str) -> list[Row]:
         if name == "MiniLM":
             rows[-1]["bare_s"] = _compare(same, "--models", "minilm/onnx/model.onnx", *options)[1]
     return [*rows, _row(*_compare(releases, *own), " to ".join(releases))]
+
+
+def _not_passing(models: list[dict[str, Any]]) -> str:
+    """Name the checks that kept a run from exit 0."""
+    checks = [check for model in models for check in model["checks"]]
+    states = ("failed", "suspect", "not made")
+    return ", ".join(dict.fromkeys(each["name"] for each in checks if each["state"] in states))
 
 
 def _row(report: dict[str, Any], seconds: float, builds: str) -> Row:
@@ -184,8 +192,9 @@ def _recorded_table(frame: pd.DataFrame) -> str:
     rows = [
         [
             *(run.name, f"{run.plain_s:.1f} s", f"{run.added:+.1%}", f"{run.ran}/{run.models}"),
-            *(run.requests, f"{run.total - 1:+.1%}", run.exit_code, run.pairs),
-            f"{run.s:.0f} s",
+            *(run.requests, f"{run.total - 1:+.1%}"),
+            f"{run.exit_code} ({run.because})" if run.because else run.exit_code,
+            *(run.pairs, f"{run.s:.0f} s"),
         ]
         for run in frame.itertuples()
     ]

@@ -15,6 +15,7 @@ from compare.measure.passes.context import Context, Pass
 from compare.measure.passes.profile import speed_changed
 from compare.measure.runners.launchers import Launcher, launcher_for
 from compare.records.jobs import Role
+from compare.records.results import PartResult
 from compare.records.samples import Record, rounded
 from compare.worker.messages import OUTSIDE
 
@@ -29,7 +30,11 @@ def _to_profile(context: Context) -> list[str]:
     if judged is None or context.job.settings.nodes == "all":
         own = record.parts[context.runners[0].role]
         return [part.name for part in own if part.name != OUTSIDE and any(part.calls)]
-    parts = judge_parts(record, judged.rule) if speed_changed(context) else []
+    return likely_models(judge_parts(record, judged.rule)) if speed_changed(context) else []
+
+
+def likely_models(parts: list[PartResult]) -> list[str]:
+    """Name the models that may hold a function's change, with the one that adds most first."""
     changed = [part for part in parts if part.verdict in ("regressed", "improved")]
     # A small proven change must not hide a larger one that is still unproven.
     most_proven = max((part.added_ms for part in changed), default=-math.inf)
