@@ -26,12 +26,6 @@ Results = Mapping[str, MetricResult]
 
 LONE_PROCESSES = 6  # for a build that has no other side to take turns with
 GIVE_UP_FROM = 12  # with fewer pairs, the spread is too uncertain to give up on
-# Forks share their parent's addresses, which can bias every call by over 1% for a whole run. So
-# thresholds below this value need fresh processes.
-FINEST_FORKED = 0.03
-# Forks also share their parent's luck with the heap, which grows with the model. From this size on,
-# a fork saves little of the time that the load takes.
-LARGEST_FORKED_MIB = 512
 
 
 class Sampler:
@@ -113,12 +107,14 @@ class Sampler:
         open_bounds = [each.read_as for each in bounds if _is_open(each, pairs, rule)]
         if not (wanted or owed or open_bounds):
             return None
-        work = Work(fresh=_needs_fresh_processes(results, rule), timed=bool(owed))
+        work = Work(timed=bool(owed))
         for name in results.keys() & wanted:
             work |= _work_for(name, results[name])
         for name in open_bounds:
             work |= METRICS[name].absolute_work
-        return work
+        # The rule needs independent pairs. Forks share their parent's addresses and heap, which
+        # can bias every call by 4% for a whole run, so only a model's first turns are a fork's.
+        return work | Work(fresh=work.timed)
 
 
 def _is_open(bound: BoundResult, pairs: Sequence[Pair], rule: Rule) -> bool:
@@ -163,11 +159,6 @@ def _can_be_read_again(name: str, pairs: Sequence[Pair]) -> bool:
     """Whether another pair would give a reading. A compile, for example, happens only once."""
     last = next(pair for pair in reversed(pairs) if pair.work.covers(METRICS[name].min_work))
     return name in last.ref.metrics and name in last.target.metrics
-
-
-def _needs_fresh_processes(results: Results, rule: Rule) -> bool:
-    is_fine = any(rule.threshold(name) < FINEST_FORKED for name in filter(times_calls, results))
-    return is_fine or ("rss" in results and results["rss"].ref > LARGEST_FORKED_MIB)
 
 
 def _work_for(name: str, result: MetricResult) -> Work:

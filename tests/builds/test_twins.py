@@ -73,10 +73,12 @@ def test_the_memory_that_compiling_took_is_not_in_a_forks_reading():
         env = {"PYTHONPATH": str(Path(folder).absolute()), "PYTHONDONTWRITEBYTECODE": "1"}
         builds.append({"runtime": "onnxruntime", "threads": 1, "env": env})
     assert compileall.compile_dir("compiled", quiet=1)
-    result = compare.run(*builds, catalog.empty(), max_pairs=2, nodes="none", gate="latency")
-    pairs = json.loads(next(result.folder.glob("samples/*")).read_text())["pairs"]
-    ref, target = (pairs[1][side]["metrics"]["rss"] for side in ("ref", "target"))
-    assert (pairs[1]["work"]["fresh"], target) == (False, pytest.approx(ref, abs=4))
+    models = [catalog.empty(), catalog.chain(1)]  # the second one's first pair is forked
+    result = compare.run(*builds, models, max_pairs=4, nodes="none", gate="latency")
+    records = [json.loads(path.read_text()) for path in result.folder.glob("samples/*")]
+    (forked,) = (pair for each in records for pair in each["pairs"] if not pair["work"]["fresh"])
+    ref, target = (forked[side]["metrics"]["rss"] for side in ("ref", "target"))
+    assert target == pytest.approx(ref, abs=4)
 
 
 @pytest.mark.slow

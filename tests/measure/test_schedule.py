@@ -164,11 +164,21 @@ def test_a_load_regression_is_confirmed_by_plain_fresh_loads():
 
 
 @pytest.mark.parametrize(
-    ("threshold", "is_fresh"), [("1%", True), ("throughput=2%", True), ("rss=1%", False)]
+    ("ms", "luck", "verdict"), [(25, 1.2, "unchanged"), (30, 1 / 1.2, "regressed")]
 )
-def test_a_fine_threshold_on_time_is_not_left_to_the_luck_of_one_parent(threshold, is_fresh):
-    result = run({}, {}, threshold=threshold, gate="latency,throughput", max_pairs=8)
-    assert stored_pairs(result)[1]["work"]["fresh"] == is_fresh
+def test_one_parents_luck_neither_makes_a_regression_nor_hides_one(ms, luck, verdict):
+    # Two models, since the first reads `startup`, and so starts with fresh processes anyway.
+    target = {"*": {"ms": ms, "forked_factor": luck}}
+    result = run({}, target, models=("a", "b"), gate="latency")
+    assert [model["verdict"] for model in result.models] == [verdict] * 2
+
+
+def test_a_side_measured_alone_is_not_left_to_one_parents_luck():
+    build = fake({"*": {"ms": 25, "forked_factor": 2}})
+    side = compare.benchmark(build, blank_models("a", "b"), nodes="none").folder
+    records = [json.loads(path.read_text()) for path in side.glob("samples/*")]
+    readings = [each for record in records for side in record["readings"].values() for each in side]
+    assert [each["metrics"]["latency"] for each in readings] == [pytest.approx(25)] * 12
 
 
 def test_an_rss_regression_is_the_workers_own():

@@ -15,6 +15,7 @@ from types import SimpleNamespace
 __version__ = "0.0-fake"
 SCRIPT = json.loads(os.environ.get("SCRIPT", "{}"))
 GraphOptimizationLevel = SimpleNamespace(ORT_DISABLE_ALL="off")
+IMPORTED_BY = os.getpid()
 _clock = SimpleNamespace(ns=0)
 _random = SimpleNamespace(seed=0)
 time.perf_counter_ns = lambda: _clock.ns
@@ -92,6 +93,8 @@ class InferenceSession:
             pass
         self.ballast = b"x" * (self.script.get("mib", 0) * 2**20)
         self.factor, self.leaked = 1.0, []
+        if os.getpid() != IMPORTED_BY:
+            self.factor = self.script.get("forked_factor", 1.0)
         if counter := self.script.get("counter"):  # a file that numbers this build's processes
             with open(counter, "a") as file:
                 number = file.tell()
