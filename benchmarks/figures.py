@@ -133,10 +133,10 @@ def speed(frame: pd.DataFrame) -> str:
     mean = frame[~frame.busy].mean(numeric_only=True)
     spent = (
         f"On the quiet machine a run takes {mean.pairs:.0f} pairs. Of its {mean.ours_s:.0f} s, "
-        f"{mean.loads_s:.0f} are timed loads, {mean.turns_s:.0f} are turns, "
-        f"{mean.models_s - mean.loads_s - mean.turns_s:.0f} are the rest of the pairs (starts, "
-        f"first calls, warm-up and untimed loads), and {mean.ours_s - mean.models_s:.0f} are "
-        "start-up and reports."
+        f"timed loads take {mean.loads_s:.0f}, turns {mean.turns_s:.0f}, "
+        "the rest of the pairs (starts, first calls, warm-up and untimed loads) "
+        f"{mean.models_s - mean.loads_s - mean.turns_s:.0f}, "
+        f"and start-up and reports {mean.ours_s - mean.models_s:.0f}."
     )
     ours, its = (out_of(pd.Series(frame[key].explode() > 3)) for key in ("ours_read", "peer_read"))
     alarms = f"Read as over 3% slower: {ours} by compare-perf, and {its} by benchmark_app."
