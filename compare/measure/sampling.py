@@ -113,7 +113,7 @@ class Sampler:
         for name in open_bounds:
             work |= METRICS[name].absolute_work
         # The rule needs independent pairs. Forks share their parent's addresses and heap, which
-        # can bias every call by 4% for a whole run, so only a model's first turns are a fork's.
+        # can bias every call by 4% for a whole run, so timed pairs after the first start fresh.
         return work | Work(fresh=work.timed)
 
 

@@ -175,8 +175,8 @@ def test_one_parents_luck_neither_makes_a_regression_nor_hides_one(ms, luck, ver
 
 def test_a_side_measured_alone_is_not_left_to_one_parents_luck():
     build = fake({"*": {"ms": 25, "forked_factor": 2}})
-    side = compare.benchmark(build, blank_models("a", "b"), nodes="none").folder
-    records = [json.loads(path.read_text()) for path in side.glob("samples/*")]
+    folder = compare.benchmark(build, blank_models("a", "b"), nodes="none").folder
+    records = [json.loads(path.read_text()) for path in folder.glob("samples/*")]
     readings = [each for record in records for side in record["readings"].values() for each in side]
     assert [each["metrics"]["latency"] for each in readings] == [pytest.approx(25)] * 12
 
